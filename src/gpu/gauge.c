@@ -11,8 +11,7 @@
 #define STACK_BYTES (256 << 10)
 #define NO_READING  UINT32_MAX /* over 100, so it is booked as a gap */
 
-static struct gauge *gauges[GPU_MAX_DEVICES];
-static atomic_size_t gauge_count;
+static struct gauge *_Atomic newest; /* the head of the list of all */
 
 static struct {
     pthread_mutex_t lock;
@@ -21,9 +20,9 @@ static struct {
 
 void gauge_init(struct gauge *gauge, gauge_reader *read, void *source)
 {
-    *gauge = (struct gauge){.lock = PTHREAD_MUTEX_INITIALIZER, .read = read, .source = source};
-    gauges[gauge_count] = gauge;
-    gauge_count++;
+    *gauge = (struct gauge){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .read = read, .source = source, .next = newest};
+    newest = gauge;
 }
 
 /* With the lock held. */
@@ -57,17 +56,17 @@ static void *poll_gauges(void *arg)
         usec_t extra = rand() % ((LONGEST_PAUSE - SHORTEST_PAUSE) / MSEC) * MSEC;
 
         usleep((useconds_t)(SHORTEST_PAUSE + extra));
-        for (size_t i = 0; i < gauge_count; i++) {
-            pthread_mutex_lock(&gauges[i]->lock);
-            if (clock_boot() < gauges[i]->wanted_until)
-                take_sample(gauges[i]);
-            pthread_mutex_unlock(&gauges[i]->lock);
+        for (struct gauge *gauge = newest; gauge; gauge = gauge->next) {
+            pthread_mutex_lock(&gauge->lock);
+            if (clock_boot() < gauge->wanted_until)
+                take_sample(gauge);
+            pthread_mutex_unlock(&gauge->lock);
         }
     }
     return arg;
 }
 
-/* If no thread can be had, the time until the next drain is a gap. */
+/* If no thread can be had, each drain gives one sample. */
 static void poll_until(usec_t until)
 {
     pthread_attr_t attributes;

@@ -19,6 +19,7 @@ struct gauge {
     struct ring_sample ring[GAUGE_SAMPLES];
     size_t taken;
     usec_t wanted_until;
+    struct gauge *next;
 };
 
 /* Once for each device, before its first drain. */
