@@ -11,6 +11,8 @@
 #define IN_FLIGHT (10 * SECOND)
 /* Rounds for which a job that could not be held is left alone. */
 #define RETRY_ROUNDS 10
+/* For a job that has started to be seen on its node, beyond the hub's own interval. */
+#define STARTING (2 * MINUTE)
 
 struct row {
     int64_t key, entry;
@@ -241,6 +243,27 @@ static bool is_really_held(const struct round *round, size_t index)
            round->listing->jobs.at[index].state == LISTED_HELD_BY_US;
 }
 
+/* Whether the job for which this one was held has started, but does not have its GPUs yet. Its
+ * starter or prolog can still send it back to the queue. */
+static bool rival_is_starting(struct round *round, const struct listed_job *job)
+{
+    sqlite3_stmt *query = journal_query(round->journal,
+                                        "SELECT waiter_scope, waiter_id FROM log WHERE key = "
+                                        "(SELECT entry FROM holds WHERE scope = ? AND id = ?)",
+                                        "tt", job->scope, job->id);
+    bool starting = false;
+
+    while (journal_row(round->journal, query)) {
+        int rival = scene_find(&round->scene, round->host->scheduler->name, journal_text(query, 0),
+                               journal_text(query, 1), FOREVER);
+        const struct subject *subject = rival < 0 ? NULL : &round->scene.subjects.at[rival];
+
+        starting = subject && subject->nodes == 0 &&
+                   round->now - subject->start < STARTING + round->host->config->hub.interval;
+    }
+    return starting;
+}
+
 int holds_record(struct round *round, struct error *err)
 {
     char *why = hold_text(round);
@@ -258,7 +281,9 @@ int holds_record(struct round *round, struct error *err)
         if (action->verb == POLICY_HOLD && holds++ < MOST_HOLDS)
             result = record_hold(round, action, why, err);
         else if (action->verb == POLICY_RELEASE &&
-                 (round->enforces || job->state != LISTED_HELD_BY_US))
+                 (round->enforces || job->state != LISTED_HELD_BY_US) &&
+                 (action->reason == REASON_UNDER_CAP || action->reason == REASON_NO_CAP ||
+                  !rival_is_starting(round, job)))
             result = record_release(round, job, policy_reason_name(action->reason),
                                     release_text(action->reason), err);
     }

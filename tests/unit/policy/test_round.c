@@ -185,6 +185,31 @@ static void a_node_that_misses_a_pull_lifts_no_hold(void **state)
     assert_string_equal(toy_log("release"), "release 4 done;release 5 done;");
 }
 
+static void holds_last_until_the_waiter_has_its_gpu(void **state)
+{
+    (void)state;
+    fill();
+    toy_submit("bob", true)->unseen = true;
+    toy_round(2 * HOUR);
+    toy_round(MINUTE);
+    assert_int_equal(toy->jobs[BOBS].state, LISTED_RUNNING);
+    /* Its starter finds the GPU not yet free, and puts it back in the queue. */
+    toy->jobs[BOBS] = (struct toy_job){"bob", .works = true};
+    toy_round(MINUTE);
+    assert_bob_was_served();
+}
+
+static void holds_do_not_last_for_a_waiter_that_no_node_ever_sees(void **state)
+{
+    (void)state;
+    fill();
+    toy_submit("bob", true)->unseen = true;
+    toy_round(2 * HOUR);
+    toy_round(MINUTE);
+    toy_round(3 * MINUTE);
+    assert_string_equal(toy_log("release"), "release 4 done;release 5 done;");
+}
+
 static void a_kind_fits_by_whole_words(void **state)
 {
     (void)state;
@@ -469,6 +494,8 @@ int main(void)
         TOY_TEST(a_waiter_causes_one_signal_though_that_ends_the_job),
         TOY_TEST(a_job_that_is_ending_by_itself_spares_the_others_for_a_while),
         TOY_TEST(what_has_ended_on_a_dead_node_does_not_count_toward_the_cap),
+        TOY_TEST(holds_last_until_the_waiter_has_its_gpu),
+        TOY_TEST(holds_do_not_last_for_a_waiter_that_no_node_ever_sees),
         TOY_TEST(a_node_that_misses_a_pull_lifts_no_hold),
         cmocka_unit_test(a_kind_fits_by_whole_words),
         TOY_TEST(release_all_lifts_ours_alone),

@@ -24,6 +24,7 @@ struct toy_job {
     const char *user, *kind, *hosts;
     enum listed_state state;
     bool gone, marked, works, stale, guest;
+    bool unseen; /* by its node */
     int gpu, extra_nodes;
     usec_t start, idle_from;
     int tellings, signals, stops;
@@ -196,7 +197,7 @@ static inline json_t *toy_status(void)
     json_t *gpus = json_array();
 
     for (int i = 0; i < toy->gpus; i++) {
-        const struct toy_job *job = toy_on(i);
+        const struct toy_job *job = toy_on(i) && !toy_on(i)->unseen ? toy_on(i) : NULL;
 
         json_array_append_new(gpus, json_pack("{so so ss ss so}", "uuid", json_sprintf("GPU-%d", i),
                                               "node", json_sprintf("n%d.example", i / 4), "name",
