@@ -6,7 +6,7 @@
 
 #include "living.h"
 #include "store/hub.h"
-#include "store/stage.h"
+#include "store/hub/stage.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -12,10 +12,10 @@
 #include <sys/resource.h>
 
 #include "api/counters.h"
-#include "api/json.h"
-#include "api/munge.h"
 #include "api/pull.h"
+#include "http/munge.h"
 #include "living.h"
+#include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -21,7 +21,7 @@ sim_objects(sim_cuda_objects driver/cuda.c driver/cuda_context.c)
 
 add_executable(gputally-sim tool/faults.c tool/init.c tool/keys.c tool/load.c tool/main.c
                             tool/phase.c tool/truth.c tool/value.c tool/versions.c)
-target_link_libraries(gputally-sim sim_model gt_util PkgConfig::JANSSON)
+target_link_libraries(gputally-sim sim_model gt_shared)
 install(TARGETS gputally-sim RUNTIME DESTINATION bin)
 
 find_package(Threads REQUIRED)

@@ -1,7 +1,6 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-find_package(Threads REQUIRED)
 
-# unit/FOLDER/test_NAME.c is one cmocka program, linked against the library of src/FOLDER.
+# unit/FOLDER/test_NAME.c is one cmocka program.
 file(GLOB sources CONFIGURE_DEPENDS unit/*/test_*.c)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
@@ -9,7 +8,8 @@ foreach(source ${sources})
   get_filename_component(folder ${folder} NAME)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE unit)
-  target_link_libraries(${name} PRIVATE gt_${folder} PkgConfig::CMOCKA Threads::Threads)
+  target_link_libraries(${name} PRIVATE $<IF:$<STREQUAL:${folder},hub>,gt_hub,gt_shared>
+                                        PkgConfig::CMOCKA)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()

@@ -2,7 +2,7 @@
 #ifndef GPUTALLY_SIM_CUDA_H
 #define GPUTALLY_SIM_CUDA_H
 
-#include "gpu/cuda_abi.h"
+#include "gpu/nvidia/cuda_abi.h"
 #include "model/state.h"
 
 /* Set up by cuInit. */

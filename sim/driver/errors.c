@@ -1,5 +1,5 @@
 /* nvmlErrorString. */
-#include "gpu/nvml_abi.h"
+#include "gpu/nvidia/nvml_abi.h"
 
 const char *nvmlErrorString(int result)
 {

@@ -2,7 +2,7 @@
 #ifndef GPUTALLY_SIM_INVENTORY_H
 #define GPUTALLY_SIM_INVENTORY_H
 
-#include "gpu/nvml_abi.h"
+#include "gpu/nvidia/nvml_abi.h"
 #include "model/cards.h"
 #include "model/instances.h"
 

@@ -2,7 +2,7 @@
  * A stand-in for the CUDA toolkit's link-time stub. Like the real one, it prints a warning of
  * several lines on standard output at every call, and gives that warning as the text of any error.
  */
-#include "gpu/nvml_abi.h"
+#include "gpu/nvidia/nvml_abi.h"
 #include "model/calls.h"
 
 #include <stdio.h>

@@ -11,7 +11,7 @@
 #ifndef GPUTALLY_SIM_STATE_H
 #define GPUTALLY_SIM_STATE_H
 
-#include "gpu/nvml_abi.h"
+#include "gpu/nvidia/nvml_abi.h"
 #include "model/calls.h"
 
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 #include <math.h>
 
 #include "api/compact.h"
-#include "api/json.h"
 #include "util/array.h"
+#include "util/json.h"
 
 struct output {
     ARRAY(char) text;

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "util/field.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 

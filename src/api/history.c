@@ -1,6 +1,6 @@
 /* GPU time that was used and wasted, step by step. */
-#include "api/json.h"
 #include "api/queries.h"
+#include "util/json.h"
 
 #define MOST_STEPS 400
 

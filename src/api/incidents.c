@@ -1,8 +1,8 @@
 /* What has happened to devices, in a job's report and as a list of its own. */
 #include "api/incidents.h"
 
-#include "api/json.h"
 #include "api/queries.h"
+#include "util/json.h"
 
 #define USUAL_LIMIT 100
 #define MOST_LISTED 1000

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "api/incidents.h"
-#include "api/json.h"
 #include "core/verdict.h"
+#include "util/json.h"
 
 /* The columns of a job's timeline, which all its rows share. */
 struct axis {

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "api/viewer.h"
+#include "http/viewer.h"
 #include "store/store.h"
 
 /* What an answer is drawn from. */

@@ -1,9 +1,9 @@
 /* One job, and lists of them. */
 #include <stdio.h>
 
-#include "api/json.h"
 #include "api/queries.h"
 #include "core/verdict.h"
+#include "util/json.h"
 #include "util/text.h"
 
 struct listing {

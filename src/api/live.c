@@ -1,10 +1,10 @@
 #include "api/live.h"
 
-#include "api/json.h"
 #include "api/parameters.h"
 #include "api/privacy.h"
 #include "util/field.h"
 #include "util/hostlist.h"
+#include "util/json.h"
 #include "util/text.h"
 
 /* A longer list would hold up the loop while it is expanded. */

@@ -5,7 +5,7 @@
 #ifndef GPUTALLY_API_LIVE_H
 #define GPUTALLY_API_LIVE_H
 
-#include "api/server.h"
+#include "http/server.h"
 #include "util/config.h"
 
 struct live {

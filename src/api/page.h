@@ -2,7 +2,7 @@
 #ifndef GPUTALLY_API_PAGE_H
 #define GPUTALLY_API_PAGE_H
 
-#include "api/server.h"
+#include "http/server.h"
 
 /* Answers a request for one of the page's files. False, with no answer, for any other path. */
 bool page_serve(struct request *request);

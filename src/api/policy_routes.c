@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "api/policy_queries.h"
 #include "policy/answers.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -2,8 +2,8 @@
  * someone decides otherwise. */
 #include "api/privacy.h"
 
-#include "api/json.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define OPEN_IN_TENANT  "scheduler holds intrudes memory_bytes idle_seconds"

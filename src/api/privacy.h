@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "api/viewer.h"
+#include "http/viewer.h"
 
 /* One of the `gpus` of a status. */
 json_t *privacy_gpu(json_t *gpu, const struct viewer *viewer);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "api/compact.h"
-#include "api/json.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/text.h"
 
 /* So that no credential which was made for something else passes for one of these. */

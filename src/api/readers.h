@@ -4,8 +4,8 @@
 #define GPUTALLY_API_READERS_H
 
 #include "api/queries.h"
-#include "api/server.h"
-#include "api/task.h"
+#include "http/server.h"
+#include "util/task.h"
 
 struct readers;
 

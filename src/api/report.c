@@ -2,8 +2,8 @@
 #include <search.h>
 #include <stdio.h>
 
-#include "api/json.h"
 #include "api/queries.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MILLIJOULES_IN_KWH 3.6e9

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 

@@ -1,7 +1,7 @@
 /* The present in a few numbers, however many GPUs there are. */
-#include "api/json.h"
 #include "api/summary_count.h"
 #include "util/field.h"
+#include "util/json.h"
 
 static json_t *gpus_json(const struct gpu_counts *counts)
 {

@@ -1,9 +1,9 @@
 /* Who is waiting for GPUs. */
 #include <string.h>
 
-#include "api/json.h"
 #include "api/live.h"
 #include "util/field.h"
+#include "util/json.h"
 
 struct rows {
     json_t *list;

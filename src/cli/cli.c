@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "api/json.h"
 #include "util/array.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"

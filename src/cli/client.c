@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "api/compact.h"
-#include "api/munge.h"
-#include "api/peer.h"
-#include "api/voucher.h"
+#include "http/munge.h"
+#include "http/peer.h"
+#include "http/voucher.h"
 #include "util/array.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/doctor.h"
-#include "gpu/amdgpu_sysfs.h"
+#include "gpu/amd/amdgpu_sysfs.h"
 #include "gpu/pci.h"
 #include "util/text.h"
 

@@ -3,11 +3,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "api/spool.h"
 #include "cli/doctor.h"
 #include "cli/table.h"
 #include "store/store.h"
+#include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 

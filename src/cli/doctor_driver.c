@@ -6,7 +6,7 @@
 
 #include "cli/doctor.h"
 #include "gpu/loader.h"
-#include "gpu/nvml_library.h"
+#include "gpu/nvidia/nvml_library.h"
 #include "util/file.h"
 #include "util/text.h"
 

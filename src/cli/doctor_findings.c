@@ -1,8 +1,8 @@
 /* What the checks find: noting it, and printing it. */
 #include <stdarg.h>
 
-#include "api/json.h"
 #include "cli/doctor.h"
+#include "util/json.h"
 #include "util/text.h"
 
 static const char *const level_names[] = {"ok", "note", "warning", "fault"};

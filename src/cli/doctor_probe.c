@@ -1,9 +1,9 @@
 /* Makes each of the driver's calls once, as this process and with its environment. */
-#include "api/json.h"
 #include "cli/doctor.h"
 #include "gpu/loader.h"
 #include "gpu/sampler.h"
 #include "owner/proc.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define OPEN_DEADLINE (10 * SECOND)

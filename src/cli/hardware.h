@@ -11,7 +11,7 @@
 
 #include "cli/cli.h"
 #include "cli/stand_in.h"
-#include "gpu/cuda_load.h"
+#include "gpu/nvidia/cuda_load.h"
 #include "gpu/probe.h"
 
 #define HARDWARE_USUAL_LENGTH (5 * MINUTE)

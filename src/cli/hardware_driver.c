@@ -2,11 +2,11 @@
 #include <grp.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "cli/hardware.h"
 #include "owner/proc.h"
 #include "util/command.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/units.h"
 
 #define REPEATS     21

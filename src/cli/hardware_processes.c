@@ -1,6 +1,6 @@
 /* Questions about what the driver says of processes: rows, lists, MPS and accounting. */
-#include "api/json.h"
 #include "cli/hardware.h"
+#include "util/json.h"
 #include "util/text.h"
 
 /* The window of a row: rest, full work, rest. Its start, its end and those of the work can then be

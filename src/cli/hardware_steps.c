@@ -4,11 +4,11 @@
 #include <stdarg.h>
 
 #include "api/event.h"
-#include "api/json.h"
 #include "cli/client.h"
 #include "cli/hardware.h"
 #include "owner/owner.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define TICK         (100 * MSEC)

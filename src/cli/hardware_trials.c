@@ -2,8 +2,8 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "cli/hardware.h"
+#include "util/json.h"
 #include "util/units.h"
 
 /* What the steps of fixed length take together. The rest of the time is dealt out in shares. */

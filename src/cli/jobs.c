@@ -3,13 +3,13 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "api/queries.h"
 #include "cli/cli.h"
 #include "cli/client.h"
 #include "cli/job_text.h"
 #include "cli/table.h"
 #include "core/verdict.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "api/event.h"
-#include "api/json.h"
 #include "cli/child.h"
 #include "cli/client.h"
 #include "cli/job_text.h"
 #include "cli/lease_options.h"
 #include "cli/stand_in.h"
 #include "util/command.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 

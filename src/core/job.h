@@ -131,8 +131,9 @@ struct job {
     /* For a lease: a job whose GPUs this node chose. */
     int64_t leased;
     int64_t asker, asker_start; /* the process that asked for it */
-    int64_t heir, heir_start; /* another of its processes, by which it is found if `pid` has gone */
-    usec_t expires;           /* 0 if it lasts as long as its processes */
+    int64_t backup_pid,
+        backup_start; /* another of its processes, by which it is found if `pid` has gone */
+    usec_t expires;   /* 0 if it lasts as long as its processes */
 
     enum verdict verdict;
     char advice[JOB_ADVICE_SIZE];

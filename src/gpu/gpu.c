@@ -1,7 +1,7 @@
 #include "gpu/gpu.h"
 
-#include "gpu/amdgpu.h"
-#include "gpu/nvml.h"
+#include "gpu/amd/amdgpu.h"
+#include "gpu/nvidia/nvml.h"
 #include "gpu/pci.h"
 #include "util/text.h"
 

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "gpu/nvml_library.h"
+#include "gpu/nvidia/nvml_library.h"
 #include "util/file.h"
 #include "util/text.h"
 

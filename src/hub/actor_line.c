@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "hub/actor.h"
 #include "util/file.h"
+#include "util/json.h"
 
 union control {
     struct cmsghdr header;

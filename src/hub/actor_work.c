@@ -1,8 +1,8 @@
 /* What the actor is for: the scheduler's queue, and policy's round. */
-#include "api/json.h"
 #include "hub/actor.h"
 #include "policy/answers.h"
 #include "policy/round.h"
+#include "util/json.h"
 #include "util/log.h"
 
 struct waiter {

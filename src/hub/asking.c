@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "api/munge.h"
-#include "api/task.h"
+#include "http/munge.h"
 #include "hub/collector.h"
 #include "util/random.h"
+#include "util/task.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -2,7 +2,7 @@
  */
 #include <strings.h>
 
-#include "api/munge.h"
+#include "http/munge.h"
 #include "hub/collector.h"
 #include "util/field.h"
 #include "util/text.h"

@@ -3,9 +3,9 @@
 
 #include "api/compact.h"
 #include "api/cost.h"
-#include "api/json.h"
 #include "hub/hub.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/text.h"
 
 static const char *name_of(const struct member *member)

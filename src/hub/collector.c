@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/json.h"
-#include "api/task.h"
+#include "util/json.h"
 #include "util/log.h"
+#include "util/task.h"
 #include "util/text.h"
 
 #define SPARE_DESCRIPTORS 64

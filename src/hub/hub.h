@@ -9,9 +9,9 @@
 #include <pwd.h>
 
 #include "api/counters.h"
-#include "api/gate.h"
 #include "api/live.h"
 #include "api/readers.h"
+#include "http/gate.h"
 #include "hub/collector.h"
 #include "util/service.h"
 

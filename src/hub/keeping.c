@@ -1,11 +1,11 @@
 /* The collector's store. Pages are stored many at a time. While the store is away the nodes are
  * asked only for their present state, and keep their rows until it is back. */
-#include "api/json.h"
-#include "api/task.h"
 #include "hub/collector.h"
 #include "policy/answers.h"
 #include "policy/journal.h"
+#include "util/json.h"
 #include "util/log.h"
+#include "util/task.h"
 #include "util/text.h"
 
 #define BATCH_BYTES   (1 << 20)

@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "api/compact.h"
-#include "api/json.h"
 #include "api/privacy.h"
 #include "hub/hub.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -26,7 +26,7 @@ static struct job *job_of_pid(const struct node *node, int64_t pid, usec_t from,
     ARRAY_FOREACH(each, &node->ledger->jobs) {
         struct job *job = *each;
 
-        if ((job->pid == pid || job->heir == pid) && !job_is(job, SCHEDULER_OUTSIDER) &&
+        if ((job->pid == pid || job->backup_pid == pid) && !job_is(job, SCHEDULER_OUTSIDER) &&
             lies_within(job, from, to))
             return job;
     }

@@ -6,10 +6,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "node/node.h"
 #include "util/field.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"

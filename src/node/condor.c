@@ -2,10 +2,10 @@
  *
  * The exit hook holds the starter back until the job's last samples are booked and the monitor has
  * passed them on. A job can make the same call, and gets only a true report of itself so far. */
-#include "api/json.h"
 #include "node/starters.h"
-#include "owner/starter.h"
 #include "sched/condor/figures.h"
+#include "sched/condor/starter.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define HOOK_WAIT     (950 * MSEC)

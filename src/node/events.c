@@ -81,8 +81,8 @@ static int begin_run(const struct occasion *it)
     job->pid_start = owner.proc.id.start;
     /* The driver's accounting may be all that ever names a brief command. */
     if (proc_read((pid_t)it->facts->pid, &command) == 0 && command.parent == owner.proc.id.pid) {
-        job->heir = command.id.pid;
-        job->heir_start = command.id.start;
+        job->backup_pid = command.id.pid;
+        job->backup_start = command.id.start;
     }
     jobs_follow(node, job, owner.proc.id);
     watch_edge(node, job);

@@ -1,7 +1,7 @@
 /* What policy needs to know of a job on a device, beyond the rest of the status. */
-#include "api/json.h"
 #include "core/verdict.h"
 #include "node/node.h"
+#include "util/json.h"
 
 #define CPU_FRESH (3 * DRAIN_PERIOD)
 

@@ -1,7 +1,7 @@
 /* Leases that have been granted: making, showing, extending and ending them. */
 
-#include "api/json.h"
 #include "node/leases.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -145,8 +145,8 @@ struct job *grants_make(struct node *node, const struct ticket *ticket, const st
     job->asker_start = ticket->asker.start;
     job->pid = ticket->root.pid;
     job->pid_start = ticket->root.start;
-    job->heir = ticket->command.pid;
-    job->heir_start = ticket->command.start;
+    job->backup_pid = ticket->command.pid;
+    job->backup_start = ticket->command.start;
     job->expires = ticket->kind == ORDER_RESERVE ? now + ticket->duration : 0;
     for (int at = 0; at < view->table.count; at++) {
         if (!(set & gpu_set_of(at)))

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "api/cost.h"
-#include "api/json.h"
 #include "gpu/loader.h"
 #include "node/node.h"
 #include "util/file.h"
+#include "util/json.h"
 
 static json_t *calls_json(const struct node *node)
 {

@@ -64,8 +64,8 @@ static struct job *scheduler_job(struct node *node, const struct owner *owner,
         return NULL;
     leases_note_scheduler(node, label.scheduler);
     job->holds_where_seen = 1;
-    job->heir = owner->root.pid;
-    job->heir_start = owner->root.start;
+    job->backup_pid = owner->root.pid;
+    job->backup_start = owner->root.start;
     jobs_follow(node, job, owner->root);
     return job;
 }

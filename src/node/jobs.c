@@ -174,9 +174,9 @@ static int read_cpu(struct node *node, struct job *job)
     else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid))
         job_note_cpu(job, at, reading.cpu, node->config.verdict.cpu_idle_cores);
     if (job->leased && !job->expires && reading.deputy.pid &&
-        !proc_alive((struct proc_id){(pid_t)job->heir, job->heir_start})) {
-        job->heir = reading.deputy.pid;
-        job->heir_start = reading.deputy.start;
+        !proc_alive((struct proc_id){(pid_t)job->backup_pid, job->backup_start})) {
+        job->backup_pid = reading.deputy.pid;
+        job->backup_start = reading.deputy.start;
         ledger_touch_job(node->ledger, job);
     }
     return reading.processes;
@@ -186,7 +186,7 @@ bool jobs_outlives_root(struct node *node, struct job *job)
 {
     census_update(node->census);
     read_cpu(node, job);
-    return proc_alive((struct proc_id){(pid_t)job->heir, job->heir_start});
+    return proc_alive((struct proc_id){(pid_t)job->backup_pid, job->backup_start});
 }
 
 void jobs_follow(struct node *node, struct job *job, struct proc_id root)
@@ -449,9 +449,9 @@ static void find_again(struct node *node, const struct job *job)
     struct proc_id id = {(pid_t)job->pid, job->pid_start};
     struct owner owner;
 
-    if (job->heir)
+    if (job->backup_pid)
         census_follow(node->census, TREE, family_of(job).id,
-                      (struct proc_id){(pid_t)job->heir, job->heir_start}, NULL);
+                      (struct proc_id){(pid_t)job->backup_pid, job->backup_start}, NULL);
     if (!is_from_scheduler(job))
         census_follow(node->census, TREE, family_of(job).id, id, NULL);
     else if (owner_find(id.pid, &owner) == 0 && owner.proc.id.start == id.start && owner.scheduler)

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/gate.h"
 #include "api/readers.h"
 #include "api/spool.h"
+#include "http/gate.h"
 #include "node/serve.h"
 #include "store/store.h"
 #include "util/file.h"

@@ -7,13 +7,13 @@
 #define GPUTALLY_NODE_NODE_H
 
 #include "api/event.h"
-#include "api/gate.h"
 #include "api/metrics.h"
 #include "api/readers.h"
-#include "api/task.h"
 #include "gpu/sampler.h"
+#include "http/gate.h"
 #include "node/serve.h"
 #include "owner/census.h"
+#include "util/task.h"
 
 #define DRAIN_PERIOD  (6 * SECOND)
 #define MEMORY_PERIOD (4800 * MSEC) /* so that a level held for 5 s is seen */

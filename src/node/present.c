@@ -1,6 +1,6 @@
 /* The node as a cluster of one, for the answers that it shares with the hub. */
-#include "api/json.h"
 #include "node/node.h"
+#include "util/json.h"
 
 static json_t *queue_json(struct node *node)
 {

@@ -4,14 +4,15 @@
 #include <unistd.h>
 
 #include "api/compact.h"
-#include "api/gate_proxy.h"
-#include "api/json.h"
-#include "api/munge.h"
 #include "api/pull.h"
+#include "http/gate_proxy.h"
+#include "http/munge.h"
 #include "node/node.h"
 #include "policy/journal.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/log.h"
+#include "util/service_ids.h"
 #include "util/text.h"
 
 #define MOST_PULLS  8 /* at once, and two from one machine */
@@ -216,7 +217,7 @@ static bool is_hub(const struct config *config, uid_t uid)
 {
     struct user user;
 
-    return uid == 0 || uid == geteuid() ||
+    return uid == 0 || uid == HUB_UID || uid == geteuid() ||
            (config->hub.user[0] && user_find(config->hub.user, LOOKUP_WAIT, &user, NULL) == 0 &&
             user.uid == uid);
 }

@@ -3,10 +3,10 @@
  * Nothing is granted on old knowledge. A decision begins with a fresh look at every device that is
  * not held, takes in only the requests that came before that look, and is on disk before it is
  * answered. */
-#include "api/json.h"
 #include "api/parameters.h"
 #include "api/privacy.h"
 #include "node/leases.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MOST_TICKETS     1024
@@ -234,10 +234,11 @@ static void end_the_dead(struct node *node)
         const struct job *job = *each;
 
         if (job->leased && job->end == FOREVER)
-            any |= job->expires
-                       ? node_now(node) >= job->expires
-                       : !proc_alive((struct proc_id){(pid_t)job->pid, job->pid_start}) &&
-                             !proc_alive((struct proc_id){(pid_t)job->heir, job->heir_start});
+            any |=
+                job->expires
+                    ? node_now(node) >= job->expires
+                    : !proc_alive((struct proc_id){(pid_t)job->pid, job->pid_start}) &&
+                          !proc_alive((struct proc_id){(pid_t)job->backup_pid, job->backup_start});
     }
     if (any)
         jobs_poll(node, false);

@@ -3,10 +3,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "api/json.h"
 #include "node/node.h"
 #include "policy/journal.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/units.h"
 

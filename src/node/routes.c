@@ -2,10 +2,10 @@
  * job to be booked to its end. */
 #include <unistd.h>
 
-#include "api/json.h"
 #include "api/page.h"
 #include "api/pull.h"
 #include "node/node.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define FIRST_LOOK_WAIT (800 * MSEC)

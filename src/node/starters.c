@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "owner/starter.h"
+#include "sched/condor/starter.h"
 #include "util/text.h"
 
 #define WATCH_PERIOD (500 * MSEC) /* where the kernel cannot tell us when a process ends */

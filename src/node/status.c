@@ -1,6 +1,6 @@
 /* The devices now, and who is on them. */
-#include "api/json.h"
 #include "node/node.h"
+#include "util/json.h"
 
 static json_t *pids_json(const struct gpu *gpu, int64_t job, int64_t *bytes)
 {

@@ -3,8 +3,8 @@
 #include "owner/cgroupfs.h"
 #include "owner/lsf.h"
 #include "owner/shepherd.h"
-#include "owner/starter.h"
 #include "owner/stepd.h"
+#include "sched/condor/starter.h"
 #include "util/text.h"
 #include "util/user.h"
 

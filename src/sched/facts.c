@@ -48,12 +48,6 @@ static const struct field {
     {"output", FIELD_TEXT, AT(output), 0, 0},
 };
 
-void facts_init(struct job_facts *facts)
-{
-    memset(facts, 0, sizeof(*facts));
-    facts->label.uid = UNKNOWN;
-}
-
 static int write_field(json_t *json, const struct field *field, const char *value)
 {
     char valid[PATH_MAX];

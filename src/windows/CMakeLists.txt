@@ -3,11 +3,11 @@ set(shared
   core/condition.c core/ring.c
   gpu/gauge.c gpu/gpu.c gpu/probe.c gpu/sampler.c
   sched/condor/classad.c sched/condor/discovery.c sched/condor/discovery_flags.c
-  api/json.c
+  util/json.c
   cli/cli.c cli/condor.c cli/condor_device_level.c cli/condor_discover.c cli/doctor_findings.c
   cli/doctor_probe.c cli/status_gpus.c cli/table.c)
 list(TRANSFORM shared PREPEND ../)
-file(GLOB nvml CONFIGURE_DEPENDS ../gpu/nvml*.c)
+file(GLOB nvml CONFIGURE_DEPENDS ../gpu/nvidia/nvml*.c)
 
 add_executable(gputally ${shared} ${nvml}
   absent.c doctor.c loader.c main.c platform.c setup.c status.c worker.c)

@@ -1,7 +1,7 @@
 /* Stand-ins for what needs the daemon, or Linux, so that the shared files need no conditions. */
 #include "cli/client.h"
 #include "cli/condor.h"
-#include "gpu/amdgpu.h"
+#include "gpu/amd/amdgpu.h"
 #include "gpu/pci.h"
 #include "gpu/worker.h"
 #include "util/text.h"

@@ -4,9 +4,9 @@
 
 #include <windows.h>
 
-#include "api/json.h"
 #include "cli/cli.h"
 #include "gpu/probe.h"
+#include "util/json.h"
 #include "windows/platform.h"
 
 #define OPEN_DEADLINE (10 * SECOND)

@@ -1,5 +1,5 @@
 /* Compiles only if nvml_abi.h agrees with NVIDIA's nvml.h. test_nvml_abi.py supplies the latter. */
-#include "gpu/nvml_abi.h"
+#include "gpu/nvidia/nvml_abi.h"
 
 #if __has_include(<nvml.h>)
 #include <nvml.h>

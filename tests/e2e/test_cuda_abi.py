@@ -8,7 +8,7 @@ import pytest
 from parts import REPO, conda_prefix
 
 CC = os.environ.get("CC", "cc")
-HEADER = (REPO / "src/gpu/cuda_abi.h").read_text()
+HEADER = (REPO / "src/gpu/nvidia/cuda_abi.h").read_text()
 
 # With NVIDIA's types in place of ours, each call must have just the type that we give it.
 CHECK = """

@@ -8,7 +8,7 @@ import pytest
 
 from parts import REPO, conda_prefix
 
-HEADER = REPO / "src/gpu/nvml_abi.h"
+HEADER = REPO / "src/gpu/nvidia/nvml_abi.h"
 CHECK = REPO / "tests/e2e/nvml_abi_check.c"
 
 
@@ -41,7 +41,7 @@ def test_every_declaration_is_checked():
     ("free;\n    uint64_t used;", "used;\n    uint64_t free;", "nvml_memory_v1.free"),
 ])
 def test_a_wrong_declaration_is_caught(tmp_path, right, wrong, named):
-    (tmp_path / "gpu").mkdir()
-    (tmp_path / "gpu/nvml_abi.h").write_text(HEADER.read_text().replace(right, wrong))
+    (tmp_path / "gpu/nvidia").mkdir(parents=True)
+    (tmp_path / "gpu/nvidia/nvml_abi.h").write_text(HEADER.read_text().replace(right, wrong))
     done = compile_check(tmp_path)
     assert done.returncode != 0 and named in done.stderr

@@ -5,11 +5,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "api/gate_proxy.h"
 #include "api/metrics.h"
 #include "api/privacy.h"
 #include "cli/client.h"
 #include "fuzz.h"
+#include "http/gate_proxy.h"
 #include "util/text.h"
 
 #define TURNS 8 /* of the loop: enough to accept, read, answer and close */

@@ -1,6 +1,6 @@
 /* What the kernel says of processes and of AMD's devices. */
 #include "fuzz.h"
-#include "gpu/amdgpu_parse.h"
+#include "gpu/amd/amdgpu_parse.h"
 #include "owner/cgroup.h"
 #include "owner/lsf.h"
 #include "owner/shepherd.h"

@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/munge.h"
 #include "cli/endpoint.h"
 #include "fuzz.h"
+#include "http/munge.h"
 #include "util/array.h"
 #include "util/command.h"
 #include "util/log.h"

@@ -1,11 +1,11 @@
 /* What clients send to a daemon. */
 #include "api/compact.h"
 #include "api/event.h"
-#include "api/json.h"
 #include "api/order.h"
 #include "api/parameters.h"
-#include "api/voucher.h"
 #include "fuzz.h"
+#include "http/voucher.h"
+#include "util/json.h"
 
 /* Whatever is accepted must come through the spool, or a second request, unchanged. */
 static void check_event(const json_t *body)

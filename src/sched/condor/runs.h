@@ -3,8 +3,8 @@
 #ifndef GPUTALLY_SCHED_CONDOR_RUNS_H
 #define GPUTALLY_SCHED_CONDOR_RUNS_H
 
-#include "owner/starter.h"
 #include "sched/condor/slots.h"
+#include "sched/condor/starter.h"
 
 #define RUNS_MOST_ENDED 4096 /* kept for the daemon; beyond that the oldest is dropped */
 

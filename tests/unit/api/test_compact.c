@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "api/compact.h"
-#include "api/json.h"
 #include "random.h"
 #include "unit.h"
 #include "util/array.h"
+#include "util/json.h"
 
 static void check_text(char *ours, char *theirs)
 {

@@ -1,5 +1,5 @@
 /* amdgpu's file formats. */
-#include "gpu/amdgpu_parse.h"
+#include "gpu/amd/amdgpu_parse.h"
 #include "unit.h"
 
 #define CLIENT "pos:\t0\ndrm-driver:\tamdgpu\ndrm-pdev:\t0000:c1:00.0\ndrm-client-id:\t42\n"

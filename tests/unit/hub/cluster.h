@@ -5,12 +5,12 @@
 
 #include <stdio.h>
 
-#include "api/json.h"
 #include "api/pull.h"
 #include "api/queries.h"
 #include "books.h"
 #include "store/hub.h"
 #include "store/sqlite.h"
+#include "util/json.h"
 
 #define NODES   3
 #define DEVICES 2

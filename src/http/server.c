@@ -1,0 +1,365 @@
+/* Connections. libevent parses the requests. It does not count connections, limit how long a
+ * request may take to trickle in, or bound the line that gives a chunk's size, so those are done
+ * here. */
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/event.h"
+#include "http/new_connection.h"
+#include "http/server_parts.h"
+
+#define HEADER_LIMIT 8192
+#define INPUT_LIMIT  (2 * (HEADER_LIMIT + EVENT_SIZE_LIMIT))
+#define ASKING_TIME  (5 * SECOND)  /* to send a whole request */
+#define READING_TIME (30 * SECOND) /* to take the whole answer */
+/* Connections of one client, less those that wait for us. Past the first figure, a new one
+ * displaces the oldest if that has dawdled, and past the second, regardless. */
+#define CLIENT_USUAL 32
+#define CLIENT_LIMIT 256
+#define SERVER_LIMIT 2048 /* of all clients; past it, the one with most loses its oldest */
+#define DAWDLING     SECOND
+/* Between turns. Left alone, libevent accepts for as long as there is anything to accept. */
+#define ACCEPT_BATCH 192
+
+static void set_timer(struct connection *connection, usec_t delay)
+{
+    event_add(connection->timer, &(struct timeval){delay / SECOND, delay % SECOND});
+}
+
+static struct evbuffer *input_of(const struct connection *connection)
+{
+    return bufferevent_get_input(evhttp_connection_get_bufferevent(connection->http));
+}
+
+/* libevent is in the middle of reading, so the timer does the dropping. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
+{
+    struct connection *connection = arg;
+
+    (void)change;
+    if (evbuffer_get_length(input) > INPUT_LIMIT && !connection->exchange)
+        event_active(connection->timer, EV_TIMEOUT, 1);
+}
+
+static void forget(struct connection *connection)
+{
+    struct client *client = connection->client;
+
+    if (client) {
+        evbuffer_remove_cb(input_of(connection), on_input, connection);
+        TAILQ_REMOVE(&client->connections, connection, link);
+        client->loose -= !connection->exchange;
+    } else {
+        TAILQ_REMOVE(&connection->server->newcomers, connection, link);
+        bufferevent_decref(connection->line);
+    }
+    if (connection->exchange)
+        connection->exchange->connection = NULL;
+    event_free(connection->timer);
+    free(connection);
+}
+
+static void on_close(struct evhttp_connection *http, void *connection)
+{
+    (void)http;
+    forget(connection);
+}
+
+/* libevent calls on_close() only for a connection that it thinks is established. */
+static void drop(struct connection *connection)
+{
+    struct evhttp_connection *http = connection->http;
+
+    evhttp_connection_set_closecb(http, NULL, NULL);
+    forget(connection);
+    evhttp_connection_free(http);
+}
+
+static struct connection *oldest_loose(const struct client *client)
+{
+    struct connection *connection = TAILQ_FIRST(&client->connections);
+
+    while (connection && connection->exchange)
+        connection = TAILQ_NEXT(connection, link);
+    return connection;
+}
+
+/* The connection that must make way for this one, if any. */
+static struct connection *displaced_by(const struct connection *newest)
+{
+    const struct client *client = newest->client, *other, *greediest = client;
+    struct connection *oldest = oldest_loose(client);
+    int all = 0;
+
+    if (client->loose > CLIENT_LIMIT ||
+        (client->loose > CLIENT_USUAL && newest->since - oldest->since > DAWDLING))
+        return oldest;
+    TAILQ_FOREACH(other, &newest->server->clients, link) {
+        all += other->loose;
+        greediest = other->loose > greediest->loose ? other : greediest;
+    }
+    return all > SERVER_LIMIT ? oldest_loose(greediest) : NULL;
+}
+
+static void adopt(struct connection *connection, struct evhttp_connection *http)
+{
+    struct server *server = connection->server;
+
+    connection->peer = peer_identify(bufferevent_getfd(connection->line), server->directory);
+
+    struct client *client =
+        connection->peer.gone ? NULL : turns_client(server, connection->peer.share);
+    if (!client || turns_refuse(client, connection)) {
+        forget(connection);
+        evhttp_connection_free(http);
+        return;
+    }
+    TAILQ_REMOVE(&server->newcomers, connection, link);
+    bufferevent_decref(connection->line);
+    connection->line = NULL;
+    connection->http = http;
+    connection->client = client;
+    TAILQ_INSERT_TAIL(&client->connections, connection, link);
+    client->loose++;
+    evbuffer_add_cb(input_of(connection), on_input, connection);
+    evhttp_connection_set_closecb(http, on_close, connection);
+    set_timer(connection, ASKING_TIME);
+
+    struct connection *displaced = displaced_by(connection);
+    if (displaced)
+        drop(displaced);
+}
+
+/* Runs first straight after libevent has set the connection up, and then at each deadline. */
+static void on_timer(evutil_socket_t unused, short what, void *arg)
+{
+    struct connection *connection = arg;
+    void *http = NULL;
+
+    (void)unused;
+    (void)what;
+    if (connection->http) {
+        drop(connection);
+        return;
+    }
+    /* libevent 2.1 has no call for a new connection, but gives it to the line's callbacks. */
+    bufferevent_getcb(connection->line, NULL, NULL, NULL, &http);
+    if (http == connection) /* libevent had no memory for it, and has left the line to us */
+        bufferevent_free(connection->line);
+    if (http && http != connection)
+        adopt(connection, http);
+    else
+        forget(connection);
+}
+
+static struct bufferevent *on_accept(struct event_base *base, void *arg)
+{
+    struct door *door = arg;
+    struct server *server = door->server;
+    struct connection *connection = calloc(1, sizeof(*connection));
+    struct bufferevent *line = bufferevent_socket_new(base, -1, 0);
+
+    if (++door->accepted >= ACCEPT_BATCH)
+        evconnlistener_disable(door->listener);
+    turns_schedule(server);
+    if (!new_connection_prepare() || !connection || !line ||
+        !(connection->timer = evtimer_new(base, on_timer, connection))) {
+        free(connection);
+        if (line)
+            bufferevent_free(line);
+        new_connection_refuse();
+        return NULL;
+    }
+    bufferevent_incref(line);
+    bufferevent_setcb(line, NULL, NULL, NULL, connection);
+    connection->line = line;
+    connection->server = server;
+    connection->since = clock_boot();
+    TAILQ_INSERT_TAIL(&server->newcomers, connection, link);
+    event_active(connection->timer, EV_TIMEOUT, 1);
+    return line;
+}
+
+static struct connection *connection_of(struct server *server, struct evhttp_request *request)
+{
+    struct evhttp_connection *http = evhttp_request_get_connection(request);
+    struct connection *connection;
+    struct client *client;
+
+    TAILQ_FOREACH(client, &server->clients, link)
+        TAILQ_FOREACH(connection, &client->connections, link)
+            if (connection->http == http)
+                return connection;
+    return NULL;
+}
+
+static void on_request(struct evhttp_request *http, void *arg)
+{
+    struct server *server = arg;
+    struct connection *connection = connection_of(server, http);
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(http);
+    struct exchange *exchange = connection ? malloc(sizeof(*exchange)) : NULL;
+
+    if (!exchange) {
+        evhttp_send_error(http, HTTP_SERVUNAVAIL, NULL);
+        return;
+    }
+
+    const char *path = evhttp_uri_get_path(uri), *query = evhttp_uri_get_query(uri);
+    const struct peer *peer = &connection->peer;
+    *exchange = (struct exchange){
+        .request = {.post = evhttp_request_get_command(http) == EVHTTP_REQ_POST,
+                    .path = path ? path : "",
+                    .query = query ? query : "",
+                    .uid = peer->uid,
+                    .pid = peer->pid,
+                    .remote = peer->remote,
+                    .share = peer->share,
+                    .viewer = {.known = peer->uid != NO_UID, .uid = peer->uid}},
+        .http = http,
+        .server = server,
+        .client = connection->client,
+        .connection = connection,
+    };
+    connection->exchange = exchange;
+    connection->client->loose--;
+    connection->client->unanswered++;
+    event_del(connection->timer);
+    /* Older releases of libevent read on, and exit if more arrives while a request waits. */
+    bufferevent_disable(evhttp_connection_get_bufferevent(connection->http), EV_READ);
+    turns_add(exchange);
+}
+
+void server_finish(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+
+    exchange->client->unanswered--;
+    if (!connection)
+        return;
+    connection->exchange = NULL;
+    connection->client->loose++;
+    connection->since = clock_boot();
+    set_timer(connection, READING_TIME);
+}
+
+static void on_turn(evutil_socket_t unused, short what, void *arg)
+{
+    struct server *server = arg;
+    struct door *door;
+
+    (void)unused;
+    (void)what;
+    LIST_FOREACH(door, &server->doors, link) {
+        if (door->accepted >= ACCEPT_BATCH)
+            evconnlistener_enable(door->listener);
+        door->accepted = 0;
+    }
+    turns_take(server);
+}
+
+struct server *server_create(struct event_base *base, server_handler *handler, void *arg)
+{
+    struct server *server = calloc(1, sizeof(*server));
+
+    if (!server)
+        return NULL;
+    *server = (struct server){.base = base, .handler = handler, .arg = arg, .directory = -1};
+    TAILQ_INIT(&server->newcomers);
+    TAILQ_INIT(&server->clients);
+    if (!(server->turn = evtimer_new(base, on_turn, server)) ||
+        !(server->pause = evtimer_new(base, on_turn, server))) {
+        server_destroy(server);
+        return NULL;
+    }
+    return server;
+}
+
+static void close_all(struct connections *connections)
+{
+    struct connection *next;
+
+    for (struct connection *connection = TAILQ_FIRST(connections); connection; connection = next) {
+        next = TAILQ_NEXT(connection, link);
+        if (connection->http)
+            drop(connection);
+        else
+            forget(connection);
+    }
+}
+
+void server_destroy(struct server *server)
+{
+    struct client *next;
+
+    if (!server)
+        return;
+    turns_stop(server);
+    close_all(&server->newcomers);
+    for (struct client *client = TAILQ_FIRST(&server->clients); client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        close_all(&client->connections);
+        free(client);
+    }
+    for (struct door *door = LIST_FIRST(&server->doors), *after; door; door = after) {
+        after = LIST_NEXT(door, link);
+        evhttp_free(door->http);
+        free(door);
+    }
+    if (server->turn)
+        event_free(server->turn);
+    if (server->pause)
+        event_free(server->pause);
+    if (server->directory >= 0)
+        close(server->directory);
+    free(server);
+}
+
+static void resume(evutil_socket_t unused, short what, void *listener)
+{
+    (void)unused;
+    (void)what;
+    evconnlistener_enable(listener);
+}
+
+/* With no descriptor to spare, accept() fails at once for ever, so wait for some to be freed. */
+static void on_accept_error(struct evconnlistener *listener, void *unused)
+{
+    (void)unused;
+    if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener,
+                        &(struct timeval){0, 20 * MSEC}) == 0)
+        evconnlistener_disable(listener);
+}
+
+int server_accept(struct server *server, int fd, struct error *err)
+{
+    struct evconnlistener *listener = evconnlistener_new(
+        server->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    struct evhttp *http = evhttp_new(server->base);
+    struct door *door = calloc(1, sizeof(*door));
+
+    if (!listener || !http || !door || !evhttp_bind_listener(http, listener)) {
+        if (listener)
+            evconnlistener_free(listener);
+        else
+            close(fd);
+        if (http)
+            evhttp_free(http);
+        free(door);
+        return error_memory(err);
+    }
+    *door = (struct door){.server = server, .http = http, .listener = listener};
+    LIST_INSERT_HEAD(&server->doors, door, link);
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    evhttp_set_max_headers_size(http, HEADER_LIMIT);
+    evhttp_set_max_body_size(http, EVENT_SIZE_LIMIT);
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
+    evhttp_set_bevcb(http, on_accept, door);
+    evhttp_set_gencb(http, on_request, server);
+    server->exposed |= peer_can_be_remote(fd);
+    if (server->directory < 0)
+        server->directory = peer_open_directory(fd);
+    return 0;
+}

@@ -1,0 +1,88 @@
+/* What server.c, turns.c and request.c share. */
+#ifndef GPUTALLY_HTTP_SERVER_PARTS_H
+#define GPUTALLY_HTTP_SERVER_PARTS_H
+
+#include <event2/http.h>
+#include <sys/queue.h>
+
+#include "http/peer.h"
+#include "http/server.h"
+
+struct exchange {
+    struct request request; /* first, so that a request is its exchange */
+    struct evhttp_request *http;
+    struct server *server;
+    struct client *client;
+    struct connection *connection; /* NULL once it has closed */
+    TAILQ_ENTRY(exchange) link;
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct server *server;
+    struct client *client;    /* NULL until `http` is known */
+    struct bufferevent *line; /* we hold a reference until then */
+    struct evhttp_connection *http;
+    struct event *timer;
+    usec_t since;
+    struct peer peer;
+    struct exchange *exchange; /* its request, while that waits for us */
+};
+
+TAILQ_HEAD(connections, connection);
+
+/* All that has one peer.share. */
+struct client {
+    TAILQ_ENTRY(client) link;
+    uint64_t share;
+    struct connections connections; /* oldest first */
+    int loose;                      /* those of them that do not wait for us */
+    TAILQ_HEAD(, exchange) queue;   /* requests whose turn has not come */
+    int unanswered;                 /* those, and the ones in the handler's care */
+};
+
+/* libevent does not say which listener a connection came through, so each has its own evhttp. */
+struct door {
+    LIST_ENTRY(door) link;
+    struct server *server;
+    struct evhttp *http;
+    struct evconnlistener *listener;
+    int accepted; /* since the last turn */
+};
+
+struct server {
+    struct event_base *base;
+    server_handler *handler;
+    void *arg;
+    LIST_HEAD(, door) doors;
+    int directory; /* see peer.h */
+    bool exposed;  /* it listens off loopback */
+    struct connections newcomers;
+    TAILQ_HEAD(, client) clients;
+    struct event *turn, *pause;
+};
+
+/* ---- server.c ---- */
+
+/* The exchange is about to be answered and freed. */
+void server_finish(struct exchange *exchange);
+
+/* ---- turns.c ---- */
+
+/* Finds or adds it; NULL if memory is short. It lasts until a turn finds it with nothing. */
+struct client *turns_client(struct server *server, uint64_t share);
+/* Has a turn taken after the loop has next looked for events. */
+void turns_schedule(struct server *server);
+/* Whether the client has too much waiting to be let in again. If so, it has been told. */
+bool turns_refuse(const struct client *client, const struct connection *newcomer);
+void turns_add(struct exchange *exchange);
+void turns_take(struct server *server);
+/* Refuses all that are queued. */
+void turns_stop(struct server *server);
+
+/* ---- request.c ---- */
+
+/* Reads the body of a POST, and calls the handler. */
+void request_begin(struct request *request);
+
+#endif

@@ -1,6 +1,0 @@
-add_library(gt_sched STATIC chain.c facts.c listing.c schedulers.c script.c)
-target_link_libraries(gt_sched PUBLIC gt_core gt_owner PkgConfig::JANSSON)
-add_subdirectory(slurm)
-add_subdirectory(gridengine)
-add_subdirectory(lsf)
-add_subdirectory(condor)

@@ -1,0 +1,166 @@
+#include "sched/condor/starter.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "owner/cgroupfs.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define CHILDREN_LIMIT (1 << 20)
+
+static bool is_roots(const struct proc *proc, const char *name)
+{
+    struct cgroup_place place;
+
+    if (!text_equal(proc->name, name) || proc_uid(proc->id.pid) != 0 ||
+        proc_runs_program(proc->id.pid, name) == 0)
+        return false;
+    /* Whoever supplies a container's image is root inside it. */
+    cgroupfs_place(proc, &place);
+    return place.kind != OWNER_CONTAINER;
+}
+
+bool starter_above(const struct proc *proc, struct proc_id *starter)
+{
+    struct proc next = *proc;
+
+    for (int i = 0; i < PROC_MOST_ANCESTORS; i++) {
+        struct proc child = next;
+
+        if (!proc_read_parent(&next, &next))
+            break;
+        if (is_roots(&next, STARTD_NAME)) {
+            *starter = child.id;
+            return i > 0 && is_roots(&child, STARTER_NAME);
+        }
+    }
+    return false;
+}
+
+bool starter_startd_vouches(pid_t pid, uid_t uid)
+{
+    char path[40], status[512], wanted[40];
+    struct proc proc;
+
+    if (proc_read(pid, &proc) < 0 || !proc_read_parent(&proc, &proc) ||
+        !is_roots(&proc, STARTD_NAME))
+        return false;
+    snprintf(path, sizeof(path), "/proc/%d/status", (int)proc.id.pid);
+    snprintf(wanted, sizeof(wanted), "\nUid:\t0\t%lu\t", (unsigned long)uid);
+    return file_read(path, status, sizeof(status)) > 0 && strstr(status, wanted);
+}
+
+bool starter_step_of(struct proc_id starter, const struct proc *proc, struct proc_id *step)
+{
+    struct proc next = *proc;
+
+    for (int i = 0; i < PROC_MOST_ANCESTORS; i++) {
+        *step = next.id;
+        if (!proc_read_parent(&next, &next))
+            break;
+        if (next.id.pid == starter.pid)
+            return next.id.start == starter.start;
+    }
+    return false;
+}
+
+struct brood {
+    pid_t parent;
+    void (*visit)(const struct proc *child, void *arg);
+    void *arg;
+};
+
+static void offer_child(const struct brood *brood, long pid)
+{
+    struct proc child;
+
+    if (pid > 0 && proc_read((pid_t)pid, &child) == 0 && child.parent == brood->parent &&
+        !child.zombie)
+        brood->visit(&child, brood->arg);
+}
+
+/* HTCondor's daemons fork from their first thread. Not every kernel lists a thread's children. */
+static void each_child(const struct brood *brood)
+{
+    char path[64], *rest;
+    const struct dirent *entry;
+    DIR *all;
+
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", (int)brood->parent,
+             (int)brood->parent);
+
+    char *list = file_load(path, CHILDREN_LIMIT, NULL, NULL);
+    if (list) {
+        for (char *pid = strtok_r(list, " \n", &rest); pid; pid = strtok_r(NULL, " \n", &rest))
+            offer_child(brood, strtol(pid, NULL, 10));
+        free(list);
+    } else if ((all = opendir("/proc"))) {
+        while ((entry = readdir(all)))
+            offer_child(brood, strtol(entry->d_name, NULL, 10));
+        closedir(all);
+    }
+}
+
+static void note_birth(const struct proc *child, void *earliest)
+{
+    *(usec_t *)earliest = min64(*(usec_t *)earliest, child->id.start);
+}
+
+bool starter_has_child_from(struct proc_id starter, usec_t time)
+{
+    usec_t earliest = FOREVER;
+
+    each_child(&(struct brood){starter.pid, note_birth, &earliest});
+    return earliest <= time;
+}
+
+void starter_name_run(struct proc_id starter, char run[STARTER_RUN_SIZE])
+{
+    snprintf(run, STARTER_RUN_SIZE, "%x.%x", (unsigned)starter.pid & 0xffffffu,
+             (unsigned)(starter.start / (10 * MSEC)));
+}
+
+bool starter_find_own_startd(struct proc_id *startd)
+{
+    struct proc proc;
+
+    if (proc_read(getpid(), &proc) < 0)
+        return false;
+    for (int i = 0; i < PROC_MOST_ANCESTORS && proc_read_parent(&proc, &proc); i++) {
+        *startd = proc.id;
+        if (text_equal(proc.name, STARTD_NAME))
+            return true;
+    }
+    return false;
+}
+
+static void offer_starter(const struct proc *child, void *arg)
+{
+    const struct brood *starters = arg;
+
+    if (text_equal(child->name, STARTER_NAME))
+        starters->visit(child, starters->arg);
+}
+
+void starter_each(struct proc_id startd, void (*visit)(const struct proc *starter, void *arg),
+                  void *arg)
+{
+    each_child(&(struct brood){startd.pid, offer_starter, &(struct brood){0, visit, arg}});
+}
+
+bool starter_slot(pid_t starter, char *slot, size_t size)
+{
+    char path[40], words[1024];
+
+    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)starter);
+
+    ssize_t length = file_read(path, words, sizeof(words));
+    for (ssize_t at = 0; at + 3 < length; at += (ssize_t)strlen(words + at) + 1)
+        if (text_equal(words + at, "-a"))
+            return text_copy(slot, size, words + at + 3);
+    return false;
+}

@@ -1,0 +1,83 @@
+#include "util/json.h"
+
+#include "util/units.h"
+
+struct object object_new(void)
+{
+    return (struct object){json_object(), false};
+}
+
+struct object object_copy(json_t *from)
+{
+    struct object object = object_new();
+
+    object.failed = json_is_object(from) && json_object_update(object.json, from) < 0;
+    return object;
+}
+
+void object_set(struct object *object, const char *name, json_t *value)
+{
+    object->failed |= json_object_set_new(object->json, name, value) < 0;
+}
+
+json_t *object_done(struct object *object)
+{
+    if (!object->failed)
+        return object->json;
+    json_decref(object->json);
+    return NULL;
+}
+
+void array_add(json_t **array, json_t *value)
+{
+    if (json_array_append_new(*array, value) == 0)
+        return;
+    json_decref(*array);
+    *array = NULL;
+}
+
+json_t *json_text(const char *text)
+{
+    return text && *text ? json_string(text) : json_null();
+}
+
+json_t *json_count(int64_t value, int64_t unknown)
+{
+    return value == unknown ? json_null() : json_integer(value);
+}
+
+json_t *json_seconds(usec_t value, bool known)
+{
+    return known ? json_real(clock_seconds(value)) : json_null();
+}
+
+json_t *json_joules(int64_t millijoules, bool known)
+{
+    return known ? json_real((double)millijoules / 1000) : json_null();
+}
+
+json_t *json_ratio(int64_t part, int64_t whole)
+{
+    if (whole <= 0)
+        return json_null();
+    return json_real((double)(int64_t)((double)part / (double)whole * 1e6 + 0.5) / 1e6);
+}
+
+json_t *json_time(usec_t wall)
+{
+    return wall == FOREVER ? json_null() : json_string(time_format(wall).text);
+}
+
+json_t *json_parse(const char *text, size_t size, json_error_t *why)
+{
+    errno = 0;
+
+    json_t *json = json_loadb(text, size, 0, why);
+    if (errno != ENOMEM)
+        return json;
+    /* Where jansson has no room for a character, it leaves that out and goes on. */
+    json_decref(json);
+    snprintf(why->text, sizeof(why->text), "out of memory");
+    errno = ENOMEM;
+    return NULL;
+}

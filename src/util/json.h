@@ -1,0 +1,40 @@
+/* Values as every answer writes them: unknown is null, and units are in the field's name. */
+#ifndef GPUTALLY_UTIL_JSON_H
+#define GPUTALLY_UTIL_JSON_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "util/clock.h"
+
+/* Fifteen digits keep a microsecond in thirty years, without binary noise. */
+#define JSON_FLAGS (JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(15))
+
+/* An object under construction. If any part cannot be made, object_done() gives NULL: an answer is
+ * whole or absent. */
+struct object {
+    json_t *json;
+    bool failed;
+};
+
+struct object object_new(void);
+/* With the same values as `from`; empty if that is no object. */
+struct object object_copy(json_t *from);
+/* Takes over `value`. */
+void object_set(struct object *object, const char *name, json_t *value);
+json_t *object_done(struct object *object);
+
+/* Appends `value` to *array; on failure frees both and sets *array to NULL. */
+void array_add(json_t **array, json_t *value);
+
+json_t *json_text(const char *text);                /* null if NULL or empty */
+json_t *json_count(int64_t value, int64_t unknown); /* null if it equals `unknown` */
+json_t *json_seconds(usec_t value, bool known);
+json_t *json_joules(int64_t millijoules, bool known);
+json_t *json_ratio(int64_t part, int64_t whole); /* null if whole is 0 */
+json_t *json_time(usec_t wall);                  /* null for FOREVER */
+
+/* json_loadb(), which on failure leaves errno ENOMEM if, and only if, memory ran out. */
+json_t *json_parse(const char *text, size_t size, json_error_t *why);
+
+#endif
