@@ -1,6 +1,8 @@
 /* gputally condor discover: asks the driver about each GPU, and leaves out those that are sick. */
 #include "cli/client.h"
 #include "cli/condor.h"
+#include "gpu/amd/amdgpu.h"
+#include "gpu/nvidia/nvml.h"
 #include "gpu/probe.h"
 #include "sched/condor/discovery.h"
 #include "util/log.h"
@@ -144,11 +146,11 @@ static int add_all(struct search *search, struct error *err)
 
     if (probe_open(&search->probe, err) < 0)
         return -1;
-    if (driver->made_by[MAKER_AMD] > 0)
+    if (driver->made_by[gpu_vendor_number(&amd_vendor)] > 0)
         log_warning(
             "AMD's GPUs are not listed; HTCondor's own `condor_gpu_discovery -hip` lists them");
     log_info("%s: driver %s with %d GPUs", driver->library, driver->version, driver->devices);
-    for (int index = 0; index < driver->made_by[MAKER_NVIDIA]; index++) {
+    for (int index = 0; index < driver->made_by[gpu_vendor_number(&nvidia_vendor)]; index++) {
         size_t before = search->found.count;
 
         if (!discovery_flags_want(&search->flags, index, NULL) || add_gpu(search, index, err) == 0)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/client.h"
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
 #include "util/array.h"
 #include "util/command.h"
 #include "util/text.h"

@@ -65,7 +65,7 @@ int doctor_print(const struct doctor *doctor, bool as_json);
 json_t *doctor_probe(void);
 
 /* Whether the view that decides has a GPU of that vendor's. */
-bool doctor_has_gpu_of(const struct doctor *doctor, enum gpu_maker maker);
+bool doctor_has_gpu_of(const struct doctor *doctor, int maker);
 
 /* The figures of the daemon's cost, or NULL without a daemon. */
 json_t *doctor_cost(const struct doctor *doctor);

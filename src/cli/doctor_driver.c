@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/doctor.h"
+#include "gpu/amd/amdgpu.h"
 #include "gpu/loader.h"
 #include "gpu/nvidia/nvml_library.h"
 #include "util/file.h"
@@ -264,7 +265,7 @@ void doctor_check_driver(const struct doctor *doctor)
     else
         doctor_say(doctor, LEVEL_OK, "driver", "version %s, through %s",
                    field_text(doctor->driver, "version"), field_text(doctor->driver, "library"));
-    if (machine.cards > 0 || !doctor_has_gpu_of(doctor, MAKER_AMD))
+    if (machine.cards > 0 || !doctor_has_gpu_of(doctor, gpu_vendor_number(&amd_vendor)))
         check_rivals(doctor, &machine);
     compare_views(doctor);
 }

@@ -5,6 +5,8 @@
 
 #include "cli/doctor.h"
 #include "cli/table.h"
+#include "gpu/amd/amdgpu.h"
+#include "gpu/nvidia/nvml.h"
 #include "owner/proc.h"
 #include "util/array.h"
 #include "util/text.h"
@@ -52,12 +54,12 @@ static bool is_good(const json_t *gpu)
     return text_in_list("good unhealthy", field_text(gpu, "health"));
 }
 
-static enum gpu_maker maker_of(const json_t *gpu)
+static int maker_of(const json_t *gpu)
 {
-    return gpu_maker_of(field_text(gpu, "uuid"));
+    return gpu_vendor_of(field_text(gpu, "uuid"));
 }
 
-bool doctor_has_gpu_of(const struct doctor *doctor, enum gpu_maker maker)
+bool doctor_has_gpu_of(const struct doctor *doctor, int maker)
 {
     const json_t *gpus = json_object_get(doctor->driver, "gpus");
 
@@ -94,7 +96,7 @@ static void check_gpu(const struct doctor *doctor, const json_t *gpu)
     doctor_say(doctor, LEVEL_FAULT, failed ? "gpu_failed" : "gpu_hung", "GPU %lld (%s) %s: %s",
                field_integer(gpu, "index"), *uuid ? uuid : "UUID unknown",
                failed ? "has failed" : "does not answer", field_text(gpu, "problem"));
-    if (maker_of(gpu) == MAKER_AMD)
+    if (maker_of(gpu) == gpu_vendor_number(&amd_vendor))
         doctor_fix(doctor,
                    "Look for amdgpu in dmesg. Drain the node, then reset the GPU or reboot. "
                    "Its time is booked as a gap meanwhile.");
@@ -163,15 +165,15 @@ static bool lacks(const struct doctor *doctor, const json_t *gpu, const char *ca
 }
 
 /* What every AMD GPU lacks is no finding, and partitions have one of their own. */
-static bool concerns(const struct loss *loss, const json_t *gpu, enum gpu_maker maker)
+static bool concerns(const struct loss *loss, const json_t *gpu, int maker)
 {
     return maker_of(gpu) == maker &&
-           (maker != MAKER_AMD ||
+           (maker != gpu_vendor_number(&amd_vendor) ||
             (text_in_list("samples compute_processes memory energy", loss->call) &&
              !strstr(field_text(gpu, "uuid"), "of")));
 }
 
-static void check_loss(const struct doctor *doctor, const struct loss *loss, enum gpu_maker maker)
+static void check_loss(const struct doctor *doctor, const struct loss *loss, int maker)
 {
     const json_t *gpus = gpus_of(doctor->driver);
     char indices[256] = "";
@@ -192,17 +194,17 @@ static void check_loss(const struct doctor *doctor, const struct loss *loss, enu
                loss->what);
     if (loss->level > LEVEL_NOTE)
         doctor_fix(doctor, "%s",
-                   loss->fix && maker == MAKER_NVIDIA
+                   loss->fix && maker == gpu_vendor_number(&nvidia_vendor)
                        ? loss->fix
                        : "A newer driver may have it; some GPUs never do.");
 }
 
 void doctor_check_calls(const struct doctor *doctor)
 {
-    for (enum gpu_maker maker = 0; maker < GPU_MAKERS; maker++)
+    for (int maker = 0; maker < gpu_vendor_count; maker++)
         for (size_t i = 0; i < COUNT_OF(losses); i++)
             check_loss(doctor, &losses[i], maker);
-    if (gpus_of(doctor->driver) && doctor_has_gpu_of(doctor, MAKER_NVIDIA) &&
+    if (gpus_of(doctor->driver) && doctor_has_gpu_of(doctor, gpu_vendor_number(&nvidia_vendor)) &&
         json_is_false(json_object_get(doctor->probe, "events")))
         doctor_say(doctor, LEVEL_NOTE, "unsupported",
                    "unsupported: events; Xid errors are missing from reports");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/doctor.h"
+#include "gpu/amd/amdgpu.h"
 #include "owner/proc.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -58,7 +59,7 @@ void doctor_check_holders(const struct doctor *doctor)
     struct notes *notes = doctor->notes;
     DIR *processes = opendir("/proc");
     const struct dirent *entry;
-    bool amd = doctor_has_gpu_of(doctor, MAKER_AMD);
+    bool amd = doctor_has_gpu_of(doctor, gpu_vendor_number(&amd_vendor));
     const char *nodes = amd ? "a GPU's node" : "/dev/nvidia*";
     int count = 0, hidden = 0;
 

@@ -142,17 +142,26 @@ static gpu_set decide(const struct lease_table *table, const struct stock *stock
 gpu_set lease_plan(const struct lease_table *table, struct lease_wish *wishes, size_t count)
 {
     struct stock stock = {.unheld = table->usable & ~table->held};
+    gpu_set made_by[LEASE_MAX_GPUS] = {0};
+    int vendors = 1;
+
+    for (int i = 0; i < table->count; i++) {
+        made_by[table->vendor[i]] |= gpu_set_of(i);
+        vendors = (int)max64(vendors, table->vendor[i] + 1);
+    }
 
     for (struct lease_wish *wish = wishes; wish < wishes + count; wish++) {
         bool over_limit = is_over_limit(table, wishes, wish);
-        struct lease_wish other = *wish;
-        gpu_set earmarks = decide(table, &stock, wish->among & ~table->foreign, over_limit, wish) |
-                           decide(table, &stock, wish->among & table->foreign, over_limit, &other);
-        bool other_adopts = (other.granted & table->occupied) && !(wish->granted & table->occupied);
+        gpu_set earmarks = decide(table, &stock, wish->among & made_by[0], over_limit, wish);
 
-        if (other_adopts ||
-            (!wish->granted && (other.granted || wish->obstacle == OBSTACLE_UNUSABLE)))
-            *wish = other;
+        for (int vendor = 1; vendor < vendors; vendor++) {
+            struct lease_wish other = *wish;
+
+            earmarks |= decide(table, &stock, wish->among & made_by[vendor], over_limit, &other);
+            if (((other.granted & table->occupied) && !(wish->granted & table->occupied)) ||
+                (!wish->granted && (other.granted || wish->obstacle == OBSTACLE_UNUSABLE)))
+                *wish = other;
+        }
         stock.unheld &= ~wish->granted;
         stock.earmarked |= wish->granted ? 0 : earmarks;
     }

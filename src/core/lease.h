@@ -16,11 +16,11 @@ typedef uint64_t gpu_set;
 
 struct lease_table {
     int count;
-    gpu_set usable;   /* healthy, and not excluded by the site */
-    gpu_set held;     /* by a lease or any other job */
-    gpu_set occupied; /* some process is on it, or may be */
-    gpu_set squatted; /* occupied, and likely to stay so */
-    gpu_set foreign;  /* of a second vendor: no program can use the GPUs of both */
+    gpu_set usable;             /* healthy, and not excluded by the site */
+    gpu_set held;               /* by a lease or any other job */
+    gpu_set occupied;           /* some process is on it, or may be */
+    gpu_set squatted;           /* occupied, and likely to stay so */
+    int vendor[LEASE_MAX_GPUS]; /* from 0, in order of preference; no lease has two */
     /* Whose processes are on it, if they are all one outsider's; else UNKNOWN. */
     int64_t occupant[LEASE_MAX_GPUS];
     /* Where it is attached, as a path from the machine's root; empty if unknown. */

@@ -1,52 +1,46 @@
 #include "gpu/gpu.h"
 
-#include "gpu/amd/amdgpu.h"
-#include "gpu/nvidia/nvml.h"
 #include "gpu/pci.h"
+#include "gpu/vendor.h"
 #include "util/text.h"
-
-static const struct gpu_vendor vendors[GPU_MAKERS] = {
-    [MAKER_NVIDIA] = {"nvidia", "nvidia", 0x10de, nvml_call},
-    [MAKER_AMD] = {"amd", "amdgpu", 0x1002, amdgpu_call},
-};
 
 /* A vendor's range of indices. */
 static struct share {
     struct gpu_driver driver;
     int first, count;
-} shares[GPU_MAKERS];
+} shares[GPU_MAX_VENDORS];
 
-static void open_vendor(enum gpu_maker maker, union gpu_answer *answer)
+static void open_vendor(int vendor, union gpu_answer *answer)
 {
-    struct gpu_request request = {GPU_OPEN, GPU_NO_DEVICE, shares[maker].first};
+    struct gpu_request request = {GPU_OPEN, GPU_NO_DEVICE, shares[vendor].first};
     size_t size;
 
-    vendors[maker].call(&request, answer, &size);
-    shares[maker].driver = answer->driver;
+    gpu_vendors[vendor]->call(&request, answer, &size);
+    shares[vendor].driver = answer->driver;
 }
 
 /* Cards whose driver is installed but broken keep their indices, and fail with its reason. So the
  * next vendor's are not renumbered, and the fault is not hidden by them. */
-static int indices_for(enum gpu_maker maker)
+static int indices_for(int vendor)
 {
-    const struct gpu_driver *driver = &shares[maker].driver;
+    const struct gpu_driver *driver = &shares[vendor].driver;
 
     if (driver->fault == FAULT_NONE)
         return driver->devices;
-    if (driver->fault == FAULT_NO_LIBRARY || maker == GPU_MAKERS - 1)
+    if (driver->fault == FAULT_NO_LIBRARY || vendor == gpu_vendor_count - 1)
         return 0;
-    return pci_count_gpus(vendors[maker].pci_id, vendors[maker].module);
+    return pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module);
 }
 
 /* The first that works; else the first that has cards to be at fault for; else the first. */
-static enum gpu_maker spokesman(void)
+static int vendor_to_report(void)
 {
-    for (enum gpu_maker maker = 0; maker < GPU_MAKERS; maker++)
-        if (shares[maker].driver.fault == FAULT_NONE)
-            return maker;
-    for (enum gpu_maker maker = 0; maker < GPU_MAKERS; maker++)
-        if (pci_count_gpus(vendors[maker].pci_id, vendors[maker].module) > 0)
-            return shares[maker].driver.fault == FAULT_NO_DEVICES ? 0 : maker;
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        if (shares[vendor].driver.fault == FAULT_NONE)
+            return vendor;
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        if (pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module) > 0)
+            return shares[vendor].driver.fault == FAULT_NO_DEVICES ? 0 : vendor;
     return 0;
 }
 
@@ -54,39 +48,38 @@ static void open_all(union gpu_answer *answer)
 {
     int total = 0;
 
-    for (enum gpu_maker maker = 0; maker < GPU_MAKERS; maker++) {
-        shares[maker].first = total;
-        open_vendor(maker, answer);
-        shares[maker].count = (int)min64(indices_for(maker), GPU_MAX_DEVICES - total);
-        total += shares[maker].count;
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++) {
+        shares[vendor].first = total;
+        open_vendor(vendor, answer);
+        shares[vendor].count = (int)min64(indices_for(vendor), GPU_MAX_DEVICES - total);
+        total += shares[vendor].count;
     }
-    answer->driver = shares[spokesman()].driver;
+    answer->driver = shares[vendor_to_report()].driver;
     if (answer->driver.fault != FAULT_NONE)
         return;
     answer->driver.devices = total;
-    for (enum gpu_maker maker = 0; maker < GPU_MAKERS; maker++)
-        answer->driver.made_by[maker] = shares[maker].count;
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        answer->driver.made_by[vendor] = shares[vendor].count;
 }
 
-static bool has_changed(enum gpu_maker maker, union gpu_answer *answer)
+static bool has_changed(int vendor, union gpu_answer *answer)
 {
-    struct gpu_request request = {GPU_CHANGED, GPU_NO_DEVICE, shares[maker].first};
-    const struct share *share = &shares[maker];
+    struct gpu_request request = {GPU_CHANGED, GPU_NO_DEVICE, shares[vendor].first};
+    const struct share *share = &shares[vendor];
     size_t size;
 
     /* It has opened since, with other devices than those that indices were kept for. */
     if (share->driver.fault == FAULT_NONE &&
         min64(share->driver.devices, GPU_MAX_DEVICES - share->first) != share->count)
         return true;
-    /* NVML can be asked only once it has started. */
-    return (share->driver.fault == FAULT_NONE || maker == MAKER_AMD) &&
-           vendors[maker].call(&request, answer, &size) == GPU_OK && answer->number;
+    return (share->driver.fault == FAULT_NONE || gpu_vendors[vendor]->counts_unopened) &&
+           gpu_vendors[vendor]->call(&request, answer, &size) == GPU_OK && answer->number;
 }
 
 enum gpu_result gpu_call(const struct gpu_request *request, union gpu_answer *answer, size_t *size)
 {
     struct gpu_request own = *request;
-    enum gpu_maker maker = 0;
+    int vendor = 0;
 
     if (request->call == GPU_OPEN) {
         open_all(answer);
@@ -94,35 +87,23 @@ enum gpu_result gpu_call(const struct gpu_request *request, union gpu_answer *an
         return GPU_OK;
     }
     if (request->call == GPU_CHANGED) {
-        answer->number = has_changed(MAKER_NVIDIA, answer) || has_changed(MAKER_AMD, answer);
+        while (vendor < gpu_vendor_count && !has_changed(vendor, answer))
+            vendor++;
+        answer->number = vendor < gpu_vendor_count;
         *size = sizeof(answer->number);
         return GPU_OK;
     }
-    while (maker < GPU_MAKERS - 1 && own.index >= shares[maker].count)
-        own.index -= shares[maker++].count;
+    while (vendor < gpu_vendor_count - 1 && own.index >= shares[vendor].count)
+        own.index -= shares[vendor++].count;
 
-    const struct gpu_driver *driver = &shares[maker].driver;
+    const struct gpu_driver *driver = &shares[vendor].driver;
     if (driver->fault != FAULT_NONE && request->call == GPU_ATTACH)
-        open_vendor(maker, answer);
+        open_vendor(vendor, answer);
     if (driver->fault == FAULT_NONE)
-        return vendors[maker].call(&own, answer, size);
+        return gpu_vendors[vendor]->call(&own, answer, size);
     TEXT_COPY(answer->why, driver->problem);
     *size = sizeof(answer->why);
     return request->index == GPU_NO_DEVICE ? GPU_UNSUPPORTED : GPU_FAILED;
-}
-
-enum gpu_maker gpu_maker_of(const char *uuid)
-{
-    const char *digits = text_after(uuid, "GPU-");
-
-    if (digits && strlen(digits) == 16 && strspn(digits, "0123456789abcdef") == 16)
-        return MAKER_AMD;
-    return text_after(uuid, "AMD-") ? MAKER_AMD : MAKER_NVIDIA;
-}
-
-const char *gpu_maker_name(enum gpu_maker maker)
-{
-    return vendors[maker].name;
 }
 
 const char *gpu_call_name(enum gpu_call call)

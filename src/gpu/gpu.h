@@ -7,6 +7,7 @@
 
 #define GPU_MAX_DEVICES 64
 #define GPU_MAX_ITEMS   1024 /* samples, processes or rows in one answer */
+#define GPU_MAX_VENDORS 8
 #define GPU_NO_DEVICE   (-1)
 
 #define GPU_MAX_INSTANCES 16  /* of MIG, on one GPU */
@@ -67,27 +68,20 @@ enum gpu_fault {
     FAULT_NO_AMDGPU,
 };
 
-/* The rows of the vendor table. On a node with both, indices run through them in this order. */
-enum gpu_maker {
-    MAKER_NVIDIA,
-    MAKER_AMD,
-    GPU_MAKERS,
-};
-
 struct gpu_driver {
     enum gpu_fault fault;
     int devices;
     char problem[400]; /* one line, unless the fault is none */
     char library[256]; /* the file that was loaded */
     char version[80];
-    int made_by[GPU_MAKERS]; /* how many of the devices are each vendor's */
+    int made_by[GPU_MAX_VENDORS]; /* how many of the devices are each vendor's */
 };
 
 struct gpu_identity {
     char uuid[UUID_SIZE], name[96];
     char place[192];            /* see pci_place() */
     int64_t minor, power_limit; /* or UNKNOWN; the limit is in milliwatts */
-    int64_t ordinal;            /* AMD only: ROCm's number for it; UNKNOWN if ROCm cannot use it */
+    int64_t ordinal; /* its vendor's runtime's number for it; UNKNOWN if that cannot use it */
 };
 
 /* For a scheduler's inventory. Any number may be UNKNOWN, and any text but the UUID empty. */
@@ -180,23 +174,9 @@ struct gpu_request {
     int64_t argument;
 };
 
-struct gpu_vendor {
-    const char *name;
-    const char *module; /* in the kernel */
-    unsigned pci_id;
-    /* Fills `answer`, and sets *size to the bytes used. Indices are the vendor's own, from 0.
-     * GPU_OPEN always answers GPU_OK; its argument is the number of earlier vendors' devices. */
-    enum gpu_result (*call)(const struct gpu_request *request, union gpu_answer *answer,
-                            size_t *size);
-};
-
 /* Passes a request to the device's vendor. GPU_OPEN opens them all, and finds no fault if any has a
  * device. GPU_CHANGED asks them all. Other calls that name no device go to the first vendor. */
 enum gpu_result gpu_call(const struct gpu_request *request, union gpu_answer *answer, size_t *size);
-
-/* Each vendor's UUIDs have a form of their own. */
-enum gpu_maker gpu_maker_of(const char *uuid);
-const char *gpu_maker_name(enum gpu_maker maker);
 
 const char *gpu_call_name(enum gpu_call call);
 const char *gpu_fault_name(enum gpu_fault fault);

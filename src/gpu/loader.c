@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "gpu/nvidia/nvml_library.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -22,14 +21,15 @@ static void limit_descriptors(void)
     }
 }
 
-void *loader_open_nvml(char *path, size_t size, struct error *err)
+void *loader_open(const char *name, char *path, size_t size, struct error *err)
 {
-    static const char wsl[] = "/usr/lib/wsl/lib/" NVML_LIBRARY;
+    char wsl[128] = "/usr/lib/wsl/lib/";
     struct link_map *map;
 
     limit_descriptors();
+    text_append(wsl, sizeof(wsl), "%s", name);
 
-    void *library = dlopen(NVML_LIBRARY, RTLD_LAZY);
+    void *library = dlopen(name, RTLD_LAZY);
     if (!library && access(wsl, F_OK) == 0)
         library = dlopen(wsl, RTLD_LAZY);
     if (!library) {

@@ -9,8 +9,8 @@
 
 #define LOADER_CACHE "/etc/ld.so.cache"
 
-/* Loads NVML for good, and gives the path of its file. */
-void *loader_open_nvml(char *path, size_t size, struct error *err);
+/* Loads the library for good, and gives the path of its file. */
+void *loader_open(const char *name, char *path, size_t size, struct error *err);
 
 /* NULL if the library lacks it. */
 void *loader_symbol(void *library, const char *name);

@@ -97,7 +97,7 @@ static void keep_lookout(struct progress *progress, int from)
 }
 
 /* A batch ends with a request for GPU_CALLS, whose argument is the time to spend on it. */
-void worker_serve(void *progress, int from, int to)
+void sampler_serve(void *progress, int from, int to)
 {
     static struct gpu_request batch[SAMPLER_MAX_BATCH + 1];
     struct message out = {0};
@@ -136,7 +136,7 @@ struct sampler *sampler_start(struct error *err)
 
     if (!sampler) {
         error_memory(err);
-    } else if (worker_start(&sampler->worker, sizeof(struct progress), err) == 0) {
+    } else if (worker_start(&sampler->worker, sampler_serve, sizeof(struct progress), err) == 0) {
         sampler->progress = sampler->worker.page;
         return sampler;
     }

@@ -34,6 +34,9 @@ struct lookout {
     _Atomic usec_t calm_at; /* when one last ended, having found no change */
 };
 
+/* What the child runs. */
+void sampler_serve(void *progress, int from, int to);
+
 struct sampler *sampler_start(struct error *err);
 
 /* Kills the child if it still runs, and returns its PID for the caller to reap. */

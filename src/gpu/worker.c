@@ -24,7 +24,7 @@ void worker_nudge(void)
     kill(getppid(), SIGURG);
 }
 
-int worker_start(struct worker *worker, size_t page_size, struct error *err)
+int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err)
 {
     void *page = mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int line[2] = {-1, -1};
@@ -35,7 +35,7 @@ int worker_start(struct worker *worker, size_t page_size, struct error *err)
 
         if (pid == 0) {
             prctl(PR_SET_NAME, "gputally-driver");
-            worker_serve(page, STDIN_FILENO, STDIN_FILENO);
+            serve(page, STDIN_FILENO, STDIN_FILENO);
         }
         if (pid > 0) {
             close(line[1]);

@@ -18,15 +18,15 @@ struct worker {
     void *process; /* where the system has a handle for it */
 };
 
-/* What the child runs; sampler.c has it. It never returns. */
-void worker_serve(void *progress, int from, int to);
+/* What the child runs. It never returns. */
+typedef void worker_main(void *page, int from, int to);
 
 /* For the child: sleeps until that time, and returns false if input comes first. */
 bool worker_doze(int from, usec_t until);
 /* For the child: wakes its parent. */
 void worker_nudge(void);
 
-int worker_start(struct worker *worker, size_t page_size, struct error *err);
+int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err);
 
 /* Sends both parts without blocking: the line must be empty, and they must fit in it. */
 int worker_send(const struct worker *worker, const void *data, size_t size, const void *end,

@@ -119,14 +119,16 @@ static struct gpu *by_old_index(const struct node *node, int index, bool nameles
 /* A card that the driver has left out comes after the others, and so not at its old index. */
 static struct gpu *unlisted(const struct node *node, int index)
 {
-    enum gpu_maker maker = index < node->info.made_by[MAKER_NVIDIA] ? MAKER_NVIDIA : MAKER_AMD;
+    int vendor = 0;
 
+    for (int end = node->info.made_by[0]; index >= end && vendor < gpu_vendor_count - 1;)
+        end += node->info.made_by[++vendor];
     ARRAY_FOREACH(gpu, &node->gpus) {
         const struct device *device = gpu_device(node, gpu);
 
         if (node->slots[index].failed && !node->slots[index].attached &&
             gpu->slot == GPU_NO_DEVICE && (device->present || device->partitioned) &&
-            !device->parent[0] && gpu_maker_of(device->uuid) == maker)
+            !device->parent[0] && gpu_vendor_of(device->uuid) == vendor)
             return gpu;
     }
     return NULL;

@@ -18,8 +18,7 @@ bool grants_is_excluded(struct node *node, const struct gpu *gpu)
 {
     char list[CONFIG_TEXT_SIZE], *rest = NULL;
 
-    if (gpu_maker_of(gpu_device(node, gpu)->uuid) == MAKER_AMD && gpu->slot != GPU_NO_DEVICE &&
-        node->slots[gpu->slot].identity.ordinal == UNKNOWN)
+    if (gpu->slot != GPU_NO_DEVICE && node->slots[gpu->slot].identity.ordinal == UNKNOWN)
         return true; /* no variable could steer a program to it */
     TEXT_COPY(list, node->config.leases.exclude_gpus);
     for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest))
@@ -84,8 +83,7 @@ void grants_view(struct node *node, usec_t fresh_since, struct view *view)
         table->place[at] = gpu->slot == GPU_NO_DEVICE ? "" : node->slots[gpu->slot].identity.place;
         if (vitals_standing(node, gpu).fit && !grants_is_excluded(node, gpu))
             table->usable |= gpu_set_of(at);
-        if (gpu_maker_of(device->uuid) == MAKER_AMD)
-            table->foreign |= gpu_set_of(at);
+        table->vendor[at] = gpu_vendor_of(device->uuid);
         if (identify_holders(node, gpu, &holder) > 0 ||
             identify_holders(node, instances_whole(node, gpu), &holder) > 0)
             table->held |= gpu_set_of(at);
@@ -164,33 +162,50 @@ struct job *grants_make(struct node *node, const struct ticket *ticket, const st
     return job;
 }
 
-/* CUDA counts only the devices that answer, so one that does not shifts the indices after it.
+/* A runtime counts only the devices that answer, so one that does not shifts the indices after it.
  * So does MIG, whose instances have no index at all. */
-static bool indices_are_sound(const struct node *node)
+static bool indices_are_sound(const struct node *node, int vendor)
 {
     ARRAY_FOREACH(gpu, &node->gpus)
         if (gpu_device(node, gpu)->present && devices_health(node, gpu, NULL) != HEALTH_GOOD &&
-            gpu_maker_of(gpu_device(node, gpu)->uuid) == MAKER_NVIDIA)
+            gpu_vendor_of(gpu_device(node, gpu)->uuid) == vendor)
             return false;
     return !node->config.leases.export_uuids && !instances_exist(node);
 }
 
+static void set_variable(const char *name, const char *value, void *object)
+{
+    object_set(object, name, value ? json_string(value) : json_null());
+}
+
 static json_t *environment_json(const struct node *node, const struct job *job)
 {
-    char indices[4 * GPU_MAX_DEVICES] = "", uuids[UUID_SIZE * GPU_MAX_DEVICES] = "";
+    char uuids[UUID_SIZE * GPU_MAX_DEVICES] = "";
+    struct object object = object_new();
 
-    ARRAY_FOREACH(gpu, &job->gpus) {
-        const struct device *device = ledger_device(node->ledger, gpu->device);
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++) {
+        struct gpu_choice choice = {.by_uuid = !indices_are_sound(node, vendor),
+                                    .mixed = node->info.made_by[vendor] < node->info.devices};
 
-        if (!gpu->held)
-            continue;
-        text_append(indices, sizeof(indices), "%s%lld", *indices ? "," : "",
-                    (long long)device->index);
-        text_append(uuids, sizeof(uuids), "%s%s", *uuids ? "," : "", device->uuid);
+        ARRAY_FOREACH(held, &job->gpus) {
+            const struct gpu *gpu = &node->gpus.at[held->device - 1];
+            const struct device *device = gpu_device(node, gpu);
+
+            if (!held->held || gpu_vendor_of(device->uuid) != vendor ||
+                choice.count == GPU_MAX_DEVICES)
+                continue;
+            choice.at[choice.count].uuid = device->uuid;
+            choice.at[choice.count].index = device->index;
+            choice.at[choice.count++].ordinal =
+                gpu->slot == GPU_NO_DEVICE ? UNKNOWN : node->slots[gpu->slot].identity.ordinal;
+            text_append(uuids, sizeof(uuids), "%s%s", *uuids ? "," : "", device->uuid);
+        }
+        if (choice.count > 0 || node->info.made_by[vendor] > 0)
+            gpu_vendors[vendor]->steer(&choice, set_variable, &object);
     }
-    return json_pack("{s:s, s:s, s:s, s:s}", "CUDA_VISIBLE_DEVICES",
-                     indices_are_sound(node) ? indices : uuids, "CUDA_DEVICE_ORDER", "PCI_BUS_ID",
-                     "GPUTALLY_GPU_UUIDS", uuids, "GPUTALLY_LEASE", job->label.id);
+    set_variable("GPUTALLY_GPU_UUIDS", uuids, &object);
+    set_variable("GPUTALLY_LEASE", job->label.id, &object);
+    return object_done(&object);
 }
 
 json_t *grants_json(const struct node *node, const struct job *job)
@@ -218,7 +233,7 @@ json_t *grants_json(const struct node *node, const struct job *job)
                json_time(job->expires ? job->expires + node->ledger->skew : FOREVER));
     object_set(&object, "idle_seconds", json_seconds(idle, idle != UNKNOWN));
     object_set(&object, "gpus", gpus);
-    object_set(&object, "environment", visibility_finish(node, job, environment_json(node, job)));
+    object_set(&object, "environment", environment_json(node, job));
     return object_done(&object);
 }
 

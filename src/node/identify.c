@@ -1,6 +1,5 @@
 /* Which job a process on a device belongs to, from the surest evidence to the weakest. */
 #include "node/node.h"
-#include "owner/lsf.h"
 #include "util/text.h"
 
 #define CLOCK_TICK (10 * MSEC) /* a process's start time is rounded down to this */
@@ -22,7 +21,7 @@ int identify_holders(const struct node *node, const struct gpu *gpu, struct job 
  * user's job, or claim its id. A cgroup, which gives no root, can do neither. */
 static bool is_impostor(const struct job *job, const struct owner *owner)
 {
-    return job && job_is(job, SCHEDULER_LSF) && job->label.uid != (int64_t)owner->uid &&
+    return job && job_is(job, "lsf") && job->label.uid != (int64_t)owner->uid &&
            (owner->root.pid || (owner->kind == OWNER_USER && owner->uid != 0));
 }
 

@@ -60,12 +60,6 @@ int orders_check(struct node *node, const struct request *request, const struct 
 /* Why this node grants no lease to `run` and `reserve`; NULL if it does. */
 const char *orders_refusal(const struct node *node);
 
-/* ---- visibility.c ---- */
-
-/* Takes over a lease's variables, as they would be on a node of NVIDIA's GPUs alone, and returns
- * them as they must be on this one. A variable that is null must be unset. */
-json_t *visibility_finish(const struct node *node, const struct job *job, json_t *variables);
-
 /* ---- grants.c: making, showing, extending and ending leases ---- */
 
 /* A device that was last listed before `fresh_since` counts as occupied. */

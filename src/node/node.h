@@ -10,6 +10,7 @@
 #include "api/metrics.h"
 #include "api/readers.h"
 #include "gpu/sampler.h"
+#include "gpu/vendor.h"
 #include "http/gate.h"
 #include "node/serve.h"
 #include "owner/census.h"

@@ -1,6 +1,5 @@
 /* Checks a request for a lease: who is asking, and whether this node could ever meet it. */
 #include "node/leases.h"
-#include "owner/shepherd.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -62,7 +61,7 @@ static int identify_job(struct node *node, const struct request *request, const 
     if (facts->label.id[0] && events_may_send(node, request)) {
         ticket->label = facts->label;
         ticket->root = (struct proc_id){(pid_t)facts->pid, facts->pid_start};
-    } else if (text_equal(owner->scheduler, SCHEDULER_GRIDENGINE)) {
+    } else if (text_equal(owner->scheduler, "gridengine")) {
         /* Its prolog is root's, and the job itself could ask for more than it was given. */
         return REFUSE(403, "a Grid Engine job gets its GPUs from `qsub -l gpu=N`");
     } else if (owner->scheduler && owner->root.pid) {
@@ -120,12 +119,12 @@ static int identify_user(struct node *node, const struct order *order, const str
 static int find_candidates(struct node *node, const struct order *order, struct ticket *ticket,
                            struct error *err)
 {
-    int present = 0, offered = 0, named = 0, modelled = 0, lost = 0, alike[GPU_MAKERS] = {0};
+    int present = 0, offered = 0, named = 0, modelled = 0, lost = 0, alike[GPU_MAX_VENDORS] = {0};
     struct device_list ids = {.count = 0};
     /* CUDA shows a program one instance at most, so several must have been meant. */
     bool wants_whole = ticket->count > 1 && order->kind != ORDER_JOB && !*order->ids &&
                        !strcasestr(order->model, "g.") && !strcasestr(order->model, "MIG");
-    int instances = 0;
+    int instances = 0, most_alike = 0;
 
     if (driver_problem(node) && order->kind == ORDER_JOB)
         return REFUSE(NOT_NOW, "%s", driver_problem(node));
@@ -137,7 +136,7 @@ static int find_candidates(struct node *node, const struct order *order, struct 
         return 400;
     ARRAY_FOREACH(gpu, &node->gpus) {
         const struct device *device = gpu_device(node, gpu);
-        enum gpu_maker maker = gpu_maker_of(device->uuid);
+        int vendor = gpu_vendor_of(device->uuid);
         bool fits = device->present && !gpu->divided;
 
         present += fits;
@@ -146,13 +145,13 @@ static int find_candidates(struct node *node, const struct order *order, struct 
         offered += fits = fits && !grants_is_excluded(node, gpu);
         named += fits = fits && (ids.count == 0 || device_list_has(&ids, gpu->key));
         modelled += fits = fits && (strcasestr(device->name, order->model) ||
-                                    strcasecmp(gpu_maker_name(maker), order->model) == 0);
+                                    strcasecmp(gpu_vendors[vendor]->name, order->model) == 0);
         /* A card that is sold as 80 GB reports a little less. */
         if (!fits || ticket->among.count == GPU_MAX_DEVICES ||
             (order->min_memory && device->memory_total < order->min_memory / 100 * 98))
             continue;
         ticket->among.keys[ticket->among.count++] = gpu->key;
-        alike[maker]++;
+        most_alike = (int)max64(most_alike, ++alike[vendor]);
         lost += !vitals_standing(node, gpu).fit &&
                 (devices_health(node, gpu, NULL) != HEALTH_STALE || vitals_withdrawal(node, gpu));
     }
@@ -176,11 +175,16 @@ static int find_candidates(struct node *node, const struct order *order, struct 
     if (wanted > fitting)
         return REFUSE(400, "%d of the GPUs to choose from have %s of memory", fitting,
                       size_format(order->min_memory).text);
-    if (wanted > alike[MAKER_NVIDIA] && wanted > alike[MAKER_AMD])
-        return REFUSE(400,
-                      "a lease is of one vendor's GPUs, and there are %d of NVIDIA's and %d of "
-                      "AMD's to choose from",
-                      alike[MAKER_NVIDIA], alike[MAKER_AMD]);
+    if (wanted > most_alike) {
+        char counts[160] = "";
+
+        for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+            if (alike[vendor])
+                text_append(counts, sizeof(counts), "%s%d of %s's", *counts ? " and " : "",
+                            alike[vendor], gpu_vendors[vendor]->title);
+        return REFUSE(400, "a lease is of one vendor's GPUs, and there are %s to choose from",
+                      counts);
+    }
     if (wanted > fitting - lost)
         return REFUSE(order->kind == ORDER_JOB ? NOT_NOW : 400,
                       "%d of the %d GPUs to choose from have failed or are out of service", lost,

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "api/compact.h"
 #include "api/pull.h"
 #include "http/gate_proxy.h"
 #include "http/munge.h"
@@ -125,7 +124,7 @@ static char *live_text(struct node *node, const struct pull_ask *ask)
     object_set(&object, "private", json_boolean(node->config.privacy.private));
 
     json_t *live = object_done(&object);
-    char *text = compact_write(live);
+    char *text = live ? json_dumps(live, JSON_FLAGS | JSON_COMPACT) : NULL;
     json_decref(live);
     return text;
 }

@@ -1,7 +1,7 @@
 set(shared
   util/array.c util/error.c util/help.c util/log.c util/text.c util/units.c
   core/condition.c core/ring.c
-  gpu/gauge.c gpu/gpu.c gpu/probe.c gpu/sampler.c
+  gpu/gauge.c gpu/gpu.c gpu/probe.c gpu/sampler.c gpu/vendor.c
   sched/condor/classad.c sched/condor/discovery.c sched/condor/discovery_flags.c
   util/json.c
   cli/cli.c cli/condor.c cli/condor_device_level.c cli/condor_discover.c cli/doctor_findings.c

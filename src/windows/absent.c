@@ -56,11 +56,19 @@ bool pci_nvidia_is_ours(const struct pci_card *card)
 }
 
 /* It is only ever asked to open. */
-enum gpu_result amdgpu_call(const struct gpu_request *request, union gpu_answer *answer,
-                            size_t *size)
+static enum gpu_result open_nothing(const struct gpu_request *request, union gpu_answer *answer,
+                                    size_t *size)
 {
     (void)request;
     answer->driver = (struct gpu_driver){.fault = FAULT_NO_LIBRARY, .problem = "amdgpu is Linux's"};
     *size = sizeof(answer->driver);
     return GPU_OK;
 }
+
+static bool has_no_uuid(const char *uuid)
+{
+    (void)uuid;
+    return false;
+}
+
+const struct gpu_vendor amd_vendor = {"amd", .call = open_nothing, .has_uuid = has_no_uuid};

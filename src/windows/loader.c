@@ -105,13 +105,14 @@ static bool starts(HMODULE library)
 
 /* A copy can outlive its driver, so one that does not start gives way to one that does. If none
  * does, the first is returned for the caller to find out why. */
-void *loader_open_nvml(char *path, size_t size, struct error *err)
+void *loader_open(const char *name, char *path, size_t size, struct error *err)
 {
     static struct paths places, copies;
     const wchar_t *fallback = NULL;
     struct error broken = {""};
     char looked[400];
 
+    (void)name; /* only NVML is asked for, and Windows has its own name for that */
     find_places(&places);
     copies.count = 0;
     for (size_t i = 0; i < places.count; i++)

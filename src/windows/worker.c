@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <windows.h>
 
+#include "gpu/sampler.h"
 #include "util/file.h"
 #include "util/units.h"
 #include "windows/platform.h"
@@ -38,8 +39,8 @@ int worker_main(int argc, char **argv)
             return 2;
     if (!(page = MapViewOfFile(LongToHandle(handles[PAGE]), FILE_MAP_WRITE, 0, 0, 0)))
         return 1;
-    worker_serve(page, _open_osfhandle(handles[REQUESTS], _O_RDONLY | _O_BINARY),
-                 _open_osfhandle(handles[REPLIES], _O_WRONLY | _O_BINARY));
+    sampler_serve(page, _open_osfhandle(handles[REQUESTS], _O_RDONLY | _O_BINARY),
+                  _open_osfhandle(handles[REPLIES], _O_WRONLY | _O_BINARY));
     return 0;
 }
 
@@ -103,8 +104,10 @@ static int open_pipe(HANDLE *theirs, bool we_read)
     return fd;
 }
 
-int worker_start(struct worker *worker, size_t page_size, struct error *err)
+int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err)
 {
+    (void)serve; /* the child is a new run of the program, which calls sampler_serve() */
+
     HANDLE theirs[HANDLES] = {NULL};
 
     *worker = (struct worker){.from = -1, .to = -1, .page_size = page_size};

@@ -331,7 +331,7 @@ static int dispatch(const struct gpu_request *request, union gpu_answer *answer,
     return why;
 }
 
-enum gpu_result amdgpu_call(const struct gpu_request *request, union gpu_answer *answer,
+static enum gpu_result call(const struct gpu_request *request, union gpu_answer *answer,
                             size_t *size)
 {
     if (request->call == GPU_OPEN) {
@@ -359,3 +359,45 @@ enum gpu_result amdgpu_call(const struct gpu_request *request, union gpu_answer 
         return GPU_LOST;
     return why == EOPNOTSUPP || why == ENOENT || why == EACCES ? GPU_UNSUPPORTED : GPU_FAILED;
 }
+
+static bool has_uuid(const char *uuid)
+{
+    const char *digits = text_after(uuid, "GPU-");
+
+    return digits ? strlen(digits) == 16 && strspn(digits, "0123456789abcdef") == 16
+                  : text_after(uuid, "AMD-") != NULL;
+}
+
+/* ROCR_VISIBLE_DEVICES chooses for all of ROCm. HIP then chooses again among those, by
+ * HIP_VISIBLE_DEVICES or else by CUDA_VISIBLE_DEVICES, and OpenCL by GPU_DEVICE_ORDINAL. So the
+ * same number in two of them would hide the GPU, and so might a value that the caller had set. */
+static void steer(const struct gpu_choice *choice, gpu_variable_setter *set, void *arg)
+{
+    char names[UUID_SIZE * GPU_MAX_DEVICES] = "", places[4 * GPU_MAX_DEVICES] = "";
+
+    /* ROCm knows a GPU by its serial number, if it has one, and otherwise by its place. */
+    for (int i = 0; i < choice->count; i++) {
+        if (text_after(choice->at[i].uuid, "GPU-"))
+            text_append(names, sizeof(names), "%s%s", *names ? "," : "", choice->at[i].uuid);
+        else if (choice->at[i].ordinal != UNKNOWN)
+            text_append(names, sizeof(names), "%s%lld", *names ? "," : "",
+                        (long long)choice->at[i].ordinal);
+        text_append(places, sizeof(places), "%s%d", i ? "," : "", i);
+    }
+    set("ROCR_VISIBLE_DEVICES", names, arg);
+    if (choice->count == 0)
+        return;
+    /* The empty CUDA_VISIBLE_DEVICES that hides NVIDIA's must not be the one that HIP reads. */
+    set("CUDA_VISIBLE_DEVICES", choice->mixed ? "" : NULL, arg);
+    set("HIP_VISIBLE_DEVICES", choice->mixed ? places : NULL, arg);
+    set("GPU_DEVICE_ORDINAL", NULL, arg);
+}
+
+const struct gpu_vendor amd_vendor = {"amd",
+                                      "AMD",
+                                      "amdgpu",
+                                      0x1002,
+                                      .counts_unopened = true,
+                                      .call = call,
+                                      .has_uuid = has_uuid,
+                                      .steer = steer};

@@ -95,6 +95,7 @@ static int attach(struct card *card, int index, struct gpu_identity *identity)
     text_printable(identity->name, sizeof(identity->name), name);
     identity->minor = optional(NVML(nvml.minor, card->handle, &minor), &minor);
     identity->power_limit = optional(NVML(nvml.power_limit, card->handle, &limit), &limit);
+    identity->ordinal = index;
     identity->place[0] = '\0';
     if (NVML(nvml.pci, card->handle, &pci) == NV_SUCCESS)
         pci_place(pci.domain, pci.bus, pci.device, identity->place, sizeof(identity->place));
@@ -287,7 +288,8 @@ static int dispatch(const struct gpu_request *request, union gpu_answer *answer,
     return code;
 }
 
-enum gpu_result nvml_call(const struct gpu_request *request, union gpu_answer *answer, size_t *size)
+static enum gpu_result call(const struct gpu_request *request, union gpu_answer *answer,
+                            size_t *size)
 {
     if (request->index >= listed) {
         snprintf(answer->why, sizeof(answer->why),
@@ -317,3 +319,21 @@ enum gpu_result nvml_call(const struct gpu_request *request, union gpu_answer *a
     return nvml_library_is_refusal(code) && request->call != GPU_ATTACH ? GPU_UNSUPPORTED
                                                                         : GPU_FAILED;
 }
+
+static void steer(const struct gpu_choice *choice, gpu_variable_setter *set, void *arg)
+{
+    char list[UUID_SIZE * GPU_MAX_DEVICES] = "";
+
+    for (int i = 0; i < choice->count; i++) {
+        if (choice->by_uuid)
+            text_append(list, sizeof(list), "%s%s", i ? "," : "", choice->at[i].uuid);
+        else
+            text_append(list, sizeof(list), "%s%lld", i ? "," : "", (long long)choice->at[i].index);
+    }
+    set("CUDA_VISIBLE_DEVICES", list, arg);
+    if (choice->count > 0)
+        set("CUDA_DEVICE_ORDER", "PCI_BUS_ID", arg);
+}
+
+const struct gpu_vendor nvidia_vendor = {"nvidia", "NVIDIA",     "nvidia",
+                                         0x10de,   .call = call, .steer = steer};

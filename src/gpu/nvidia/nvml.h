@@ -2,9 +2,8 @@
 #ifndef GPUTALLY_GPU_NVIDIA_NVML_H
 #define GPUTALLY_GPU_NVIDIA_NVML_H
 
-#include "gpu/gpu.h"
+#include "gpu/vendor.h"
 
-enum gpu_result nvml_call(const struct gpu_request *request, union gpu_answer *answer,
-                          size_t *size);
+extern const struct gpu_vendor nvidia_vendor;
 
 #endif

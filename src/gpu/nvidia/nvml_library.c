@@ -157,7 +157,8 @@ void nvml_library_open(struct nvml *nvml, struct gpu_driver *driver)
     int code;
 
     memset(driver, 0, sizeof(*driver));
-    if (!(nvml->library = loader_open_nvml(driver->library, sizeof(driver->library), &why))) {
+    if (!(nvml->library =
+              loader_open(NVML_LIBRARY, driver->library, sizeof(driver->library), &why))) {
         FAIL(FAULT_NO_LIBRARY, "no NVIDIA driver library (%s)", why.text);
         return;
     }

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 
+#include "gpu/nvidia/nvml.h"
 #include "util/text.h"
-
-#define NVIDIA_PCI_ID 0x10de
 
 /* Takes those that the library lists out of `cards`, and marks the others of their models. Returns
  * how many are left. */
@@ -32,7 +31,9 @@ static int strike_listed(const struct nvml *nvml, int listed, struct pci_card *c
 
 int nvml_missing_find(const struct nvml *nvml, int listed, struct pci_card missing[GPU_MAX_DEVICES])
 {
-    int on_bus = pci_list_gpus(NVIDIA_PCI_ID, "nvidia", missing, GPU_MAX_DEVICES), count = 0;
+    int on_bus =
+            pci_list_gpus(nvidia_vendor.pci_id, nvidia_vendor.module, missing, GPU_MAX_DEVICES),
+        count = 0;
     int left = on_bus > listed ? strike_listed(nvml, listed, missing, on_bus) : on_bus;
 
     /* With none struck, all are listed, or this is not the bus that the library's cards are on. */

@@ -40,7 +40,7 @@ static void a_lease_is_of_one_vendor(void **state)
     struct lease_wish wishes[] = {wish_for(1, 4, 0x1f), wish_for(2, 3, 0x1f), wish_for(3, 2, 0x1f)};
 
     (void)state;
-    table.foreign = 0x1c;
+    table.vendor[2] = table.vendor[3] = table.vendor[4] = 2;
     table.held = 0x04;
     lease_plan(&table, wishes, 3);
     assert_int_equal(wishes[0].obstacle, OBSTACLE_UNUSABLE);

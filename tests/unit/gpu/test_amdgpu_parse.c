@@ -1,5 +1,7 @@
 /* amdgpu's file formats. */
+#include "gpu/amd/amdgpu.h"
 #include "gpu/amd/amdgpu_parse.h"
+#include "gpu/nvidia/nvml.h"
 #include "unit.h"
 
 #define CLIENT "pos:\t0\ndrm-driver:\tamdgpu\ndrm-pdev:\t0000:c1:00.0\ndrm-client-id:\t42\n"
@@ -117,10 +119,11 @@ static void other_drivers_and_the_first_format_are_passed_over(void **state)
 static void a_uuid_tells_its_vendor(void **state)
 {
     (void)state;
-    assert_int_equal(gpu_maker_of("GPU-0fedcba987654321"), MAKER_AMD);
-    assert_int_equal(gpu_maker_of("AMD-0000:c1:00.0"), MAKER_AMD);
-    assert_int_equal(gpu_maker_of("GPU-0fedcba9-8765-4321-0fed-cba987654321"), MAKER_NVIDIA);
-    assert_int_equal(gpu_maker_of(""), MAKER_NVIDIA);
+    assert_int_equal(gpu_vendor_of("GPU-0fedcba987654321"), gpu_vendor_number(&amd_vendor));
+    assert_int_equal(gpu_vendor_of("AMD-0000:c1:00.0"), gpu_vendor_number(&amd_vendor));
+    assert_int_equal(gpu_vendor_of("GPU-0fedcba9-8765-4321-0fed-cba987654321"),
+                     gpu_vendor_number(&nvidia_vendor));
+    assert_int_equal(gpu_vendor_of(""), gpu_vendor_number(&nvidia_vendor));
 }
 
 int main(void)

@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "cli/client.h"
-#include "cli/hardware.h"
 #include "cli/lease_client.h"
+#include "gpu/nvidia/check.h"
+#include "gpu/nvidia/nvml.h"
 #include "owner/owner.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -143,11 +144,12 @@ int hardware_choose(struct hardware *it, const struct cli *cli)
 
     if (probe_open(&it->probe, &it->problem) < 0)
         return cli_fail("%s; `gputally doctor` says more", it->problem.text);
-    if (it->probe.driver.made_by[MAKER_NVIDIA] == 0)
+    if (it->probe.driver.made_by[gpu_vendor_number(&nvidia_vendor)] == 0)
         return cli_fail("the check makes its loads with CUDA, and this node has no NVIDIA GPU");
     if (list_usable(it) < 0)
         return cli_fail("%s", it->problem.text);
-    for (it->index = 0; it->index < it->probe.driver.made_by[MAKER_NVIDIA]; it->index++) {
+    for (it->index = 0; it->index < it->probe.driver.made_by[gpu_vendor_number(&nvidia_vendor)];
+         it->index++) {
         if (!is_wanted(word, it->index, NULL) || hardware_interrupted)
             continue;
 
@@ -166,7 +168,7 @@ int hardware_choose(struct hardware *it, const struct cli *cli)
     }
     if (!tried && word && !hardware_interrupted)
         return cli_fail("unknown GPU '%.64s': this node has %d of NVIDIA's", word,
-                        it->probe.driver.made_by[MAKER_NVIDIA]);
+                        it->probe.driver.made_by[gpu_vendor_number(&nvidia_vendor)]);
     cli_fail(taken ? "no GPU is free for the check" : "no GPU can be checked");
     return taken ? EXIT_NO_GPU : EXIT_FAILED;
 }

@@ -4,8 +4,8 @@
  * counted on the GPU. A sampler of our own puts the questions to the driver. Every step returns 0,
  * or -1 with the reason in `problem`, which ends the check. That text goes into the file, and so
  * must name no user, host or path. */
-#ifndef GPUTALLY_CLI_HARDWARE_H
-#define GPUTALLY_CLI_HARDWARE_H
+#ifndef GPUTALLY_GPU_NVIDIA_CHECK_H
+#define GPUTALLY_GPU_NVIDIA_CHECK_H
 
 #include <signal.h>
 

@@ -1,5 +1,5 @@
 /* Questions about what the driver says of processes: rows, lists, MPS and accounting. */
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
 #include "util/json.h"
 #include "util/text.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
 #include "util/json.h"
 #include "util/units.h"
 

@@ -2,7 +2,8 @@
 #include <grp.h>
 #include <unistd.h>
 
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
+#include "gpu/nvidia/nvml.h"
 #include "owner/proc.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -177,7 +178,8 @@ static int read_gpm_as_nobody(void *arg)
     probe.call_deadline = it->probe.call_deadline;
     if ((geteuid() == 0 &&
          (setgroups(0, NULL) < 0 || setgid(NOBODY_ID) < 0 || setuid(NOBODY_ID) < 0)) ||
-        probe_open(&probe, NULL) < 0 || it->index >= probe.driver.made_by[MAKER_NVIDIA] ||
+        probe_open(&probe, NULL) < 0 ||
+        it->index >= probe.driver.made_by[gpu_vendor_number(&nvidia_vendor)] ||
         !probe_attach(&probe, it->index, NULL))
         return GPM_NO_DRIVER;
     for (int i = 0; i < 2; i++) {

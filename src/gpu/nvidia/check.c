@@ -1,5 +1,5 @@
 /* gputally doctor --hardware: chooses a GPU, runs the trials, and writes the file. */
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
 
 #include <fcntl.h>
 #include <sys/utsname.h>

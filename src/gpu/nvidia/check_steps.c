@@ -5,7 +5,7 @@
 
 #include "api/event.h"
 #include "cli/client.h"
-#include "cli/hardware.h"
+#include "gpu/nvidia/check.h"
 #include "owner/owner.h"
 #include "util/field.h"
 #include "util/json.h"
