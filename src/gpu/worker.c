@@ -24,7 +24,7 @@ void worker_nudge(void)
     kill(getppid(), SIGURG);
 }
 
-int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err)
+int worker_start(struct worker *worker, worker_body *serve, size_t page_size, struct error *err)
 {
     void *page = mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int line[2] = {-1, -1};

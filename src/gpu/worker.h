@@ -19,14 +19,14 @@ struct worker {
 };
 
 /* What the child runs. It never returns. */
-typedef void worker_main(void *page, int from, int to);
+typedef void worker_body(void *page, int from, int to);
 
 /* For the child: sleeps until that time, and returns false if input comes first. */
 bool worker_doze(int from, usec_t until);
 /* For the child: wakes its parent. */
 void worker_nudge(void);
 
-int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err);
+int worker_start(struct worker *worker, worker_body *serve, size_t page_size, struct error *err);
 
 /* Sends both parts without blocking: the line must be empty, and they must fit in it. */
 int worker_send(const struct worker *worker, const void *data, size_t size, const void *end,

@@ -104,7 +104,7 @@ static int open_pipe(HANDLE *theirs, bool we_read)
     return fd;
 }
 
-int worker_start(struct worker *worker, worker_main *serve, size_t page_size, struct error *err)
+int worker_start(struct worker *worker, worker_body *serve, size_t page_size, struct error *err)
 {
     (void)serve; /* the child is a new run of the program, which calls sampler_serve() */
 
