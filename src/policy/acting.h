@@ -18,7 +18,8 @@ struct round {
     usec_t now;
     usec_t began; /* on the boot clock */
     bool tells, enforces;
-    struct journal *journal;
+    struct store *journal;
+    int lock;
     struct texts texts;
     struct scene scene;
     struct policy_decision decision;
@@ -70,8 +71,8 @@ bool idle_threatens(const struct round *round, int job);
 /* ---- outbox.c: messages for the site's command ---- */
 
 /* `job` is the record's key for a warning, whose text is made when it is sent; else 0. */
-void outbox_add(struct journal *journal, usec_t now, const char *user, const char *kind,
-                int64_t job, const char *text);
+void outbox_add(struct store *journal, usec_t now, const char *user, const char *kind, int64_t job,
+                const char *text);
 int outbox_send(struct round *round, struct error *err);
 
 #endif

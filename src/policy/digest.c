@@ -100,16 +100,16 @@ static struct word share(const struct use *use)
     return word;
 }
 
-static int64_t count(struct journal *journal, const struct digest *digest, const char *action,
+static int64_t count(struct store *journal, const struct digest *digest, const char *action,
                      const char *outcome)
 {
-    return JOURNAL_RUN(
+    return DB_RUN(
         journal,
         "SELECT count(*) FROM log WHERE action = ? AND at_us >= ? AND at_us < ? AND outcome = ?",
         "tiit", action, digest->window.since, digest->window.until, outcome);
 }
 
-static char *for_admins(const struct digest *digest, struct journal *journal)
+static char *for_admins(const struct digest *digest, struct store *journal)
 {
     char totals[256], users[(LISTED_USERS + 1) * 128] = "", actions[512] = "", name[USER_NAME_SIZE];
 
@@ -160,21 +160,21 @@ static char *for_user(const struct digest *digest, const struct use *use)
 
 json_t *policy_digest(const struct policy_books *books, usec_t until, struct error *err)
 {
-    struct journal *journal = NULL;
+    struct store *journal = NULL;
     struct digest digest;
     json_t *answer = NULL;
 
     if (gather(&digest, books, until, err) == 0 &&
-        (journal = journal_open(books->state_dir, JOURNAL_READ, err))) {
+        (journal = journal_open(books->state_dir, false, err))) {
         char *text = for_admins(&digest, journal);
 
-        if (journal_commit(journal, err) == 0)
+        if (db_finish(journal, err) == 0)
             answer = whole_value(json_pack("{so so ss}", "since", time_value(digest.window.since),
                                            "until", time_value(digest.window.until), "text", text),
                                  err);
         free(text);
     }
-    journal_close(journal);
+    store_close(journal);
     release(&digest);
     return answer;
 }
@@ -188,7 +188,7 @@ bool policy_sends_digests(const struct config *config, bool is_node)
            hub_governs != is_node;
 }
 
-static int post(struct journal *journal, usec_t now, const char *user, const char *kind, char *text)
+static int post(struct store *journal, usec_t now, const char *user, const char *kind, char *text)
 {
     if (text)
         outbox_add(journal, now, user, kind, 0, text);
@@ -196,7 +196,7 @@ static int post(struct journal *journal, usec_t now, const char *user, const cha
     return text != NULL;
 }
 
-static int post_all(const struct digest *digest, struct journal *journal, usec_t now)
+static int post_all(const struct digest *digest, struct store *journal, usec_t now)
 {
     char admins[CONFIG_TEXT_SIZE], *rest = NULL;
     int told = 0;
@@ -214,7 +214,7 @@ static int post_all(const struct digest *digest, struct journal *journal, usec_t
 int policy_post_digests(const struct policy_books *books, usec_t now, struct error *err)
 {
     usec_t monday = clock_floor(now - FIRST_MONDAY, WEEK) + FIRST_MONDAY;
-    struct journal *journal = journal_open(books->state_dir, JOURNAL_WRITE, err);
+    struct store *journal = journal_open(books->state_dir, true, err);
     struct digest digest = {0};
     int result = 0;
 
@@ -222,18 +222,18 @@ int policy_post_digests(const struct policy_books *books, usec_t now, struct err
         return -1;
 
     /* The first comes at the end of the week in which they were switched on. */
-    usec_t last = JOURNAL_RUN(journal, "SELECT digest_us FROM state", "");
+    usec_t last = DB_RUN(journal, "SELECT digest_us FROM state", "");
     bool due = last && last < monday;
     if (due)
         result = gather(&digest, books, monday, err);
     if (result == 0 && last != monday) {
-        journal_begin(journal);
+        db_begin_writing(journal);
         result = due ? post_all(&digest, journal, now) : 0;
-        JOURNAL_RUN(journal, "UPDATE state SET digest_us = ?", "i", monday);
+        DB_RUN(journal, "UPDATE state SET digest_us = ?", "i", monday);
     }
-    if (journal_commit(journal, err) < 0)
+    if (db_finish(journal, err) < 0)
         result = -1;
-    journal_close(journal);
+    store_close(journal);
     release(&digest);
     return result;
 }

@@ -278,26 +278,26 @@ static int reach_of(struct history *history, const char *partitions, const char 
 
 int history_read_waits(struct history *history, struct error *err)
 {
-    struct journal *journal = journal_open(history->books->state_dir, JOURNAL_READ, err);
+    struct store *journal = journal_open(history->books->state_dir, false, err);
     bool good = true;
 
     if (!journal)
         return -1;
 
-    sqlite3_stmt *row =
-        journal_query(journal,
-                      "SELECT user, partition_name, kind, gpus, nodes, jobs, from_us, "
-                      "to_us FROM waits WHERE to_us > ? AND from_us < ? ORDER BY from_us",
-                      "ii", history->window.since, history->window.until);
-    while (good && journal_row(journal, row)) {
+    struct query *row =
+        db_query(journal,
+                 "SELECT user, partition_name, kind, gpus, nodes, jobs, from_us, "
+                 "to_us FROM waits WHERE to_us > ? AND from_us < ? ORDER BY from_us",
+                 "ii", history->window.since, history->window.until);
+    while (good && db_row(journal, row)) {
         struct replay_wait wait = {
-            {.user = user_number(history, journal_text(row, 0)),
-             .reach = reach_of(history, journal_text(row, 1), journal_text(row, 2)),
-             .gpus = (int)max64(sqlite3_column_int(row, 3), 1),
-             .nodes = (int)max64(sqlite3_column_int(row, 4), 1)},
-            (int)max64(sqlite3_column_int(row, 5), 0),
-            sqlite3_column_int64(row, 6),
-            sqlite3_column_int64(row, 7)};
+            {.user = user_number(history, db_text_or_empty(row, 0)),
+             .reach = reach_of(history, db_text_or_empty(row, 1), db_text_or_empty(row, 2)),
+             .gpus = (int)max64(db_int(row, 3), 1),
+             .nodes = (int)max64(db_int(row, 4), 1)},
+            (int)max64(db_int(row, 5), 0),
+            db_int(row, 6),
+            db_int(row, 7)};
 
         good = wait.waiter.user >= 0 && wait.waiter.reach >= 0 &&
                array_reserve(&history->waits, 1) == 0;
@@ -305,8 +305,8 @@ int history_read_waits(struct history *history, struct error *err)
             history->waits.at[history->waits.count++] = wait;
     }
 
-    int result = journal_commit(journal, err);
-    journal_close(journal);
+    int result = db_finish(journal, err);
+    store_close(journal);
     return good ? result : error_memory(err);
 }
 

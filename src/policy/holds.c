@@ -44,7 +44,7 @@ static int add(listed_jobs *jobs, const struct listed_job *job, struct error *er
 static int read_rows(struct round *round, const struct listing *listing, row_list *rows,
                      struct error *err)
 {
-    sqlite3_stmt *query = journal_query(
+    struct query *query = db_query(
         round->journal, "SELECT rowid, entry, state, at_us, scope, id, handle FROM holds", "");
     listed_jobs started = {0};
     int result = 0;
@@ -52,19 +52,19 @@ static int read_rows(struct round *round, const struct listing *listing, row_lis
     ARRAY_FOREACH(job, &listing->jobs)
         if (job->marked && job->state >= LISTED_RUNNING && result == 0)
             result = add(&started, job, err);
-    while (result == 0 && journal_row(round->journal, query)) {
-        const char *scope = journal_text(query, 4);
-        const struct listed_job *job = listing_find(listing, scope, journal_text(query, 5));
+    while (result == 0 && db_row(round->journal, query)) {
+        const char *scope = db_text_or_empty(query, 4);
+        const struct listed_job *job = listing_find(listing, scope, db_text_or_empty(query, 5));
         struct row *row = array_push(rows);
 
         if (!row)
             result = error_memory(err);
         else
-            *row = (struct row){sqlite3_column_int64(query, 0),
-                                sqlite3_column_int64(query, 1),
-                                (enum hold_state)sqlite3_column_int(query, 2),
-                                sqlite3_column_int64(query, 3),
-                                job ? job : find_started(&started, journal_text(query, 6)),
+            *row = (struct row){db_int(query, 0),
+                                db_int(query, 1),
+                                (enum hold_state)db_int(query, 2),
+                                db_int(query, 3),
+                                job ? job : find_started(&started, db_text_or_empty(query, 6)),
                                 listing_covers(listing, scope)};
     }
     array_free(&started);
@@ -87,13 +87,13 @@ static bool has_loose_mark(const struct row *row)
 
 static void set_state(struct round *round, const struct row *row, enum hold_state state)
 {
-    JOURNAL_RUN(round->journal, "UPDATE holds SET state = ?, at_us = ? WHERE rowid = ?", "nii",
-                state, round->now, row->key);
+    DB_RUN(round->journal, "UPDATE holds SET state = ?, at_us = ? WHERE rowid = ?", "nii", state,
+           round->now, row->key);
 }
 
 static void drop(struct round *round, const struct row *row)
 {
-    JOURNAL_RUN(round->journal, "DELETE FROM holds WHERE rowid = ?", "i", row->key);
+    DB_RUN(round->journal, "DELETE FROM holds WHERE rowid = ?", "i", row->key);
 }
 
 static void settle_hold(struct round *round, const struct row *row, bool held, const char *why)
@@ -179,8 +179,8 @@ static void write_row(struct round *round, const struct listed_job *job, enum ho
 {
     int64_t number = journal_add(round->journal, entry);
 
-    JOURNAL_RUN(round->journal, "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)",
-                "ttttnii", job->scope, job->id, job->handle, job->user, state, round->now, number);
+    DB_RUN(round->journal, "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", "ttttnii",
+           job->scope, job->id, job->handle, job->user, state, round->now, number);
 }
 
 static int record_release(struct round *round, const struct listed_job *job, const char *reason,
@@ -193,12 +193,12 @@ static int record_release(struct round *round, const struct listed_job *job, con
     entry.text = text;
     if (!real) {
         journal_add(round->journal, &entry);
-        JOURNAL_RUN(round->journal, "DELETE FROM holds WHERE scope = ? AND id = ?", "tt",
-                    job->scope, job->id);
+        DB_RUN(round->journal, "DELETE FROM holds WHERE scope = ? AND id = ?", "tt", job->scope,
+               job->id);
         return 0;
     }
-    if (!JOURNAL_RUN(round->journal, "SELECT 1 FROM holds WHERE scope = ? AND id = ? AND state = ?",
-                     "ttn", job->scope, job->id, HOLD_RELEASING))
+    if (!DB_RUN(round->journal, "SELECT 1 FROM holds WHERE scope = ? AND id = ? AND state = ?",
+                "ttn", job->scope, job->id, HOLD_RELEASING))
         write_row(round, job, HOLD_RELEASING, &entry);
     return add(&round->to_release, job, err);
 }
@@ -247,15 +247,15 @@ static bool is_really_held(const struct round *round, size_t index)
  * starter or prolog can still send it back to the queue. */
 static bool rival_is_starting(struct round *round, const struct listed_job *job)
 {
-    sqlite3_stmt *query = journal_query(round->journal,
-                                        "SELECT waiter_scope, waiter_id FROM log WHERE key = "
-                                        "(SELECT entry FROM holds WHERE scope = ? AND id = ?)",
-                                        "tt", job->scope, job->id);
+    struct query *query = db_query(round->journal,
+                                   "SELECT waiter_scope, waiter_id FROM log WHERE key = "
+                                   "(SELECT entry FROM holds WHERE scope = ? AND id = ?)",
+                                   "tt", job->scope, job->id);
     bool starting = false;
 
-    while (journal_row(round->journal, query)) {
-        int rival = scene_find(&round->scene, round->host->scheduler->name, journal_text(query, 0),
-                               journal_text(query, 1), FOREVER);
+    while (db_row(round->journal, query)) {
+        int rival = scene_find(&round->scene, round->host->scheduler->name,
+                               db_text_or_empty(query, 0), db_text_or_empty(query, 1), FOREVER);
         const struct subject *subject = rival < 0 ? NULL : &round->scene.subjects.at[rival];
 
         starting = subject && subject->nodes == 0 &&
@@ -301,10 +301,10 @@ int holds_record_all(struct round *round, bool unrecorded, struct error *err)
             record_release(round, job, "release_all", "all holds are released", err) < 0)
             return -1;
     }
-    JOURNAL_RUN(round->journal, "DELETE FROM holds WHERE state = ?", "n", HOLD_OBSERVED);
+    DB_RUN(round->journal, "DELETE FROM holds WHERE state = ?", "n", HOLD_OBSERVED);
     /* No listing will come after this one, to find a hold that was still on its way. */
-    JOURNAL_RUN(round->journal, "UPDATE holds SET state = ? WHERE state = ?", "nn", HOLD_FAILED,
-                HOLD_BEGUN);
+    DB_RUN(round->journal, "UPDATE holds SET state = ? WHERE state = ?", "nn", HOLD_FAILED,
+           HOLD_BEGUN);
     return 0;
 }
 
@@ -344,7 +344,7 @@ int holds_verify(struct round *round, const char *failure, struct error *err)
         listing_free(&after);
         return 0;
     }
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
 
     int result = read_rows(round, &after, &rows, err);
     ARRAY_FOREACH(row, &rows) {
@@ -361,5 +361,5 @@ int holds_verify(struct round *round, const char *failure, struct error *err)
     }
     array_free(&rows);
     listing_free(&after);
-    return journal_commit(round->journal, err) < 0 ? -1 : result;
+    return db_finish(round->journal, err) < 0 ? -1 : result;
 }

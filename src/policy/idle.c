@@ -161,10 +161,10 @@ static int stop(struct round *round, const struct policy_action *action, const c
     struct subject *subject = &round->scene.subjects.at[action->job];
     struct error why = {""};
 
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
 
     int64_t entry = record_stop(round, action, text);
-    if (journal_commit(round->journal, err) < 0)
+    if (db_finish(round->journal, err) < 0)
         return -1;
     if (!entry)
         return 0;
@@ -173,7 +173,7 @@ static int stop(struct round *round, const struct policy_action *action, const c
         return 0;
 
     bool done = pull(round, action, text, &why) == 0;
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     journal_settle(round->journal, entry, done ? OUTCOME_DONE : OUTCOME_FAILED,
                    done ? "" : why.text);
     if (done) {
@@ -189,7 +189,7 @@ static int stop(struct round *round, const struct policy_action *action, const c
         round->scene.jobs.at[action->job].past.left_until = round->now + HOUR;
     }
     records_save(round, action->job);
-    return journal_commit(round->journal, err);
+    return db_finish(round->journal, err);
 }
 
 int idle_stop(struct round *round, struct error *err)
@@ -296,19 +296,19 @@ static int tell_some(struct round *round, struct telling *tellings, size_t count
     usec_t give_up = clock_boot() + PART_TIME;
     bool whole = true;
 
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     for (size_t i = 0; i < count; i++)
         whole &= record_telling(round, &tellings[i]) == 0;
 
-    int result = whole ? journal_commit(round->journal, err) : error_memory(err);
+    int result = whole ? db_finish(round->journal, err) : error_memory(err);
     for (struct telling *t = tellings; result == 0 && round->tells && t < tellings + count; t++)
         t->result = clock_boot() < give_up ? tell(round, t->action->job, t->text, &t->why)
                                            : error_set(&t->why, "the scheduler is too slow");
     if (result == 0 && round->tells) {
-        journal_begin(round->journal);
+        db_begin_writing(round->journal);
         for (size_t i = 0; i < count; i++)
             settle_telling(round, &tellings[i]);
-        result = journal_commit(round->journal, err);
+        result = db_finish(round->journal, err);
     }
     for (size_t i = 0; i < count; i++)
         free(tellings[i].text);
@@ -338,7 +338,7 @@ int idle_tell(struct round *round, struct error *err)
     if (result < 0)
         return -1;
 
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     ARRAY_FOREACH(action, &round->decision.actions) {
         if (action->verb != POLICY_SPARE)
             continue;
@@ -348,5 +348,5 @@ int idle_tell(struct round *round, struct error *err)
         policy_remember(action, entry.at, &round->scene.jobs.at[action->job].past, NULL);
         records_save(round, action->job);
     }
-    return journal_commit(round->journal, err);
+    return db_finish(round->journal, err);
 }

@@ -2,30 +2,22 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/array.h"
+#include "store/sqlite.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
 
-#define APPLICATION_ID 0x4754504c /* "GTPL" */
-#define BUSY_MS        10000
-#define LOCK_WAIT      (3 * MINUTE)
+#define LOCK_WAIT (3 * MINUTE)
 /* Holds and releases are counted apart, so that a large array does not push the stops out. */
 #define MOST_ENTRIES 100000
 #define MOST_WAITS   500000
 
-#ifndef SQLITE_OPEN_NOFOLLOW
-#define SQLITE_OPEN_NOFOLLOW 0
-#endif
-
-/* A released step is never edited: a change of format is a new step at the end. */
-static const char *const steps[] = {
+static const char *const version_1[] = {
     "CREATE TABLE state (round_us INTEGER, problem TEXT, outage_us INTEGER, outage_jobs INTEGER, "
     "pruned_us INTEGER, digest_us INTEGER);"
     "INSERT INTO state VALUES (0, '', 0, 0, 0, 0);"
@@ -58,146 +50,23 @@ static const char *const steps[] = {
     "CREATE TABLE waits (user TEXT, partition_name TEXT, kind TEXT, gpus INTEGER, nodes INTEGER, "
     "jobs INTEGER, from_us INTEGER, to_us INTEGER);"
     "CREATE INDEX waits_by_user ON waits (user, to_us);",
+    NULL,
 };
 
-struct prepared {
-    const char *sql;
-    sqlite3_stmt *statement;
-};
+static const struct schema_step steps[] = {{{version_1}}};
 
-struct journal {
-    sqlite3 *db;
-    int lock;
-    char path[PATH_MAX];
-    bool failed, damaged;
-    struct error failure;
-    ARRAY(struct prepared) statements;
-};
+static const struct schema schema = {
+    "journal",
+    "delete it, and on a hub run `gputally policy release-all --unrecorded`",
+    .application_id = 0x4754504c /* "GTPL" */,
+    .busy_ms = 10000,
+    .cache_kib = 2000,
+    .steps = steps,
+    COUNT_OF(steps)};
 
-static void check(struct journal *journal, int code)
+int64_t journal_last_row(struct store *journal)
 {
-    if (journal->failed || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
-        return;
-    journal->failed = true;
-    journal->damaged |= code == SQLITE_NOTADB || code == SQLITE_CORRUPT;
-    error_set(&journal->failure, "cannot use %s: %s", journal->path,
-              sqlite3_errcode(journal->db) == code ? sqlite3_errmsg(journal->db)
-                                                   : sqlite3_errstr(code));
-}
-
-static void script(struct journal *journal, const char *sql)
-{
-    if (!journal->failed)
-        check(journal, sqlite3_exec(journal->db, sql, NULL, NULL, NULL));
-}
-
-static sqlite3_stmt *prepare(struct journal *journal, const char *sql)
-{
-    struct prepared *added;
-
-    ARRAY_FOREACH(each, &journal->statements) {
-        if (each->sql == sql) {
-            sqlite3_reset(each->statement);
-            return each->statement;
-        }
-    }
-    if (!(added = array_push(&journal->statements))) {
-        check(journal, SQLITE_NOMEM);
-        return NULL;
-    }
-    check(journal, sqlite3_prepare_v2(journal->db, sql, -1, &added->statement, NULL));
-    added->sql = added->statement ? sql : NULL;
-    return added->statement;
-}
-
-sqlite3_stmt *journal_query(struct journal *journal, const char *sql, const char *types, ...)
-{
-    sqlite3_stmt *statement = journal->failed ? NULL : prepare(journal, sql);
-    va_list args;
-
-    va_start(args, types);
-    for (int i = 1; statement && types[i - 1]; i++) {
-        if (types[i - 1] == 't') {
-            const char *text = va_arg(args, const char *);
-
-            check(journal, sqlite3_bind_text(statement, i, text ? text : "", -1, SQLITE_TRANSIENT));
-        } else {
-            int64_t value = types[i - 1] == 'i' ? va_arg(args, int64_t) : va_arg(args, int);
-
-            check(journal, sqlite3_bind_int64(statement, i, value));
-        }
-    }
-    va_end(args);
-    return statement;
-}
-
-bool journal_row(struct journal *journal, sqlite3_stmt *statement)
-{
-    int code = journal->failed ? SQLITE_DONE : sqlite3_step(statement);
-
-    check(journal, code);
-    return code == SQLITE_ROW;
-}
-
-int64_t journal_run(struct journal *journal, sqlite3_stmt *statement)
-{
-    int64_t value = journal_row(journal, statement) ? sqlite3_column_int64(statement, 0) : 0;
-
-    sqlite3_reset(statement);
-    return value;
-}
-
-const char *journal_text(sqlite3_stmt *row, int column)
-{
-    const unsigned char *text = sqlite3_column_text(row, column);
-
-    return text ? (const char *)text : "";
-}
-
-int64_t journal_last_row(struct journal *journal)
-{
-    return sqlite3_last_insert_rowid(journal->db);
-}
-
-void journal_begin(struct journal *journal)
-{
-    script(journal, "BEGIN IMMEDIATE");
-}
-
-int journal_commit(struct journal *journal, struct error *err)
-{
-    ARRAY_FOREACH(each, &journal->statements)
-        sqlite3_reset(each->statement);
-    if (!sqlite3_get_autocommit(journal->db))
-        script(journal, "COMMIT");
-    if (!journal->failed)
-        return 0;
-    sqlite3_exec(journal->db, "ROLLBACK", NULL, NULL, NULL);
-    journal->failed = false;
-    return error_set(err, "%s", journal->failure.text);
-}
-
-static int migrate(struct journal *journal, struct error *err)
-{
-    char pragmas[96];
-
-    if (JOURNAL_RUN(journal, "PRAGMA user_version", "") < (int64_t)COUNT_OF(steps))
-        journal_begin(journal);
-
-    int64_t version = JOURNAL_RUN(journal, "PRAGMA user_version", "");
-    if (!journal->failed && JOURNAL_RUN(journal, "PRAGMA application_id", "") != APPLICATION_ID &&
-        JOURNAL_RUN(journal, "SELECT count(*) FROM sqlite_master", "") > 0)
-        return error_set(err, "%s is not a journal of gputally's", journal->path);
-    if (version > (int64_t)COUNT_OF(steps) || version < 0)
-        return error_set(err, "%s has format %lld, from a later release; this one knows up to %zu",
-                         journal->path, (long long)version, COUNT_OF(steps));
-    for (size_t step = (size_t)version; step < COUNT_OF(steps); step++) {
-        snprintf(pragmas, sizeof(pragmas), "PRAGMA application_id = %d; PRAGMA user_version = %zu",
-                 APPLICATION_ID, step + 1);
-        script(journal, steps[step]);
-        script(journal, pragmas);
-    }
-    return journal_commit(journal, err);
+    return DB_RUN(journal, "SELECT last_insert_rowid()", "");
 }
 
 /* The file belongs to its directory's owner, who on a hub takes snoozes without being root. For the
@@ -218,86 +87,69 @@ static int make_file(const char *state_dir, const char *path, struct error *err)
 }
 
 /* SQLite's own locks are of another kind, and do not meet this one. */
-static int take_lock(struct journal *journal, struct error *err)
+int journal_lock(const struct store *journal, struct error *err)
 {
     usec_t deadline = clock_boot() + LOCK_WAIT;
+    int lock = open(journal->path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 
-    if ((journal->lock = open(journal->path, O_RDWR | O_NOFOLLOW | O_CLOEXEC)) < 0)
+    if (lock < 0)
         return error_errno(err, "cannot open %s", journal->path);
-    while (flock(journal->lock, LOCK_EX | LOCK_NB) < 0) {
-        if (errno != EWOULDBLOCK)
-            return error_errno(err, "cannot lock %s", journal->path);
-        if (clock_boot() > deadline)
-            return error_set(err, "another process has been acting on %s for over %s",
-                             journal->path, duration_format(LOCK_WAIT).text);
-        usleep(20 * MSEC);
+    while (flock(lock, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK) {
+            error_errno(err, "cannot lock %s", journal->path);
+        } else if (clock_boot() > deadline) {
+            error_set(err, "another process has been acting on %s for over %s", journal->path,
+                      duration_format(LOCK_WAIT).text);
+        } else {
+            usleep(20 * MSEC);
+            continue;
+        }
+        close(lock);
+        return -1;
     }
-    return 0;
+    return lock;
 }
 
-static int open_file(struct journal *journal, const char *state_dir, enum journal_use use,
-                     struct error *err)
+void journal_unlock(int lock)
 {
-    char folder[PATH_MAX];
+    /* A child that hangs may still have a copy of the descriptor. */
+    if (lock >= 0) {
+        flock(lock, LOCK_UN);
+        close(lock);
+    }
+}
+
+/* A failure of SQLite's sticks to the store. */
+static struct store *connect_file(const char *state_dir, bool to_write, struct error *err)
+{
+    char path[PATH_MAX];
+    struct store *journal = NULL;
     struct stat st;
 
-    if (!realpath(state_dir, folder))
-        return error_errno(err, "cannot use the state directory %s", state_dir);
-    snprintf(journal->path, sizeof(journal->path), "%s/policy.db", folder);
-    if (use != JOURNAL_READ && make_file(folder, journal->path, err) < 0)
-        return -1;
+    snprintf(path, sizeof(path), "%s/policy.db", state_dir);
+    if (to_write && make_file(state_dir, path, err) < 0)
+        return NULL;
 
-    bool exists = lstat(journal->path, &st) == 0;
+    bool exists = lstat(path, &st) == 0;
     if (!exists && errno != ENOENT)
-        return error_errno(err, "cannot open %s", journal->path);
-    if (exists && (!S_ISREG(st.st_mode) || st.st_nlink != 1))
-        return error_set(err, "%s is a link, or not a plain file", journal->path);
-    if (use == JOURNAL_ACT && take_lock(journal, err) < 0)
-        return -1;
-    if (sqlite3_open_v2(exists ? journal->path : ":memory:", &journal->db,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL) != SQLITE_OK)
-        return error_errno(err, "cannot open %s", journal->path);
-    sqlite3_busy_timeout(journal->db, BUSY_MS);
-    /* EXTRA makes the commit itself survive a power cut. */
-    script(journal, "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON");
-    return migrate(journal, err);
-}
-
-static struct journal *create(struct error *err)
-{
-    struct journal *journal = calloc(1, sizeof(*journal));
-
-    if (journal)
-        journal->lock = -1;
+        error_errno(err, "cannot open %s", path);
+    else if (exists && (!S_ISREG(st.st_mode) || st.st_nlink != 1))
+        error_set(err, "%s is a link, or not a plain file", path);
     else
-        error_memory(err);
+        journal = sqlite_connect(exists ? path : STORE_IN_MEMORY, &schema, true, err);
+    if (!journal)
+        return NULL;
+    /* EXTRA makes the commit itself survive a power cut. */
+    db_script(journal, "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON");
+    sqlite_migrate(journal);
     return journal;
 }
 
-struct journal *journal_open(const char *state_dir, enum journal_use use, struct error *err)
+struct store *journal_open(const char *state_dir, bool to_write, struct error *err)
 {
-    struct journal *journal = create(err);
+    struct store *journal = connect_file(state_dir, to_write, err);
 
-    if (journal && open_file(journal, state_dir, use, err) == 0)
-        return journal;
-    journal_close(journal);
-    return NULL;
-}
-
-void journal_close(struct journal *journal)
-{
-    if (!journal)
-        return;
-    ARRAY_FOREACH(each, &journal->statements)
-        sqlite3_finalize(each->statement);
-    array_free(&journal->statements);
-    sqlite3_close(journal->db);
-    /* A child that hangs may still have a copy of the descriptor. */
-    if (journal->lock >= 0) {
-        flock(journal->lock, LOCK_UN);
-        close(journal->lock);
-    }
-    free(journal);
+    return journal ? db_finish_opening(journal, err) : NULL;
 }
 
 bool journal_exists(const char *state_dir)
@@ -309,47 +161,47 @@ bool journal_exists(const char *state_dir)
     return lstat(path, &st) == 0 || errno != ENOENT;
 }
 
-int64_t journal_add(struct journal *journal, const struct entry *e)
+int64_t journal_add(struct store *journal, const struct entry *e)
 {
-    JOURNAL_RUN(journal,
-                "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-                "'')",
-                "ittttttttniitttnt", e->at, e->action, e->reason, e->outcome, e->scheduler,
-                e->scope, e->id, e->alias, e->user, e->gpus, e->idle, e->deadline, e->waiter_scope,
-                e->waiter_id, e->waiter_user, e->counts, e->text);
+    DB_RUN(journal,
+           "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+           "'')",
+           "ittttttttniitttnt", e->at, e->action, e->reason, e->outcome, e->scheduler, e->scope,
+           e->id, e->alias, e->user, e->gpus, e->idle, e->deadline, e->waiter_scope, e->waiter_id,
+           e->waiter_user, e->counts, e->text);
     return journal_last_row(journal);
 }
 
-void journal_settle(struct journal *journal, int64_t entry, const char *outcome, const char *error)
+void journal_settle(struct store *journal, int64_t entry, const char *outcome, const char *error)
 {
     char text[sizeof(struct error)];
 
-    JOURNAL_RUN(journal, "UPDATE log SET outcome = ?, error = ? WHERE key = ?", "tti", outcome,
-                text_printable(text, sizeof(text), error), entry);
+    DB_RUN(journal, "UPDATE log SET outcome = ?, error = ? WHERE key = ?", "tti", outcome,
+           text_printable(text, sizeof(text), error), entry);
 }
 
-void journal_prune(struct journal *journal, usec_t now, usec_t keep)
+void journal_prune(struct store *journal, usec_t now, usec_t keep)
 {
     usec_t before = now - keep;
 
-    if (llabs(now - JOURNAL_RUN(journal, "SELECT pruned_us FROM state", "")) < 10 * MINUTE)
+    if (llabs(now - DB_RUN(journal, "SELECT pruned_us FROM state", "")) < 10 * MINUTE)
         return;
     for (int holds = 0; holds <= 1; holds++)
-        JOURNAL_RUN(journal,
-                    "DELETE FROM log WHERE (action IN ('hold', 'release')) = ?1 AND key NOT IN "
-                    "(SELECT entry FROM holds) AND (at_us < ?2 OR key <= (SELECT key FROM log "
-                    "WHERE (action IN ('hold', 'release')) = ?1 ORDER BY key DESC LIMIT ?3, 1))",
-                    "nin", holds, before, MOST_ENTRIES);
-    JOURNAL_RUN(journal,
-                "DELETE FROM waits WHERE to_us < ? OR rowid <= (SELECT max(rowid) FROM waits) - ?",
-                "in", before, MOST_WAITS);
+        DB_RUN(journal,
+               "DELETE FROM log WHERE (action IN ('hold', 'release')) = ?1 AND key NOT IN "
+               "(SELECT entry FROM holds) AND (at_us < ?2 OR key <= (SELECT key FROM log "
+               "WHERE (action IN ('hold', 'release')) = ?1 ORDER BY key DESC LIMIT ?3, 1))",
+               "nin", holds, before, MOST_ENTRIES);
+    DB_RUN(journal,
+           "DELETE FROM waits WHERE to_us < ? OR rowid <= (SELECT max(rowid) FROM waits) - ?", "in",
+           before, MOST_WAITS);
     /* What a job has had must be remembered for as long as it could run. */
-    JOURNAL_RUN(journal, "DELETE FROM snoozes WHERE until_us < ?", "i", now - 365 * DAY);
-    JOURNAL_RUN(journal, "DELETE FROM outbox WHERE at_us < ?", "i", now - 7 * DAY);
-    JOURNAL_RUN(journal, "UPDATE state SET pruned_us = ?", "i", now);
+    DB_RUN(journal, "DELETE FROM snoozes WHERE until_us < ?", "i", now - 365 * DAY);
+    DB_RUN(journal, "DELETE FROM outbox WHERE at_us < ?", "i", now - 7 * DAY);
+    DB_RUN(journal, "UPDATE state SET pruned_us = ?", "i", now);
 }
 
-static int rename_user(struct journal *journal, const char *user, const char *pseudonym,
+static int rename_user(struct store *journal, const char *user, const char *pseudonym,
                        struct error *err)
 {
     static const char *const changes[] = {
@@ -364,31 +216,29 @@ static int rename_user(struct journal *journal, const char *user, const char *ps
         "DELETE FROM outbox WHERE user = ?1 AND user != ?2",
     };
 
-    journal_begin(journal);
+    db_begin_writing(journal);
     for (size_t i = 0; i < COUNT_OF(changes); i++)
-        JOURNAL_RUN(journal, changes[i], "tt", user, pseudonym);
-    return journal_commit(journal, err);
+        DB_RUN(journal, changes[i], "tt", user, pseudonym);
+    return db_finish(journal, err);
 }
 
 static int forget(const char *state_dir, const char *user, const char *pseudonym, bool past_damage,
                   struct error *err)
 {
-    struct journal *journal;
+    struct store *journal;
 
     if (!journal_exists(state_dir))
         return 0;
-    if (!(journal = create(err)))
+    if (!(journal = connect_file(state_dir, true, err)))
         return -1;
 
-    int result = open_file(journal, state_dir, JOURNAL_WRITE, err) < 0
-                     ? -1
-                     : rename_user(journal, user, pseudonym, err);
+    int result = db_finish(journal, err) < 0 ? -1 : rename_user(journal, user, pseudonym, err);
     if (past_damage && journal->damaged) {
         log_error("%s is damaged, and may still name the user who is now %s; delete it",
                   journal->path, pseudonym);
         result = 0;
     }
-    journal_close(journal);
+    store_close(journal);
     return result;
 }
 

@@ -1,44 +1,22 @@
 /* policy.db: every decision, what has been done about each job, our holds, snoozes, and who waited
- * when. It stands apart from the ledger, so that holds can be released when all else is down.
- *
- * Errors stick: after the first, every call does nothing and finds no rows, until journal_commit()
- * reports it. */
+ * when. It stands apart from the ledger, so that holds can be released when all else is down. It is
+ * read and written through store/db.h, and when db_finish() returns 0 the transaction is on disk.
+ */
 #ifndef GPUTALLY_POLICY_JOURNAL_H
 #define GPUTALLY_POLICY_JOURNAL_H
 
-#include <sqlite3.h>
-#include <stdbool.h>
+#include "store/db.h"
 
-#include "util/clock.h"
-#include "util/error.h"
-
-struct journal;
-
-enum journal_use {
-    JOURNAL_READ, /* one that does not exist reads as empty */
-    JOURNAL_WRITE,
-    JOURNAL_ACT, /* also waits until nobody else is pulling levers */
-};
-
-struct journal *journal_open(const char *state_dir, enum journal_use use, struct error *err);
-void journal_close(struct journal *journal);
+/* Unless it is opened `to_write`, one that does not exist reads as empty. */
+struct store *journal_open(const char *state_dir, bool to_write, struct error *err);
 bool journal_exists(const char *state_dir);
 
-void journal_begin(struct journal *journal);
-/* When this returns 0, the transaction is on disk. After an error it is rolled back. */
-int journal_commit(struct journal *journal, struct error *err);
+/* Waits until no other process is acting on an open journal. Returns the lock, or -1. */
+int journal_lock(const struct store *journal, struct error *err);
+/* Only once the journal is closed: closing any descriptor of the file drops SQLite's own locks. */
+void journal_unlock(int lock);
 
-/* `sql` must be a literal. `types` has a letter for each argument: i for an int64_t, n for an int,
- * and t for text, of which NULL is stored as empty. */
-sqlite3_stmt *journal_query(struct journal *journal, const char *sql, const char *types, ...);
-/* Steps it. False at its end, or on an error. */
-bool journal_row(struct journal *journal, sqlite3_stmt *statement);
-/* Runs it to its end. Returns the first column of its first row, or else 0. */
-int64_t journal_run(struct journal *journal, sqlite3_stmt *statement);
-#define JOURNAL_RUN(journal, ...) journal_run(journal, journal_query(journal, __VA_ARGS__))
-/* Never NULL. */
-const char *journal_text(sqlite3_stmt *row, int column);
-int64_t journal_last_row(struct journal *journal);
+int64_t journal_last_row(struct store *journal);
 
 #define OUTCOME_BEGUN    "begun"
 #define OUTCOME_DONE     "done"
@@ -67,11 +45,11 @@ struct entry {
 };
 
 /* Returns its number. */
-int64_t journal_add(struct journal *journal, const struct entry *entry);
-void journal_settle(struct journal *journal, int64_t entry, const char *outcome, const char *error);
+int64_t journal_add(struct store *journal, const struct entry *entry);
+void journal_settle(struct store *journal, int64_t entry, const char *outcome, const char *error);
 
 /* Drops what is older than `keep`, or past the limits on size. */
-void journal_prune(struct journal *journal, usec_t now, usec_t keep);
+void journal_prune(struct store *journal, usec_t now, usec_t keep);
 
 /* Puts `pseudonym` wherever the journal has that user's name. It blocks. */
 int journal_forget(const char *state_dir, const char *user, const char *pseudonym,

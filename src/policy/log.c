@@ -3,32 +3,32 @@
 #include "policy/journal.h"
 #include "policy/values.h"
 
-static json_t *entry_json(sqlite3_stmt *row, bool sees_all)
+static json_t *entry_json(struct query *row, bool sees_all)
 {
-    bool has_waiter = sees_all && *journal_text(row, 12);
-    usec_t idle = sqlite3_column_int64(row, 10);
-    int gpus = sqlite3_column_int(row, 9);
+    bool has_waiter = sees_all && *db_text_or_empty(row, 12);
+    usec_t idle = db_int(row, 10);
+    int gpus = (int)db_int(row, 9);
 
     return json_pack(
-        "{so so so so so so so so so so so so so so so so}", "time",
-        time_value(sqlite3_column_int64(row, 0)), "action", text_value(journal_text(row, 1)),
-        "reason", text_value(journal_text(row, 2)), "outcome", text_value(journal_text(row, 3)),
-        "scheduler", text_value(journal_text(row, 4)), "scope", text_value(journal_text(row, 5)),
-        "id", text_value(journal_text(row, 6)), "alias", text_value(journal_text(row, 7)), "user",
-        text_value(journal_text(row, 8)), "gpus", gpus ? json_integer(gpus) : json_null(),
-        "idle_seconds", idle > 0 ? seconds_value(idle) : json_null(), "deadline",
-        time_value(sqlite3_column_int64(row, 11)), "waiting_id",
-        text_value(has_waiter ? journal_text(row, 12) : NULL), "waiting_user",
-        text_value(has_waiter ? journal_text(row, 13) : NULL), "text",
+        "{so so so so so so so so so so so so so so so so}", "time", time_value(db_int(row, 0)),
+        "action", text_value(db_text_or_empty(row, 1)), "reason",
+        text_value(db_text_or_empty(row, 2)), "outcome", text_value(db_text_or_empty(row, 3)),
+        "scheduler", text_value(db_text_or_empty(row, 4)), "scope",
+        text_value(db_text_or_empty(row, 5)), "id", text_value(db_text_or_empty(row, 6)), "alias",
+        text_value(db_text_or_empty(row, 7)), "user", text_value(db_text_or_empty(row, 8)), "gpus",
+        gpus ? json_integer(gpus) : json_null(), "idle_seconds",
+        idle > 0 ? seconds_value(idle) : json_null(), "deadline", time_value(db_int(row, 11)),
+        "waiting_id", text_value(has_waiter ? db_text_or_empty(row, 12) : NULL), "waiting_user",
+        text_value(has_waiter ? db_text_or_empty(row, 13) : NULL), "text",
         /* A scheduler's complaint can quote anyone's job. */
-        text_value(sees_all || *journal_text(row, 8) ? journal_text(row, 14) : NULL), "error",
-        text_value(sees_all ? journal_text(row, 15) : NULL));
+        text_value(sees_all || *db_text_or_empty(row, 8) ? db_text_or_empty(row, 14) : NULL),
+        "error", text_value(sees_all ? db_text_or_empty(row, 15) : NULL));
 }
 
-static json_t *entries_json(struct journal *journal, const struct log_filter *filter)
+static json_t *entries_json(struct store *journal, const struct log_filter *filter)
 {
     json_t *entries = json_array();
-    sqlite3_stmt *row = journal_query(
+    struct query *row = db_query(
         journal,
         "SELECT at_us, action, reason, outcome, scheduler, scope, id, alias, user, gpus, idle_us, "
         "deadline_us, waiter_id, waiter_user, text, error FROM log "
@@ -38,7 +38,7 @@ static json_t *entries_json(struct journal *journal, const struct log_filter *fi
         "iittttti", filter->window.since, filter->window.until, filter->id, filter->user,
         filter->actions, filter->only.name, filter->only.number, filter->limit);
 
-    while (entries && journal_row(journal, row)) {
+    while (entries && db_row(journal, row)) {
         if (json_array_append_new(entries, entry_json(row, !filter->only.name)) < 0) {
             json_decref(entries);
             return NULL;
@@ -52,7 +52,7 @@ json_t *policy_log(const struct policy_books *books, const struct log_filter *fi
 {
     static const char *const modes[] = {"off", "observe", "warn", "enforce"};
     const struct policy_settings *settings = &books->config->policy;
-    struct journal *journal = journal_open(books->state_dir, JOURNAL_READ, err);
+    struct store *journal = journal_open(books->state_dir, false, err);
     json_t *answer = NULL;
 
     if (!journal)
@@ -60,20 +60,20 @@ json_t *policy_log(const struct policy_books *books, const struct log_filter *fi
 
     json_t *entries = entries_json(journal, filter);
     json_int_t holds =
-        JOURNAL_RUN(journal, "SELECT count(*) FROM holds WHERE state < ?", "n", HOLD_FAILED);
-    sqlite3_stmt *state = journal_query(journal, "SELECT round_us, problem FROM state", "");
-    if (journal_row(journal, state))
+        DB_RUN(journal, "SELECT count(*) FROM holds WHERE state < ?", "n", HOLD_FAILED);
+    struct query *state = db_query(journal, "SELECT round_us, problem FROM state", "");
+    if (db_row(journal, state))
         answer = json_pack("{ss so so so sI sO}", "mode", modes[settings->mode], "scheduler",
                            text_value(books->is_node ? "leases" : settings->scheduler),
-                           "last_round", time_value(sqlite3_column_int64(state, 0)), "problem",
-                           text_value(filter->only.name ? NULL : journal_text(state, 1)), "holds",
-                           holds, "entries", entries);
+                           "last_round", time_value(db_int(state, 0)), "problem",
+                           text_value(filter->only.name ? NULL : db_text_or_empty(state, 1)),
+                           "holds", holds, "entries", entries);
     whole_value(answer, err);
-    if (journal_commit(journal, err) < 0) {
+    if (db_finish(journal, err) < 0) {
         json_decref(answer);
         answer = NULL;
     }
     json_decref(entries);
-    journal_close(journal);
+    store_close(journal);
     return answer;
 }

@@ -22,13 +22,13 @@ struct letter {
     usec_t oldest;
 };
 
-void outbox_add(struct journal *journal, usec_t now, const char *user, const char *kind,
-                int64_t job, const char *text)
+void outbox_add(struct store *journal, usec_t now, const char *user, const char *kind, int64_t job,
+                const char *text)
 {
     if (job)
-        JOURNAL_RUN(journal, "DELETE FROM outbox WHERE job = ?", "i", job);
-    JOURNAL_RUN(journal, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", "ittit", now, user,
-                kind, job, text);
+        DB_RUN(journal, "DELETE FROM outbox WHERE job = ?", "i", job);
+    DB_RUN(journal, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", "ittit", now, user, kind,
+           job, text);
 }
 
 static int await(pid_t pid, const char *command, int said, struct error *err)
@@ -97,10 +97,10 @@ static bool is_due(struct round *round, const struct letter *letter)
 
     if (!text_equal(letter->kind, "jobs"))
         return true;
-    if (JOURNAL_RUN(round->journal,
-                    "SELECT 1 FROM log WHERE action = 'message' AND at_us > ? AND at_us <= ? AND "
-                    "user = ? AND reason = 'jobs'",
-                    "iit", round->now - warn, round_time(round), letter->user))
+    if (DB_RUN(round->journal,
+               "SELECT 1 FROM log WHERE action = 'message' AND at_us > ? AND at_us <= ? AND "
+               "user = ? AND reason = 'jobs'",
+               "iit", round->now - warn, round_time(round), letter->user))
         return false;
     for (size_t i = 0; round->now - letter->oldest < warn / 2 && i < round->scene.jobs.count; i++) {
         const struct policy_job *job = &round->scene.jobs.at[i];
@@ -120,13 +120,13 @@ static int job_with_record(const struct round *round, int64_t key)
     return -1;
 }
 
-static sqlite3_stmt *notices(struct round *round, const struct letter *letter)
+static struct query *notices(struct round *round, const struct letter *letter)
 {
-    return journal_query(round->journal,
-                         "SELECT job, text FROM outbox WHERE user = ?1 AND key <= ?2 AND "
-                         "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END "
-                         "ORDER BY key",
-                         "tit", letter->user, letter->last_key, letter->kind);
+    return db_query(round->journal,
+                    "SELECT job, text FROM outbox WHERE user = ?1 AND key <= ?2 AND "
+                    "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END "
+                    "ORDER BY key",
+                    "tit", letter->user, letter->last_key, letter->kind);
 }
 
 /* A warning's time runs from when it is sent. One that no longer holds gives NULL. */
@@ -145,23 +145,23 @@ static char *renew_warning(struct round *round, int index)
 /* The message, to be freed. It is empty if there is nothing left to say, and NULL on failure. */
 static char *compose(struct round *round, const struct letter *letter, bool *warned)
 {
-    sqlite3_stmt *row = notices(round, letter);
+    struct query *row = notices(round, letter);
     char *lines = NULL, *message = NULL, count[32];
     size_t size;
     int said = 0;
     FILE *out = open_memstream(&lines, &size);
 
-    while (out && journal_row(round->journal, row)) {
-        int64_t key = sqlite3_column_int64(row, 0);
+    while (out && db_row(round->journal, row)) {
+        int64_t key = db_int(row, 0);
         int job = key ? job_with_record(round, key) : -1;
         char *warning = job < 0 ? NULL : renew_warning(round, job);
 
         if (warning)
             warned[job] = true;
         if (!text_equal(letter->kind, "jobs"))
-            fputs(journal_text(row, 1), out);
+            fputs(db_text_or_empty(row, 1), out);
         else if ((warning || !key) && said++ < MOST_LINES)
-            fprintf(out, "- %s\n", warning ? warning : journal_text(row, 1));
+            fprintf(out, "- %s\n", warning ? warning : db_text_or_empty(row, 1));
         free(warning);
     }
     if (said > MOST_LINES)
@@ -182,10 +182,10 @@ static char *compose(struct round *round, const struct letter *letter, bool *war
 
 static void settle(struct round *round, const struct letter *letter, const bool *warned, bool sent)
 {
-    sqlite3_stmt *row = notices(round, letter);
+    struct query *row = notices(round, letter);
 
-    while (journal_row(round->journal, row)) {
-        int64_t key = sqlite3_column_int64(row, 0);
+    while (db_row(round->journal, row)) {
+        int64_t key = db_int(row, 0);
         int job = key ? job_with_record(round, key) : -1;
 
         if (job < 0)
@@ -195,10 +195,10 @@ static void settle(struct round *round, const struct letter *letter, const bool 
         round->scene.subjects.at[job].record.mailing = false;
         records_save(round, job);
     }
-    JOURNAL_RUN(round->journal,
-                "DELETE FROM outbox WHERE user = ?1 AND key <= ?2 AND "
-                "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END",
-                "tit", letter->user, letter->last_key, letter->kind);
+    DB_RUN(round->journal,
+           "DELETE FROM outbox WHERE user = ?1 AND key <= ?2 AND "
+           "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END",
+           "tit", letter->user, letter->last_key, letter->kind);
 }
 
 static int send_letter(struct round *round, const struct letter *letter, struct error *err)
@@ -208,7 +208,7 @@ static int send_letter(struct round *round, const struct letter *letter, struct 
     struct error why = {""};
 
     /* No lock is kept on the journal while the command runs. */
-    if (!message || journal_commit(round->journal, err) < 0) {
+    if (!message || db_finish(round->journal, err) < 0) {
         int result = message ? -1 : error_memory(err);
 
         free(message);
@@ -218,7 +218,7 @@ static int send_letter(struct round *round, const struct letter *letter, struct 
     if (*message &&
         !(sent = run_command(round->settings->notify_command, letter, message, &why) == 0))
         log_warning("policy: cannot send a message to %s: %s", letter->user, why.text);
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     if (*message)
         journal_settle(round->journal,
                        journal_add(round->journal,
@@ -231,7 +231,7 @@ static int send_letter(struct round *round, const struct letter *letter, struct 
     settle(round, letter, warned, sent);
     free(message);
     free(warned);
-    return journal_commit(round->journal, err);
+    return db_finish(round->journal, err);
 }
 
 int outbox_send(struct round *round, struct error *err)
@@ -243,21 +243,20 @@ int outbox_send(struct round *round, struct error *err)
     if (!round->tells || !round->settings->notify_command[0])
         return 0;
 
-    sqlite3_stmt *row = journal_query(
-        round->journal,
-        "SELECT user, CASE WHEN kind LIKE 'digest%' THEN kind ELSE 'jobs' END, max(key), "
-        "min(at_us) FROM outbox GROUP BY 1, 2 ORDER BY 4 LIMIT ?",
-        "n", MOST_LETTERS);
-    for (struct letter *letter;
-         journal_row(round->journal, row) && (letter = array_push(&letters));) {
-        TEXT_COPY(letter->user, journal_text(row, 0));
-        TEXT_COPY(letter->kind, journal_text(row, 1));
-        letter->last_key = sqlite3_column_int64(row, 2);
-        letter->oldest = sqlite3_column_int64(row, 3);
+    struct query *row =
+        db_query(round->journal,
+                 "SELECT user, CASE WHEN kind LIKE 'digest%' THEN kind ELSE 'jobs' END, max(key), "
+                 "min(at_us) FROM outbox GROUP BY 1, 2 ORDER BY 4 LIMIT ?",
+                 "n", MOST_LETTERS);
+    for (struct letter *letter; db_row(round->journal, row) && (letter = array_push(&letters));) {
+        TEXT_COPY(letter->user, db_text_or_empty(row, 0));
+        TEXT_COPY(letter->kind, db_text_or_empty(row, 1));
+        letter->last_key = db_int(row, 2);
+        letter->oldest = db_int(row, 3);
     }
     ARRAY_FOREACH(letter, &letters)
         if (result == 0 && clock_boot() < give_up && is_due(round, letter))
             result = send_letter(round, letter, err);
     array_free(&letters);
-    return result < 0 ? -1 : journal_commit(round->journal, err);
+    return result < 0 ? -1 : db_finish(round->journal, err);
 }

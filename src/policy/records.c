@@ -17,41 +17,41 @@ void records_save(struct round *round, int job)
     struct subject *subject = &round->scene.subjects.at[job];
     struct record *record = &subject->record;
 
-    JOURNAL_RUN(round->journal,
-                "INSERT OR REPLACE INTO jobs VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-                "?, ?, ?, ?, ?, ?, ?, ?)",
-                "itttiniiiinniiiinni", record->key, subject->scheduler, subject->scope, subject->id,
-                subject->start, round->settings->mode, past->warned_at, past->warned_spell,
-                past->warned_idle, record->deadline, (int)record->arrival, record->mailing,
-                past->signalled_at, past->leaving_until, record->doubtful_stop, past->left_until,
-                (int)past->advised, (int)past->spared, past->ending_until);
+    DB_RUN(round->journal,
+           "INSERT OR REPLACE INTO jobs VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+           "?, ?, ?, ?, ?, ?, ?, ?)",
+           "itttiniiiinniiiinni", record->key, subject->scheduler, subject->scope, subject->id,
+           subject->start, round->settings->mode, past->warned_at, past->warned_spell,
+           past->warned_idle, record->deadline, (int)record->arrival, record->mailing,
+           past->signalled_at, past->leaving_until, record->doubtful_stop, past->left_until,
+           (int)past->advised, (int)past->spared, past->ending_until);
     record->key = journal_last_row(round->journal);
 }
 
-static void read_record(sqlite3_stmt *row, struct policy_past *past, struct record *record)
+static void read_record(struct query *row, struct policy_past *past, struct record *record)
 {
-    *record = (struct record){.key = sqlite3_column_int64(row, 0),
-                              .deadline = sqlite3_column_int64(row, 9),
-                              .arrival = (enum arrival)sqlite3_column_int(row, 10),
-                              .mailing = sqlite3_column_int(row, 11),
-                              .doubtful_stop = sqlite3_column_int64(row, 14)};
+    *record = (struct record){.key = db_int(row, 0),
+                              .deadline = db_int(row, 9),
+                              .arrival = (enum arrival)db_int(row, 10),
+                              .mailing = db_int(row, 11),
+                              .doubtful_stop = db_int(row, 14)};
     *past = (struct policy_past){
-        .warned_at = sqlite3_column_int64(row, 6),
-        .warned_spell = sqlite3_column_int64(row, 7),
-        .warned_idle = sqlite3_column_int64(row, 8),
-        .signalled_at = sqlite3_column_int64(row, 12),
-        .leaving_until = sqlite3_column_int64(row, 13),
-        .left_until = sqlite3_column_int64(row, 15),
-        .advised = (unsigned)sqlite3_column_int(row, 16),
-        .spared = (enum policy_reason)sqlite3_column_int(row, 17),
-        .ending_until = sqlite3_column_int64(row, 18),
+        .warned_at = db_int(row, 6),
+        .warned_spell = db_int(row, 7),
+        .warned_idle = db_int(row, 8),
+        .signalled_at = db_int(row, 12),
+        .leaving_until = db_int(row, 13),
+        .left_until = db_int(row, 15),
+        .advised = (unsigned)db_int(row, 16),
+        .spared = (enum policy_reason)db_int(row, 17),
+        .ending_until = db_int(row, 18),
     };
 }
 
 static bool is_unsettled(struct round *round, int64_t entry)
 {
-    return JOURNAL_RUN(round->journal, "SELECT 1 FROM log WHERE key = ? AND outcome = ?", "it",
-                       entry, OUTCOME_BEGUN);
+    return DB_RUN(round->journal, "SELECT 1 FROM log WHERE key = ? AND outcome = ?", "it", entry,
+                  OUTCOME_BEGUN);
 }
 
 /* We died, or the lever failed, and the same run goes on. Only that shows it was not stopped. */
@@ -115,18 +115,18 @@ static void note_ending(struct round *round, int index)
 
 static void load_snoozes(struct round *round)
 {
-    sqlite3_stmt *row = journal_query(
-        round->journal,
-        "SELECT scheduler, scope, id, start_us, until_us FROM snoozes WHERE until_us > ?", "i",
-        round->now);
+    struct query *row =
+        db_query(round->journal,
+                 "SELECT scheduler, scope, id, start_us, until_us FROM snoozes WHERE until_us > ?",
+                 "i", round->now);
 
-    while (journal_row(round->journal, row)) {
-        int job = scene_find(&round->scene, journal_text(row, 0), journal_text(row, 1),
-                             journal_text(row, 2), FOREVER);
+    while (db_row(round->journal, row)) {
+        int job = scene_find(&round->scene, db_text_or_empty(row, 0), db_text_or_empty(row, 1),
+                             db_text_or_empty(row, 2), FOREVER);
 
         if (job >= 0)
             round->scene.jobs.at[job].past.snoozed_until =
-                max64(round->scene.jobs.at[job].past.snoozed_until, sqlite3_column_int64(row, 4));
+                max64(round->scene.jobs.at[job].past.snoozed_until, db_int(row, 4));
     }
 }
 
@@ -134,25 +134,25 @@ usec_t records_snoozed_until(struct round *round, int job)
 {
     const struct subject *subject = &round->scene.subjects.at[job];
 
-    return JOURNAL_RUN(round->journal,
-                       "SELECT max(until_us) FROM snoozes WHERE id = ? AND scheduler = ? AND "
-                       "(scope IN ('', ?3) OR ?3 = '')",
-                       "ttt", subject->id, subject->scheduler, subject->scope);
+    return DB_RUN(round->journal,
+                  "SELECT max(until_us) FROM snoozes WHERE id = ? AND scheduler = ? AND "
+                  "(scope IN ('', ?3) OR ?3 = '')",
+                  "ttt", subject->id, subject->scheduler, subject->scope);
 }
 
 void records_load(struct round *round)
 {
     struct scene *scene = &round->scene;
-    sqlite3_stmt *row = journal_query(round->journal, "SELECT * FROM jobs", "");
+    struct query *row = db_query(round->journal, "SELECT * FROM jobs", "");
 
-    JOURNAL_RUN(round->journal,
-                "UPDATE log SET outcome = ?, error = 'it was interrupted' WHERE action IN ('warn', "
-                "'advise') AND at_us > ? AND outcome = ?",
-                "tit", OUTCOME_FAILED, round->now - DAY, OUTCOME_BEGUN);
-    while (journal_row(round->journal, row)) {
-        int job = scene_find(scene, journal_text(row, 1), journal_text(row, 2),
-                             journal_text(row, 3), sqlite3_column_int64(row, 4));
-        int mode = sqlite3_column_int(row, 5);
+    DB_RUN(round->journal,
+           "UPDATE log SET outcome = ?, error = 'it was interrupted' WHERE action IN ('warn', "
+           "'advise') AND at_us > ? AND outcome = ?",
+           "tit", OUTCOME_FAILED, round->now - DAY, OUTCOME_BEGUN);
+    while (db_row(round->journal, row)) {
+        int job = scene_find(scene, db_text_or_empty(row, 1), db_text_or_empty(row, 2),
+                             db_text_or_empty(row, 3), db_int(row, 4));
+        int mode = (int)db_int(row, 5);
         struct policy_past past;
         struct record record;
 
@@ -163,14 +163,13 @@ void records_load(struct round *round)
              (mode == POLICY_MODE_ENFORCE && past.leaving_until))) {
             scene->jobs.at[job].past = past;
             scene->subjects.at[job].record = record;
-        } else if (job >= 0 || listing_covers(round->listing, journal_text(row, 2)) ||
-                   !*journal_text(row, 2) ||
-                   round->now - max64(past.warned_at, sqlite3_column_int64(row, 4)) >
-                       round->settings->keep_log) {
+        } else if (job >= 0 || listing_covers(round->listing, db_text_or_empty(row, 2)) ||
+                   !*db_text_or_empty(row, 2) ||
+                   round->now - max64(past.warned_at, db_int(row, 4)) > round->settings->keep_log) {
             if (record.doubtful_stop && is_unsettled(round, record.doubtful_stop))
                 journal_settle(round->journal, record.doubtful_stop, OUTCOME_DONE, "");
-            JOURNAL_RUN(round->journal, "DELETE FROM jobs WHERE key = ?", "i", record.key);
-            JOURNAL_RUN(round->journal, "DELETE FROM outbox WHERE job = ?", "i", record.key);
+            DB_RUN(round->journal, "DELETE FROM jobs WHERE key = ?", "i", record.key);
+            DB_RUN(round->journal, "DELETE FROM outbox WHERE job = ?", "i", record.key);
         }
     }
     for (int job = 0; job < (int)scene->jobs.count; job++) {
@@ -183,24 +182,24 @@ void records_load(struct round *round)
 
 static int find_unwanted(struct round *round, struct error *err)
 {
-    sqlite3_stmt *row = journal_query(round->journal, "SELECT name, since_us FROM free_gpus", "");
+    struct query *row = db_query(round->journal, "SELECT name, since_us FROM free_gpus", "");
     json_t *known = json_object(), *since;
     int result = known ? 0 : -1;
     const char *name;
 
-    while (result == 0 && journal_row(round->journal, row))
-        result = json_object_set_new_nocheck(known, journal_text(row, 0),
-                                             json_integer(sqlite3_column_int64(row, 1)));
+    while (result == 0 && db_row(round->journal, row))
+        result = json_object_set_new_nocheck(known, db_text_or_empty(row, 0),
+                                             json_integer(db_int(row, 1)));
     ARRAY_FOREACH(gpu, &round->scene.free_gpus) {
         if (!(since = json_object_get(known, gpu->uuid)))
-            JOURNAL_RUN(round->journal, "INSERT OR REPLACE INTO free_gpus VALUES (?, ?)", "ti",
-                        gpu->uuid, round->now);
+            DB_RUN(round->journal, "INSERT OR REPLACE INTO free_gpus VALUES (?, ?)", "ti",
+                   gpu->uuid, round->now);
         else if (round->now - json_integer_value(since) >= POLICY_UNWANTED_AFTER)
             round->scene.places.at[gpu->place].unwanted++;
         json_object_del(known, gpu->uuid);
     }
     json_object_foreach(known, name, since)
-        JOURNAL_RUN(round->journal, "DELETE FROM free_gpus WHERE name = ?", "t", name);
+        DB_RUN(round->journal, "DELETE FROM free_gpus WHERE name = ?", "t", name);
     json_decref(known);
     return result < 0 ? error_memory(err) : 0;
 }
@@ -208,23 +207,23 @@ static int find_unwanted(struct round *round, struct error *err)
 static void find_served(struct round *round)
 {
     usec_t since = round->now - min64(policy_serving_time(round->settings), 7 * DAY);
-    sqlite3_stmt *row = journal_query(
-        round->journal,
-        "SELECT waiter_scope, waiter_id, max(at_us * (action = 'stop')), "
-        "max(at_us * (action = 'signal')) FROM log WHERE action IN ('stop', 'signal') "
-        "AND at_us > ? AND outcome != ? AND (outcome = ?) = ? GROUP BY 1, 2",
-        "ittn", since, OUTCOME_FAILED, OUTCOME_OBSERVED, !round->enforces);
+    struct query *row =
+        db_query(round->journal,
+                 "SELECT waiter_scope, waiter_id, max(at_us * (action = 'stop')), "
+                 "max(at_us * (action = 'signal')) FROM log WHERE action IN ('stop', 'signal') "
+                 "AND at_us > ? AND outcome != ? AND (outcome = ?) = ? GROUP BY 1, 2",
+                 "ittn", since, OUTCOME_FAILED, OUTCOME_OBSERVED, !round->enforces);
 
-    while (journal_row(round->journal, row)) {
+    while (db_row(round->journal, row)) {
         const struct listed_job *job =
-            listing_find(round->listing, journal_text(row, 0), journal_text(row, 1));
+            listing_find(round->listing, db_text_or_empty(row, 0), db_text_or_empty(row, 1));
 
         for (size_t i = 0; job && job->state < LISTED_RUNNING && i < round->scene.pending.count;
              i++) {
             if (round->scene.pending.at[i] != job)
                 continue;
-            round->scene.waiters.at[i].served_at = sqlite3_column_int64(row, 2);
-            round->scene.waiters.at[i].signalled_at = sqlite3_column_int64(row, 3);
+            round->scene.waiters.at[i].served_at = db_int(row, 2);
+            round->scene.waiters.at[i].signalled_at = db_int(row, 3);
         }
     }
 }
@@ -232,30 +231,30 @@ static void find_served(struct round *round)
 int records_complete(struct round *round, struct policy_input *input, struct error *err)
 {
     input->stops_in_last_hour =
-        (int)JOURNAL_RUN(round->journal,
-                         "SELECT count(*) FROM log WHERE action IN ('stop', 'signal') AND "
-                         "at_us > ? AND counts AND (outcome = ?) = ?",
-                         "itn", round->now - HOUR, OUTCOME_OBSERVED, !round->enforces);
-    input->outage_at = JOURNAL_RUN(round->journal, "SELECT outage_us FROM state", "");
+        (int)DB_RUN(round->journal,
+                    "SELECT count(*) FROM log WHERE action IN ('stop', 'signal') AND "
+                    "at_us > ? AND counts AND (outcome = ?) = ?",
+                    "itn", round->now - HOUR, OUTCOME_OBSERVED, !round->enforces);
+    input->outage_at = DB_RUN(round->journal, "SELECT outage_us FROM state", "");
     find_served(round);
     return find_unwanted(round, err);
 }
 
 static void note_wait(struct round *round, const struct listed_job *job, int jobs, usec_t since)
 {
-    int64_t row = JOURNAL_RUN(
+    int64_t row = DB_RUN(
         round->journal,
         "SELECT rowid FROM waits WHERE user = ? AND "
         "partition_name = ? AND kind = ? AND gpus = ? AND nodes = ? AND jobs = ? AND to_us >= ?",
         "tttiini", job->user, job->partition, job->kind, job->gpus, job->nodes, jobs, since);
 
     if (row)
-        JOURNAL_RUN(round->journal, "UPDATE waits SET to_us = ? WHERE rowid = ?", "ii",
-                    round->now + round->settings->interval, row);
+        DB_RUN(round->journal, "UPDATE waits SET to_us = ? WHERE rowid = ?", "ii",
+               round->now + round->settings->interval, row);
     else
-        JOURNAL_RUN(round->journal, "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "tttiinii",
-                    job->user, job->partition, job->kind, job->gpus, job->nodes, jobs, round->now,
-                    round->now + round->settings->interval);
+        DB_RUN(round->journal, "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "tttiinii",
+               job->user, job->partition, job->kind, job->gpus, job->nodes, jobs, round->now,
+               round->now + round->settings->interval);
 }
 
 /* A row says that this many jobs of one sort lacked GPUs, from one round up to the next after its

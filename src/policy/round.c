@@ -30,9 +30,9 @@ static void note_problem(struct round *round, const char *unreadable)
                  round->texts.problem.text);
     text_printable(problem, sizeof(problem), text);
 
-    bool was_blind = JOURNAL_RUN(round->journal, "SELECT problem LIKE 'nothing%' FROM state", "");
+    bool was_blind = DB_RUN(round->journal, "SELECT problem LIKE 'nothing%' FROM state", "");
     if (*problem && !(was_blind && unreadable) &&
-        JOURNAL_RUN(round->journal, "SELECT problem != ? FROM state", "t", problem))
+        DB_RUN(round->journal, "SELECT problem != ? FROM state", "t", problem))
         log_warning("policy: %s", problem);
     if (unreadable && !was_blind)
         note(round, "brake", "queue_unreadable", problem);
@@ -40,14 +40,13 @@ static void note_problem(struct round *round, const char *unreadable)
         log_info("policy: the queue can be read again");
         note(round, "resume", "queue_unreadable", "the queue can be read again");
     }
-    JOURNAL_RUN(round->journal, "UPDATE state SET round_us = ?, problem = ?", "it", round->now,
-                problem);
+    DB_RUN(round->journal, "UPDATE state SET round_us = ?, problem = ?", "it", round->now, problem);
 }
 
 static void note_outage(struct round *round)
 {
     int jobs = round->decision.outage_jobs;
-    bool before = JOURNAL_RUN(round->journal, "SELECT outage_jobs FROM state", "") > 0;
+    bool before = DB_RUN(round->journal, "SELECT outage_jobs FROM state", "") > 0;
     char text[160];
 
     snprintf(text, sizeof(text),
@@ -62,8 +61,8 @@ static void note_outage(struct round *round)
              "the outage seems over; stops resume after the time that a warning gives");
     }
     if (jobs || before)
-        JOURNAL_RUN(round->journal, "UPDATE state SET outage_us = ?, outage_jobs = ?", "in",
-                    round->now, jobs);
+        DB_RUN(round->journal, "UPDATE state SET outage_us = ?, outage_jobs = ?", "in", round->now,
+               jobs);
 }
 
 /* What this writes is on disk before any lever is pulled. */
@@ -73,7 +72,7 @@ static int decide(struct round *round, const json_t *status, struct error *err)
 
     if (scene_read_status(&round->scene, status, err) < 0)
         return -1;
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     note_problem(round, NULL);
     journal_prune(round->journal, round->now, round->settings->keep_log);
     records_load(round);
@@ -85,7 +84,7 @@ static int decide(struct round *round, const json_t *status, struct error *err)
     if (policy_decide(&input, &round->decision) < 0)
         return error_memory(err);
     note_outage(round);
-    return holds_record(round, err) < 0 ? -1 : journal_commit(round->journal, err);
+    return holds_record(round, err) < 0 ? -1 : db_finish(round->journal, err);
 }
 
 static int act(struct round *round, struct error *err)
@@ -115,9 +114,19 @@ static struct round begin(const struct policy_host *host, const struct listing *
                           .scene = {.host = host, .listing = listing, .now = now}};
 }
 
+static int open_journal(struct round *round, struct error *err)
+{
+    if (!(round->journal = journal_open(round->host->state_dir, true, err)))
+        return -1;
+    if ((round->lock = journal_lock(round->journal, err)) < 0)
+        store_close(round->journal);
+    return round->lock;
+}
+
 static void end(struct round *round)
 {
-    journal_close(round->journal);
+    store_close(round->journal);
+    journal_unlock(round->lock);
     texts_free(&round->texts);
     scene_free(&round->scene);
     array_free(&round->decision.actions);
@@ -128,8 +137,7 @@ static void end(struct round *round)
 
 static int64_t count_holds(struct round *round)
 {
-    return JOURNAL_RUN(round->journal, "SELECT count(*) FROM holds WHERE state < ?", "n",
-                       HOLD_FAILED);
+    return DB_RUN(round->journal, "SELECT count(*) FROM holds WHERE state < ?", "n", HOLD_FAILED);
 }
 
 static int release_listed(struct round *round, bool unrecorded, struct error *err)
@@ -137,9 +145,9 @@ static int release_listed(struct round *round, bool unrecorded, struct error *er
     struct error why;
     int count = 0;
 
-    journal_begin(round->journal);
+    db_begin_writing(round->journal);
     if (holds_load(round, err) < 0 || holds_record_all(round, unrecorded, err) < 0 ||
-        journal_commit(round->journal, err) < 0)
+        db_finish(round->journal, err) < 0)
         return -1;
     ARRAY_FOREACH(job, &round->to_release)
         count += (*job)->state == LISTED_HELD_BY_US;
@@ -163,15 +171,15 @@ int policy_round(const struct policy_host *host, const json_t *status,
 
     if (round.settings->mode == POLICY_MODE_OFF && (!listing || !journal_exists(host->state_dir)))
         return 0;
-    if (!(round.journal = journal_open(host->state_dir, JOURNAL_ACT, err)))
+    if (open_journal(&round, err) < 0)
         return -1;
     texts_load(&round.texts, round.settings->texts_dir);
     if (round.settings->mode == POLICY_MODE_OFF) {
         result = count_holds(&round) > 0 && release_listed(&round, false, err) < 0 ? -1 : 0;
     } else if (!listing) {
-        journal_begin(round.journal);
+        db_begin_writing(round.journal);
         note_problem(&round, problem ? problem : "no reason was given");
-        result = journal_commit(round.journal, err);
+        result = db_finish(round.journal, err);
     } else {
         result = decide(&round, status, err) < 0 ? -1 : act(&round, err);
     }
@@ -187,12 +195,12 @@ int policy_release_all(const struct policy_host *host, bool unrecorded, struct e
 
     if (!unrecorded && !journal_exists(host->state_dir))
         return 0;
-    if (!(round.journal = journal_open(host->state_dir, JOURNAL_ACT, err)))
+    if (open_journal(&round, err) < 0)
         return -1;
 
-    int64_t rows = JOURNAL_RUN(round.journal, "SELECT count(*) FROM holds WHERE state != ?", "n",
-                               HOLD_OBSERVED);
-    if (journal_commit(round.journal, err) < 0)
+    int64_t rows =
+        DB_RUN(round.journal, "SELECT count(*) FROM holds WHERE state != ?", "n", HOLD_OBSERVED);
+    if (db_finish(round.journal, err) < 0)
         result = -1;
     else if (rows > 0 || unrecorded)
         result = host->scheduler->list(host->config, &listing, err) < 0

@@ -70,9 +70,8 @@ static int find(const struct policy_books *books, const json_t *status, const st
                   snooze->id);
 }
 
-static int grant(struct journal *journal, const struct policy_books *books,
-                 const struct found *found, const struct snooze *snooze, usec_t now,
-                 json_t **answer, struct error *err)
+static int grant(struct store *journal, const struct policy_books *books, const struct found *found,
+                 const struct snooze *snooze, usec_t now, json_t **answer, struct error *err)
 {
     struct entry entry = {.at = now,
                           .action = "snooze",
@@ -84,30 +83,30 @@ static int grant(struct journal *journal, const struct policy_books *books,
                           .alias = field_text(found->own, "alias"),
                           .user = field_text(found->own, "user")};
     char text[SNOOZE_REASON_SIZE + 64];
-    sqlite3_stmt *row =
-        journal_query(journal,
-                      "SELECT max(until_us), sum(total_us), count(*) FROM snoozes "
-                      "WHERE id = ? AND scheduler = ? AND scope = ? AND start_us >= ?",
-                      "ttti", entry.id, entry.scheduler, entry.scope, found->start - SECOND);
+    struct query *row =
+        db_query(journal,
+                 "SELECT max(until_us), sum(total_us), count(*) FROM snoozes "
+                 "WHERE id = ? AND scheduler = ? AND scope = ? AND start_us >= ?",
+                 "ttti", entry.id, entry.scheduler, entry.scope, found->start - SECOND);
 
-    if (!journal_row(journal, row))
+    if (!db_row(journal, row))
         return 503;
 
-    usec_t most = books->config->policy.max_snooze, left = most - sqlite3_column_int64(row, 1);
+    usec_t most = books->config->policy.max_snooze, left = most - db_int(row, 1);
     if (most == 0)
         return REFUSE(400, "this site gives no snoozes; ask an administrator");
     if (snooze->length > left)
         return REFUSE(400, "a job can be snoozed for %s in all, so %s can have %s more",
                       duration_format(most).text, snooze->id, duration_format(max64(left, 0)).text);
-    if (sqlite3_column_int(row, 2) >= MOST_SNOOZES)
+    if (db_int(row, 2) >= MOST_SNOOZES)
         return REFUSE(400, "a job can be snoozed at most %d times", MOST_SNOOZES);
-    entry.deadline = max64(sqlite3_column_int64(row, 0), now) + snooze->length;
+    entry.deadline = max64(db_int(row, 0), now) + snooze->length;
     snprintf(text, sizeof(text), "snoozed for %s by uid %lld: %s",
              duration_format(snooze->length).text, (long long)snooze->uid, snooze->reason);
     entry.text = text;
     journal_add(journal, &entry);
-    JOURNAL_RUN(journal, "INSERT INTO snoozes VALUES (?, ?, ?, ?, ?, ?)", "tttiii", entry.scheduler,
-                entry.scope, entry.id, found->start, entry.deadline, snooze->length);
+    DB_RUN(journal, "INSERT INTO snoozes VALUES (?, ?, ?, ?, ?, ?)", "tttiii", entry.scheduler,
+           entry.scope, entry.id, found->start, entry.deadline, snooze->length);
     *answer =
         json_pack("{so so so so so}", "id", text_value(entry.id), "scope", text_value(entry.scope),
                   "user", text_value(entry.user), "until", time_value(entry.deadline),
@@ -119,7 +118,7 @@ int policy_snooze(const struct policy_books *books, const json_t *status,
                   const struct snooze *snooze, usec_t now, json_t **answer, struct error *err)
 {
     struct found found = {.start = FOREVER};
-    struct journal *journal;
+    struct store *journal;
     int result;
 
     *answer = NULL;
@@ -134,15 +133,15 @@ int policy_snooze(const struct policy_books *books, const json_t *status,
         return REFUSE(409, "policy is off here, so there is nothing to snooze");
     if ((result = find(books, status, snooze, &found, err)) != 200)
         return result;
-    if (!(journal = journal_open(books->state_dir, JOURNAL_WRITE, err)))
+    if (!(journal = journal_open(books->state_dir, true, err)))
         return 503;
-    journal_begin(journal);
+    db_begin_writing(journal);
     result = grant(journal, books, &found, snooze, now, answer, err);
-    if (journal_commit(journal, err) < 0) {
+    if (db_finish(journal, err) < 0) {
         json_decref(*answer);
         *answer = NULL;
         result = 503;
     }
-    journal_close(journal);
+    store_close(journal);
     return result;
 }

@@ -6,7 +6,8 @@
 #include "core/verdict.h"
 #include "util/text.h"
 
-struct store *db_create(const struct engine *engine, const char *path, struct error *err)
+struct store *db_create(const struct engine *engine, const struct schema *schema, const char *path,
+                        struct error *err)
 {
     struct store *store = calloc(1, sizeof(*store));
 
@@ -16,6 +17,7 @@ struct store *db_create(const struct engine *engine, const char *path, struct er
         return NULL;
     }
     store->engine = engine;
+    store->schema = schema;
     return store;
 }
 
@@ -74,16 +76,14 @@ void db_fail_refused(struct store *store, const char *why)
 
 void db_fail_memory(struct store *store)
 {
-    db_fail(store, "ledger %s: out of memory", store->path);
+    db_fail(store, "%s %s: out of memory", store->schema->noun, store->path);
 }
 
 void db_fail_damaged(struct store *store, const char *what)
 {
     store->damaged |= !store->failed;
-    db_fail(store,
-            "the ledger %s is damaged (%s), and is left as it is: restore a backup, or move it "
-            "and its -wal file away to begin a new one",
-            store->path, what);
+    db_fail(store, "the %s %s is damaged (%s), and is left as it is: %s", store->schema->noun,
+            store->path, what, store->schema->remedy);
 }
 
 void db_script(struct store *store, const char *sql)
@@ -101,7 +101,8 @@ void db_begin_reading(struct store *store)
 void db_begin_writing(struct store *store)
 {
     if (store->damaged)
-        db_fail(store, "the ledger %s is damaged, so nothing more is written to it", store->path);
+        db_fail(store, "the %s %s is damaged, so nothing more is written to it",
+                store->schema->noun, store->path);
     if (!store->failed)
         store->engine->begin(store, true);
 }
@@ -163,6 +164,22 @@ struct query *db_bind(struct store *store, const char *sql, const int64_t *value
     return query;
 }
 
+struct query *db_query(struct store *store, const char *sql, const char *types, ...)
+{
+    struct query *query = db_prepare(store, sql);
+    va_list args;
+
+    va_start(args, types);
+    for (int i = 0; types[i]; i++) {
+        if (types[i] == 't')
+            db_set_text(query, i + 1, text_or_empty(va_arg(args, const char *)));
+        else
+            db_set_int(query, i + 1, types[i] == 'i' ? va_arg(args, int64_t) : va_arg(args, int));
+    }
+    va_end(args);
+    return query;
+}
+
 void db_set(struct query *query, int at, const struct value *value)
 {
     if (query && !query->store->failed)
@@ -219,6 +236,11 @@ double db_real(struct query *query, int column)
 const char *db_text(struct query *query, int column)
 {
     return query->store->engine->text(query, column);
+}
+
+const char *db_text_or_empty(struct query *query, int column)
+{
+    return text_or_empty(db_text(query, column));
 }
 
 int db_finish(struct store *store, struct error *err)

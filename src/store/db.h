@@ -1,4 +1,4 @@
-/* SQL, on SQLite or PostgreSQL, for the rest of this folder. Parameters are written ? or ?N.
+/* SQL, on SQLite or PostgreSQL, for ledgers and policy's journal. Parameters are written ? or ?N.
  *
  * Errors stick: after the first, every call does nothing and finds no rows, until db_finish()
  * reports it. So a transaction reads as a list of steps with one check at its end. */
@@ -68,7 +68,25 @@ struct engine {
     void (*close)(struct store *store);
 };
 
+/* A released step is never edited: a change of format is a new step at the end. Its two lists of
+ * statements end with NULL, and the second may be absent. */
+struct schema_step {
+    const char *const *lists[2];
+};
+
+/* A kind of database, and the steps from each version of it to the next. */
+struct schema {
+    const char *noun;   /* for messages */
+    const char *remedy; /* for damage */
+    int application_id; /* what marks an SQLite file as one */
+    int busy_ms;        /* for which a writer to such a file waits for another */
+    int cache_kib, reader_cache_kib;
+    const struct schema_step *steps;
+    int64_t version; /* the number of steps */
+};
+
 struct store {
+    const struct schema *schema;
     const struct engine *engine;
     void *connection;
     char *path; /* or what stands for it in messages */
@@ -83,7 +101,8 @@ struct store {
     ARRAY(struct query *) queries;
 };
 
-struct store *db_create(const struct engine *engine, const char *path, struct error *err);
+struct store *db_create(const struct engine *engine, const struct schema *schema, const char *path,
+                        struct error *err);
 /* Gives back the store, or closes it if db_finish() fails. */
 struct store *db_finish_opening(struct store *store, struct error *err);
 
@@ -106,6 +125,11 @@ struct query *db_bind(struct store *store, const char *sql, const int64_t *value
 #define DB_QUERY(store, sql, ...)                                                                  \
     db_bind(store, sql, (const int64_t[]){__VA_ARGS__},                                            \
             sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+/* As db_prepare(), and binds the arguments. `types` has a letter for each: i for an int64_t, n for
+ * an int, and t for text, of which NULL is stored as empty. */
+struct query *db_query(struct store *store, const char *sql, const char *types, ...);
+/* Steps such a statement once. Gives the first column of its first row, or else 0. */
+#define DB_RUN(store, ...) db_integer(store, db_query(store, __VA_ARGS__), 0)
 /* A statement that adds a row to the table each time that it is bound and run, by the engine's
  * quickest means. Commas separate the `columns`. */
 struct query *db_loader(struct store *store, const char *table, const char *columns);
@@ -127,6 +151,7 @@ bool db_is_null(struct query *query, int column);
 int64_t db_int(struct query *query, int column);
 double db_real(struct query *query, int column);
 const char *db_text(struct query *query, int column);
+const char *db_text_or_empty(struct query *query, int column);
 
 /* Commits any open transaction, or after an error rolls it back and reports that error. */
 int db_finish(struct store *store, struct error *err);

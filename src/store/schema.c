@@ -3,9 +3,8 @@
 #include "util/random.h"
 #include "util/text.h"
 
-/* A released step is never edited: a change of format is a new step at the end, and a ledger of the
- * version before it goes into tests/ledgers. The statements are SQLite's, and must also be
- * PostgreSQL's once postgres_open.c has renamed their types. */
+/* With each new step, a ledger of the version before it goes into tests/ledgers. The statements are
+ * SQLite's, and must also be PostgreSQL's once postgres_open.c has renamed their types. */
 
 #define V1_USAGE                                                                                   \
     "allocated_us INTEGER NOT NULL, covered_us INTEGER NOT NULL, busy_us INTEGER NOT NULL, "       \
@@ -146,29 +145,36 @@ static const char *const version_1_of_hub[] = {
     NULL,
 };
 
-static const struct {
-    const char *const *common, *const *of_node, *const *of_hub;
-} steps[] = {
-    {version_1, version_1_of_node, version_1_of_hub},
-};
+static const struct schema_step node_steps[] = {{{version_1, version_1_of_node}}};
+static const struct schema_step hub_steps[] = {{{version_1, version_1_of_hub}}};
 
-int schema_application_id(bool hub)
-{
-    return hub ? 0x47505548 : 0x47505554; /* "GPUH" and "GPUT" */
-}
+#define REMEDY "restore a backup, or move it and its -wal file away to begin a new one"
 
-int64_t schema_version(void)
-{
-    return COUNT_OF(steps);
-}
+const struct schema node_schema = {"ledger",
+                                   REMEDY,
+                                   .application_id = 0x47505554 /* "GPUT" */,
+                                   .busy_ms = 100,
+                                   .cache_kib = 256,
+                                   .reader_cache_kib = 256,
+                                   node_steps,
+                                   COUNT_OF(node_steps)};
+const struct schema hub_schema = {"ledger",
+                                  REMEDY,
+                                  .application_id = 0x47505548 /* "GPUH" */,
+                                  .busy_ms = 2000,
+                                  .cache_kib = 16384,
+                                  .reader_cache_kib = 8192,
+                                  hub_steps,
+                                  COUNT_OF(hub_steps)};
 
 void schema_check(struct store *store, int64_t version)
 {
-    if (version > schema_version())
+    if (version > store->schema->version)
         db_fail(store,
-                "the ledger %s has format %lld, from a newer gputally; this one reads up to "
+                "the %s %s has format %lld, from a newer gputally; this one reads up to "
                 "format %lld, and leaves it as it is",
-                store->path, (long long)version, (long long)schema_version());
+                store->schema->noun, store->path, (long long)version,
+                (long long)store->schema->version);
 }
 
 static void name_ledger(struct store *store)
@@ -182,23 +188,17 @@ static void name_ledger(struct store *store)
     db_run(store, insert);
 }
 
-bool schema_migrate(struct store *store, int64_t from,
+void schema_migrate(struct store *store, int64_t from,
                     void (*run)(struct store *store, const char *sql))
 {
-    if (from >= schema_version())
-        return false;
-    db_begin_writing(store);
-    for (int64_t version = from; version < schema_version(); version++) {
-        const char *const *own = store->hub ? steps[version].of_hub : steps[version].of_node;
+    const struct schema *schema = store->schema;
 
-        for (const char *const *sql = steps[version].common; *sql; sql++)
-            run(store, *sql);
-        for (; *own; own++)
-            run(store, *own);
-    }
-    if (from == 0)
+    for (int64_t version = max64(from, 0); version < schema->version; version++)
+        for (size_t i = 0; i < COUNT_OF(schema->steps->lists); i++)
+            for (const char *const *sql = schema->steps[version].lists[i]; sql && *sql; sql++)
+                run(store, *sql);
+    if (from == 0 && (schema == &node_schema || schema == &hub_schema))
         name_ledger(store);
-    return true;
 }
 
 void schema_read_id(struct store *store)

@@ -2,11 +2,10 @@
 
 #include <stdio.h>
 
+#include "store/schema.h"
 #include "util/text.h"
 
-#define NODE_CACHE_KIB   256
-#define HUB_CACHE_KIB    16384
-#define READER_CACHE_KIB 8192
+#define READER_BUSY_MS 2000
 
 struct statement {
     struct query query;
@@ -21,6 +20,7 @@ static sqlite3_stmt *compiled(struct query *query)
 static void check(struct store *store, int code)
 {
     sqlite3 *db = store->connection;
+    const char *noun = store->schema->noun;
     /* SQLite calls a file corrupt if one read of it fails so. That may pass, and damage does not.
      */
     bool unreadable = errno == EIO;
@@ -32,17 +32,17 @@ static void check(struct store *store, int code)
     int errnum = db ? sqlite3_system_errno(db) : 0;
     const char *why = db && code != SQLITE_NOMEM ? sqlite3_errmsg(db) : sqlite3_errstr(code);
     if (code == SQLITE_CORRUPT && unreadable)
-        db_fail(store, "ledger %s: disk I/O error: %s", store->path, strerror(EIO));
+        db_fail(store, "%s %s: disk I/O error: %s", noun, store->path, strerror(EIO));
     else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         db_fail_damaged(store, why);
     else if (code == SQLITE_CONSTRAINT || text_equal(why, "integer overflow"))
         db_fail_refused(store, why);
     else if (code == SQLITE_FULL || (code == SQLITE_IOERR && errnum == ENOSPC))
-        db_fail(store, "the disk that holds the ledger %s is full", store->path);
+        db_fail(store, "the disk that holds the %s %s is full", noun, store->path);
     else if (errnum && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
-        db_fail(store, "ledger %s: %s: %s", store->path, why, strerror(errnum));
+        db_fail(store, "%s %s: %s: %s", noun, store->path, why, strerror(errnum));
     else
-        db_fail(store, "ledger %s: %s", store->path, why);
+        db_fail(store, "%s %s: %s", noun, store->path, why);
 }
 
 static void script(struct store *store, const char *sql)
@@ -182,10 +182,11 @@ static const struct engine engine = {false, script,  prepare, bind,    step,
                                      reset, release, is_null, integer, real,
                                      text,  begin,   finish,  scrub,   close_file};
 
-struct store *sqlite_connect(const char *path, bool hub, bool to_write, struct error *err)
+struct store *sqlite_connect(const char *path, const struct schema *schema, bool to_write,
+                             struct error *err)
 {
     int flags = to_write ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-    struct store *store = db_create(&engine, path, err);
+    struct store *store = db_create(&engine, schema, path, err);
     char pragmas[80];
     sqlite3 *db = NULL;
 
@@ -196,14 +197,49 @@ struct store *sqlite_connect(const char *path, bool hub, bool to_write, struct e
 
     int code = sqlite3_open_v2(path, &db, flags | SQLITE_OPEN_NOMUTEX, NULL);
     store->connection = db;
-    store->hub = hub;
+    store->hub = schema == &hub_schema;
     check(store, code);
     if (code == SQLITE_OK)
-        sqlite3_busy_timeout(db, to_write && !hub ? 100 : 2000);
+        sqlite3_busy_timeout(db, to_write ? schema->busy_ms : READER_BUSY_MS);
     snprintf(pragmas, sizeof(pragmas), "PRAGMA cache_size = -%d; PRAGMA temp_store = MEMORY",
-             !hub       ? NODE_CACHE_KIB
-             : to_write ? HUB_CACHE_KIB
-                        : READER_CACHE_KIB);
+             to_write ? schema->cache_kib : schema->reader_cache_kib);
     db_script(store, pragmas);
     return store;
+}
+
+int64_t sqlite_identify(struct store *store)
+{
+    /* In one statement, since another process may be making the file just now. */
+    struct query *row =
+        db_prepare(store, "SELECT application_id, user_version, (SELECT count(*) FROM "
+                          "sqlite_master) FROM pragma_application_id, pragma_user_version");
+
+    if (!db_row(store, row))
+        return 0;
+
+    int64_t application = db_int(row, 0), version = db_int(row, 1), tables = db_int(row, 2);
+    db_run(store, row);
+    if (application == store->schema->application_id && version >= 1)
+        schema_check(store, version);
+    else if (application == (store->hub ? node_schema : hub_schema).application_id)
+        db_fail(store, "%s is the ledger of a %s, and is left as it is", store->path,
+                store->hub ? "node" : "hub");
+    else if (application != 0 || version != 0 || tables != 0)
+        db_fail(store, "%s is a database, but no gputally %s; it is left as it is", store->path,
+                store->schema->noun);
+    return version;
+}
+
+void sqlite_migrate(struct store *store)
+{
+    char marks[96];
+
+    if (sqlite_identify(store) >= store->schema->version)
+        return;
+    db_begin_writing(store);
+    /* Another process may have come first. */
+    schema_migrate(store, sqlite_identify(store), db_script);
+    snprintf(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             store->schema->application_id, (int)store->schema->version);
+    db_script(store, marks);
 }

@@ -7,7 +7,14 @@
 #include "store/db.h"
 
 /* NULL only if memory is short: any other failure sticks to the store. */
-struct store *sqlite_connect(const char *path, bool hub, bool to_write, struct error *err);
+struct store *sqlite_connect(const char *path, const struct schema *schema, bool to_write,
+                             struct error *err);
+
+/* The file's version, which is 0 if it is empty. A file of another kind, or from a newer release,
+ * fails the store. */
+int64_t sqlite_identify(struct store *store);
+/* Brings it to the present version, in a transaction that db_finish() commits. */
+void sqlite_migrate(struct store *store);
 
 /* Waits until every commit so far is on the disk. */
 void sqlite_sync(struct store *store);

@@ -61,17 +61,20 @@ static void lock(struct store *store)
 static void migrate(struct store *store, int64_t version)
 {
     postgres_set_patience(store, HOUR);
-    if (schema_migrate(store, version, run_translated)) {
+    if (version < hub_schema.version) {
+        db_begin_writing(store);
+        schema_migrate(store, version, run_translated);
         db_script(store, "CREATE TABLE IF NOT EXISTS gputally_format (version BIGINT NOT NULL); "
                          "DELETE FROM gputally_format");
-        db_run(store, DB_QUERY(store, "INSERT INTO gputally_format VALUES (?)", schema_version()));
+        db_run(store,
+               DB_QUERY(store, "INSERT INTO gputally_format VALUES (?)", hub_schema.version));
     }
     postgres_set_patience(store, POSTGRES_PATIENCE);
 }
 
 struct store *postgres_open(const char *url, bool to_keep, struct error *err)
 {
-    struct store *store = db_create(&postgres_engine, "PostgreSQL", err);
+    struct store *store = db_create(&postgres_engine, &hub_schema, "PostgreSQL", err);
 
     if (!store)
         return NULL;
@@ -85,7 +88,7 @@ struct store *postgres_open(const char *url, bool to_keep, struct error *err)
     schema_check(store, version);
     if (to_keep)
         migrate(store, version);
-    else if (version != schema_version())
+    else if (version != hub_schema.version)
         db_fail(store, "%s: the hub has not yet set up this database", store->path);
     schema_read_id(store);
     return db_finish_opening(store, err);

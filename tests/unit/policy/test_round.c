@@ -297,7 +297,7 @@ static void nothing_is_done_without_the_queue_or_the_journal(void **state)
     assert_string_equal(toy_log("brake,hold,stop"), "brake queue_unreadable done;");
     toy_write("policy.db", "this is no database, though it is long enough to be taken for one");
     assert_int_equal(toy_try_round(&err), -1);
-    assert_contains(err.text, "policy.db: file is not a database");
+    assert_contains(err.text, "policy.db is damaged (file is not a database)");
     assert_int_equal(journal_forget(toy->folder, "alice", "user-1", NULL), -1);
     assert_int_equal(journal_forget_unless_damaged(toy->folder, "alice", "user-1", NULL), 0);
     assert_int_equal(unlink(toy_path("policy.db")) | symlink("elsewhere", toy_path("policy.db")),
