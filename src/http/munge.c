@@ -4,6 +4,8 @@
 #include <munge.h>
 #include <stdlib.h>
 
+#include "util/account.h"
+
 #define LIBRARY "libmunge.so.2"
 
 static struct {
@@ -71,8 +73,11 @@ char *credential_seal(const char *socket, const void *payload, size_t size, uid_
         return NULL;
     if (reader != NO_UID)
         code = munge.ctx_set(context, MUNGE_OPT_UID_RESTRICTION, reader);
+
+    uid_t own = account_enter_service();
     if (code == EMUNGE_SUCCESS)
         code = munge.encode(&credential, context, payload, (int)size);
+    account_leave_service(own);
     finish(context, code, err);
     return code == EMUNGE_SUCCESS ? credential : NULL;
 }
@@ -88,7 +93,10 @@ char *credential_open(const char *socket, const char *credential, size_t *size, 
         errno = EIO;
         return NULL;
     }
+
+    uid_t own = account_enter_service();
     munge_err_t code = munge.decode(credential, context, &payload, &length, sender, NULL);
+    account_leave_service(own);
     finish(context, code, err);
     /* The payload comes back even from a credential that has expired or been replayed. */
     if (code != EMUNGE_SUCCESS) {

@@ -1,7 +1,8 @@
 /* MUNGE credentials. The library is opened on first use, so a site with no hub needs none.
  *
  * These calls wait for munged, for up to ten seconds if it is hung: keep them out of an event loop
- * that must answer. `socket` is munged's, or empty for its default. */
+ * that must answer. `socket` is munged's, or empty for its default. A daemon that has kept a
+ * service uid (util/account.h) makes them under that. */
 #ifndef GPUTALLY_HTTP_MUNGE_H
 #define GPUTALLY_HTTP_MUNGE_H
 
