@@ -1,11 +1,11 @@
 #include "owner/census.h"
 
-#include "owner/stepd.h"
+#include "owner/schedulers.h"
 #include "owner/tally.h"
 #include "util/text.h"
 
-/* A slurmstepd begins as a copy of slurmd, under the name of whichever thread forked it. It then
- * takes its own name, and sets its title once slurmd has told it its job. */
+/* A job's root begins as a copy of the scheduler's daemon, under the name of whichever thread
+ * forked it. It then takes its own name, and sets its title once it has been told its job. */
 #define TIME_TO_EXEC  (2 * SECOND)
 #define TIME_TO_TITLE (2 * MINUTE)
 #define MOST_WATCHED  256
@@ -86,15 +86,18 @@ static void offer(struct census *census, const struct proc *proc)
     }
 }
 
-/* The family that the process is a slurmstepd of, or NULL. */
-static struct family *take_stepd(struct census *census, const struct proc *proc)
+/* The family of the job that the process is at the top of, or NULL. */
+static struct family *take_root(struct census *census, const struct proc *proc)
 {
+    struct tally *tally = NULL;
     char id[OWNER_ID_SIZE];
-    struct tally *tally = stepd_job(proc, id) ? find_or_add(census, "slurm", id, NULL) : NULL;
 
+    for (size_t i = 0; !tally && owner_schedulers[i]; i++)
+        if (owner_schedulers[i]->is_job_root && owner_schedulers[i]->is_job_root(proc, id))
+            tally = find_or_add(census, owner_schedulers[i]->name, id, NULL);
     if (!tally)
         return NULL;
-    /* A task has its slurmstepd's name and title until it execs, but is no root. */
+    /* A task has its root's name and title until it execs, but is no root. */
     if (!family_find(&tally->family, proc->id))
         family_add(&tally->family, proc, 0);
     return &tally->family;
@@ -102,8 +105,12 @@ static struct family *take_stepd(struct census *census, const struct proc *proc)
 
 static usec_t worth_watching_until(const struct proc *proc)
 {
-    if (text_after(proc->name, "slurm") && proc_uid(proc->id.pid) == 0)
-        return proc->id.start + TIME_TO_TITLE;
+    for (size_t i = 0; owner_schedulers[i]; i++) {
+        const char *prefix = owner_schedulers[i]->root_prefix;
+
+        if (prefix && text_after(proc->name, prefix) && proc_uid(proc->id.pid) == 0)
+            return proc->id.start + TIME_TO_TITLE;
+    }
     return proc->id.start + TIME_TO_EXEC;
 }
 
@@ -112,7 +119,7 @@ static void watch(struct census *census, pid_t pid, usec_t until)
     usec_t left = until - clock_boot();
     struct watched *entry;
 
-    /* A burst of births must neither be read twice over, nor crowd out a likely slurmstepd. */
+    /* A burst of births must neither be read twice over, nor crowd out a likely job's root. */
     if (left <= 0 || (census->watched.count >= MOST_WATCHED && left <= TIME_TO_EXEC))
         return;
     if ((entry = array_push(&census->watched)))
@@ -130,7 +137,7 @@ static void on_issued(struct pid_range range, void *arg)
 static void on_born(const struct proc *proc, void *arg)
 {
     offer(arg, proc);
-    if (!take_stepd(arg, proc))
+    if (!take_root(arg, proc))
         watch(arg, proc->id.pid, worth_watching_until(proc));
 }
 
@@ -165,7 +172,7 @@ static bool look_again(struct census *census, struct watched *entry, usec_t now)
     entry->runtime = runtime;
     if (roster_add(&census->roster, &proc))
         offer(census, &proc);
-    if (!(family = take_stepd(census, &proc)))
+    if (!(family = take_root(census, &proc)))
         return now < worth_watching_until(&proc);
     family_gather(family, &census->roster);
     return false;

@@ -1,7 +1,7 @@
 /* Follows the processes of jobs, for their CPU time and to know when they have gone.
  *
- * A family is the processes of one job, and is named by a scheduler and an id. Every Slurm job with
- * a slurmstepd on this node is a family of scheduler "slurm" without being asked for. After the
+ * A family is the processes of one job, and is named by a scheduler and an id. Where a scheduler
+ * has is_job_root(), each of its jobs on this node is a family without being asked for. After the
  * first look, the cost depends on the processes born since the last look and on the families that
  * are read, never on how many others there are. */
 #ifndef GPUTALLY_OWNER_CENSUS_H

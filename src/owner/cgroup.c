@@ -4,16 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "owner/schedulers.h"
 #include "util/array.h"
 #include "util/text.h"
 #include "util/user.h"
 
-#define LETTERS      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define SLUID_DIGITS DIGITS "ABCDEFGHJKMNPQRSTVWXYZ"
-#define SLUID_LENGTH 13
-#define HASH_LENGTH  64
-#define MOST_PARTS   24
-#define LOOKAHEAD    3
+#define HASH_LENGTH 64
+#define MOST_PARTS  24
+#define LOOKAHEAD   3
 
 /* One line, with its path cut into components. Empty ones follow the last. */
 struct line {
@@ -23,15 +21,14 @@ struct line {
     size_t count;
 };
 
-static bool ends_with(const char *text, const char *suffix)
+bool cgroup_name_ends(const char *text, const char *suffix)
 {
     size_t length = strlen(text), tail = strlen(suffix);
 
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
-/* The N of a name that is exactly PREFIX N SUFFIX, or -1. */
-static int64_t numbered(const char *name, const char *prefix, const char *suffix)
+int64_t cgroup_name_number(const char *name, const char *prefix, const char *suffix)
 {
     const char *digits = text_after(name, prefix);
     size_t length = digits ? strspn(digits, DIGITS) : 0;
@@ -53,102 +50,17 @@ static bool hashed(const char *name, const char *prefix)
 
 static bool is_users(const char *name)
 {
-    return numbered(name, "user-", ".slice") >= 0 || numbered(name, "user@", ".service") >= 0;
+    return cgroup_name_number(name, "user-", ".slice") >= 0 ||
+           cgroup_name_number(name, "user@", ".service") >= 0;
 }
 
-static bool is_slurm_scope(const char *name)
-{
-    return text_equal(name, "slurmstepd.scope") || ends_with(name, "_slurmstepd.scope");
-}
-
-static bool is_sluid(const char *name)
-{
-    return name[0] == 's' && strspn(name + 1, SLUID_DIGITS) == SLUID_LENGTH &&
-           !name[1 + SLUID_LENGTH];
-}
-
-/* Each match_ function returns how many components, from part[0] on, lead to its cgroup, or 0. */
-static size_t match_slurm(const char *const *part, struct cgroup_place *place)
-{
-    bool v1 = text_equal(part[0], "slurm") || text_after(part[0], "slurm_");
-    int64_t uid = v1 ? numbered(part[1], "uid_", "") : -1;
-    size_t job = uid >= 0 ? 2 : 1;
-
-    if (uid < 0 && !is_slurm_scope(part[0]))
-        return 0;
-    if (numbered(part[job], "job_", "") > 0)
-        TEXT_COPY(place->id, text_after(part[job], "job_"));
-    else if (uid < 0 && is_sluid(part[job]))
-        TEXT_COPY(place->run, part[job]);
-    else
-        return 0;
-    if (text_after(part[job + 1], "step_"))
-        TEXT_COPY(place->step, part[job + 1]);
-    place->uid = uid >= 0 ? (uid_t)uid : NO_UID;
-    place->scheduler = "slurm";
-    return job + 1;
-}
-
-static size_t match_pbs(const char *const *part, struct cgroup_place *place)
-{
-    /* A site may rename the service, but "jobs" is too common a word to go by alone. */
-    bool pbs = (ends_with(part[0], ".service") && text_equal(part[1], "jobid")) ||
-               (text_equal(part[0], "pbs_jobs.service") && text_equal(part[1], "jobs"));
-    size_t job = pbs ? 2 : 1;
-    const char *id = part[job];
-
-    if (!pbs && !text_equal(part[0], "torque"))
-        return 0;
-    if (strspn(id, DIGITS) == 0 || id[strspn(id, DIGITS LETTERS ".-_[]")] ||
-        !TEXT_COPY(place->id, id))
-        return 0;
-    place->scheduler = "pbs";
-    return job + 1;
-}
-
-/* IBM's lsf/CLUSTER/job.ID.N.EPOCH, where ID may end in [INDEX]; and OpenLava's openlava/ID. */
-static size_t match_lsf(const char *const *part, struct cgroup_place *place)
-{
-    bool openlava = text_equal(part[0], "openlava") && numbered(part[1], "", "") > 0;
-    const char *id = text_equal(part[0], "lsf") ? text_after(part[2], "job.") : NULL;
-    size_t length = id ? strspn(id, DIGITS "[]") : 0;
-
-    if (openlava) {
-        TEXT_COPY(place->id, part[1]);
-    } else if (length > 0 && length < 32 && strspn(id, DIGITS) > 0 && id[length] == '.') {
-        text_copy(place->id, length + 1, id);
-    } else {
-        return 0;
-    }
-    place->scheduler = "lsf";
-    return openlava ? 2 : 3;
-}
-
-/* The path of EXECUTE and then the slot's name, with '_' for each '/', and in some versions with
- * "condor" before them or ".slice" after. The slot stands for the job's id. */
-static size_t match_condor(const char *const *part, struct cgroup_place *place)
-{
-    const char *name = part[0], *at = strchr(name, '@'), *slot = NULL;
-
-    if (*name != '_' && !text_after(name, "condor_"))
-        return 0;
-    for (const char *next = name; at && (next = strstr(next, "_slot")) && next < at;)
-        slot = ++next;
-
-    size_t length = slot ? strlen("slot") + strspn(slot + strlen("slot"), DIGITS "_") : 0;
-    if (!slot || slot + length != at || length >= sizeof(place->id))
-        return 0;
-    memcpy(place->id, slot, length);
-    place->scheduler = "condor";
-    return 1;
-}
-
-static size_t match_container(const char *const *part, struct cgroup_place *place)
+/* As match_cgroup() of a scheduler. */
+static int match_container(const char *const *part, struct cgroup_place *place)
 {
     static const char *const runtimes[] = {
         "docker-", "libpod-", "libpod-payload-", "cri-containerd-", "crio-",
     };
-    size_t length = 0;
+    int length = 0;
 
     if ((text_equal(part[0], "docker") && hashed(part[1], "")) ||
         (text_equal(part[0], "libpod_parent") && hashed(part[1], "libpod-")))
@@ -157,7 +69,7 @@ static size_t match_container(const char *const *part, struct cgroup_place *plac
         if (hashed(part[0], runtimes[i]))
             length = 1;
     if (text_equal(part[0], "kubepods")) {
-        size_t pod = text_after(part[1], "pod") ? 1 : 2;
+        int pod = text_after(part[1], "pod") ? 1 : 2;
 
         if (text_after(part[pod], "pod") &&
             (hashed(part[pod + 1], "") || hashed(part[pod + 1], "crio-")))
@@ -174,7 +86,7 @@ static size_t match_container(const char *const *part, struct cgroup_place *plac
 /* Names that only root gives out. ".." leads out of our own cgroup namespace. */
 static bool is_systems(const char *name)
 {
-    return ends_with(name, ".slice") || text_equal(name, "..");
+    return cgroup_name_ends(name, ".slice") || text_equal(name, "..");
 }
 
 static void lead_to(const struct line *line, size_t count, struct cgroup *cgroup)
@@ -193,28 +105,31 @@ static void judge_line(const struct line *line, cgroup_vouch_fn *vouch, struct c
     for (size_t i = 0; i < line->count && !is_users(line->part[i]); i++) {
         const char *const *part = line->part + i;
         struct cgroup_place claim = {.kind = OWNER_JOB, .uid = NO_UID};
-        size_t length = match_slurm(part, &claim);
+        const char *service = NULL;
+        int length = 0;
 
-        if (!length)
-            length = match_pbs(part, &claim);
-        if (!length)
-            length = match_lsf(part, &claim);
-        if (!length)
-            length = match_condor(part, &claim);
+        for (size_t row = 0; !length && owner_schedulers[row]; row++) {
+            const struct scheduler_owners *it = owner_schedulers[row];
+
+            if (it->match_cgroup && (length = it->match_cgroup(part, &claim)) > 0) {
+                claim.scheduler = it->name;
+                service = it->service;
+            }
+        }
         if (!length && place->kind == OWNER_USER) {
             claim.kind = OWNER_CONTAINER;
             length = match_container(part, &claim);
         }
-        if (length) {
+        if (length > 0) {
             /* Any other service may have been delegated to the user that it runs as. */
-            if (ends_with(part[0], ".service") && !text_equal(part[0], "pbs_jobs.service"))
+            if (cgroup_name_ends(part[0], ".service") && !text_equal(part[0], service))
                 plain = false;
-            lead_to(line, i + length, &claim.job);
+            lead_to(line, i + (size_t)length, &claim.job);
             if (!plain && !vouch(&claim.job))
                 return;
             *place = claim;
         }
-        if (place->kind == OWNER_JOB || is_slurm_scope(part[0]))
+        if (place->kind == OWNER_JOB || length < 0)
             return;
         plain = plain && is_systems(part[0]);
     }
@@ -235,7 +150,7 @@ static bool split_line(const char *text, size_t length, struct line *line)
     memcpy(path, second + 1, (size_t)min64(end - second - 1, CGROUP_PATH_SIZE - 1));
     if (end - second > CGROUP_PATH_SIZE)
         *strrchr(path, '/') = '\0';
-    else if (ends_with(path, deleted))
+    else if (cgroup_name_ends(path, deleted))
         path[strlen(path) - strlen(deleted)] = '\0';
 
     memcpy(line->cut, path, sizeof(line->cut));

@@ -16,7 +16,7 @@ struct cgroup_place {
     const char *scheduler;
     char id[OWNER_ID_SIZE]; /* of the job or the container */
     char run[16];
-    char step[32];     /* Slurm's "step_S" */
+    char step[32];     /* the component below the job's, if that names a step */
     uid_t uid;         /* NO_UID unless the path gives it */
     struct cgroup job; /* in a hierarchy that counts CPU time, if the job is in one */
 };
@@ -29,5 +29,9 @@ typedef bool cgroup_vouch_fn(const struct cgroup *cgroup);
 void cgroup_parse(const char *text, cgroup_vouch_fn *vouch, struct cgroup_place *place);
 
 bool cgroup_counts_cpu(const struct cgroup *cgroup);
+
+/* For one component of a path. The second gives the N of exactly PREFIX N SUFFIX, or -1. */
+bool cgroup_name_ends(const char *text, const char *suffix);
+int64_t cgroup_name_number(const char *name, const char *prefix, const char *suffix);
 
 #endif

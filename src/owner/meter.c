@@ -10,7 +10,7 @@ void meter_attach(struct meter *meter, const struct cgroup *cgroup)
 {
     char folder[PATH_MAX], *copy;
 
-    /* In v1, slurmstepd is in the job's freezer cgroup but not in its cpuacct one. */
+    /* In v1, a job's root can be in the job's freezer cgroup but not in its cpuacct one. */
     if (meter->folder && !cgroup_counts_cpu(cgroup))
         return;
     if (cgroupfs_folder(cgroup, folder, sizeof(folder)) < 0 || !(copy = strdup(folder)))
@@ -28,7 +28,7 @@ usec_t meter_read(struct meter *meter)
 
     meter->working = cpu >= 0;
     if (meter->working) {
-        /* Slurm removes a job's cgroup whenever the node has no step of it, and makes it again. */
+        /* A job's cgroup may be removed while the node has no step of it, and be made again. */
         if (identity != meter->identity || cpu < meter->last)
             meter->earlier += meter->last;
         meter->identity = identity;

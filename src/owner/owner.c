@@ -1,10 +1,7 @@
 #include "owner/owner.h"
 
 #include "owner/cgroupfs.h"
-#include "owner/lsf.h"
-#include "owner/shepherd.h"
-#include "owner/stepd.h"
-#include "sched/condor/starter.h"
+#include "owner/schedulers.h"
 #include "util/text.h"
 #include "util/user.h"
 
@@ -16,27 +13,28 @@ static bool is_mps_server(const struct proc *proc)
     return text_after(proc->name, MPS_NAME) && proc_runs_program(proc->id.pid, MPS_NAME) == 1;
 }
 
-static void take_job(struct owner *owner, const struct cgroup_place *place)
+bool owner_is_host_root(const struct proc *proc, const char *name)
 {
+    struct cgroup_place place;
+
+    if (!text_equal(proc->name, name) || proc_uid(proc->id.pid) != 0)
+        return false;
+    /* Whoever supplies a container's image is root inside it. */
+    cgroupfs_place(proc, &place);
+    return place.kind != OWNER_CONTAINER;
+}
+
+static void take_job(struct owner *owner, struct cgroup_place *place)
+{
+    const struct scheduler_owners *scheduler = owner_scheduler(place->scheduler);
+
+    if (!*place->id && scheduler->name_cgroup)
+        scheduler->name_cgroup(place, &owner->proc);
     owner->scheduler = place->scheduler;
     TEXT_COPY(owner->id, place->id);
     TEXT_COPY(owner->run, place->run);
     if (place->uid != NO_UID)
         owner->uid = place->uid;
-    if (!*owner->id && !stepd_beside(place, owner->id))
-        stepd_above(&owner->proc, owner->id);
-}
-
-static void take_starter(struct owner *owner)
-{
-    struct proc_id starter;
-
-    if ((owner->scheduler && !text_equal(owner->scheduler, "condor")) ||
-        !starter_above(&owner->proc, &starter))
-        return;
-    owner->kind = OWNER_JOB;
-    owner->scheduler = "condor";
-    owner->starter = starter;
 }
 
 int owner_find(pid_t pid, struct owner *owner)
@@ -50,17 +48,17 @@ int owner_find(pid_t pid, struct owner *owner)
     owner->uid = proc_uid(pid);
     cgroupfs_place(&owner->proc, &place);
     owner->kind = place.kind;
-    if (place.kind == OWNER_JOB) {
+    if (place.kind == OWNER_JOB)
         take_job(owner, &place);
-    } else if (stepd_above(&owner->proc, owner->id)) {
-        owner->kind = OWNER_JOB;
-        owner->scheduler = "slurm";
+    for (size_t i = 0; owner_schedulers[i]; i++) {
+        const struct scheduler_owners *it = owner_schedulers[i];
+
+        if (it->find && (!owner->scheduler || text_equal(owner->scheduler, it->name)) &&
+            it->find(owner)) {
+            owner->kind = OWNER_JOB;
+            owner->scheduler = it->name;
+        }
     }
-    if (owner->kind != OWNER_JOB)
-        shepherd_owner(owner);
-    if (owner->kind != OWNER_JOB || text_equal(owner->scheduler, SCHEDULER_LSF))
-        lsf_find_job(owner);
-    take_starter(owner);
     if (is_mps_server(&owner->proc))
         owner->kind = OWNER_MPS_SERVER;
 

@@ -21,12 +21,17 @@ struct owner {
     const char *scheduler;  /* NULL if it is in no job */
     char id[OWNER_ID_SIZE]; /* the raw job id; empty if only `run` could be learnt */
     struct proc_id root;    /* the top of the job's processes, for a job that no cgroup names */
-    char run[16];           /* Slurm's SLUID, where the cgroup shows one */
-    /* HTCondor's processes tell no job id. They have a starter, or failing that, a slot in `id`. */
+    char run[16];           /* the scheduler's name for this run, where the cgroup shows one */
+    /* Where processes tell no job id, they have a starter, or failing that, a slot in `id`. */
     struct proc_id starter;
 };
 
 /* -1 if the process is not in /proc. */
 int owner_find(pid_t pid, struct owner *owner);
+
+/* Whether the process has that name, has root as its real uid, and is in no container. That does
+ * not yet make it a scheduler's daemon: a user can start su or sudo under any name, and those make
+ * root their real uid. So ask also which file it runs. */
+bool owner_is_host_root(const struct proc *proc, const char *name);
 
 #endif

@@ -1,7 +1,7 @@
 #include "owner/tally.h"
 
 #include "owner/cgroupfs.h"
-#include "owner/stepd.h"
+#include "owner/schedulers.h"
 #include "util/text.h"
 
 /* Where a cgroup counts its time, the members of a larger family are looked at less often: after a
@@ -38,13 +38,14 @@ void tally_destroy(struct tally *tally)
 
 bool tally_try_cgroup(struct tally *tally, const struct proc *proc)
 {
+    const struct scheduler_owners *scheduler = owner_scheduler(tally->scheduler);
     struct cgroup_place place;
 
     cgroupfs_place(proc, &place);
     if (place.kind != OWNER_JOB || !text_equal(place.scheduler, tally->scheduler))
         return false;
-    if (!*place.id && !stepd_beside(&place, place.id))
-        stepd_above(proc, place.id);
+    if (!*place.id && scheduler->name_cgroup)
+        scheduler->name_cgroup(&place, proc);
     if (!text_equal(place.id, tally->id))
         return false;
     if (!tally->meter.working && (!tally->meter.folder || cgroup_counts_cpu(&place.job)))
@@ -52,13 +53,13 @@ bool tally_try_cgroup(struct tally *tally, const struct proc *proc)
     return true;
 }
 
-/* Asks the member that is furthest from slurmstepd, which may itself be outside the cgroup. */
+/* Asks the member that is furthest from the root, which may itself be outside the cgroup. */
 static void seek_cgroup(struct tally *tally, usec_t now)
 {
     const struct member *best = NULL;
     struct proc proc;
 
-    if (!text_equal(tally->scheduler, "slurm") && !text_equal(tally->scheduler, "pbs"))
+    if (!owner_scheduler(tally->scheduler)->searches_cgroup)
         return;
     ARRAY_FOREACH(member, &tally->family.members)
         if (family_member_alive(member) && (!best || member->depth > best->depth))

@@ -63,7 +63,7 @@ int listing_add(struct listing *listing, const struct listed_job *job, struct er
 
 bool listing_covers(const struct listing *listing, const char *scope)
 {
-    /* Only HTCondor's queue comes in parts, of which some can be missing. */
+    /* A queue may come in parts, of which some can be missing. */
     ARRAY_FOREACH(each, &listing->scopes)
         if (text_equal(*each, scope))
             return true;

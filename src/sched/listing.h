@@ -24,9 +24,9 @@ enum listed_state {
 
 /* One job, or one task of an array. Text is never NULL, and empty where it is unknown. */
 struct listed_job {
-    const char *scope, *id; /* as in job_label, once it runs; a pending Slurm task has its alias */
+    const char *scope, *id; /* as in job_label, once it runs; a pending task may have its alias */
     const char *handle;     /* what the scheduler's commands take for this job and no other */
-    const char *server;     /* where those commands go: a schedd's address */
+    const char *server;     /* where those commands go: the address of its scope */
     const char *user, *account, *qos;
     const char *partition; /* or queue; a pending job may name several, with commas */
     const char *kind;      /* of GPU; empty for any */
@@ -44,14 +44,14 @@ struct listed_job {
     usec_t submit, start; /* wall clock; 0 if unknown. `start` is of the present run */
     enum listed_state state;
     bool marked;   /* it carries the mark of `hold`, in whatever state: `release` clears that */
-    bool indirect; /* no lever may be pulled on it, as on one part of a heterogeneous job */
+    bool indirect; /* no action may be taken on it, as on one part of a heterogeneous job */
 };
 
 /* A zeroed one is empty and valid. */
 struct listing {
     usec_t time; /* wall clock, from before the scheduler was asked */
     ARRAY(struct listed_job) jobs;
-    /* The clusters or schedds that answered. A job of any other is unknown, not gone. */
+    /* The scopes, such as clusters, that answered. A job of any other is unknown, not gone. */
     ARRAY(const char *) scopes;
     ARRAY(char *) blocks; /* that the text lies in */
     size_t block_left;

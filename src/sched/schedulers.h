@@ -12,7 +12,8 @@ enum lever_stop {
     LEVER_REQUEUE,
 };
 
-/* Each lever takes jobs from a listing made just before, and is NULL where the scheduler has none.
+/* Each scheduler's folder defines this as NAME_queue; with only a name, if it has no queue to read.
+ * Each action takes jobs from a listing made just before, and is NULL where the scheduler has none.
  * Text may hold anything; it is made one printable line. */
 struct scheduler {
     const char *name; /* as in job_label.scheduler */
@@ -40,7 +41,7 @@ struct scheduler {
                    struct error *err);
 };
 
-/* "slurm", "condor", "lsf" or "gridengine"; NULL for any other name. */
+/* NULL unless that is a scheduler whose queue can be read. */
 const struct scheduler *scheduler_find(const char *name);
 
 #endif

@@ -156,6 +156,9 @@ struct config {
     struct prices prices;
 };
 
+/* The values of [policy] scheduler in turn, and then NULL. The table of queues defines this. */
+const char *config_scheduler_name(size_t place);
+
 void config_defaults(struct config *config);
 
 /* Reads `path` over the defaults. With NULL it reads the default file, which need not exist. An

@@ -141,17 +141,18 @@ int config_parse_limit(const char *text, void *value, struct error *err)
     return 0;
 }
 
-/* A word that could name no GPU would leave the one that was meant open to leases. */
+/* A word that could name no GPU would leave the one that was meant open to leases. Every
+ * vendor's UUIDs begin with three letters and a dash. */
 int config_parse_gpus(const char *text, void *value, struct error *err)
 {
     for (const char *word = text; *(word += strspn(word, ", \t")); word += strcspn(word, ", \t")) {
         size_t length = strcspn(word, ", \t"), digits = strspn(word, "0123456789");
         size_t place = digits && word[digits] == ':' ? strspn(word + digits + 1, "0123456789") : 0;
+        bool uuid = length > 4 && isalpha((unsigned char)word[0]) &&
+                    isalpha((unsigned char)word[1]) && isalpha((unsigned char)word[2]) &&
+                    word[3] == '-';
 
-        if (digits + (place ? place + 1 : 0) != length &&
-            (length <= 4 ||
-             (strncasecmp(word, "GPU-", 4) != 0 && strncasecmp(word, "MIG-", 4) != 0 &&
-              strncasecmp(word, "AMD-", 4) != 0)))
+        if (digits + (place ? place + 1 : 0) != length && !uuid)
             return error_set(err, "'%.*s' is not a GPU's index or UUID",
                              (int)min64((int64_t)length, 64), word);
     }
@@ -198,12 +199,17 @@ int config_parse_percent(const char *text, void *value, struct error *err)
 
 int config_parse_scheduler(const char *text, void *value, struct error *err)
 {
-    static const char *const words[] = {"slurm", "condor", "lsf", "gridengine", "leases", NULL};
-    int found = find_word(text, words);
+    char names[256] = "";
+    const char *name;
 
-    if (found < 0)
-        return error_set(err, "'%.64s' is not slurm, condor, lsf, gridengine or leases", text);
-    return config_parse_text(words[found], value, err);
+    for (size_t i = 0; (name = config_scheduler_name(i)); i++) {
+        if (strcasecmp(text, name) == 0)
+            return config_parse_text(name, value, err);
+        text_append(names, sizeof(names), "%s%s", i ? ", " : "", name);
+    }
+    if (strcasecmp(text, "leases") != 0)
+        return error_set(err, "'%.64s' is not %s or leases", text, names);
+    return config_parse_text("leases", value, err);
 }
 
 int config_parse_mode(const char *text, void *value, struct error *err)

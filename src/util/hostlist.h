@@ -1,4 +1,4 @@
-/* Lists with ranges, as Slurm writes them: "gpu[001-128,200],login", "/dev/nvidia[0-3]". */
+/* Lists with ranges, as schedulers write them: "gpu[001-128,200],login", "/dev/nvidia[0-3]". */
 #ifndef GPUTALLY_UTIL_HOSTLIST_H
 #define GPUTALLY_UTIL_HOSTLIST_H
 

@@ -2,9 +2,9 @@
 #include "fuzz.h"
 #include "gpu/amd/amdgpu_parse.h"
 #include "owner/cgroup.h"
-#include "owner/lsf.h"
-#include "owner/shepherd.h"
-#include "owner/stepd.h"
+#include "sched/gridengine/owners.h"
+#include "sched/lsf/owners.h"
+#include "sched/slurm/owners.h"
 
 static bool vouch_for_some(const struct cgroup *cgroup)
 {

@@ -139,7 +139,7 @@ void fuzz_lsf(const char *input, size_t size)
         CHECK(gpus >= 0);
 }
 
-/* A job that a lever could be pulled on has a handle that can be taken for nothing else. */
+/* A job that could be acted on has a handle that can be taken for nothing else. */
 void fuzz_queues(const char *input, size_t size)
 {
     static const char *const names[] = {"slurm", "condor", "lsf", "gridengine"};

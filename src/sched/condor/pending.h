@@ -1,4 +1,4 @@
-/* HTCondor's row in the table of schedulers. */
+/* HTCondor's queue, as the actions need it. */
 #ifndef GPUTALLY_SCHED_CONDOR_PENDING_H
 #define GPUTALLY_SCHED_CONDOR_PENDING_H
 
@@ -10,11 +10,5 @@
     "JobStatus == 5 && HoldReasonCode =?= 1 && HoldReasonSubCode =?= " CONDOR_CAP_SUBCODE
 
 int condor_list(const struct config *config, struct listing *listing, struct error *err);
-int condor_stop(const struct config *config, const struct listed_job *job, enum lever_stop how,
-                const char *reason, struct error *err);
-int condor_hold(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                const char *reason, struct error *err);
-int condor_release(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                   struct error *err);
 
 #endif

@@ -49,7 +49,7 @@ static void take_job(struct condor_slot *slot, json_t *ad)
     if (!*id || id[strspn(id, "0123456789.")] || !TEXT_COPY(job->id, id))
         return;
     slot->job_start = max64(json_integer_value(attribute(ad, "JobStart")), 0);
-    TEXT_COPY(job->scheduler, SCHEDULER_CONDOR);
+    TEXT_COPY(job->scheduler, "condor");
     schedd = *schedd ? schedd : text_of(ad, "ClientMachine");
     text_printable(job->scope, sizeof(job->scope), *schedd ? schedd : "unknown");
     take_name(job->user, sizeof(job->user), text_of(ad, "RemoteUser"), text_of(ad, "UidDomain"));

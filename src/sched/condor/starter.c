@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "owner/cgroupfs.h"
+#include "owner/owner.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -14,14 +14,7 @@
 
 static bool is_roots(const struct proc *proc, const char *name)
 {
-    struct cgroup_place place;
-
-    if (!text_equal(proc->name, name) || proc_uid(proc->id.pid) != 0 ||
-        proc_runs_program(proc->id.pid, name) == 0)
-        return false;
-    /* Whoever supplies a container's image is root inside it. */
-    cgroupfs_place(proc, &place);
-    return place.kind != OWNER_CONTAINER;
+    return owner_is_host_root(proc, name) && proc_runs_program(proc->id.pid, name) != 0;
 }
 
 bool starter_above(const struct proc *proc, struct proc_id *starter)
@@ -68,39 +61,39 @@ bool starter_step_of(struct proc_id starter, const struct proc *proc, struct pro
     return false;
 }
 
-struct brood {
+struct children {
     pid_t parent;
     void (*visit)(const struct proc *child, void *arg);
     void *arg;
 };
 
-static void offer_child(const struct brood *brood, long pid)
+static void offer_child(const struct children *children, long pid)
 {
     struct proc child;
 
-    if (pid > 0 && proc_read((pid_t)pid, &child) == 0 && child.parent == brood->parent &&
+    if (pid > 0 && proc_read((pid_t)pid, &child) == 0 && child.parent == children->parent &&
         !child.zombie)
-        brood->visit(&child, brood->arg);
+        children->visit(&child, children->arg);
 }
 
 /* HTCondor's daemons fork from their first thread. Not every kernel lists a thread's children. */
-static void each_child(const struct brood *brood)
+static void each_child(const struct children *children)
 {
     char path[64], *rest;
     const struct dirent *entry;
     DIR *all;
 
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", (int)brood->parent,
-             (int)brood->parent);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", (int)children->parent,
+             (int)children->parent);
 
     char *list = file_load(path, CHILDREN_LIMIT, NULL, NULL);
     if (list) {
         for (char *pid = strtok_r(list, " \n", &rest); pid; pid = strtok_r(NULL, " \n", &rest))
-            offer_child(brood, strtol(pid, NULL, 10));
+            offer_child(children, strtol(pid, NULL, 10));
         free(list);
     } else if ((all = opendir("/proc"))) {
         while ((entry = readdir(all)))
-            offer_child(brood, strtol(entry->d_name, NULL, 10));
+            offer_child(children, strtol(entry->d_name, NULL, 10));
         closedir(all);
     }
 }
@@ -114,7 +107,7 @@ bool starter_has_child_from(struct proc_id starter, usec_t time)
 {
     usec_t earliest = FOREVER;
 
-    each_child(&(struct brood){starter.pid, note_birth, &earliest});
+    each_child(&(struct children){starter.pid, note_birth, &earliest});
     return earliest <= time;
 }
 
@@ -140,7 +133,7 @@ bool starter_find_own_startd(struct proc_id *startd)
 
 static void offer_starter(const struct proc *child, void *arg)
 {
-    const struct brood *starters = arg;
+    const struct children *starters = arg;
 
     if (text_equal(child->name, STARTER_NAME))
         starters->visit(child, starters->arg);
@@ -149,7 +142,7 @@ static void offer_starter(const struct proc *child, void *arg)
 void starter_each(struct proc_id startd, void (*visit)(const struct proc *starter, void *arg),
                   void *arg)
 {
-    each_child(&(struct brood){startd.pid, offer_starter, &(struct brood){0, visit, arg}});
+    each_child(&(struct children){startd.pid, offer_starter, &(struct children){0, visit, arg}});
 }
 
 bool starter_slot(pid_t starter, char *slot, size_t size)

@@ -66,7 +66,7 @@ int gridengine_job_read(struct gridengine_job *job, struct error *err)
         return error_set(err, "this must be run by Grid Engine's sge_shepherd, with the prefix "
                               "root@; `gputally setup gridengine` prints the settings");
     facts_init(&job->facts);
-    TEXT_COPY(job->facts.label.scheduler, SCHEDULER_GRIDENGINE);
+    TEXT_COPY(job->facts.label.scheduler, "gridengine");
     job->facts.pid = job->shepherd.id.pid;
     job->facts.pid_start = job->shepherd.id.start;
     snprintf(path, sizeof(path), "%s/config", job->shepherd.folder);

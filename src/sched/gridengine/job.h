@@ -3,8 +3,8 @@
 #ifndef GPUTALLY_SCHED_GRIDENGINE_JOB_H
 #define GPUTALLY_SCHED_GRIDENGINE_JOB_H
 
-#include "owner/shepherd.h"
 #include "sched/facts.h"
+#include "sched/gridengine/owners.h"
 
 #define GRIDENGINE_RESOURCE "gpu"
 

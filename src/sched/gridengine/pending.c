@@ -1,9 +1,9 @@
 /* Grid Engine's queue. qstat escapes '<' in users' text, so every tag is its own. */
-#include "sched/gridengine/pending.h"
 
 #include <stdio.h>
 
 #include "sched/gridengine/job.h"
+#include "sched/schedulers.h"
 #include "util/command.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -125,7 +125,7 @@ static int read_jobs(const char *states, bool per_slot, struct listing *listing,
     return status;
 }
 
-int gridengine_list(const struct config *config, struct listing *listing, struct error *err)
+static int list(const struct config *config, struct listing *listing, struct error *err)
 {
     int per_slot = ask_per_slot(err);
     struct listing early = {0};
@@ -143,3 +143,5 @@ int gridengine_list(const struct config *config, struct listing *listing, struct
     listing_free(&early);
     return status;
 }
+
+const struct scheduler gridengine_queue = {"gridengine", LEVER_CANCEL, .list = list};

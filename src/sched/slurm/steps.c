@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "owner/stepd.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/numbering.h"
+#include "sched/slurm/owners.h"
 #include "util/command.h"
 #include "util/file.h"
 #include "util/text.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "owner/cgroupfs.h"
-#include "owner/stepd.h"
+#include "sched/slurm/owners.h"
 #include "util/array.h"
 #include "util/text.h"
 #include "util/user.h"

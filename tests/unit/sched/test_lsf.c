@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "owner/lsf.h"
 #include "random.h"
 #include "sched/lsf/indices.h"
+#include "sched/lsf/owners.h"
 #include "sched/lsf/rusage.h"
 #include "util/array.h"
 #include "util/text.h"

@@ -1,13 +1,13 @@
 /* That a process is in a job, and whose, rests on what only root can arrange: being a child of
  * sbatchd. The job's id rests on memory that its user can write, so it is read once, by a child
  * that may be left waiting, and it never joins the job to another user's. */
-#include "owner/lsf.h"
+#include "sched/lsf/owners.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "owner/cgroupfs.h"
+#include "owner/schedulers.h"
 #include "util/array.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -24,7 +24,7 @@ struct res {
     char id[48];
 };
 
-struct errand {
+struct reading {
     pid_t pid;
     _Atomic bool done;
     char id[OWNER_ID_SIZE];
@@ -65,17 +65,17 @@ bool lsf_parse_arguments(const char *arguments, size_t length, char id[OWNER_ID_
     return found;
 }
 
-static int run_errand(void *arg)
+static int read_arguments(void *arg)
 {
-    struct errand *errand = arg;
+    struct reading *reading = arg;
     char path[40], arguments[3 * PATH_MAX];
 
     /* If it sticks, it must not keep the caller's sockets and locks. */
     file_close_from(STDIN_FILENO);
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)errand->pid);
+    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)reading->pid);
 
     ssize_t length = file_read(path, arguments, sizeof(arguments));
-    errand->done = length > 0 && lsf_parse_arguments(arguments, (size_t)length, errand->id);
+    reading->done = length > 0 && lsf_parse_arguments(arguments, (size_t)length, reading->id);
     return 0;
 }
 
@@ -86,15 +86,15 @@ static void read_id(struct res *res)
         if (other->stalled && other->uid == res->uid)
             return;
 
-    struct errand *errand =
-        mmap(NULL, sizeof(*errand), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (errand == MAP_FAILED)
+    struct reading *reading =
+        mmap(NULL, sizeof(*reading), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (reading == MAP_FAILED)
         return;
-    errand->pid = res->process.pid;
-    res->stalled = command_guard(run_errand, errand, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
-    if (errand->done)
-        TEXT_COPY(res->id, errand->id);
-    munmap(errand, sizeof(*errand));
+    reading->pid = res->process.pid;
+    res->stalled = command_guard(read_arguments, reading, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
+    if (reading->done)
+        TEXT_COPY(res->id, reading->id);
+    munmap(reading, sizeof(*reading));
 }
 
 static bool is_another_users(const struct res *res)
@@ -123,22 +123,12 @@ static struct res learn(struct proc_id process, uid_t uid)
     return res;
 }
 
-/* Its file often belongs to the scheduler's account, but only root can have started it. */
-static bool is_sbatchd(const struct proc *proc)
-{
-    struct cgroup_place place;
-
-    if (!text_equal(proc->name, "sbatchd") || proc_uid(proc->id.pid) != 0 ||
-        proc_runs_file(proc->id.pid, "sbatchd") == 0)
-        return false;
-    cgroupfs_place(proc, &place);
-    return place.kind != OWNER_CONTAINER;
-}
-
-/* Whatever else sbatchd starts, such as PRE_EXEC, is no job. */
+/* Whatever else sbatchd starts, such as PRE_EXEC, is no job. Its file often belongs to the
+ * scheduler's account, but only root can have started it. */
 static bool is_res(const struct proc *proc, const struct proc *parent)
 {
-    return text_equal(proc->name, "res") && is_sbatchd(parent);
+    return text_equal(proc->name, "res") && owner_is_host_root(parent, "sbatchd") &&
+           proc_runs_file(parent->id.pid, "sbatchd") != 0;
 }
 
 static bool find_res(const struct owner *owner, struct proc *res)
@@ -157,7 +147,9 @@ static bool find_res(const struct owner *owner, struct proc *res)
            is_res(res, &parent) && proc_uid(res->id.pid) == owner->uid;
 }
 
-bool lsf_find_job(struct owner *owner)
+/* An owner that a cgroup has named keeps its job, and gains a root. This can wait a second, the
+ * first time that it meets a job. */
+static bool find(struct owner *owner)
 {
     struct proc proc;
     uid_t uid;
@@ -170,9 +162,26 @@ bool lsf_find_job(struct owner *owner)
     /* OpenLava's cgroup leaves out the index within an array. */
     if (owner->kind != OWNER_JOB || (index && *index == '['))
         TEXT_COPY(owner->id, res.id);
-    owner->kind = OWNER_JOB;
-    owner->scheduler = SCHEDULER_LSF;
     owner->uid = uid;
     owner->root = proc.id;
     return true;
 }
+
+/* IBM's lsf/CLUSTER/job.ID.N.EPOCH, where ID may end in [INDEX]; and OpenLava's openlava/ID. */
+static int match_cgroup(const char *const *part, struct cgroup_place *place)
+{
+    bool openlava = text_equal(part[0], "openlava") && cgroup_name_number(part[1], "", "") > 0;
+    const char *id = text_equal(part[0], "lsf") ? text_after(part[2], "job.") : NULL;
+    size_t length = id ? strspn(id, DIGITS "[]") : 0;
+
+    if (openlava) {
+        TEXT_COPY(place->id, part[1]);
+    } else if (length > 0 && length < 32 && strspn(id, DIGITS) > 0 && id[length] == '.') {
+        text_copy(place->id, length + 1, id);
+    } else {
+        return 0;
+    }
+    return openlava ? 2 : 3;
+}
+
+const struct scheduler_owners lsf_owners = {"lsf", match_cgroup, .find = find};

@@ -1,4 +1,4 @@
-#include "owner/stepd.h"
+#include "sched/slurm/owners.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -8,8 +8,13 @@
 #include <unistd.h>
 
 #include "owner/cgroupfs.h"
+#include "owner/schedulers.h"
 #include "util/file.h"
 #include "util/text.h"
+#include "util/user.h"
+
+#define SLUID_DIGITS DIGITS "ABCDEFGHJKMNPQRSTVWXYZ"
+#define SLUID_LENGTH 13
 
 bool stepd_parse_title(const char *title, char id[OWNER_ID_SIZE])
 {
@@ -74,17 +79,10 @@ static bool job_by_socket(pid_t pid, const char *start, char id[OWNER_ID_SIZE])
 
 bool stepd_job(const struct proc *proc, char id[OWNER_ID_SIZE])
 {
-    struct cgroup_place place;
     char path[40], title[96];
     pid_t pid = proc->id.pid;
 
-    /* A user can start su or sudo under any name and title, and those make root their real uid. */
-    if (!text_equal(proc->name, STEPD_NAME) || proc_uid(pid) != 0 ||
-        proc_runs_program(pid, STEPD_NAME) == 0)
-        return false;
-    /* Whoever supplies a container's image is root inside it. */
-    cgroupfs_place(proc, &place);
-    if (place.kind == OWNER_CONTAINER)
+    if (!owner_is_host_root(proc, STEPD_NAME) || proc_runs_program(pid, STEPD_NAME) == 0)
         return false;
     /* Last, because this takes a lock on the process's memory, which a user could hold for ever. */
     snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)pid);
@@ -96,7 +94,7 @@ bool stepd_job(const struct proc *proc, char id[OWNER_ID_SIZE])
            (start && !start[strspn(start, "0123456789")] && job_by_socket(pid, start, id));
 }
 
-bool stepd_above(const struct proc *proc, char id[OWNER_ID_SIZE])
+static bool stepd_above(const struct proc *proc, char id[OWNER_ID_SIZE])
 {
     struct proc next = *proc;
 
@@ -109,7 +107,8 @@ bool stepd_above(const struct proc *proc, char id[OWNER_ID_SIZE])
     return false;
 }
 
-bool stepd_beside(const struct cgroup_place *place, char id[OWNER_ID_SIZE])
+/* From the slurmstepd in the v2 cgroup of a step. */
+static bool stepd_beside(const struct cgroup_place *place, char id[OWNER_ID_SIZE])
 {
     char path[PATH_MAX], pids[256], *rest;
     struct proc proc;
@@ -128,3 +127,55 @@ bool stepd_beside(const struct cgroup_place *place, char id[OWNER_ID_SIZE])
             return true;
     }
 }
+
+static bool is_slurm_scope(const char *name)
+{
+    return text_equal(name, "slurmstepd.scope") || cgroup_name_ends(name, "_slurmstepd.scope");
+}
+
+static bool is_sluid(const char *name)
+{
+    return name[0] == 's' && strspn(name + 1, SLUID_DIGITS) == SLUID_LENGTH &&
+           !name[1 + SLUID_LENGTH];
+}
+
+static int match_cgroup(const char *const *part, struct cgroup_place *place)
+{
+    bool v1 = text_equal(part[0], "slurm") || text_after(part[0], "slurm_");
+    int64_t uid = v1 ? cgroup_name_number(part[1], "uid_", "") : -1;
+    int job = uid >= 0 ? 2 : 1;
+
+    if (uid < 0 && !is_slurm_scope(part[0]))
+        return 0;
+    if (cgroup_name_number(part[job], "job_", "") > 0)
+        TEXT_COPY(place->id, text_after(part[job], "job_"));
+    else if (uid < 0 && is_sluid(part[job]))
+        TEXT_COPY(place->run, part[job]);
+    else
+        return is_slurm_scope(part[0]) ? -1 : 0;
+    if (text_after(part[job + 1], "step_"))
+        TEXT_COPY(place->step, part[job + 1]);
+    place->uid = uid >= 0 ? (uid_t)uid : NO_UID;
+    return job + 1;
+}
+
+static void name_cgroup(struct cgroup_place *place, const struct proc *proc)
+{
+    if (!stepd_beside(place, place->id))
+        stepd_above(proc, place->id);
+}
+
+static bool find(struct owner *owner)
+{
+    return owner->kind == OWNER_JOB || stepd_above(&owner->proc, owner->id);
+}
+
+const struct scheduler_owners slurm_owners = {
+    .name = "slurm",
+    .match_cgroup = match_cgroup,
+    .name_cgroup = name_cgroup,
+    .searches_cgroup = true,
+    .find = find,
+    .is_job_root = stepd_job,
+    .root_prefix = "slurm",
+};

@@ -5,7 +5,7 @@
 
 #define BATCH_JOBS 200
 
-static int pull(const char *const argv[], struct error *err)
+static int run(const char *const argv[], struct error *err)
 {
     char *out = lsf_ask(argv, err);
 
@@ -22,31 +22,30 @@ static int check(const struct listed_job *job, struct error *err)
                : error_set(err, "job %s is not known to be running", job->handle);
 }
 
-int lsf_signal(const struct config *config, const struct listed_job *job, int number,
-               struct error *err)
+static int signal_job(const struct config *config, const struct listed_job *job, int number,
+                      struct error *err)
 {
     char word[16];
 
     (void)config;
     snprintf(word, sizeof(word), "%d", number);
-    return check(job, err) < 0
-               ? -1
-               : pull((const char *[]){"bkill", "-s", word, job->handle, NULL}, err);
+    return check(job, err) < 0 ? -1
+                               : run((const char *[]){"bkill", "-s", word, job->handle, NULL}, err);
 }
 
-int lsf_stop(const struct config *config, const struct listed_job *job, enum lever_stop how,
-             const char *reason, struct error *err)
+static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+                    const char *reason, struct error *err)
 {
     const char *hold[] = {"brequeue", "-H", job->handle, NULL};
     const char *other[] = {how == LEVER_CANCEL ? "bkill" : "brequeue", job->handle, NULL};
 
     (void)config;
     (void)reason;
-    return check(job, err) < 0 ? -1 : pull(how == LEVER_HOLD ? hold : other, err);
+    return check(job, err) < 0 ? -1 : run(how == LEVER_HOLD ? hold : other, err);
 }
 
-static int pull_for_each(const char *command, enum listed_state state,
-                         const struct listed_job *const jobs[], size_t count, struct error *err)
+static int run_for_each(const char *command, enum listed_state state,
+                        const struct listed_job *const jobs[], size_t count, struct error *err)
 {
     int status = 0;
 
@@ -57,10 +56,17 @@ static int pull_for_each(const char *command, enum listed_state state,
         for (; next < count && taken < BATCH_JOBS; next++)
             if (jobs[next]->state == state)
                 argv[++taken] = jobs[next]->handle;
-        if (taken && pull(argv, err) < 0)
+        if (taken && run(argv, err) < 0)
             status = -1;
     }
     return status;
+}
+
+static int release_jobs(const struct config *config, const struct listed_job *const jobs[],
+                        size_t count, struct error *err)
+{
+    (void)config;
+    return run_for_each("bresume", LISTED_HELD_BY_US, jobs, count, err);
 }
 
 /* bstop suspends a job that has started since it was listed. That is undone at once. */
@@ -74,24 +80,25 @@ static int resume_the_started(const struct config *config, const struct listed_j
         const struct listed_job *job = listing_find(&now, "", jobs[i]->id);
 
         if (job && job->start && jobs[i]->state == LISTED_WAITING)
-            status = lsf_release(config, &job, 1, err);
+            status = release_jobs(config, &job, 1, err);
     }
     listing_free(&now);
     return status;
 }
 
-int lsf_hold(const struct config *config, const struct listed_job *const jobs[], size_t count,
-             const char *reason, struct error *err)
+static int hold_jobs(const struct config *config, const struct listed_job *const jobs[],
+                     size_t count, const char *reason, struct error *err)
 {
-    int status = pull_for_each("bstop", LISTED_WAITING, jobs, count, err);
+    int status = run_for_each("bstop", LISTED_WAITING, jobs, count, err);
 
     (void)reason;
     return resume_the_started(config, jobs, count, status < 0 ? NULL : err) < 0 ? -1 : status;
 }
 
-int lsf_release(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                struct error *err)
-{
-    (void)config;
-    return pull_for_each("bresume", LISTED_HELD_BY_US, jobs, count, err);
-}
+const struct scheduler lsf_queue = {"lsf",
+                                    LEVER_CANCEL,
+                                    lsf_list,
+                                    .signal = signal_job,
+                                    .stop = stop_job,
+                                    .hold = hold_jobs,
+                                    .release = release_jobs};

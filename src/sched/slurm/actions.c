@@ -17,7 +17,7 @@ enum outcome {
     NO_ANSWER,
 };
 
-static enum outcome pull(const struct config *config, const char *const args[], struct error *err)
+static enum outcome run(const struct config *config, const char *const args[], struct error *err)
 {
     struct command_result result;
 
@@ -33,9 +33,9 @@ static enum outcome pull(const struct config *config, const char *const args[], 
                : REFUSED;
 }
 
-static int pull_once(const struct config *config, const char *const args[], struct error *err)
+static int run_once(const struct config *config, const char *const args[], struct error *err)
 {
-    return pull(config, args, err) == DONE ? 0 : -1;
+    return run(config, args, err) == DONE ? 0 : -1;
 }
 
 /* Without a `mark`, the comment goes back to the note alone. */
@@ -56,7 +56,7 @@ static enum outcome annotate(const struct config *config, const char *ids, const
     }
 
     enum outcome outcome =
-        pull(config, (const char *[]){"scontrol", "update", jobs, comment, more, NULL}, err);
+        run(config, (const char *[]){"scontrol", "update", jobs, comment, more, NULL}, err);
     free(comment);
     return outcome;
 }
@@ -69,15 +69,15 @@ static int check(const struct listed_job *job, struct error *err)
     return job->state == LISTED_RUNNING ? 0 : error_set(err, "job %s is not running", job->handle);
 }
 
-int slurm_tell(const struct config *config, const struct listed_job *job, const char *text,
-               struct error *err)
+static int tell_job(const struct config *config, const struct listed_job *job, const char *text,
+                    struct error *err)
 {
     char line[TEXT_SIZE];
 
     /* This command takes raw ids only. The first part of a heterogeneous job has the script. */
     const char *args[] = {
         "scontrol", "--", "notify", job->id, text_printable(line, sizeof(line), text), NULL};
-    return pull_once(config, args, err);
+    return run_once(config, args, err);
 }
 
 /* The filters let nothing happen to a job that has changed since it was listed. */
@@ -89,11 +89,11 @@ static int cancel(const struct config *config, const struct listed_job *job, con
     snprintf(user, sizeof(user), "--user=%lld", (long long)job->uid);
 
     const char *args[] = {"scancel", user, "--state=RUNNING", job->handle, signal, "--full", NULL};
-    return pull_once(config, args, err);
+    return run_once(config, args, err);
 }
 
-int slurm_signal(const struct config *config, const struct listed_job *job, int number,
-                 struct error *err)
+static int signal_job(const struct config *config, const struct listed_job *job, int number,
+                      struct error *err)
 {
     char option[32];
 
@@ -101,8 +101,8 @@ int slurm_signal(const struct config *config, const struct listed_job *job, int 
     return check(job, err) < 0 ? -1 : cancel(config, job, option, err);
 }
 
-int slurm_stop(const struct config *config, const struct listed_job *job, enum lever_stop how,
-               const char *reason, struct error *err)
+static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+                    const char *reason, struct error *err)
 {
     const char *requeue[] = {"scontrol", how == LEVER_HOLD ? "requeuehold" : "requeue", job->handle,
                              NULL};
@@ -111,7 +111,7 @@ int slurm_stop(const struct config *config, const struct listed_job *job, enum l
     if (check(job, err) < 0 ||
         annotate(config, job->handle, job->note, SLURM_STOP_MARK, reason, NULL, err) != DONE)
         return -1;
-    return how == LEVER_CANCEL ? cancel(config, job, NULL, err) : pull_once(config, requeue, err);
+    return how == LEVER_CANCEL ? cancel(config, job, NULL, err) : run_once(config, requeue, err);
 }
 
 enum step {
@@ -149,7 +149,7 @@ static enum outcome take_step(const struct config *config, enum step step,
         if (step == STEP_HOLD)
             outcome = annotate(config, ids, note, SLURM_HOLD_MARK, reason, "Priority=0", err);
         else if (step == STEP_RELEASE)
-            outcome = pull(config, (const char *[]){"scontrol", "release", ids, NULL}, err);
+            outcome = run(config, (const char *[]){"scontrol", "release", ids, NULL}, err);
         else
             outcome = annotate(config, ids, note, NULL, "", NULL, err);
         worst = outcome > worst ? outcome : worst;
@@ -157,8 +157,8 @@ static enum outcome take_step(const struct config *config, enum step step,
     return worst;
 }
 
-int slurm_hold(const struct config *config, const struct listed_job *const jobs[], size_t count,
-               const char *reason, struct error *err)
+static int hold_jobs(const struct config *config, const struct listed_job *const jobs[],
+                     size_t count, const char *reason, struct error *err)
 {
     return take_step(config, STEP_HOLD, jobs, count, reason, err) == DONE ? 0 : -1;
 }
@@ -184,8 +184,8 @@ static void unmark_the_released(const struct config *config, const struct listed
     free(released);
 }
 
-int slurm_release(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                  struct error *err)
+static int release_jobs(const struct config *config, const struct listed_job *const jobs[],
+                        size_t count, struct error *err)
 {
     enum outcome outcome = take_step(config, STEP_RELEASE, jobs, count, "", err);
 
@@ -195,3 +195,7 @@ int slurm_release(const struct config *config, const struct listed_job *const jo
         unmark_the_released(config, jobs, count);
     return outcome == DONE ? 0 : -1;
 }
+
+const struct scheduler slurm_queue = {"slurm",           LEVER_CANCEL,           slurm_list,
+                                      .tell = tell_job,  .signal = signal_job,   .stop = stop_job,
+                                      .hold = hold_jobs, .release = release_jobs};

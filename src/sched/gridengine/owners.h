@@ -1,11 +1,10 @@
 /* sge_shepherd: the root process above each Grid Engine job. It works in the job's spool folder,
  * whose name, such as active_jobs/12.3, gives the job and the task. */
-#ifndef GPUTALLY_OWNER_SHEPHERD_H
-#define GPUTALLY_OWNER_SHEPHERD_H
+#ifndef GPUTALLY_SCHED_GRIDENGINE_OWNERS_H
+#define GPUTALLY_SCHED_GRIDENGINE_OWNERS_H
 
 #include "owner/owner.h"
 
-#define SCHEDULER_GRIDENGINE  "gridengine"
 #define SHEPHERD_CONFIG_BYTES (1 << 20)
 
 struct shepherd {
@@ -19,8 +18,5 @@ bool shepherd_above(const struct proc *proc, struct shepherd *shepherd);
 
 /* "12", or "12.3" for a task of an array. `config` is the text of that spool file, or NULL. */
 void shepherd_job_id(const struct shepherd *shepherd, const char *config, char id[OWNER_ID_SIZE]);
-
-/* Fills in the job, if owner->proc is below a shepherd or has the extra group of one's job. */
-bool shepherd_owner(struct owner *owner);
 
 #endif

@@ -1,4 +1,4 @@
-#include "owner/shepherd.h"
+#include "sched/gridengine/owners.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "owner/cgroupfs.h"
+#include "owner/schedulers.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -32,16 +32,13 @@ static bool is_shepherd(const struct proc *proc, struct shepherd *shepherd)
 {
     char name[PATH_MAX], job[12], task[12];
     const char *last = NULL;
-    struct cgroup_place place;
     int64_t numbers[2];
     pid_t pid = proc->id.pid;
 
-    if (!text_equal(proc->name, SHEPHERD_NAME) || proc_uid(pid) != 0 ||
-        proc_runs_program(pid, SHEPHERD_NAME) != 1)
+    if (!owner_is_host_root(proc, SHEPHERD_NAME) || proc_runs_program(pid, SHEPHERD_NAME) != 1)
         return false;
-    cgroupfs_place(proc, &place);
     snprintf(shepherd->folder, sizeof(shepherd->folder), "/proc/%d/cwd", (int)pid);
-    if (place.kind == OWNER_CONTAINER || !read_folder_name(shepherd, name))
+    if (!read_folder_name(shepherd, name))
         return false;
     /* That of a parallel job's task works in a folder below the job's. */
     for (const char *next = name; (next = strstr(next, ACTIVE_JOBS)); next++)
@@ -166,7 +163,8 @@ static bool shepherd_by_group(const struct owner *owner, struct shepherd *shephe
     return found;
 }
 
-bool shepherd_owner(struct owner *owner)
+/* A job's process is below its shepherd, or has the extra group of the job. */
+static bool find(struct owner *owner)
 {
     struct shepherd shepherd;
     char path[64], *config = NULL;
@@ -183,8 +181,8 @@ bool shepherd_owner(struct owner *owner)
     }
     shepherd_job_id(&shepherd, config, owner->id);
     free(config);
-    owner->kind = OWNER_JOB;
-    owner->scheduler = SCHEDULER_GRIDENGINE;
     owner->root = shepherd.id;
     return true;
 }
+
+const struct scheduler_owners gridengine_owners = {"gridengine", .find = find};

@@ -11,7 +11,7 @@
 #define BATCH_BYTES   16384
 #define ONE_JOB_BYTES 80
 
-static int pull(const struct condor_settings *settings, const char *const args[], struct error *err)
+static int run(const struct condor_settings *settings, const char *const args[], struct error *err)
 {
     char *out = condor_run_long(settings, args, err);
 
@@ -29,8 +29,8 @@ static const char *plain(char out[REASON_SIZE], const char *reason)
     return out + 1;
 }
 
-int condor_stop(const struct config *config, const struct listed_job *job, enum lever_stop how,
-                const char *reason, struct error *err)
+static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+                    const char *reason, struct error *err)
 {
     char which[256], quoted[REASON_SIZE], words[REASON_SIZE];
     const char *at = job->server, *why = plain(words, reason);
@@ -59,9 +59,9 @@ int condor_stop(const struct config *config, const struct listed_job *job, enum 
              "ClusterId == %.*s && ProcId == %s && JobStatus == 2 && JobCurrentStartDate == %lld",
              (int)dot, job->handle, job->handle + dot + 1, (long long)(job->start / SECOND));
     if (how == LEVER_REQUEUE)
-        status = pull(&settings, note, err) < 0 ? -1 : pull(&settings, vacate, err);
+        status = run(&settings, note, err) < 0 ? -1 : run(&settings, vacate, err);
     else
-        status = pull(&settings, how == LEVER_HOLD ? hold : cancel, err);
+        status = run(&settings, how == LEVER_HOLD ? hold : cancel, err);
     condor_settings_free(&settings);
     return status;
 }
@@ -116,15 +116,15 @@ static int switch_jobs(const struct listed_job *const jobs[], size_t count, cons
                           named);
         snprintf(which, sizeof(which), "%s && (%s)", reason ? "JobStatus == 1" : CONDOR_HELD_BY_US,
                  named);
-        if (*named && pull(&settings, reason ? hold : release, err) < 0)
+        if (*named && run(&settings, reason ? hold : release, err) < 0)
             status = -1;
     }
     condor_settings_free(&settings);
     return status;
 }
 
-int condor_hold(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                const char *reason, struct error *err)
+static int hold_jobs(const struct config *config, const struct listed_job *const jobs[],
+                     size_t count, const char *reason, struct error *err)
 {
     char words[REASON_SIZE];
 
@@ -132,9 +132,13 @@ int condor_hold(const struct config *config, const struct listed_job *const jobs
     return switch_jobs(jobs, count, plain(words, reason), err);
 }
 
-int condor_release(const struct config *config, const struct listed_job *const jobs[], size_t count,
-                   struct error *err)
+static int release_jobs(const struct config *config, const struct listed_job *const jobs[],
+                        size_t count, struct error *err)
 {
     (void)config;
     return switch_jobs(jobs, count, NULL, err);
 }
+
+const struct scheduler condor_queue = {"condor",          LEVER_HOLD,
+                                       condor_list,       .stop = stop_job,
+                                       .hold = hold_jobs, .release = release_jobs};
