@@ -1,40 +1,34 @@
 /* gputally chain: reads the file, and chooses where it runs. */
 #include "cli/chain.h"
 
-#include "sched/script.h"
-#include "util/array.h"
 #include "util/command.h"
 #include "util/file.h"
 #include "util/text.h"
 
-#define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@,:=%"
+#define HERE CLI_MOST_SCHEDULERS /* in place of a scheduler's row */
 
-void chain_print_command(const char *const argv[])
+/* Sets *row to the scheduler that is named, or else installed. Returns an exit status. */
+static int choose(const struct cli *cli, const char *via, size_t *row)
 {
-    static char word[8 * CHAIN_COMMAND_SIZE];
+    char names[128] = "";
 
-    for (size_t i = 0; argv[i]; i++) {
-        text_printable(word, sizeof(word), argv[i]);
-        if (*word && !word[strspn(word, PLAIN_LETTERS)])
-            fputs(word, stdout);
-        else
-            script_put_quoted(stdout, word);
-        putchar(argv[i + 1] ? ' ' : '\n');
+    *row = HERE;
+    for (size_t i = 0; cli_schedulers[i]; i++) {
+        const struct scheduler_cli *it = cli_schedulers[i];
+
+        if (!it->chain)
+            continue;
+        text_append(names, sizeof(names), "%s%s", *names ? ", " : "", it->name);
+        if (via ? !text_equal(via, it->name) : !command_exists(it->chain->submit))
+            continue;
+        if (*row != HERE)
+            return cli_usage(cli, "both %s and %s are installed; choose with --via",
+                             cli_schedulers[*row]->chain->submit, it->chain->submit);
+        *row = i;
     }
-}
-
-static int run(const struct cli *cli, const struct chain *chain, const char *via, bool dry_run)
-{
-    if (!via) {
-        bool lsf = command_exists("bsub"), slurm = command_exists("sbatch");
-
-        if (lsf && slurm)
-            return cli_usage(cli, "both bsub and sbatch are installed; choose with --via");
-        via = lsf ? "lsf" : slurm ? "slurm" : "here";
-    }
-    if (text_equal(via, "here"))
-        return chain_run_here(cli, chain, dry_run);
-    return chain_submit(text_equal(via, "lsf") ? CHAIN_LSF : CHAIN_SLURM, chain, dry_run);
+    if (via && *row == HERE && !text_equal(via, "here"))
+        return cli_usage(cli, "--via takes %s or here, not '%.64s'", names, via);
+    return EXIT_OK;
 }
 
 int verb_chain(struct cli *cli, int argc, char **argv)
@@ -48,22 +42,25 @@ int verb_chain(struct cli *cli, int argc, char **argv)
     const char *via = NULL;
     bool dry_run = false;
     struct error err;
-    size_t length;
+    size_t length, row = HERE;
     int option;
 
     while ((option = cli_option(cli, argc, argv, options)) != -1) {
         via = option == 'v' ? optarg : via;
         dry_run |= option == 'n';
     }
-    if (via && !text_in_list("lsf slurm here", via))
-        return cli_usage(cli, "--via takes lsf, slurm or here, not '%.64s'", via);
+    if (via && choose(cli, via, &row))
+        return EXIT_USAGE;
     if (optind != argc - 1)
         return cli_usage(cli, "give one chain file");
 
     char *text = file_load(argv[optind], CHAIN_FILE_LIMIT, &length, &err);
     int status = !text || chain_parse(text, length, argv[optind], &chain, &err) < 0
                      ? cli_fail("%s", err.text)
-                     : run(cli, &chain, via, dry_run);
+                     : choose(cli, via, &row);
+    if (status == EXIT_OK)
+        status =
+            row == HERE ? chain_run_here(cli, &chain, dry_run) : chain_submit(row, &chain, dry_run);
     free(text);
     return status;
 }

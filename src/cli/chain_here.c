@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/chain.h"
+#include "cli/lease_client.h"
 #include "util/array.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -15,19 +16,21 @@ struct runner {
     const struct cli *cli;
     char program[PATH_MAX];
     char gpus[24];
-    const char *argv[16];
+    json_t *no_gpu; /* the variables that hide the GPUs, each with its NAME=VALUE */
+    const char *argv[32];
     sigset_t watched, mask;
     int stopped_by; /* a signal, or 0 */
 };
 
 static void make_command(struct runner *runner, const struct chain_stage *stage)
 {
-    const char **word = runner->argv;
+    const char **word = runner->argv, *name;
+    json_t *value;
 
     if (stage->gpus == 0) {
         *word++ = "/usr/bin/env";
-        *word++ = "CUDA_VISIBLE_DEVICES=";
-        *word++ = "ROCR_VISIBLE_DEVICES=";
+        json_object_foreach(runner->no_gpu, name, value)
+            *word++ = json_string_value(value);
     } else {
         snprintf(runner->gpus, sizeof(runner->gpus), "%" PRId64, stage->gpus);
         *word++ = runner->program;
@@ -94,16 +97,24 @@ int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_ru
 {
     struct runner runner = {.cli = cli};
     int failure = EXIT_OK;
+    const char *name;
+    json_t *value;
 
     if (file_own_path(runner.program, sizeof(runner.program)) < 0)
         return cli_fail("cannot find this program's path: %s", strerror(errno));
+    if (!(runner.no_gpu = lease_no_gpu_variables()))
+        return cli_fail("out of memory");
+    json_object_foreach(runner.no_gpu, name, value)
+        if (json_object_set_new(runner.no_gpu, name,
+                                json_sprintf("%s=%s", name, json_string_value(value))) < 0)
+            return cli_fail("out of memory");
     watch_signals(&runner);
     for (size_t i = 0; i < chain->count && !runner.stopped_by; i++) {
         const struct chain_stage *stage = &chain->stages[i];
 
         make_command(&runner, stage);
         if (dry_run) {
-            chain_print_command(runner.argv);
+            script_put_command(stdout, runner.argv);
         } else if (failure && !stage->always) {
             log_info("stage %s is not run", stage->name);
         } else {
@@ -115,6 +126,7 @@ int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_ru
             failure = failure ? failure : status;
         }
     }
+    json_decref(runner.no_gpu);
     /* A shell stops its loop only for a command that the signal killed. */
     if (runner.stopped_by)
         raise(runner.stopped_by);

@@ -1,37 +1,15 @@
 /* A chain as jobs that depend on each other: all of them are submitted, or none is left. */
-#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 
 #include "cli/chain.h"
-#include "sched/lsf/rusage.h"
-#include "sched/lsf/site.h"
-#include "sched/script.h"
 #include "util/command.h"
 #include "util/log.h"
 #include "util/text.h"
 
 #define COMMAND_TIMEOUT (2 * MINUTE)
-#define ID_SIZE         (CHAIN_NAME_SIZE + 2)
-#define LIST_SIZE       (CHAIN_MOST_STAGES * (ID_SIZE + 12))
 
-struct submission {
-    ARRAY(char *) words;
-    bool short_of_memory;
-};
-
-struct submitter {
-    enum chain_scheduler scheduler;
-    const struct chain *chain;
-    bool dry_run;
-    bool per_job, native; /* as in struct lsf_site */
-    char ids[CHAIN_MOST_STAGES + 1][ID_SIZE];
-    size_t count;
-};
-
-static void add(struct submission *job, const char *format, ...) PRINTF_LIKE(2, 3);
-
-static void add(struct submission *job, const char *format, ...)
+void chain_add(struct submission *job, const char *format, ...)
 {
     char **slot = array_push(&job->words);
     va_list args;
@@ -43,163 +21,17 @@ static void add(struct submission *job, const char *format, ...)
     job->short_of_memory |= !slot || !*slot;
 }
 
-/* bsub takes one requirement, so the last -R is set aside to be merged with ours. */
-static void add_options(struct submission *job, const struct chain_options *options,
-                        const char **requirement)
-{
-    for (size_t i = 0; i < options->count; i++) {
-        if (requirement && text_equal(options->word[i], "-R") && i + 1 < options->count)
-            *requirement = options->word[++i];
-        else
-            add(job, "%s", options->word[i]);
-    }
-}
-
-static bool has_word(const struct submission *job, const char *word)
-{
-    ARRAY_FOREACH(each, &job->words)
-        if (text_equal(*each, word))
-            return true;
-    return false;
-}
-
-static void add_requirement(const struct submitter *self, const struct chain_stage *stage,
-                            const char *own, struct submission *job)
-{
-    const char *span = stage->cpus > 1 && !strstr(own, "span[") ? "span[hosts=1]" : "";
-    const char *section = strstr(own, "rusage[");
-    /* A share for each slot, rounded down: the starter rounds the sum up. */
-    int64_t share = 10000 * stage->gpus / (self->per_job ? 1 : max64(stage->cpus, 1));
-    char amount[48] = "", *text = NULL;
-    int length;
-
-    if (stage->gpus > 0 && self->native) {
-        add(job, "-gpu");
-        add(job, "num=%" PRId64, stage->gpus);
-    } else if (stage->gpus > 0) {
-        text_append(amount, sizeof(amount), "rusage[%s=%g%c", LSF_RESOURCE, (double)share / 10000,
-                    section ? ':' : ']');
-    }
-    if (section && *amount)
-        length = asprintf(&text, "%.*s%s%s %s", (int)(section - own), own, amount,
-                          section + strlen("rusage["), span);
-    else
-        length = asprintf(&text, "%s %s%s%s", own, amount, *amount ? " " : "", span);
-    if (length < 0) {
-        job->short_of_memory = true;
-        return;
-    }
-    if (*text_trim(text)) {
-        add(job, "-R");
-        add(job, "%s", text_trim(text));
-    }
-    free(text);
-}
-
-/* bsub pastes a lone argument into the job's script as it stands. */
-static void add_script(struct submission *job, const char *command)
-{
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-
-    if (out)
-        script_put_quoted(out, command);
-    if (out && fclose(out) == 0)
-        add(job, "/bin/sh -c %s", text);
-    else
-        job->short_of_memory = true;
-    free(text);
-}
-
-static void make_bsub(const struct submitter *self, const struct chain_stage *stage,
-                      struct submission *job)
-{
-    const char *requirement = "";
-    char after[LIST_SIZE] = "";
-
-    add(job, "bsub");
-    add(job, "-J");
-    add(job, "%s", stage->name);
-    add_options(job, &self->chain->options[CHAIN_LSF], &requirement);
-    add_options(job, &stage->options[CHAIN_LSF], &requirement);
-    /* Else the output would be mailed. */
-    if (!has_word(job, "-o") && !has_word(job, "-oo")) {
-        add(job, "-o");
-        add(job, "%s-%%J.out", stage->name);
-    }
-    if (stage->cpus) {
-        add(job, "-n");
-        add(job, "%" PRId64, stage->cpus);
-    }
-    add_requirement(self, stage, requirement, job);
-    if (self->count > 0) {
-        for (size_t i = stage->always ? 0 : self->count - 1; i < self->count; i++)
-            text_append(after, sizeof(after), "%s%s(%s)", *after ? " && " : "",
-                        stage->always ? "ended" : "done", self->ids[i]);
-        add(job, "-w");
-        add(job, "%s", after);
-    }
-    add_script(job, stage->command);
-}
-
-/* LSF leaves a job pending for ever once its dependency has failed. This one starts when any of
- * the first `steps` jobs fails or the last of them ends, and removes those that are left. */
-static void make_sweeper(const struct submitter *self, size_t steps, struct submission *job)
-{
-    char after[LIST_SIZE] = "", victims[LIST_SIZE] = "";
-    const char *requirement;
-
-    for (size_t i = 0; i + 1 < steps; i++) {
-        text_append(after, sizeof(after), "exit(%s) || ", self->ids[i]);
-        text_append(victims, sizeof(victims), " %s", self->ids[steps - 1 - i]);
-    }
-    add(job, "bsub");
-    add(job, "-J");
-    add(job, "chain-end");
-    add_options(job, &self->chain->options[CHAIN_LSF], &requirement);
-    add(job, "-o");
-    add(job, "/dev/null");
-    add(job, "-w");
-    add(job, "%sended(%s)", after, self->ids[steps - 1]);
-    add(job, "bkill%s; true", victims);
-}
-
-static void make_sbatch(const struct submitter *self, const struct chain_stage *stage,
-                        struct submission *job)
-{
-    char after[LIST_SIZE] = "";
-
-    add(job, "sbatch");
-    add(job, "--parsable");
-    add(job, "--job-name=%s", stage->name);
-    add_options(job, &self->chain->options[CHAIN_SLURM], NULL);
-    add_options(job, &stage->options[CHAIN_SLURM], NULL);
-    if (stage->cpus)
-        add(job, "--cpus-per-task=%" PRId64, stage->cpus);
-    if (stage->gpus)
-        add(job, "--gres=gpu:%" PRId64, stage->gpus);
-    if (self->count > 0) {
-        for (size_t i = stage->always ? 0 : self->count - 1; i < self->count; i++)
-            text_append(after, sizeof(after), ":%s", self->ids[i]);
-        add(job, "--dependency=%s%s", stage->always ? "afterany" : "afterok", after);
-        add(job, "--kill-on-invalid-dep=yes");
-    }
-    add(job, "--wrap=%s", stage->command);
-}
-
-/* "Job <102> is submitted to ...", or "102" or "102;CLUSTER", perhaps after a site's own lines. */
-static bool find_id(enum chain_scheduler scheduler, char *output, char id[ID_SIZE])
+/* It may follow a site's own lines. */
+static bool find_id(const struct chain_submitter *submitter, char *output, char id[CHAIN_ID_SIZE])
 {
     bool found = false;
 
     for (const char *line; (line = strsep(&output, "\n"));) {
-        const char *digits = scheduler == CHAIN_LSF ? text_after(line, "Job <") : line;
+        const char *digits = text_after(line, submitter->id_after);
         size_t length = digits ? strspn(digits, "0123456789") : 0;
 
         if (length > 0 && length < 20 &&
-            (scheduler == CHAIN_LSF ? digits[length] == '>'
-                                    : strchr(";", digits[length]) != NULL)) {
+            strchr(submitter->id_ends, digits[length] ? digits[length] : '\n')) {
             text_copy(id, length + 1, digits);
             found = true;
         }
@@ -207,14 +39,14 @@ static bool find_id(enum chain_scheduler scheduler, char *output, char id[ID_SIZ
     return found;
 }
 
-static int hand_in(struct submitter *self, const char *const argv[], struct error *err)
+static int hand_in(struct submission *self, const char *const argv[], struct error *err)
 {
     struct command_result result;
 
     if (command_run(argv, NULL, COMMAND_TIMEOUT, 1 << 20, &result, err) < 0)
         return error_set(err, "%s, and may have submitted it", err->text);
 
-    bool found = result.status == 0 && find_id(self->scheduler, result.out, self->ids[self->count]);
+    bool found = result.status == 0 && find_id(self->submitter, result.out, self->ids[self->count]);
     free(result.out);
     for (char *end = result.errors; (end = strchr(end, '\n'));)
         *end = ' ';
@@ -226,23 +58,22 @@ static int hand_in(struct submitter *self, const char *const argv[], struct erro
     return found ? 0 : error_set(err, "%s named no job, and may have submitted one", argv[0]);
 }
 
-/* Frees the submission. */
-static int submit(struct submitter *self, const char *name, struct submission *job,
-                  struct error *err)
+/* Submits the command that has been made, and empties it. */
+static int submit(struct submission *self, const char *name, struct error *err)
 {
     int result = 0;
 
-    if (job->short_of_memory || !array_push(&job->words)) {
+    if (self->short_of_memory || !array_push(&self->words)) {
         result = error_memory(err);
     } else if (self->dry_run) {
-        chain_print_command((const char *const *)job->words.at);
-        snprintf(self->ids[self->count], ID_SIZE, "<%s>", name);
+        script_put_command(stdout, (const char *const *)self->words.at);
+        snprintf(self->ids[self->count], CHAIN_ID_SIZE, "<%s>", name);
     } else {
-        result = hand_in(self, (const char *const *)job->words.at, err);
+        result = hand_in(self, (const char *const *)self->words.at, err);
     }
-    ARRAY_FOREACH(word, &job->words)
+    ARRAY_FOREACH(word, &self->words)
         free(*word);
-    array_free(&job->words);
+    array_free(&self->words);
     self->count += result == 0;
     return result < 0 ? error_set(err, "cannot submit %s: %s", name, err->text) : 0;
 }
@@ -255,33 +86,34 @@ static bool is_interrupted(void)
            (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
 }
 
-static int submit_all(struct submitter *self, struct error *err)
+static int submit_all(struct submission *self, struct error *err)
 {
-    struct submission job = {0};
     size_t steps = 0;
 
     for (size_t i = 0; i < self->chain->count; i++) {
         const struct chain_stage *stage = &self->chain->stages[i];
 
-        (self->scheduler == CHAIN_LSF ? make_bsub : make_sbatch)(self, stage, &job);
-        if (submit(self, stage->name, &job, err) < 0)
+        chain_add(self, "%s", self->submitter->submit);
+        self->submitter->make_job(self, stage);
+        if (submit(self, stage->name, err) < 0)
             return -1;
         if (is_interrupted())
             return error_set(err, "interrupted");
         steps += !stage->always;
     }
-    if (self->scheduler != CHAIN_LSF || steps < 2)
+    if (!self->submitter->make_cleanup || steps < 2)
         return 0;
-    make_sweeper(self, steps, &job);
-    return submit(self, "chain-end", &job, err);
+    chain_add(self, "%s", self->submitter->submit);
+    self->submitter->make_cleanup(self, steps);
+    return submit(self, "chain-end", err);
 }
 
 /* Latest first, so that the end of one does not start the next. */
-static void withdraw(const struct submitter *self)
+static void withdraw(const struct submission *self)
 {
-    const char *argv[CHAIN_MOST_STAGES + 3] = {self->scheduler == CHAIN_LSF ? "bkill" : "scancel"};
+    const char *argv[CHAIN_MOST_STAGES + 3] = {self->submitter->cancel};
     struct command_result result;
-    char ids[LIST_SIZE] = "";
+    char ids[CHAIN_LIST_SIZE] = "";
     struct error err;
 
     for (size_t i = 0; i < self->count; i++) {
@@ -296,21 +128,14 @@ static void withdraw(const struct submitter *self)
     free(result.out);
 }
 
-int chain_submit(enum chain_scheduler scheduler, const struct chain *chain, bool dry_run)
+int chain_submit(size_t row, const struct chain *chain, bool dry_run)
 {
-    struct submitter self = {.scheduler = scheduler, .chain = chain, .dry_run = dry_run};
+    struct submission self = {chain, row, cli_schedulers[row]->chain, .dry_run = dry_run};
     sigset_t stopping, mask;
     struct error err;
 
-    if (scheduler == CHAIN_LSF) {
-        struct lsf_site site;
-
-        lsf_site_read(&site, NULL);
-        self.per_job = site.per_job;
-        /* Only on the site's word: bsub -gpu can crash OpenLava's mbatchd. */
-        self.native = site.native && !site.declared;
-        lsf_site_free(&site);
-    }
+    if (self.submitter->prepare)
+        self.submitter->prepare();
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGHUP);

@@ -73,6 +73,25 @@ int cli_option(const struct cli *cli, int argc, char **argv, const struct option
     return option;
 }
 
+char **cli_no_options(const struct cli *cli, int argc, char **argv)
+{
+    cli_option(cli, argc, argv, &(struct option){0});
+    return argv + optind;
+}
+
+int cli_run_part(struct cli *cli, const struct verb *parts, int argc, char **argv)
+{
+    char names[128] = "";
+
+    for (const struct verb *part = parts; part->name; part++) {
+        if (argc > 1 && text_equal(argv[1], part->name))
+            return part->run(cli, argc - 1, argv + 1);
+        text_append(names, sizeof(names), "%s%s", *names ? ", " : "", part->name);
+    }
+    cli_no_options(cli, argc, argv);
+    return cli_usage(cli, "name one of: %s", names);
+}
+
 int cli_no_arguments(const struct cli *cli, int argc, char **argv)
 {
     return optind < argc ? cli_usage(cli, "unexpected argument '%s'", argv[optind]) : EXIT_OK;

@@ -32,7 +32,13 @@ struct cli {
     struct help_page help; /* of the verb, or of the one below it that was named */
 };
 
-/* argv[0] is the verb. Each returns the exit status. */
+/* argv[0] is the verb. It returns the exit status. */
+struct verb {
+    const char *name;
+    int (*run)(struct cli *cli, int argc, char **argv);
+    bool needs_config; /* the rest carry on without a file that they cannot read */
+};
+
 int verb_status(struct cli *cli, int argc, char **argv);
 int verb_top(struct cli *cli, int argc, char **argv);
 int verb_job(struct cli *cli, int argc, char **argv);
@@ -48,17 +54,18 @@ int verb_leases(struct cli *cli, int argc, char **argv);
 int verb_gpu(struct cli *cli, int argc, char **argv);
 int verb_begin(struct cli *cli, int argc, char **argv);
 int verb_end(struct cli *cli, int argc, char **argv);
-int verb_hook(struct cli *cli, int argc, char **argv);
-int verb_gridengine(struct cli *cli, int argc, char **argv);
-int verb_lsf(struct cli *cli, int argc, char **argv);
 int verb_chain(struct cli *cli, int argc, char **argv);
-int verb_condor(struct cli *cli, int argc, char **argv);
 int verb_setup(struct cli *cli, int argc, char **argv);
 int verb_doctor(struct cli *cli, int argc, char **argv);
 
 /* getopt_long() for a verb with long options only. It deals with --help and with a wrong option
  * itself, and exits. Returns the option's value, or -1 after the last. */
 int cli_option(const struct cli *cli, int argc, char **argv, const struct option *options);
+
+/* The same for a verb that has none. Returns its other arguments. */
+char **cli_no_options(const struct cli *cli, int argc, char **argv);
+/* Runs the one of `parts` that argv[1] names. The last has no name. */
+int cli_run_part(struct cli *cli, const struct verb *parts, int argc, char **argv);
 
 /* Print one line on stderr, and return EXIT_FAILED and EXIT_USAGE. */
 int cli_fail(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "cli/client.h"
+#include "gpu/vendor.h"
+#include "util/json.h"
 #include "util/log.h"
 
 #define HOOK_TIME    (2500 * MSEC) /* for a scheduler's job, which can go back to its queue */
@@ -68,16 +70,31 @@ enum lease_outcome lease_obtain(const struct cli *cli, struct order *order, usec
     }
 }
 
-void lease_print_exports(const json_t *grant)
+static void set_variable(const char *name, const char *value, void *variables)
+{
+    object_set(variables, name, json_string(value));
+}
+
+json_t *lease_no_gpu_variables(void)
+{
+    static const struct gpu_choice none;
+    struct object variables = object_new();
+
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        gpu_vendors[vendor]->steer(&none, set_variable, &variables);
+    return object_done(&variables);
+}
+
+void lease_print_exports(json_t *variables)
 {
     const char *name;
     json_t *value;
 
-    json_object_foreach(json_object_get(grant, "environment"), name, value)
+    json_object_foreach(variables, name, value)
         if (json_is_null(value))
             printf("unset %s; ", name);
     fputs("export", stdout);
-    json_object_foreach(json_object_get(grant, "environment"), name, value) {
+    json_object_foreach(variables, name, value) {
         if (json_is_null(value))
             continue;
         printf(" %s='", name);

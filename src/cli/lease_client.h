@@ -23,8 +23,12 @@ enum lease_outcome {
 enum lease_outcome lease_obtain(const struct cli *cli, struct order *order, usec_t patience,
                                 json_t **grant, struct error *err);
 
-/* Prints the grant's variables as one `export` line for a POSIX shell. */
-void lease_print_exports(const json_t *grant);
+/* The variables that keep a program off every vendor's GPUs, to be freed; NULL if memory is short.
+ */
+json_t *lease_no_gpu_variables(void);
+
+/* Prints such variables, or a grant's, as one `export` line for a POSIX shell. */
+void lease_print_exports(json_t *variables);
 
 /* GET this for what a scheduler may count on, after a fresh look at the devices. It answers within
  * 2 s, with:

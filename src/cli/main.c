@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/schedulers.h"
 #include "util/array.h"
 #include "util/file.h"
 #include "util/help.h"
@@ -22,34 +22,14 @@ struct choice {
     bool local;
 };
 
-/* Each has its page in man/help.txt. */
-static const struct verb {
-    const char *name;
-    int (*run)(struct cli *cli, int argc, char **argv);
-    bool needs_config; /* the rest carry on without a file that they cannot read */
-} verbs[] = {
-    {"status", verb_status, true},
-    {"top", verb_top, true},
-    {"job", verb_job, true},
-    {"jobs", verb_jobs, true},
-    {"report", verb_report, true},
-    {"forget", verb_forget, true},
-    {"run", verb_run, false},
-    {"reserve", verb_reserve, true},
-    {"release", verb_release, true},
-    {"leases", verb_leases, true},
-    {"gpu", verb_gpu, true},
-    {"chain", verb_chain, false},
-    {"snooze", verb_snooze, true},
-    {"policy", verb_policy, true},
-    {"begin", verb_begin, false},
-    {"end", verb_end, false},
-    {"hook", verb_hook, false},
-    {"condor", verb_condor, false},
-    {"gridengine", verb_gridengine, false},
-    {"lsf", verb_lsf, false},
-    {"setup", verb_setup, true},
-    {"doctor", verb_doctor, false},
+/* Each has its page in man/help.txt, as have those that schedulers add. */
+static const struct verb verbs[] = {
+    {"status", verb_status, true}, {"top", verb_top, true},         {"job", verb_job, true},
+    {"jobs", verb_jobs, true},     {"report", verb_report, true},   {"forget", verb_forget, true},
+    {"run", verb_run, false},      {"reserve", verb_reserve, true}, {"release", verb_release, true},
+    {"leases", verb_leases, true}, {"gpu", verb_gpu, true},         {"chain", verb_chain, false},
+    {"snooze", verb_snooze, true}, {"policy", verb_policy, true},   {"begin", verb_begin, false},
+    {"end", verb_end, false},      {"setup", verb_setup, true},     {"doctor", verb_doctor, false},
 };
 
 /* The value of "--name VALUE" or "--name=VALUE" at argv[*next], which it moves past; or NULL. */
@@ -119,12 +99,23 @@ static int choose_server(struct cli *cli, const struct choice *choice)
     return EXIT_OK;
 }
 
+/* An empty one for a verb that is no scheduler's. */
+static const struct scheduler_cli *scheduler_of(const char *verb)
+{
+    static const struct scheduler_cli none;
+
+    for (size_t i = 0; cli_schedulers[i]; i++)
+        if (text_equal(cli_schedulers[i]->verb.name, verb))
+            return cli_schedulers[i];
+    return &none;
+}
+
 static int dispatch(struct cli *cli, const struct choice *choice, const struct verb *verb, int argc,
                     char **argv)
 {
     static char absolute[PATH_MAX];
-    /* Grid Engine gives a root prolog the submitter's environment. */
-    bool exposed = verb->run == verb_gridengine && !(argc == 2 && text_equal(argv[1], "sensor"));
+    const struct scheduler_cli *scheduler = scheduler_of(verb->name);
+    bool exposed = scheduler->distrusts_environment && scheduler->distrusts_environment(argc, argv);
     const char *from_environment = exposed ? NULL : variable("GPUTALLY_SOCKET");
     char **name = (char *[]){(char *)verb->name, NULL}, **rest = argv + 1;
 
@@ -148,8 +139,7 @@ static int dispatch(struct cli *cli, const struct choice *choice, const struct v
     int status = choose_server(cli, choice);
     if (status == EXIT_OK)
         status = verb->run(cli, argc, argv);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK && verb->run != verb_hook &&
-        verb->run != verb_gridengine)
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK && !scheduler->is_hook)
         return cli_fail("cannot write the output: %s", strerror(errno));
     return status;
 }
@@ -170,7 +160,7 @@ static const struct verb *find_verb(const char *name)
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (text_equal(verbs[i].name, name))
             return &verbs[i];
-    return NULL;
+    return scheduler_of(name)->name ? &scheduler_of(name)->verb : NULL;
 }
 
 static int refuse_verb(const char *word)
@@ -179,6 +169,9 @@ static int refuse_verb(const char *word)
 
     for (size_t i = 0; i < COUNT_OF(verbs) && !meant; i++)
         meant = text_is_slip(word, verbs[i].name) ? verbs[i].name : NULL;
+    for (size_t i = 0; cli_schedulers[i] && !meant; i++)
+        if (cli_schedulers[i]->verb.name && text_is_slip(word, cli_schedulers[i]->verb.name))
+            meant = cli_schedulers[i]->verb.name;
     if (meant)
         cli_fail("unknown verb '%s'; did you mean `gputally %s`?", word, meant);
     else
@@ -211,10 +204,13 @@ int main(int argc, char **argv)
 
     fill_closed_descriptors();
     log_setup("gputally", LOG_LEVEL_INFO);
-    /* Slurm passes no arguments to its hooks. */
-    if (argc == 1 && getenv("SLURM_SCRIPT_CONTEXT") &&
-        text_in_list("prolog_slurmd epilog_slurmd", getenv("SLURM_SCRIPT_CONTEXT")))
-        return dispatch(&cli, &choice, find_verb("hook"), 2, (char *[]){"hook", "slurm", NULL});
+    for (size_t i = 0; argc == 1 && cli_schedulers[i]; i++) {
+        const struct scheduler_cli *it = cli_schedulers[i];
+
+        if (it->is_caller && it->is_caller())
+            return dispatch(&cli, &choice, &it->verb, 2,
+                            (char *[]){(char *)it->verb.name, (char *)it->name, NULL});
+    }
     while (next < argc) {
         const char *value;
 

@@ -5,20 +5,31 @@
 #include "util/log.h"
 #include "util/units.h"
 
+/* As the lease's own variables name them. */
+static const char *gpus_of(const json_t *variables)
+{
+    json_t *choosers = lease_no_gpu_variables(), *unused;
+    const char *name, *gpus = "";
+
+    json_object_foreach(choosers, name, unused)
+        if (*field_text(variables, name))
+            gpus = field_text(variables, name);
+    json_decref(choosers);
+    return gpus;
+}
+
 /* Only the line for `eval` goes to stdout. */
 static int show(json_t *lease, bool as_json)
 {
     const char *id = field_text(lease, "id");
-    const json_t *variables = json_object_get(lease, "environment");
-    const char *rocm = field_text(variables, "ROCR_VISIBLE_DEVICES");
+    json_t *variables = json_object_get(lease, "environment");
 
     if (as_json) {
         cli_print_json(lease);
     } else {
-        lease_print_exports(lease);
+        lease_print_exports(variables);
         log_info("%s has GPU %s until %s; `gputally release %s` ends it sooner", id,
-                 *rocm ? rocm : field_text(variables, "CUDA_VISIBLE_DEVICES"),
-                 table_cell(lease, "expires", CELL_TIME).text, id);
+                 gpus_of(variables), table_cell(lease, "expires", CELL_TIME).text, id);
     }
     json_decref(lease);
     return EXIT_OK;

@@ -3,27 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/cli.h"
-#include "sched/condor/setup.h"
-#include "sched/gridengine/setup.h"
-#include "sched/lsf/setup.h"
-#include "sched/slurm/setup.h"
-#include "util/array.h"
+#include "cli/schedulers.h"
 #include "util/file.h"
 #include "util/text.h"
 
-static const struct scheduler {
-    const char *name;
-    int (*setup)(const struct setup_request *request, FILE *out, struct error *err);
-} schedulers[] = {
-    {"slurm", slurm_setup},
-    {"condor", condor_setup},
-    {"lsf", lsf_setup},
-    {"gridengine", gridengine_setup},
-};
-
-static int set_up(const struct cli *cli, const struct scheduler *scheduler, const char *write_dir,
-                  struct error *err)
+static int set_up(const struct cli *cli, const struct scheduler_cli *scheduler,
+                  const char *write_dir, struct error *err)
 {
     char program[PATH_MAX], config_path[PATH_MAX], folder[PATH_MAX];
     struct setup_request request = {.config = &cli->config, .program = program};
@@ -55,11 +40,14 @@ int verb_setup(struct cli *cli, int argc, char **argv)
         write_dir = optarg;
     if (write_dir && !*write_dir)
         return cli_usage(cli, "--write needs a folder");
-    for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
-        if (optind == argc - 1 && text_equal(argv[optind], schedulers[i].name))
-            return set_up(cli, &schedulers[i], write_dir, &err) < 0 ? cli_fail("%s", err.text)
-                                                                    : EXIT_OK;
-        text_append(names, sizeof(names), "%s%s", i ? ", " : "", schedulers[i].name);
+    for (size_t i = 0; cli_schedulers[i]; i++) {
+        const struct scheduler_cli *it = cli_schedulers[i];
+
+        if (!it->setup)
+            continue;
+        if (optind == argc - 1 && text_equal(argv[optind], it->name))
+            return set_up(cli, it, write_dir, &err) < 0 ? cli_fail("%s", err.text) : EXIT_OK;
+        text_append(names, sizeof(names), "%s%s", *names ? ", " : "", it->name);
     }
     if (optind == argc - 1)
         return cli_usage(cli, "unknown scheduler '%.64s'; there is: %s", argv[optind], names);

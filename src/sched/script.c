@@ -8,6 +8,8 @@
 #include "util/file.h"
 #include "util/text.h"
 
+#define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@,:=%"
+
 void script_put_quoted(FILE *out, const char *word)
 {
     fputc('\'', out);
@@ -18,6 +20,20 @@ void script_put_quoted(FILE *out, const char *word)
             fputc(*word, out);
     }
     fputc('\'', out);
+}
+
+void script_put_command(FILE *out, const char *const argv[])
+{
+    static char word[16384];
+
+    for (size_t i = 0; argv[i]; i++) {
+        text_printable(word, sizeof(word), argv[i]);
+        if (*word && !word[strspn(word, PLAIN_LETTERS)])
+            fputs(word, out);
+        else
+            script_put_quoted(out, word);
+        fputc(argv[i + 1] ? ' ' : '\n', out);
+    }
 }
 
 void script_put_program(FILE *out, const struct setup_request *request)
@@ -52,7 +68,7 @@ bool script_is_ours(const char *path, const char *heading)
            file_read(path, start, sizeof(start)) >= 0 && text_after(start, heading);
 }
 
-int script_write(const char *path, const char *heading, const char *text, struct error *err)
+static int write_script(const char *path, const char *heading, const char *text, struct error *err)
 {
     char temporary[PATH_MAX + 8];
     struct stat st;
@@ -70,4 +86,44 @@ int script_write(const char *path, const char *heading, const char *text, struct
     error_errno(err, "cannot write %s", path);
     unlink(temporary);
     return -1;
+}
+
+static bool is_written(const struct script *script)
+{
+    char *text = script->text ? file_load(script->path, 1 << 16, NULL, NULL) : NULL;
+    bool written = !script->text || text_equal(text, script->text);
+
+    free(text);
+    return written;
+}
+
+int scripts_write(const struct script *scripts, size_t count, const char *folder,
+                  const char *heading, struct error *err)
+{
+    for (const struct script *it = scripts; it < scripts + count; it++)
+        if ((!is_written(it) || (it->text && access(it->path, X_OK) < 0)) &&
+            (file_make_dirs(folder, 0755, err) < 0 ||
+             write_script(it->path, heading, it->text, err) < 0))
+            return -1;
+    return 0;
+}
+
+void scripts_show(FILE *out, const struct script *scripts, size_t count, const char *folder)
+{
+    bool written = true;
+
+    for (size_t i = 0; i < count; i++)
+        written = written && is_written(&scripts[i]);
+    if (written)
+        return;
+    fprintf(out,
+            "#\n# FIRST create the scripts shown below, by running this command again with\n"
+            "#   --write %s\n",
+            folder);
+    for (const struct script *it = scripts; it < scripts + count; it++) {
+        if (it->text) {
+            fprintf(out, "#\n# %s, mode 755:\n", it->path);
+            script_put_commented(out, it->text);
+        }
+    }
 }

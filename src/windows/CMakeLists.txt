@@ -3,9 +3,9 @@ set(shared
   core/condition.c core/ring.c
   gpu/gauge.c gpu/gpu.c gpu/probe.c gpu/sampler.c gpu/vendor.c
   sched/condor/classad.c sched/condor/discovery.c sched/condor/discovery_flags.c
+  sched/condor/device_level.c sched/condor/discover.c
   util/json.c
-  cli/cli.c cli/condor.c cli/condor_device_level.c cli/condor_discover.c cli/doctor_findings.c
-  cli/doctor_probe.c cli/status_gpus.c cli/table.c)
+  cli/cli.c cli/doctor/findings.c cli/doctor/probe.c cli/status_gpus.c cli/table.c)
 list(TRANSFORM shared PREPEND ../)
 file(GLOB nvml CONFIGURE_DEPENDS ../gpu/nvidia/nvml*.c)
 

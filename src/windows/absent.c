@@ -1,22 +1,9 @@
 /* Stand-ins for what needs the daemon, or Linux, so that the shared files need no conditions. */
 #include "cli/client.h"
-#include "cli/condor.h"
 #include "gpu/amd/amdgpu.h"
 #include "gpu/pci.h"
 #include "gpu/worker.h"
 #include "util/text.h"
-
-int condor_monitor(struct cli *cli, int argc, char **argv)
-{
-    (void)argc, (void)argv;
-    return cli_usage(cli, "on Windows, the monitor needs --device-level and nothing else");
-}
-
-int condor_hook(struct cli *cli, int argc, char **argv)
-{
-    (void)argc, (void)argv;
-    return cli_usage(cli, "the hooks need gputallyd, which runs only on Linux");
-}
 
 int client_request(const char *socket_path, const char *target, const json_t *body, usec_t timeout,
                    json_t **answer, struct error *err)

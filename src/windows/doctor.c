@@ -1,5 +1,5 @@
 /* gputally doctor: the driver and its GPUs, which is all that there is on Windows. */
-#include "cli/doctor.h"
+#include "cli/doctor/doctor.h"
 
 #include "util/array.h"
 #include "util/text.h"
@@ -80,12 +80,6 @@ static void check_gpus(struct doctor *doctor)
     doctor->check = "gpus";
     if (good > 0)
         doctor_say(doctor, LEVEL_OK, "gpus", "%zu of %zu answer", good, json_array_size(gpus));
-}
-
-json_t *doctor_cost(const struct doctor *doctor)
-{
-    (void)doctor;
-    return NULL;
 }
 
 int verb_doctor(struct cli *cli, int argc, char **argv)

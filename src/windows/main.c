@@ -4,13 +4,30 @@
 #include <stdio.h>
 #include <windows.h>
 
-#include "cli/cli.h"
+#include "sched/condor/cli.h"
 #include "util/array.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "windows/platform.h"
 
-static const struct verb {
+static int monitor(struct cli *cli, int argc, char **argv)
+{
+    if (argc == 2 && text_equal(argv[1], "--device-level"))
+        return condor_device_level();
+    return cli_usage(cli, "on Windows, the monitor needs --device-level and nothing else");
+}
+
+static int verb_condor(struct cli *cli, int argc, char **argv)
+{
+    static const struct verb parts[] = {
+        {"discover", .run = condor_discover}, {"monitor", .run = monitor}, {0}};
+
+    if (argc > 1 && text_equal(argv[1], "hook"))
+        return cli_usage(cli, "the hooks need gputallyd, which runs only on Linux");
+    return cli_run_part(cli, parts, argc, argv);
+}
+
+static const struct windows_verb {
     const char *name;
     int (*run)(struct cli *cli, int argc, char **argv);
     const char *summary;
@@ -55,7 +72,7 @@ static void print_usage(FILE *out)
     fputs("\n`gputally VERB --help` describes each. The other verbs need Linux.\n", out);
 }
 
-static int dispatch(const struct verb *verb, int argc, char **argv)
+static int dispatch(const struct windows_verb *verb, int argc, char **argv)
 {
     static struct cli cli;
 

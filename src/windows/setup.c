@@ -3,7 +3,7 @@
 #include <windows.h>
 
 #include "cli/cli.h"
-#include "sched/condor/setup.h"
+#include "sched/condor/cli.h"
 #include "util/text.h"
 #include "windows/platform.h"
 
@@ -46,11 +46,10 @@ static void print_inventory(const char *program)
 
 int verb_setup(struct cli *cli, int argc, char **argv)
 {
-    static const struct option none[] = {{0}};
     char program[3 * PLATFORM_PATH];
     struct error err;
 
-    cli_option(cli, argc, argv, none);
+    cli_no_options(cli, argc, argv);
     if (optind != argc - 1 || !text_equal(argv[optind], "condor"))
         return cli_usage(cli, "on Windows, the only scheduler is condor");
     if (find_program(program, sizeof(program), &err) < 0)

@@ -29,6 +29,10 @@ def source(name):
     return (parts.REPO / name).read_text()
 
 
+def sources(*patterns):
+    return [file for pattern in patterns for file in (parts.REPO / "src").glob(pattern)]
+
+
 def call(command, *words):
     """Run it with no configuration and no server."""
     program, *verbs = command.split()
@@ -88,24 +92,28 @@ def test_every_page_is_reached_and_has_usage_and_an_example():
 
 
 def test_help_has_the_verbs_of_the_code():
-    for command, file, pattern in [
-        ("gputally", "main.c", r'\{"([a-z-]+)", verb_'),
-        ("gputally gpu", "gpu.c", r'\{"([a-z-]+)", \w+, (?:true|false)'),
-        ("gputally policy", "policy.c", r'\{"([a-z-]+)", \w+\}'),
-        ("gputally condor", "condor.c", r'\{"([a-z-]+)", \w+\}'),
-        ("gputally setup", "setup.c", r'\{"([a-z-]+)", \w+\}'),
-        ("gputally lsf", "lsf.c", r'text_equal\(part, "([a-z-]+)"'),
-        ("gputally gridengine", "gridengine.c", r'text_equal\(part, "([a-z-]+)"'),
+    part = r'\{"([a-z-]+)", \.run = '
+    for command, files, pattern in [
+        ("gputally", ("cli/main.c", "sched/*/*.c"), r'\{"([a-z-]+)", verb_'),
+        ("gputally gpu", ("cli/gpu.c",), r'\{"([a-z-]+)", \w+, (?:true|false)'),
+        ("gputally policy", ("cli/policy.c",), r'\{"([a-z-]+)", \w+\}'),
+        ("gputally setup", ("sched/*/*.c",), r"\.setup = ([a-z]+)_setup"),
+        ("gputally condor", ("sched/condor/cli.c",), part),
+        ("gputally lsf", ("sched/lsf/cli.c",), part),
+        ("gputally gridengine", ("sched/gridengine/cli.c",), part),
     ]:
-        assert set(pages()[command].verbs) == set(re.findall(pattern, source("src/cli/" + file)))
+        code = "".join(file.read_text() for file in sources(*files))
+        assert set(pages()[command].verbs) == set(re.findall(pattern, code))
     assert set(pages()["gputally"].verbs) <= set(re.findall(r"`(\w+)", source("docs/commands.md")))
 
 
 def test_help_has_the_options_of_the_code():
     seen = set()
-    for file in (parts.REPO / "src/cli").glob("*.[ch]"):
+    for file in sources("cli/*.[ch]", "cli/doctor/*.c", "sched/*/*.c"):
         options = long_options(file.read_text())
-        verbs = SERVES.get(file.name, re.split("[_.]", file.name)[:1])
+        verbs = [file.parent.name]
+        if verbs == ["cli"]:
+            verbs = SERVES.get(file.name, re.split("[_.]", file.name)[:1])
         if options and verbs:
             assert options <= set().union(*(options_under("gputally " + v) for v in verbs)), file
             seen |= options

@@ -1,8 +1,8 @@
 /* What people write: values on a command line, chain files, the configuration and messages. */
+#include "cli/chain.h"
 #include "core/series.h"
 #include "fuzz.h"
 #include "policy/texts.h"
-#include "sched/chain.h"
 #include "util/config.h"
 #include "util/hostlist.h"
 #include "util/text.h"

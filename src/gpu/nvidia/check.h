@@ -9,20 +9,13 @@
 
 #include <signal.h>
 
-#include "cli/cli.h"
+#include "cli/doctor/doctor.h"
 #include "cli/stand_in.h"
 #include "gpu/nvidia/cuda_load.h"
 #include "gpu/probe.h"
 
-#define HARDWARE_USUAL_LENGTH (5 * MINUTE)
-#define HARDWARE_LOADS        3
-#define MIB                   ((int64_t)1 << 20)
-
-struct hardware_options {
-    const char *gpu, *output; /* or NULL */
-    usec_t length;
-    bool as_json;
-};
+#define HARDWARE_LOADS 3
+#define MIB            ((int64_t)1 << 20)
 
 struct hardware {
     struct hardware_options options;
@@ -50,12 +43,12 @@ extern volatile sig_atomic_t hardware_interrupted;
 
 int hardware_check(struct cli *cli, const struct hardware_options *options);
 
-/* ---- hardware_choice.c ---- */
+/* ---- check_choice.c ---- */
 
 /* Sets `index` and `identity` to a GPU that nobody uses. Returns an exit status. */
 int hardware_choose(struct hardware *it, const struct cli *cli);
 
-/* ---- hardware_steps.c ---- */
+/* ---- check_steps.c ---- */
 
 /* 1 with the answer, which lasts until the next call; 0 if the driver has none; or -1. */
 int hardware_ask(struct hardware *it, enum gpu_call call, int64_t argument,
@@ -81,11 +74,11 @@ void hardware_compare(struct hardware *it, const char *name, const char *unit, c
 void hardware_answer(struct hardware *it, const char *name, json_t *figures, const char *format,
                      ...) PRINTF_LIKE(4, 5);
 
-/* ---- hardware_trials.c ---- */
+/* ---- check_trials.c ---- */
 
 int hardware_run_trials(struct hardware *it);
 
-/* ---- hardware_driver.c and hardware_processes.c: the questions ---- */
+/* ---- check_driver.c and check_processes.c: the questions ---- */
 
 int hardware_time_calls(struct hardware *it, const char *name);
 int hardware_weigh_sampler(struct hardware *it);

@@ -1,4 +1,4 @@
-/* What a pool's settings do about GPUs and starter hooks, and what they lack for gputally. */
+/* What a pool's settings do about GPUs and starter hooks. */
 #ifndef GPUTALLY_SCHED_CONDOR_HOOKS_H
 #define GPUTALLY_SCHED_CONDOR_HOOKS_H
 
@@ -24,11 +24,5 @@ bool condor_hooks_lists_job(const struct condor_settings *settings, const char *
 
 /* The starter holds or requeues a job whose hook it will not, or cannot, run. */
 int condor_hooks_check_program(const char *program, struct error *err);
-
-/* Calls say() for each thing that keeps a daemon on `socket` from HTCondor's jobs, or its figures
- * from their ads. Returns their number. */
-int condor_hooks_check(const struct condor_settings *settings, const char *socket,
-                       void (*say)(const char *code, const char *text, const void *arg),
-                       const void *arg);
 
 #endif

@@ -1,5 +1,5 @@
 /* gputally-condor-monitor, for HTCondor's GPU_MONITOR, which names a program and no arguments. */
-#include "cli/condor.h"
+#include "sched/condor/cli.h"
 #include "util/log.h"
 
 int main(int argc, char **argv)

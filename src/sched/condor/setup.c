@@ -1,4 +1,4 @@
-#include "sched/condor/setup.h"
+#include "sched/condor/cli.h"
 
 #include <strings.h>
 

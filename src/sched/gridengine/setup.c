@@ -1,6 +1,6 @@
 /* The settings go into this host's own configuration, so hosts without gputally are left alone.
  * What an earlier run put there is taken out first, so a second run changes nothing. */
-#include "sched/gridengine/setup.h"
+#include "sched/gridengine/cli.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,6 @@
 #include "sched/gridengine/job.h"
 #include "util/array.h"
 #include "util/command.h"
-#include "util/file.h"
 #include "util/text.h"
 
 #define HEADING       SCRIPT_HEADING("gridengine")
@@ -173,9 +172,9 @@ static int put_queues(FILE *out, const struct site *site, struct error *err)
 
 static int put_sensor(FILE *out, const struct site *site, struct error *err)
 {
-    char path[PATH_MAX + sizeof(GRIDENGINE_SENSOR)], *text = NULL;
+    struct script sensor = {0};
     size_t size;
-    FILE *script = open_memstream(&text, &size);
+    FILE *script = open_memstream(&sensor.text, &size);
     int result = 0;
 
     if (!script)
@@ -184,16 +183,15 @@ static int put_sensor(FILE *out, const struct site *site, struct error *err)
     fputs(HEADING "exec ", script);
     script_put_program(script, site->request);
     fputs(" gridengine sensor\n", script);
-    snprintf(path, sizeof(path), "%s" GRIDENGINE_SENSOR, site->folder);
+    snprintf(sensor.path, sizeof(sensor.path), "%s" GRIDENGINE_SENSOR, site->folder);
     if (fclose(script) != 0)
         result = error_memory(err);
     else if (!site->request->write_dir)
-        fprintf(out, "mkdir -p %s\ncat >%s <<'END'\n%sEND\nchmod 755 %s\n", site->folder, path,
-                text, path);
-    else if (file_make_dirs(site->folder, 0755, err) < 0 ||
-             script_write(path, HEADING, text, err) < 0)
-        result = -1;
-    free(text);
+        fprintf(out, "mkdir -p %s\ncat >%s <<'END'\n%sEND\nchmod 755 %s\n", site->folder,
+                sensor.path, sensor.text, sensor.path);
+    else
+        result = scripts_write(&sensor, 1, site->folder, HEADING, err);
+    free(sensor.text);
     return result;
 }
 
@@ -244,7 +242,7 @@ int gridengine_setup(const struct setup_request *request, FILE *out, struct erro
     char *text = NULL;
     size_t size;
 
-    TEXT_COPY(site.folder, request->write_dir ? request->write_dir : "/etc/gputally");
+    TEXT_COPY(site.folder, request->write_dir ? request->write_dir : SCRIPT_FOLDER);
     if (gethostname(site.host, sizeof(site.host) - 1) < 0)
         return error_errno(err, "cannot learn this host's name");
     if (check_word(request->program, err) < 0 || check_word(request->config_path, err) < 0 ||

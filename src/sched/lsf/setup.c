@@ -1,11 +1,9 @@
-#include "sched/lsf/setup.h"
+#include "sched/lsf/cli.h"
 
 #include "sched/lsf/rusage.h"
 #include "sched/lsf/site.h"
-#include "util/file.h"
 #include "util/text.h"
 
-#define DEFAULT_FOLDER "/etc/gputally"
 /* The starter's path is pasted into each job's shell script as it stands. */
 #define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@,:"
 
@@ -19,8 +17,7 @@ struct plan {
     struct setup_request request;
     struct lsf_site site;
     char folder[PATH_MAX];
-    char path[SCRIPT_COUNT][PATH_MAX];
-    char *text[SCRIPT_COUNT];
+    struct script scripts[SCRIPT_COUNT];
 };
 
 static void put_elim(FILE *out, const struct plan *plan)
@@ -60,40 +57,28 @@ static int plan_script(struct plan *plan, int which, struct error *err)
     size_t size;
     FILE *out;
 
-    if (snprintf(plan->path[which], PATH_MAX, "%s/lsf-%s", plan->folder,
+    if (snprintf(plan->scripts[which].path, PATH_MAX, "%s/lsf-%s", plan->folder,
                  which == ELIM ? "elim" : "starter") >= PATH_MAX ||
         plan->folder[strspn(plan->folder, PLAIN_LETTERS)])
         return error_set(err, "lsb.queues cannot name a script in %s; use a plainer path",
                          plan->folder);
-    if (!(out = open_memstream(&plan->text[which], &size)))
+    if (!(out = open_memstream(&plan->scripts[which].text, &size)))
         return error_memory(err);
     fputs(LSF_SCRIPT_HEADING, out);
     (which == ELIM ? put_elim : put_starter)(out, plan);
     return fclose(out) == 0 ? 0 : error_memory(err);
 }
 
-static bool is_written(const struct plan *plan, int which)
-{
-    char *text = file_load(plan->path[which], 1 << 16, NULL, NULL);
-    bool written = text_equal(text, plan->text[which]);
-
-    free(text);
-    return written;
-}
-
 static int make_scripts(struct plan *plan, struct error *err)
 {
     const char *write_dir = plan->request.write_dir;
 
-    TEXT_COPY(plan->folder, write_dir ? write_dir : DEFAULT_FOLDER);
+    TEXT_COPY(plan->folder, write_dir ? write_dir : SCRIPT_FOLDER);
     if (plan_script(plan, ELIM, err) < 0 || plan_script(plan, STARTER, err) < 0)
         return -1;
-    for (int i = 0; write_dir && i < SCRIPT_COUNT; i++)
-        if (!is_written(plan, i) &&
-            (file_make_dirs(plan->folder, 0755, err) < 0 ||
-             script_write(plan->path[i], LSF_SCRIPT_HEADING, plan->text[i], err) < 0))
-            return -1;
-    return 0;
+    return write_dir
+               ? scripts_write(plan->scripts, SCRIPT_COUNT, write_dir, LSF_SCRIPT_HEADING, err)
+               : 0;
 }
 
 static void print_preface(FILE *out, const struct plan *plan)
@@ -109,16 +94,7 @@ static void print_preface(FILE *out, const struct plan *plan)
             "#\n# Your LSF assigns GPUs itself (LSB_GPU_NEW_SYNTAX). For jobs that use bsub -gpu\n"
             "# you need NONE of this: gputallyd finds and accounts for them as it is.\n",
             out);
-    if (is_written(plan, ELIM) && is_written(plan, STARTER))
-        return;
-    fprintf(out,
-            "#\n# FIRST create the scripts shown below, by running this command again with\n"
-            "#   --write %s\n",
-            plan->folder);
-    for (int i = 0; i < SCRIPT_COUNT; i++) {
-        fprintf(out, "#\n# %s, mode 755:\n", plan->path[i]);
-        script_put_commented(out, plan->text[i]);
-    }
+    scripts_show(out, plan->scripts, SCRIPT_COUNT, plan->folder);
 }
 
 static void print_settings(FILE *out, const struct plan *plan)
@@ -139,7 +115,7 @@ static void print_settings(FILE *out, const struct plan *plan)
             "JOB_STARTER = . %s;\n"
             "REQUEUE_EXIT_VALUES = " LSF_REQUEUE_STATUS "\n"
             "End Queue\n",
-            plan->site.per_job ? plan->site.location : "[default]", plan->path[STARTER]);
+            plan->site.per_job ? plan->site.location : "[default]", plan->scripts[STARTER].path);
     fprintf(
         out,
         "\n# On OpenLava, rename any $LSF_SERVERDIR/elim of your own to elim.site, where it is\n"
@@ -148,7 +124,7 @@ static void print_settings(FILE *out, const struct plan *plan)
         "# On IBM LSF, where no other elim may report " LSF_RESOURCE ":\n"
         "#   ln -s %s $LSF_SERVERDIR/elim.gputally\n"
         "# Then: lsadmin reconfig; badmin mbdrestart; gputally doctor\n",
-        plan->path[ELIM], plan->path[ELIM]);
+        plan->scripts[ELIM].path, plan->scripts[ELIM].path);
 }
 
 int lsf_setup(const struct setup_request *request, FILE *out, struct error *err)
@@ -170,7 +146,7 @@ int lsf_setup(const struct setup_request *request, FILE *out, struct error *err)
         print_settings(out, plan);
     }
     for (int i = 0; i < SCRIPT_COUNT; i++)
-        free(plan->text[i]);
+        free(plan->scripts[i].text);
     lsf_site_free(&plan->site);
     free(plan);
     return result;

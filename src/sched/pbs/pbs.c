@@ -1,6 +1,7 @@
 /* OpenPBS, PBS Pro and Torque. Only their cgroups are known; `begin` and `end` do the rest. */
 #include <string.h>
 
+#include "cli/schedulers.h"
 #include "owner/schedulers.h"
 #include "sched/schedulers.h"
 #include "util/text.h"
@@ -27,3 +28,4 @@ static int match_cgroup(const char *const *part, struct cgroup_place *place)
 const struct scheduler_owners pbs_owners = {"pbs", match_cgroup, .service = SERVICE,
                                             .searches_cgroup = true};
 const struct scheduler pbs_queue = {.name = "pbs"};
+const struct scheduler_cli pbs_cli = {.name = "pbs"};

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "sched/slurm/conf.h"
-#include "sched/slurm/hooks.h"
 #include "sched/slurm/tools.h"
 #include "util/array.h"
 #include "util/file.h"

@@ -31,6 +31,13 @@ struct slurm_site {
     char places[2048]; /* FILE:LINE of each of these settings */
 };
 
+struct slurm_hooks {
+    bool configured; /* a slurm.conf was found; without one, the rest is empty */
+    char conf[PATH_MAX];
+    bool in_prolog, in_epilog; /* directly, or through a script that calls it */
+    bool alloc;                /* PrologFlags has Alloc, or a flag that implies it */
+};
+
 /* "Prolog" or "Epilog". */
 const char *slurm_scripts_key(enum slurm_stage stage);
 
@@ -42,5 +49,9 @@ bool slurm_scripts_is_program(const char *path);
 
 /* Whether one of the pattern's files is the program, or a script that calls its hook. */
 bool slurm_scripts_call_hook(const struct slurm_site *site, const char *pattern);
+
+/* Whether this machine's slurm.conf runs the hook. It reads the scripts too, so it can block on a
+ * hung file system. Fails only if there is a slurm.conf that cannot be read. */
+int slurm_hooks_check(const struct config *config, struct slurm_hooks *hooks, struct error *err);
 
 #endif

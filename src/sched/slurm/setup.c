@@ -1,6 +1,6 @@
 /* What an earlier run installed is first taken out of the site's settings, and then the hook is put
  * in afresh. So a second run changes nothing, and a moved program or socket is followed. */
-#include "sched/slurm/setup.h"
+#include "sched/slurm/cli.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -8,21 +8,19 @@
 
 #include "sched/slurm/conf.h"
 #include "sched/slurm/wrapper.h"
-#include "util/file.h"
 #include "util/text.h"
-
-#define DEFAULT_FOLDER "/etc/gputally"
 
 struct stage_plan {
     struct slurm_scripts lines;   /* the site's own, which stay in slurm.conf */
-    char hook[PATH_MAX];          /* our line; empty if one of those calls the hook already */
     char kept[SLURM_SCRIPT_SIZE]; /* the site's own, which the wrapper runs; or empty */
-    char *wrapper;                /* the text of the file `hook`; NULL if that is the program */
 };
 
 struct plan {
     struct slurm_site site;
     struct stage_plan stages[STAGE_COUNT];
+    /* Our lines: a wrapper, or with no text the program. Empty if the site's call the hook already.
+     */
+    struct script hooks[STAGE_COUNT];
     char folder[PATH_MAX];
 };
 
@@ -53,6 +51,7 @@ static int plan_stage(const struct setup_request *request, struct plan *plan,
 {
     const struct slurm_site *site = &plan->site;
     struct stage_plan *own = &plan->stages[stage];
+    struct script *hook = &plan->hooks[stage];
     bool called = *own->kept && slurm_scripts_call_hook(site, own->kept);
 
     for (size_t i = 0; i < own->lines.count; i++)
@@ -66,15 +65,15 @@ static int plan_stage(const struct setup_request *request, struct plan *plan,
         memcpy(own->kept, own->lines.pattern[--own->lines.count], SLURM_SCRIPT_SIZE);
     if (!*own->kept && !request->config_path && !request->socket &&
         can_stand_in_conf(request->program)) {
-        snprintf(own->hook, sizeof(own->hook), "%s", request->program);
+        snprintf(hook->path, sizeof(hook->path), "%s", request->program);
         return 0;
     }
-    snprintf(own->hook, sizeof(own->hook), "%s/slurm-%s", plan->folder,
+    snprintf(hook->path, sizeof(hook->path), "%s/slurm-%s", plan->folder,
              stage == STAGE_PROLOG ? "prolog" : "epilog");
-    if (!can_stand_in_conf(own->hook) || strlen(own->hook) >= SLURM_SCRIPT_SIZE)
+    if (!can_stand_in_conf(hook->path) || strlen(hook->path) >= SLURM_SCRIPT_SIZE)
         return error_set(err, "slurm.conf cannot name a script in %s", plan->folder);
-    own->wrapper = slurm_wrapper_text(request, stage, own->kept);
-    return own->wrapper ? 0 : error_memory(err);
+    hook->text = slurm_wrapper_text(request, stage, own->kept);
+    return hook->text ? 0 : error_memory(err);
 }
 
 /* A wrapper that matched one of the site's patterns would run twice, or call itself for ever. */
@@ -100,7 +99,7 @@ static int make_plan(const struct setup_request *request, struct plan *plan, str
 {
     if (slurm_scripts_read(request->config, &plan->site, err) < 0)
         return -1;
-    TEXT_COPY(plan->folder, DEFAULT_FOLDER);
+    TEXT_COPY(plan->folder, SCRIPT_FOLDER);
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         take_out_ours(plan, stage);
     if (request->write_dir)
@@ -111,37 +110,14 @@ static int make_plan(const struct setup_request *request, struct plan *plan, str
         if (plan_stage(request, plan, stage, err) < 0)
             return -1;
     for (int stage = 0; stage < STAGE_COUNT; stage++)
-        if (plan->stages[stage].wrapper && check_apart(plan, plan->stages[stage].hook, err) < 0)
+        if (plan->hooks[stage].text && check_apart(plan, plan->hooks[stage].path, err) < 0)
             return -1;
-    return 0;
-}
-
-static bool is_written(const struct stage_plan *own)
-{
-    char *text = own->wrapper ? file_load(own->hook, SLURM_SCRIPT_BYTES, NULL, NULL) : NULL;
-    bool written = !own->wrapper || text_equal(text, own->wrapper);
-
-    free(text);
-    return written;
-}
-
-static int write_wrappers(const struct plan *plan, struct error *err)
-{
-    for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        const struct stage_plan *own = &plan->stages[stage];
-
-        if (!is_written(own) && (file_make_dirs(plan->folder, 0755, err) < 0 ||
-                                 slurm_wrapper_write(own->hook, own->wrapper, err) < 0))
-            return -1;
-    }
     return 0;
 }
 
 static void print_advice(FILE *out, const struct plan *plan)
 {
     const struct slurm_site *site = &plan->site;
-    bool written =
-        is_written(&plan->stages[STAGE_PROLOG]) && is_written(&plan->stages[STAGE_EPILOG]);
 
     fputs("# gputally: put these settings in slurm.conf, then run 'scontrol reconfigure'.\n"
           "# The files that they name must exist on every compute node.\n",
@@ -154,18 +130,7 @@ static void print_advice(FILE *out, const struct plan *plan)
         fputs("# They replace the Prolog, Epilog and PrologFlags lines at:\n", out);
         script_put_commented(out, site->places);
     }
-    if (written)
-        return;
-    fprintf(out,
-            "#\n# FIRST create the scripts shown below, by running this command again with\n"
-            "#   --write %s\n",
-            plan->folder);
-    for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        if (!plan->stages[stage].wrapper)
-            continue;
-        fprintf(out, "#\n# %s, mode 755:\n", plan->stages[stage].hook);
-        script_put_commented(out, plan->stages[stage].wrapper);
-    }
+    scripts_show(out, plan->hooks, STAGE_COUNT, plan->folder);
 }
 
 static void print_setting(FILE *out, enum slurm_stage stage, const char *value)
@@ -178,16 +143,19 @@ static void print_setting(FILE *out, enum slurm_stage stage, const char *value)
     fprintf(out, "%s\n", quote);
 }
 
-static void print_stage(FILE *out, const struct stage_plan *own, enum slurm_stage stage)
+static void print_stage(FILE *out, const struct plan *plan, enum slurm_stage stage)
 {
-    if (!*own->hook)
+    const struct stage_plan *own = &plan->stages[stage];
+    const struct script *hook = &plan->hooks[stage];
+
+    if (!*hook->path)
         fprintf(out, "# This %s calls the hook already.\n", slurm_scripts_key(stage));
-    if (*own->hook && stage == STAGE_EPILOG)
-        print_setting(out, stage, own->hook);
+    if (*hook->path && stage == STAGE_EPILOG)
+        print_setting(out, stage, hook->path);
     for (size_t i = 0; i < own->lines.count; i++)
         print_setting(out, stage, own->lines.pattern[i]);
-    if (*own->hook && stage == STAGE_PROLOG)
-        print_setting(out, stage, own->hook);
+    if (*hook->path && stage == STAGE_PROLOG)
+        print_setting(out, stage, hook->path);
 }
 
 static void print_flags(FILE *out, const char *flags)
@@ -206,15 +174,15 @@ int slurm_setup(const struct setup_request *request, FILE *out, struct error *er
         return error_memory(err);
     int result = make_plan(request, plan, err);
     if (result == 0 && request->write_dir)
-        result = write_wrappers(plan, err);
+        result = scripts_write(plan->hooks, STAGE_COUNT, plan->folder, SLURM_SCRIPT_HEADING, err);
     if (result == 0) {
         print_advice(out, plan);
-        print_stage(out, &plan->stages[STAGE_PROLOG], STAGE_PROLOG);
-        print_stage(out, &plan->stages[STAGE_EPILOG], STAGE_EPILOG);
+        print_stage(out, plan, STAGE_PROLOG);
+        print_stage(out, plan, STAGE_EPILOG);
         print_flags(out, plan->site.flags);
     }
     for (int stage = 0; stage < STAGE_COUNT; stage++)
-        free(plan->stages[stage].wrapper);
+        free(plan->hooks[stage].text);
     free(plan);
     return result;
 }

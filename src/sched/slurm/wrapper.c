@@ -6,7 +6,7 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define HEADING SCRIPT_HEADING("slurm")
+#define HEADING SLURM_SCRIPT_HEADING
 #define KEEPS   "# Keeps: "
 
 static void put_hook(FILE *out, const struct setup_request *request)
@@ -68,9 +68,4 @@ bool slurm_wrapper_read(const char *path, char kept[SLURM_SCRIPT_SIZE])
     snprintf(kept, SLURM_SCRIPT_SIZE, "%.*s", pattern ? (int)strcspn(pattern, "\n") : 0,
              pattern ? pattern : "");
     return true;
-}
-
-int slurm_wrapper_write(const char *path, const char *text, struct error *err)
-{
-    return script_write(path, HEADING, text, err);
 }

@@ -3,8 +3,10 @@
 #ifndef GPUTALLY_SCHED_SLURM_WRAPPER_H
 #define GPUTALLY_SCHED_SLURM_WRAPPER_H
 
+#include "sched/script.h"
 #include "sched/slurm/scripts.h"
-#include "sched/slurm/setup.h"
+
+#define SLURM_SCRIPT_HEADING SCRIPT_HEADING("slurm")
 
 /* The script, to be freed, or NULL. It also runs the site's `kept` pattern, unless that is empty.
  */
@@ -13,8 +15,5 @@ char *slurm_wrapper_text(const struct setup_request *request, enum slurm_stage s
 
 /* Whether the file is such a script. If so, `kept` is the pattern that it was made with. */
 bool slurm_wrapper_read(const char *path, char kept[SLURM_SCRIPT_SIZE]);
-
-/* Replaces the file in one step. Refuses to replace anything but a wrapper. */
-int slurm_wrapper_write(const char *path, const char *text, struct error *err);
 
 #endif

@@ -1,9 +1,18 @@
 #include "unit.h"
 
+#include "cli/chain.h"
 #include "random.h"
-#include "sched/chain.h"
 #include "util/array.h"
 #include "util/text.h"
+
+static size_t row_of(const char *scheduler)
+{
+    size_t row = 0;
+
+    while (strcmp(cli_schedulers[row]->name, scheduler) != 0)
+        row++;
+    return row;
+}
 
 static struct chain chain;
 static struct error err;
@@ -28,8 +37,8 @@ static void a_file_as_people_write_it(void **state)
                            "[two]\ncommand=echo \\\\\nalways = Yes"),
                      0);
     assert_int_equal(chain.count, 2);
-    assert_int_equal(chain.options[CHAIN_LSF].count, 4);
-    assert_string_equal(chain.options[CHAIN_LSF].word[1], "a b");
+    assert_int_equal(chain.options[row_of("lsf")].count, 4);
+    assert_string_equal(chain.options[row_of("lsf")].word[1], "a b");
     assert_string_equal(chain.stages[0].name, "one");
     assert_string_equal(chain.stages[0].command, "a=1 x '\xc2\xa0'   -y; z # stays");
     assert_int_equal(chain.stages[0].gpus, 2);

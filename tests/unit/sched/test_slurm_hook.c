@@ -2,7 +2,7 @@
 #include "slurm_folder.h"
 
 #include "sched/slurm/environment.h"
-#include "sched/slurm/hooks.h"
+#include "sched/slurm/scripts.h"
 
 static struct job_facts facts;
 

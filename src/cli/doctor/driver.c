@@ -1,0 +1,45 @@
+/* Whether the driver can be used, and whether this shell and the daemon agree on that. */
+#include "cli/doctor/doctor.h"
+#include "util/text.h"
+
+static void explain_fault(const struct doctor *doctor)
+{
+    for (int vendor = gpu_vendor_count - 1; vendor >= 0; vendor--)
+        if (vendor_doctors[vendor]->explain_fault && vendor_doctors[vendor]->explain_fault(doctor))
+            return;
+}
+
+static void compare_views(const struct doctor *doctor)
+{
+    const json_t *ours = doctor->probe, *theirs = doctor->driver;
+    const char *library = field_text(ours, "library"), *fault = field_text(ours, "fault");
+
+    if (!ours || (text_equal(fault, field_text(theirs, "fault")) &&
+                  text_equal(library, field_text(theirs, "library"))))
+        return;
+    if (text_equal(fault, "none"))
+        doctor_say(doctor, LEVEL_NOTE, "environment_differs",
+                   "unlike the daemon, this shell loads %s, which works", library);
+    else
+        doctor_say(doctor, LEVEL_NOTE, "environment_differs",
+                   "the daemon's view is what counts; in this shell, %s",
+                   field_text(ours, "problem"));
+    if (text_equal(fault, "none") && *field_text(theirs, "problem"))
+        doctor_fix(doctor, "Give the daemon this shell's LD_LIBRARY_PATH and access to the "
+                           "devices. It tries again by itself, at least once a minute.");
+}
+
+void doctor_check_driver(const struct doctor *doctor)
+{
+    if (!doctor->driver || *field_text(doctor->driver, "problem"))
+        explain_fault(doctor);
+    else if (!*field_text(doctor->driver, "library"))
+        doctor_say(doctor, LEVEL_OK, "driver", "%s", field_text(doctor->driver, "version"));
+    else
+        doctor_say(doctor, LEVEL_OK, "driver", "version %s, through %s",
+                   field_text(doctor->driver, "version"), field_text(doctor->driver, "library"));
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        if (vendor_doctors[vendor]->check_driver)
+            vendor_doctors[vendor]->check_driver(doctor);
+    compare_views(doctor);
+}

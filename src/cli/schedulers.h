@@ -1,0 +1,32 @@
+/* What the command line does for a scheduler. Each scheduler's folder defines this as NAME_cli. */
+#ifndef GPUTALLY_CLI_SCHEDULERS_H
+#define GPUTALLY_CLI_SCHEDULERS_H
+
+#include "cli/cli.h"
+#include "cli/doctor/doctor.h"
+#include "sched/script.h"
+
+#define CLI_MOST_SCHEDULERS 16
+
+/* All but the name may be left out. */
+struct scheduler_cli {
+    const char *name;
+    /* The verb that the scheduler runs as its hooks and monitors. Lost output does not fail it if
+     * `is_hook` is set. */
+    struct verb verb;
+    bool is_hook;
+    /* Whether the scheduler has started this program with no arguments, to mean `VERB NAME`. */
+    bool (*is_caller)(void);
+    /* Whether, with these arguments, the verb has a user's environment, which must not steer it. */
+    bool (*distrusts_environment)(int argc, char **argv);
+    /* `gputally setup NAME`. It prints valid settings, or nothing if it fails. */
+    int (*setup)(const struct setup_request *request, FILE *out, struct error *err);
+    /* It says nothing on a machine that does not have the scheduler. */
+    doctor_check *doctor;
+    const struct chain_submitter *chain;
+};
+
+/* In the order of sched/all.h, and then NULL. */
+extern const struct scheduler_cli *const cli_schedulers[];
+
+#endif

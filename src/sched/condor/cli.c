@@ -1,0 +1,28 @@
+/* gputally condor: the programs that HTCondor runs. */
+#include "sched/condor/cli.h"
+
+#include "util/text.h"
+
+static int monitor(struct cli *cli, int argc, char **argv)
+{
+    if (argc == 2 && text_equal(argv[1], "--device-level"))
+        return condor_device_level();
+    return condor_monitor(cli, argc, argv);
+}
+
+static int verb_condor(struct cli *cli, int argc, char **argv)
+{
+    static const struct verb parts[] = {{"discover", .run = condor_discover},
+                                        {"monitor", .run = monitor},
+                                        {"hook", .run = condor_hook},
+                                        {0}};
+
+    return cli_run_part(cli, parts, argc, argv);
+}
+
+const struct scheduler_cli condor_cli = {
+    .name = "condor",
+    .verb = {"condor", verb_condor, false},
+    .setup = condor_setup,
+    .doctor = condor_doctor,
+};

@@ -1,0 +1,156 @@
+/* Whether Grid Engine counts this host's GPUs, and runs our hooks for each of its queues here. */
+#include <unistd.h>
+
+#include "sched/gridengine/cli.h"
+#include "sched/gridengine/job.h"
+#include "util/array.h"
+#include "util/command.h"
+#include "util/text.h"
+
+#define RUN_SETUP "Run the script that `gputally setup gridengine` prints."
+
+static const char *const stages[] = {"prolog", "epilog"};
+
+struct host {
+    char name[256];
+    char *global, *local; /* the configurations; the second may be NULL */
+    char *entry;          /* as an execution host */
+};
+
+static void read_setting(const struct host *host, const char *key, char value[QCONF_VALUE_SIZE])
+{
+    if (gridengine_value(host->local, key, value, NULL) == 0)
+        gridengine_value(host->global, key, value, NULL);
+}
+
+/* Of a line such as "load_values arch=lx-amd64,gpu=4,...", which can be of any length. */
+static bool lists_resource(const struct host *host, const char *key)
+{
+    const char *line = strstr(host->entry, key), *found = line;
+
+    while (found && (found = strstr(found + 1, GRIDENGINE_RESOURCE "=")))
+        if (strchr(", \t", found[-1]))
+            return found < line + strcspn(line, "\n");
+    return false;
+}
+
+static void check_resource(const struct doctor *doctor, const struct host *host)
+{
+    char *complexes = gridengine_ask("qconf", "-sc", NULL, NULL);
+    char row[QCONF_VALUE_SIZE], consumable[8] = "NO";
+
+    if (complexes && gridengine_value(complexes, GRIDENGINE_RESOURCE, row, NULL) > 0)
+        sscanf(row, "%*s %*s %*s %*s %7s", consumable);
+    if (!lists_resource(host, "complex_values")) {
+        doctor_say(doctor, LEVEL_FAULT, "gridengine_resource",
+                   "the complex_values of %s have no " GRIDENGINE_RESOURCE
+                   ", so Grid Engine does not count its GPUs",
+                   host->name);
+        doctor_fix(doctor, RUN_SETUP);
+    } else if (complexes && text_equal(consumable, "NO")) {
+        doctor_say(doctor, LEVEL_FAULT, "gridengine_resource",
+                   "the complex " GRIDENGINE_RESOURCE " is not consumable, so more jobs are sent "
+                   "here than there are GPUs");
+        doctor_fix(doctor, "Set its consumable column to YES, with `qconf -mc`.");
+    }
+    free(complexes);
+}
+
+static void check_sensor(const struct doctor *doctor, const struct host *host)
+{
+    char sensors[QCONF_VALUE_SIZE];
+
+    read_setting(host, "load_sensor", sensors);
+    if (!strstr(sensors, GRIDENGINE_SENSOR)) {
+        doctor_say(doctor, LEVEL_WARNING, "gridengine_no_sensor",
+                   "gputally's load sensor is not set, so jobs are sent to GPUs that are in use "
+                   "outside the scheduler, or have failed");
+        doctor_fix(doctor, RUN_SETUP);
+    } else if (!lists_resource(host, "load_values")) {
+        doctor_say(doctor, LEVEL_WARNING, "gridengine_sensor_silent",
+                   "the load sensor is set, but has reported nothing");
+        doctor_fix(doctor, "Wait for two load reports. Then see whether sge_execd runs, and what "
+                           "its messages file says.");
+    }
+}
+
+/* `where` is the host or a queue. */
+static void check_hook(const struct doctor *doctor, const char *where, const char *stage,
+                       const char *command)
+{
+    char ours[32], socket[PATH_MAX + 16];
+
+    snprintf(ours, sizeof(ours), " gridengine %s", stage);
+    snprintf(socket, sizeof(socket), " --socket %s ", doctor->cli->socket);
+
+    const char *verb = strstr(command, ours), *named = strstr(command, " --socket ");
+    if (!verb || !text_after(command, "root@"))
+        doctor_say(doctor, LEVEL_FAULT, "gridengine_no_hook",
+                   "the %s of %s does not run gputally%s, so its jobs get no %s", stage, where,
+                   verb ? " as root" : "", stage == stages[0] ? "GPU of their own" : "report");
+    else if (named && named < verb && !text_after(named, socket))
+        doctor_say(doctor, LEVEL_FAULT, "gridengine_other_socket",
+                   "the %s of %s calls another daemon than that on %s", stage, where,
+                   doctor->cli->socket);
+    else
+        return;
+    doctor_fix(doctor, RUN_SETUP);
+}
+
+/* A queue's own prolog or epilog runs in place of the host's. */
+static void check_hooks(const struct doctor *doctor, const struct host *host)
+{
+    char pattern[sizeof(host->name) + 2], command[QCONF_VALUE_SIZE];
+
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        read_setting(host, stages[i], command);
+        check_hook(doctor, host->name, stages[i], command);
+    }
+    snprintf(pattern, sizeof(pattern), "*@%s", host->name);
+
+    char *queues = gridengine_ask("qselect", "-q", pattern, NULL), *rest = queues;
+    for (const char *queue; (queue = strsep(&rest, "\n"));) {
+        char *settings = *queue ? gridengine_ask("qconf", "-sq", queue, NULL) : NULL;
+
+        for (size_t i = 0; i < COUNT_OF(stages); i++)
+            if (gridengine_value(settings, stages[i], command, NULL) > 0 && *command)
+                check_hook(doctor, queue, stages[i], command);
+        free(settings);
+    }
+    free(queues);
+}
+
+static void check_host(const struct doctor *doctor, struct host *host)
+{
+    size_t before = doctor->notes->count;
+
+    host->local = gridengine_ask("qconf", "-sconf", host->name, NULL);
+    check_resource(doctor, host);
+    check_sensor(doctor, host);
+    check_hooks(doctor, host);
+    if (doctor->notes->count == before)
+        doctor_say(doctor, LEVEL_OK, "gridengine",
+                   "the resource, the load sensor and every queue's hooks are in order");
+}
+
+void gridengine_doctor(const struct doctor *doctor)
+{
+    struct host host = {0};
+    struct error err;
+
+    if (!command_exists("qconf") || gethostname(host.name, sizeof(host.name) - 1) < 0)
+        return;
+    if (!(host.global = gridengine_ask("qconf", "-sconf", "global", &err))) {
+        doctor_say(doctor, LEVEL_WARNING, "gridengine_conf", "the settings cannot be checked: %s",
+                   err.text);
+        doctor_fix(doctor, "Source the cell's settings.sh, and see that `qconf -sconf` works on "
+                           "this host.");
+        return;
+    }
+    /* A machine may have the commands only to submit jobs. */
+    if ((host.entry = gridengine_ask("qconf", "-se", host.name, NULL)))
+        check_host(doctor, &host);
+    free(host.entry);
+    free(host.local);
+    free(host.global);
+}

@@ -1,0 +1,174 @@
+/* Whether OpenLava or LSF is set up to fill every GPU, and to give none to two jobs. */
+#include <glob.h>
+#include <unistd.h>
+
+#include "sched/lsf/cli.h"
+#include "sched/lsf/rusage.h"
+#include "sched/lsf/site.h"
+#include "util/text.h"
+
+#define SEE_SETUP "`gputally setup lsf` prints"
+
+struct elims {
+    bool ours;
+    char other[PATH_MAX];
+};
+
+static void find_elims(const struct lsf_site *site, struct elims *elims)
+{
+    char pattern[PATH_MAX + 8];
+    glob_t found;
+
+    snprintf(pattern, sizeof(pattern), "%s/elim*", site->server_dir);
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = found.gl_pathv[i];
+        bool ours = script_is_ours(path, LSF_SCRIPT_HEADING);
+
+        if (text_equal(strrchr(path, '/'), "/elim") || site->runs_every_elim) {
+            elims->ours |= ours;
+            if (!ours && !*elims->other)
+                TEXT_COPY(elims->other, path);
+        }
+    }
+    globfree(&found);
+}
+
+static void check_elim(const struct doctor *doctor, const struct lsf_site *site)
+{
+    struct elims elims = {0};
+
+    if (!site->dynamic) {
+        doctor_say(doctor, LEVEL_WARNING, "lsf_fixed_count",
+                   "%s is a fixed count, so jobs are sent to GPUs that are in use outside the "
+                   "scheduler, or have failed",
+                   LSF_RESOURCE);
+        doctor_fix(doctor, "Use the resource and the elim that " SEE_SETUP ".");
+        return;
+    }
+    if (!*site->server_dir) {
+        doctor_say(doctor, LEVEL_WARNING, "lsf_conf", "the elim cannot be checked");
+        doctor_fix(doctor, "Set LSF_SERVERDIR.");
+        return;
+    }
+    find_elims(site, &elims);
+    if (elims.ours)
+        return;
+    if (*elims.other)
+        doctor_say(doctor, LEVEL_FAULT, "lsf_double_count",
+                   "%s comes from %s, not from gputally. If that reports free GPUs, each job with "
+                   "rusage[%s=N] is counted twice, and only half of the GPUs fill",
+                   LSF_RESOURCE, elims.other, LSF_RESOURCE);
+    else
+        doctor_say(doctor, LEVEL_FAULT, "lsf_no_elim",
+                   "no elim that lim runs is in %s, so jobs that ask for %s pend", site->server_dir,
+                   LSF_RESOURCE);
+    doctor_fix(doctor, "Install the elim as " SEE_SETUP "; it can keep yours running.");
+}
+
+static void check_resource(const struct doctor *doctor, const struct lsf_site *site)
+{
+    if (site->released) {
+        doctor_say(doctor, LEVEL_FAULT, "lsf_release",
+                   "%s lacks RELEASE = N in %s, so a stopped job's GPU is promised to another",
+                   LSF_RESOURCE, site->shared);
+        doctor_fix(doctor, "Use the row that " SEE_SETUP ".");
+    }
+    if (site->increasing || !*site->location) {
+        doctor_say(doctor, LEVEL_FAULT, "lsf_resource", "%s %s", LSF_RESOURCE,
+                   site->increasing ? "has INCREASING = Y, so a reservation adds to it"
+                                    : "is in no ResourceMap, so no host has it");
+        doctor_fix(doctor, "Use the rows that " SEE_SETUP ".");
+    }
+}
+
+/* Only ". PATH;" lets the script set the variables of a whole command line. */
+static bool has_starter(const struct lsf_queue *queue)
+{
+    for (const char *dot = queue->starter; (dot = strstr(dot, ". ")); dot++) {
+        const char *start = dot + 1 + strspn(dot + 1, " ");
+        char path[LSF_VALUE_SIZE];
+
+        snprintf(path, sizeof(path), "%.*s", (int)strcspn(start, ";"), start);
+        if (strchr(start, ';') && script_is_ours(text_trim(path), LSF_SCRIPT_HEADING))
+            return true;
+    }
+    return false;
+}
+
+static void check_queue(const struct doctor *doctor, const struct lsf_queue *queue,
+                        bool any_starter)
+{
+    struct lsf_rusage rusage;
+
+    lsf_rusage_parse(queue->res_req, &rusage, NULL);
+    if (rusage.expires) {
+        doctor_say(doctor, LEVEL_FAULT, "lsf_duration",
+                   "queue %s reserves %s with a duration, after which a running job's GPU is "
+                   "promised to another",
+                   queue->name, LSF_RESOURCE);
+        doctor_fix(doctor, "Take duration out of its RES_REQ, and out of users' own requests.");
+    }
+    if (rusage.amount > 1) {
+        doctor_say(doctor, LEVEL_WARNING, "lsf_queue_amount",
+                   "queue %s reserves %g GPUs, so on OpenLava even a job that asks for one waits "
+                   "until %g are free",
+                   queue->name, rusage.amount, rusage.amount);
+        doctor_fix(doctor, "Take rusage out of its RES_REQ, and let each job ask.");
+    }
+    if (!has_starter(queue)) {
+        doctor_say(doctor, rusage.named || !any_starter ? LEVEL_FAULT : LEVEL_NOTE,
+                   "lsf_no_starter",
+                   "queue %s does not have gputally's starter, so its jobs are not told which GPU "
+                   "is theirs",
+                   queue->name);
+        doctor_fix(doctor, "If it reaches GPU hosts, add the lines that " SEE_SETUP ".");
+    } else if (!text_in_list(queue->requeue, LSF_REQUEUE_STATUS)) {
+        doctor_say(doctor, LEVEL_FAULT, "lsf_no_requeue",
+                   "queue %s does not requeue on status %s, so a job that finds no free GPU fails",
+                   queue->name, LSF_REQUEUE_STATUS);
+        doctor_fix(doctor, "Add %s to its REQUEUE_EXIT_VALUES.", LSF_REQUEUE_STATUS);
+    }
+}
+
+static void check_site(const struct doctor *doctor, const struct lsf_site *site)
+{
+    size_t before = doctor->notes->count;
+    bool any_starter = false;
+
+    if (!site->declared) {
+        doctor_say(doctor, site->native ? LEVEL_OK : LEVEL_NOTE, "lsf_accounting",
+                   "%s, so its jobs are accounted for but given no leases",
+                   site->native ? "LSF assigns GPUs itself"
+                                : "the scheduler has no resource called " LSF_RESOURCE);
+        if (!site->native)
+            doctor_fix(doctor, "To hand out GPUs, add what " SEE_SETUP ".");
+        return;
+    }
+    check_resource(doctor, site);
+    check_elim(doctor, site);
+    ARRAY_FOREACH(queue, &site->queues)
+        any_starter |= has_starter(queue);
+    ARRAY_FOREACH(queue, &site->queues)
+        check_queue(doctor, queue, any_starter);
+    if (!*site->queue_file)
+        doctor_say(doctor, LEVEL_NOTE, "lsf_conf", "lsb.queues is not here to be checked");
+    if (doctor->notes->count == before)
+        doctor_say(doctor, LEVEL_OK, "lsf", "the resource, the elim and every queue are in order");
+}
+
+void lsf_doctor(const struct doctor *doctor)
+{
+    struct lsf_site site;
+    struct error err;
+
+    if (lsf_site_read(&site, &err) < 0) {
+        doctor_say(doctor, LEVEL_WARNING, "lsf_conf", "the settings cannot be checked: %s",
+                   err.text);
+        doctor_fix(doctor, "Run this as root, or set LSF_ENVDIR to the right folder.");
+    } else if (*site.conf) {
+        check_site(doctor, &site);
+    }
+    lsf_site_free(&site);
+}

@@ -1,0 +1,44 @@
+/* A chain's jobs, as sbatch takes them. */
+#include <inttypes.h>
+
+#include "cli/chain.h"
+#include "sched/slurm/cli.h"
+#include "util/text.h"
+
+static void add_options(struct submission *job, const struct chain_options *options)
+{
+    for (size_t i = 0; i < options->count; i++)
+        chain_add(job, "%s", options->word[i]);
+}
+
+static void make_job(struct submission *job, const struct chain_stage *stage)
+{
+    char after[CHAIN_LIST_SIZE] = "";
+
+    chain_add(job, "--parsable");
+    chain_add(job, "--job-name=%s", stage->name);
+    add_options(job, &job->chain->options[job->row]);
+    add_options(job, &stage->options[job->row]);
+    if (stage->cpus)
+        chain_add(job, "--cpus-per-task=%" PRId64, stage->cpus);
+    if (stage->gpus)
+        chain_add(job, "--gres=gpu:%" PRId64, stage->gpus);
+    if (job->count > 0) {
+        for (size_t i = stage->always ? 0 : job->count - 1; i < job->count; i++)
+            text_append(after, sizeof(after), ":%s", job->ids[i]);
+        chain_add(job, "--dependency=%s%s", stage->always ? "afterany" : "afterok", after);
+        chain_add(job, "--kill-on-invalid-dep=yes");
+    }
+    chain_add(job, "--wrap=%s", stage->command);
+}
+
+const struct chain_submitter slurm_chain = {
+    .submit = "sbatch",
+    .cancel = "scancel",
+    .reserved = "-d --dependency --wrap -W --wait -G --gpus --gres --gpus-per-node --gpus-per-task "
+                "-a --array -M --clusters --test-only",
+    .short_options = true,
+    .id_after = "", /* "102" or "102;CLUSTER" */
+    .id_ends = ";\n",
+    .make_job = make_job,
+};

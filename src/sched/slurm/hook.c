@@ -1,0 +1,200 @@
+/* gputally hook slurm: Slurm's Prolog and Epilog. A hook that fails drains the node and one that
+ * hangs holds the job, so the work is done in a child, and this process only waits and returns 0.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "api/spool.h"
+#include "cli/announce.h"
+#include "cli/job_text.h"
+#include "sched/slurm/append.h"
+#include "sched/slurm/cli.h"
+#include "sched/slurm/conf.h"
+#include "sched/slurm/environment.h"
+#include "sched/slurm/slurm.h"
+#include "util/command.h"
+#include "util/file.h"
+#include "util/text.h"
+
+/* Each is counted from the start. They leave room for a slow machine within the promised 3 s. */
+#define FILES_DEADLINE    (400 * MSEC)
+#define SLURM_DEADLINE    (1800 * MSEC)
+#define ANNOUNCE_DEADLINE (2450 * MSEC)
+#define APPEND_DEADLINE   (2650 * MSEC)
+#define HOOK_DEADLINE     (2700 * MSEC)
+
+/* In memory that the children share. */
+struct hook {
+    const struct cli *cli;
+    struct job_event event;
+    struct job_event answer; /* Slurm's, about the job */
+    struct slurm_numbering numbering;
+    struct error err;
+};
+
+static int read_numbering(void *arg)
+{
+    struct hook *hook = arg;
+    const char *node = getenv("SLURMD_NODENAME");
+
+    slurm_numbering_read(&hook->numbering, &hook->cli->config, node ? node : "");
+    return 0;
+}
+
+static int append_report(struct hook *hook, const json_t *job)
+{
+    const struct job_label *label = &hook->event.facts.label;
+    const char *path = json_string_value(json_object_get(job, "output"));
+    int64_t gid = slurm_environment_gid();
+    char *text = NULL;
+    size_t size;
+
+    if (!path || *path != '/' || !hook->cli->config.slurm.report)
+        return 0;
+    if (label->uid == UNKNOWN || gid == UNKNOWN)
+        return error_set(&hook->err, "Slurm did not say whose job %s is", label->id);
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return error_memory(&hook->err);
+    /* The job's last line may lack its end. */
+    fputc('\n', out);
+    job_text_print(out, job);
+    bool whole = fclose(out) == 0;
+    struct slurm_append request = {(uid_t)label->uid, (gid_t)gid, label->user, path, text};
+    int result = whole ? slurm_append(&request, hook->event.boot + APPEND_DEADLINE, &hook->err)
+                       : error_memory(&hook->err);
+    free(text);
+    return result;
+}
+
+/* slurmd reads the hook's output to its end, so a child that may get stuck must not hold it. */
+static void let_go_of_slurmd(void)
+{
+    int null = open("/dev/null", O_RDWR);
+
+    for (int fd = 0; fd < 3; fd++)
+        if (null < 0 || dup2(null, fd) < 0)
+            close(fd);
+    file_close_from(3);
+}
+
+static int ask_slurm(void *arg)
+{
+    struct hook *hook = arg;
+    char conf[PATH_MAX];
+
+    event_prepare(&hook->answer, EVENT_BEGIN);
+    hook->answer.facts = hook->event.facts;
+    return !slurm_conf_find(&hook->cli->config, conf) ||
+           slurm_lookup(&hook->cli->config, &hook->answer.facts, NULL) < 0;
+}
+
+/* Slurm may have forgotten the job by the time that the daemon is back, so the event takes Slurm's
+ * answer with it. */
+static void spool_with_answer(struct hook *hook, const char *spool)
+{
+    struct job_event *event = &hook->event, *answer = &hook->answer;
+    bool begins = event->kind == EVENT_BEGIN;
+    usec_t time_left = event->boot + SLURM_DEADLINE - clock_boot();
+    bool answered = (!begins && spool_load_answer(spool, event->facts.label.id, answer) == 0) ||
+                    (time_left > 0 && command_guard(ask_slurm, hook, time_left) == 0);
+
+    if (answered) {
+        job_label_merge(&event->facts.label, &answer->facts.label);
+        event->facts.start = answer->facts.start;
+    }
+    if (announce_spool(hook->cli, event, &hook->err) == ANNOUNCE_SPOOLED && answered && begins)
+        spool_save_answer(spool, answer);
+}
+
+static int work(void *arg)
+{
+    struct hook *hook = arg;
+    struct job_event *event = &hook->event;
+    struct slurm_numbering numbering;
+    char spool[PATH_MAX];
+    json_t *job = NULL;
+
+    let_go_of_slurmd();
+    slurm_numbering_init(&numbering, &hook->cli->config);
+    if (command_guard(read_numbering, hook, event->boot + FILES_DEADLINE - clock_boot()) == 0)
+        numbering = hook->numbering;
+    if (slurm_environment_facts(&numbering, &event->facts, &hook->err) < 0)
+        return 1;
+    usec_t deadline = min64(clock_boot() + ANNOUNCE_TIMEOUT, event->boot + ANNOUNCE_DEADLINE);
+    enum announced told = announce_tell(hook->cli, event, deadline, &job, &hook->err);
+    int result = told != ANNOUNCE_TOLD      ? -1
+                 : event->kind == EVENT_END ? append_report(hook, job)
+                                            : 0;
+    json_decref(job);
+    if (announce_find_spool(hook->cli, spool, NULL) < 0)
+        *spool = '\0';
+    if (told == ANNOUNCE_SPOOLED)
+        spool_with_answer(hook, spool);
+    if (event->kind == EVENT_END)
+        spool_drop_answer(spool, event->facts.label.id);
+    return result < 0;
+}
+
+static void run_hook(const struct cli *cli, enum event_kind kind)
+{
+    struct hook *hook =
+        mmap(NULL, sizeof(*hook), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (hook == MAP_FAILED) {
+        cli_fail("out of memory");
+        return;
+    }
+    hook->cli = cli;
+    event_prepare(&hook->event, kind);
+    int result = command_guard(work, hook, HOOK_DEADLINE);
+    if (result < 0)
+        cli_fail("the hook did not finish: %s", strerror(errno));
+    else if (result > 0)
+        cli_fail("%s", hook->err.text);
+    munmap(hook, sizeof(*hook));
+}
+
+static int verb_hook(struct cli *cli, int argc, char **argv)
+{
+    enum slurm_context context = slurm_environment_context();
+
+    if (context == CONTEXT_NONE) {
+        cli_no_options(cli, argc, argv);
+        if (optind != argc - 1 || !text_equal(argv[optind], "slurm"))
+            return cli_usage(cli, "the only hook is 'slurm'");
+        return cli_usage(cli, "Slurm runs this as its Prolog and Epilog; "
+                              "'gputally setup slurm' prints the settings");
+    }
+    /* Whoever reads our messages may have gone. */
+    signal(SIGPIPE, SIG_IGN);
+    /* If it were ignored, as slurmd may leave it, children could not be waited for. */
+    signal(SIGCHLD, SIG_DFL);
+    if (context == CONTEXT_OTHER || !slurm_environment_has_gpus())
+        return EXIT_OK;
+    if (*cli->config_error.text)
+        cli_fail("going on with the default settings: %s", cli->config_error.text);
+    run_hook(cli, context == CONTEXT_PROLOG ? EVENT_BEGIN : EVENT_END);
+    return EXIT_OK;
+}
+
+/* Slurm passes no arguments to its hooks. */
+static bool is_caller(void)
+{
+    enum slurm_context context = slurm_environment_context();
+
+    return context == CONTEXT_PROLOG || context == CONTEXT_EPILOG;
+}
+
+const struct scheduler_cli slurm_cli = {
+    .name = "slurm",
+    .verb = {"hook", verb_hook, false},
+    .is_hook = true,
+    .is_caller = is_caller,
+    .setup = slurm_setup,
+    .doctor = slurm_doctor,
+    .chain = &slurm_chain,
+};
