@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "api/compact.h"
 #include "util/field.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -115,34 +114,10 @@ char *pull_answer_format(const struct pull_answer *answer)
     return text;
 }
 
-char *pull_answer_body(char *response, struct error *err)
-{
-    char *body = strstr(response, "\r\n\r\n"), *code = strchr(response, ' ');
-
-    if (!text_after(response, "HTTP/1.") || !body || !code) {
-        error_set(err,
-                  *response ? "its answer is not HTTP" : "it closed the connection unanswered");
-        return NULL;
-    }
-    body += strlen("\r\n\r\n");
-
-    long status = strtol(code, NULL, 10);
-    if (status == 200)
-        return body;
-
-    json_t *refusal = json_loads(body, 0, NULL);
-    if (field_text_or_null(refusal, "error"))
-        error_set(err, "it refuses: %.400s", field_text_or_null(refusal, "error"));
-    else
-        error_set(err, "it answers with the HTTP status %ld", status);
-    json_decref(refusal);
-    return NULL;
-}
-
 static bool take_head(struct pull_answer *answer, const char *line)
 {
     struct page *page = &answer->page;
-    json_t *head = compact_read(line);
+    json_t *head = json_loads(line, 0, NULL);
     bool good = text_equal(field_text_or_null(head, "purpose"), ANSWER_PURPOSE) &&
                 TAKE_TEXT(answer->nonce, head, "nonce") && TAKE_TEXT(answer->node, head, "node") &&
                 TAKE_TEXT(page->ledger, head, "ledger") &&
@@ -168,7 +143,7 @@ int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err)
     if (strlen(live) > PULL_LIVE_LIMIT)
         return error_set(err, "its status is longer than the limit of %d KiB",
                          PULL_LIVE_LIMIT >> 10);
-    answer->page.tables = compact_read(rest);
+    answer->page.tables = json_loads(rest, 0, NULL);
     if (json_is_object(answer->page.tables))
         return 0;
     json_decref(answer->page.tables);

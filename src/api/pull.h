@@ -38,8 +38,6 @@ char *pull_ask_format(const struct pull_ask *ask);
 char *pull_answer_format(const struct pull_answer *answer);
 
 int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct error *err);
-/* The body of a whole HTTP response, or NULL and the node's reason if that is a refusal. */
-char *pull_answer_body(char *response, struct error *err);
 /* Cuts `text` up, and answer->live points into it. The caller releases answer->page.tables. */
 int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err);
 

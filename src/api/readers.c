@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/compact.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -59,7 +59,7 @@ int readers_main(struct store *(*open_to_read)(const char *ledger, struct error 
     if (status != 200)
         answer = server_error_json(err.text);
 
-    char *text = compact_write(answer);
+    char *text = json_write(answer);
     if (text)
         printf("%d\n%s\n", status, text);
     /* The answer ends here, and not when all this has been freed. */
@@ -78,7 +78,7 @@ static void become_reader(void *arg)
     struct brief brief = {.config = *setup->config, .viewer = reader->request->viewer};
     json_t *order = json_pack("[s,s,o]", reader->request->path, reader->request->query,
                               setup->context(setup->arg));
-    char *text = compact_write(order);
+    char *text = json_write(order);
     int fd = file_anonymous();
 
     TEXT_COPY(brief.node, setup->node);

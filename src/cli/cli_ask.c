@@ -3,12 +3,14 @@
 
 #include "cli/cli.h"
 #include "cli/client.h"
-#include "cli/json_text.h"
 #include "util/array.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/units.h"
 
 #define TARGET_SPARE 256 /* for a window and a page */
+/* Indenting an answer of this size takes longer than fetching it, and nobody reads it by eye. */
+#define LONG_ANSWER (512 << 10)
 
 int cli_add_window(const struct cli *cli, char *target, size_t size, const char *since,
                    const char *until)
@@ -74,6 +76,29 @@ json_t *cli_get(const struct cli *cli, const char *target, usec_t timeout)
     return cli_post(cli, target, NULL, timeout);
 }
 
+static bool is_plain_ascii(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+/* As cli_print_json(), with DEL escaped too. */
+static int print_indented(const char *text)
+{
+    json_t *json = json_loads(text, 0, NULL);
+    char *shown = json ? json_dumps(json, JSON_FLAGS | JSON_INDENT(2) | JSON_ENSURE_ASCII) : NULL;
+    int status = shown ? EXIT_OK : cli_fail("the answer cannot be read as JSON");
+
+    for (char *rest = shown; rest;) {
+        fputs(strsep(&rest, "\x7f"), stdout);
+        fputs(rest ? "\\u007F" : "\n", stdout);
+    }
+    free(shown);
+    json_decref(json);
+    return status;
+}
+
 int cli_pass_on(const struct cli *cli, const char *target, usec_t timeout)
 {
     struct error err;
@@ -82,7 +107,10 @@ int cli_pass_on(const struct cli *cli, const char *target, usec_t timeout)
 
     if (status != 200)
         return fail_to_ask(cli, status, &err);
-    json_text_print(text);
+    if (strlen(text) > LONG_ANSWER && is_plain_ascii(text))
+        status = puts(text) < 0 ? EXIT_FAILED : EXIT_OK;
+    else
+        status = print_indented(text);
     free(text);
-    return EXIT_OK;
+    return status;
 }

@@ -1,5 +1,3 @@
-/* One request on one connection, in HTTP/1.0, so that the server, or a proxy before it, sends the
- * answer in one piece and closes the line. */
 #include "cli/client.h"
 
 #include <ctype.h>
@@ -8,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/compact.h"
+#include "http/client.h"
 #include "http/munge.h"
 #include "http/peer.h"
 #include "http/voucher.h"
@@ -43,17 +41,14 @@ void client_add_parameter(char *target, size_t size, const char *name, const cha
 
 static int send_request(int fd, const struct exchange *it, const char *credential)
 {
-    char *request;
-    int length = asprintf(
-        &request, "%s %s%s HTTP/1.0\r\nHost: %s\r\n%s%s%sContent-Length: %zu\r\n\r\n%s",
-        it->body ? "POST" : "GET", it->server->prefix, it->target,
-        it->server->path ? "localhost" : it->server->authority,
-        credential ? "Authorization: Munge " : "", credential ? credential : "",
-        credential ? "\r\n" : "", it->body ? strlen(it->body) : 0, it->body ? it->body : "");
+    char *request = http_format_request(&(struct http_request){
+        it->server->path ? "localhost" : it->server->authority, it->server->prefix, it->target,
+        credential, "application/json", it->body});
 
-    if (length < 0)
+    if (!request)
         return -1;
 
+    ssize_t length = (ssize_t)strlen(request);
     ssize_t sent = send(fd, request, (size_t)length, MSG_NOSIGNAL);
     int saved = sent < 0 && errno != EAGAIN ? errno : ETIMEDOUT;
     free(request);
@@ -93,41 +88,22 @@ static int not_whole(const struct endpoint *server, struct error *err)
 /* Leaves only the body in the text, and returns the status. */
 static int take_body(struct exchange *it, struct error *err)
 {
-    char *text = it->text.at, *body = strstr(text, "\r\n\r\n");
-    const char *version = text_after(text, "HTTP/1.");
-    long status = version && *version ? strtol(version + 1, NULL, 10) : 0;
+    const char *text = it->text.at, *where = endpoint_where(it->server);
+    struct error refusal;
+    int status = http_parse_answer(it->text.at, it->text.count, &refusal);
 
-    if (!body || status < 200 || status > 599)
+    if (status < 0)
         return not_whole(it->server, err);
-    *body = '\0';
-    body += 4;
-
-    const char *header = strcasestr(text, "\r\nContent-Length:");
-    size_t length = it->text.count - (size_t)(body - text);
-    if (status == 200 && header && strtoull(strchr(header, ':') + 1, NULL, 10) != length)
-        return not_whole(it->server, err);
-    while (length > 0 && isspace((unsigned char)body[length - 1]))
-        length--;
-    memmove(text, body, length);
-    text[it->text.count = length] = '\0';
-    if (status != 200 || (*text == '{' && text[length - 1] == '}' && strlen(text) == length))
-        return (int)status;
-    errno = ECONNRESET;
-    return error_set(err, "what listens on %s is not %s: its answer is no JSON object",
-                     endpoint_where(it->server), endpoint_who(it->server));
-}
-
-static void explain_refusal(const struct exchange *it, int status, struct error *err)
-{
-    json_t *refusal = json_loads(it->text.at, 0, NULL);
-    const char *why = json_string_value(json_object_get(refusal, "error"));
-
-    if (why)
-        error_set(err, "%s", why);
-    else
-        error_set(err, "what listens on %s refused the request with HTTP status %d",
-                  endpoint_where(it->server), status);
-    json_decref(refusal);
+    if (status == 200 && (*text != '{' || text[strlen(text) - 1] != '}')) {
+        errno = ECONNRESET;
+        return error_set(err, "what listens on %s is not %s: its answer is no JSON object", where,
+                         endpoint_who(it->server));
+    }
+    if (status != 200 && *refusal.text)
+        error_set(err, "%s", refusal.text);
+    else if (status != 200)
+        error_set(err, "what listens on %s refused the request with HTTP status %d", where, status);
+    return status;
 }
 
 static char *seal(int fd, const struct exchange *it, struct error *err)
@@ -161,8 +137,7 @@ static int ask_once(struct exchange *it, bool identify, struct error *err)
         error_set(err, "%s must know who asks, but %s", who, why.text);
         status = 401;
     } else if (send_request(fd, it, credential) == 0 && receive_answer(fd, deadline, it) == 0) {
-        if ((status = take_body(it, err)) > 200)
-            explain_refusal(it, status, err);
+        status = take_body(it, err);
     } else if (errno == ETIMEDOUT) {
         error_set(err, "%s did not answer on %s within %s", who, where,
                   duration_format(it->timeout).text);
@@ -208,7 +183,7 @@ int client_ask(const struct endpoint *server, const char *target, const json_t *
     *answer = NULL;
     if (status != 200)
         return status;
-    *answer = compact_read(text);
+    *answer = json_loads(text, 0, NULL);
     free(text);
     return *answer ? status : not_whole(server, err);
 }

@@ -1,10 +1,8 @@
 /* gputally report */
 #include <limits.h>
 
-#include "api/compact.h"
 #include "cli/cli.h"
 #include "cli/client.h"
-#include "cli/json_text.h"
 #include "cli/table.h"
 #include "util/array.h"
 #include "util/text.h"
@@ -148,18 +146,6 @@ static void print_report(const struct cli *cli, const struct grouping *by, const
         puts("Nothing is booked in that time.");
 }
 
-/* The same text as cli_print_json() gives, in a fifth of the time. */
-static void print_json(const json_t *report)
-{
-    char *text = compact_write(report);
-
-    if (text)
-        json_text_print(text);
-    else
-        cli_print_json(report);
-    free(text);
-}
-
 static int add_price(const struct cli *cli, char *target, const char *flag, const char *name,
                      const char *value)
 {
@@ -212,7 +198,7 @@ int verb_report(struct cli *cli, int argc, char **argv)
     if (format == FORMAT_TABLE && text_equal(by->name, "user") && !given['u'])
         add_waiting(cli, rows, given['U']);
     if (format == FORMAT_JSON)
-        print_json(report);
+        cli_print_json(report);
     else if (format == FORMAT_CSV)
         csv_print(by->csv_fields, rows);
     else

@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/compact.h"
 #include "http/server_parts.h"
 #include "util/json.h"
+#include "util/task.h"
 #include "util/text.h"
+
+#define READING_TIME (30 * SECOND) /* for a client to take the whole answer */
 
 static const struct exchange *exchange_of(const struct request *request)
 {
@@ -101,13 +103,26 @@ void request_add_header(struct request *request, const char *name, const char *v
     evhttp_add_header(evhttp_request_get_output_headers(exchange_of(request)->http), name, value);
 }
 
+static void finish(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+
+    exchange->client->unanswered--;
+    if (!connection)
+        return;
+    connection->exchange = NULL;
+    connection->client->loose++;
+    connection->since = clock_boot();
+    timer_set(connection->timer, READING_TIME);
+}
+
 void request_reply_as(struct request *request, int status, const char *type, struct evbuffer *body)
 {
     struct exchange *exchange = (struct exchange *)request;
     struct evkeyvalq *headers = evhttp_request_get_output_headers(exchange->http);
     char length[24];
 
-    server_finish(exchange);
+    finish(exchange);
     snprintf(length, sizeof(length), "%zu", body ? evbuffer_get_length(body) : 0);
     evhttp_add_header(headers, "Content-Type", type);
     evhttp_add_header(headers, "Content-Length", length);
@@ -131,7 +146,7 @@ void request_reply_text(struct request *request, int status, struct evbuffer *js
 static void send_json(struct request *request, int status, json_t *json)
 {
     struct evbuffer *body = evbuffer_new();
-    char *text = compact_write(json);
+    char *text = json_write(json);
     bool whole = body && text && evbuffer_add(body, text, strlen(text)) == 0 &&
                  evbuffer_add(body, "\n", 1) == 0;
 

@@ -4,16 +4,15 @@
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/event.h"
-#include "http/new_connection.h"
 #include "http/server_parts.h"
+#include "util/task.h"
 
 #define HEADER_LIMIT 8192
-#define INPUT_LIMIT  (2 * (HEADER_LIMIT + EVENT_SIZE_LIMIT))
-#define ASKING_TIME  (5 * SECOND)  /* to send a whole request */
-#define READING_TIME (30 * SECOND) /* to take the whole answer */
+#define INPUT_LIMIT  (2 * (HEADER_LIMIT + REQUEST_BODY_LIMIT))
+#define REQUEST_TIME (5 * SECOND) /* to send a whole request */
 /* Connections of one client, less those that wait for us. Past the first figure, a new one
  * displaces the oldest if that has dawdled, and past the second, regardless. */
 #define CLIENT_USUAL 32
@@ -22,11 +21,11 @@
 #define DAWDLING     SECOND
 /* Between turns. Left alone, libevent accepts for as long as there is anything to accept. */
 #define ACCEPT_BATCH 192
-
-static void set_timer(struct connection *connection, usec_t delay)
-{
-    event_add(connection->timer, &(struct timeval){delay / SECOND, delay % SECOND});
-}
+/* libevent 2.1 crashes if some small allocations fail while it sets up a connection and its
+ * request: it frees what is half made. So this much is freed just before, and without it no
+ * connection is taken. */
+#define RESERVE_SIZE 2000
+#define ACCEPT_PAUSE (20 * MSEC)
 
 static struct evbuffer *input_of(const struct connection *connection)
 {
@@ -125,7 +124,7 @@ static void adopt(struct connection *connection, struct evhttp_connection *http)
     client->loose++;
     evbuffer_add_cb(input_of(connection), on_input, connection);
     evhttp_connection_set_closecb(http, on_close, connection);
-    set_timer(connection, ASKING_TIME);
+    timer_set(connection->timer, REQUEST_TIME);
 
     struct connection *displaced = displaced_by(connection);
     if (displaced)
@@ -154,24 +153,36 @@ static void on_timer(evutil_socket_t unused, short what, void *arg)
         forget(connection);
 }
 
+/* Makes ahead what the next connection needs, since on_accept() has no way to refuse one. */
+static bool prepare(struct door *door)
+{
+    struct event_base *base = door->server->base;
+    struct connection *next = door->next;
+
+    return (next || (next = door->next = calloc(1, sizeof(*next)))) &&
+           (next->line || (next->line = bufferevent_socket_new(base, -1, 0))) &&
+           (next->timer || (next->timer = evtimer_new(base, on_timer, next))) &&
+           (door->reserve || (door->reserve = malloc(RESERVE_SIZE)));
+}
+
 static struct bufferevent *on_accept(struct event_base *base, void *arg)
 {
     struct door *door = arg;
     struct server *server = door->server;
-    struct connection *connection = calloc(1, sizeof(*connection));
-    struct bufferevent *line = bufferevent_socket_new(base, -1, 0);
 
-    if (++door->accepted >= ACCEPT_BATCH)
+    (void)base;
+    /* libevent 2.1.8 finishes its batch after it is told to stop. */
+    if (!prepare(door))
+        return NULL;
+
+    struct connection *connection = door->next;
+    struct bufferevent *line = connection->line;
+    void *reserve = door->reserve;
+    door->next = door->reserve = NULL;
+    door->paused |= !prepare(door) || ++door->accepted >= ACCEPT_BATCH;
+    if (door->paused)
         evconnlistener_disable(door->listener);
     turns_schedule(server);
-    if (!new_connection_prepare() || !connection || !line ||
-        !(connection->timer = evtimer_new(base, on_timer, connection))) {
-        free(connection);
-        if (line)
-            bufferevent_free(line);
-        new_connection_refuse();
-        return NULL;
-    }
     bufferevent_incref(line);
     bufferevent_setcb(line, NULL, NULL, NULL, connection);
     connection->line = line;
@@ -179,6 +190,7 @@ static struct bufferevent *on_accept(struct event_base *base, void *arg)
     connection->since = clock_boot();
     TAILQ_INSERT_TAIL(&server->newcomers, connection, link);
     event_active(connection->timer, EV_TIMEOUT, 1);
+    free(reserve);
     return line;
 }
 
@@ -232,19 +244,6 @@ static void on_request(struct evhttp_request *http, void *arg)
     turns_add(exchange);
 }
 
-void server_finish(struct exchange *exchange)
-{
-    struct connection *connection = exchange->connection;
-
-    exchange->client->unanswered--;
-    if (!connection)
-        return;
-    connection->exchange = NULL;
-    connection->client->loose++;
-    connection->since = clock_boot();
-    set_timer(connection, READING_TIME);
-}
-
 static void on_turn(evutil_socket_t unused, short what, void *arg)
 {
     struct server *server = arg;
@@ -253,9 +252,17 @@ static void on_turn(evutil_socket_t unused, short what, void *arg)
     (void)unused;
     (void)what;
     LIST_FOREACH(door, &server->doors, link) {
-        if (door->accepted >= ACCEPT_BATCH)
-            evconnlistener_enable(door->listener);
+        int fd = evconnlistener_get_fd(door->listener), refused;
+
         door->accepted = 0;
+        if (door->paused && prepare(door)) {
+            door->paused = false;
+            evconnlistener_enable(door->listener);
+        } else if (door->paused) {
+            for (int i = 0; i < ACCEPT_BATCH && (refused = accept(fd, NULL, NULL)) >= 0; i++)
+                close(refused);
+            timer_set(server->pause, ACCEPT_PAUSE);
+        }
     }
     turns_take(server);
 }
@@ -306,6 +313,12 @@ void server_destroy(struct server *server)
     for (struct door *door = LIST_FIRST(&server->doors), *after; door; door = after) {
         after = LIST_NEXT(door, link);
         evhttp_free(door->http);
+        if (door->next && door->next->line)
+            bufferevent_free(door->next->line);
+        if (door->next && door->next->timer)
+            event_free(door->next->timer);
+        free(door->next);
+        free(door->reserve);
         free(door);
     }
     if (server->turn)
@@ -329,7 +342,7 @@ static void on_accept_error(struct evconnlistener *listener, void *unused)
 {
     (void)unused;
     if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener,
-                        &(struct timeval){0, 20 * MSEC}) == 0)
+                        &(struct timeval){0, ACCEPT_PAUSE}) == 0)
         evconnlistener_disable(listener);
 }
 
@@ -354,12 +367,12 @@ int server_accept(struct server *server, int fd, struct error *err)
     LIST_INSERT_HEAD(&server->doors, door, link);
     evconnlistener_set_error_cb(listener, on_accept_error);
     evhttp_set_max_headers_size(http, HEADER_LIMIT);
-    evhttp_set_max_body_size(http, EVENT_SIZE_LIMIT);
+    evhttp_set_max_body_size(http, REQUEST_BODY_LIMIT);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
     evhttp_set_bevcb(http, on_accept, door);
     evhttp_set_gencb(http, on_request, server);
     server->exposed |= peer_can_be_remote(fd);
     if (server->directory < 0)
         server->directory = peer_open_directory(fd);
-    return 0;
+    return prepare(door) ? 0 : error_memory(err);
 }

@@ -12,6 +12,8 @@
 #include "http/viewer.h"
 #include "util/error.h"
 
+#define REQUEST_BODY_LIMIT 16384
+
 struct server;
 
 /* It lasts until it is answered, which may be later, even if the client has gone by then. */

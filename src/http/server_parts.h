@@ -47,7 +47,10 @@ struct door {
     struct server *server;
     struct evhttp *http;
     struct evconnlistener *listener;
-    int accepted; /* since the last turn */
+    int accepted;            /* since the last turn */
+    struct connection *next; /* made ahead */
+    void *reserve;
+    bool paused;
 };
 
 struct server {
@@ -61,11 +64,6 @@ struct server {
     TAILQ_HEAD(, client) clients;
     struct event *turn, *pause;
 };
-
-/* ---- server.c ---- */
-
-/* The exchange is about to be answered and freed. */
-void server_finish(struct exchange *exchange);
 
 /* ---- turns.c ---- */
 

@@ -1,10 +1,10 @@
 /* Asking the nodes, many at once. Each pull has its own connection, deadline and limit of size, so
- * a node can hold up nothing but itself. It speaks HTTP/1.0, whose answer is all that comes before
- * the connection closes: libevent's own client does not say why a connection failed. */
+ * a node can hold up nothing but itself. */
 #include <event2/buffer.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "http/client.h"
 #include "http/munge.h"
 #include "hub/collector.h"
 #include "util/random.h"
@@ -101,7 +101,7 @@ static void on_end(struct bufferevent *line, short what, void *arg)
         return;
     if ((what & BEV_EVENT_EOF) && (response = calloc(1, length + 1))) {
         evbuffer_remove(input, response, length);
-        believing_take(target, response);
+        believing_take(target, response, length);
         free(response);
         return;
     }
@@ -170,12 +170,13 @@ static int send_ask(struct target *target, const char *body)
     target->timer = evtimer_new(collector->base, on_deadline, target);
     target->line = bufferevent_socket_new(collector->base, -1,
                                           BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
-    if (!target->timer || !target->line ||
-        evbuffer_add_printf(bufferevent_get_output(target->line),
-                            "POST " PULL_PATH
-                            " HTTP/1.0\r\nContent-Type: application/octet-stream\r\n"
-                            "Content-Length: %zu\r\n\r\n%s",
-                            strlen(body), body) < 0)
+
+    char *request = http_format_request(&(struct http_request){target->address, "", PULL_PATH, NULL,
+                                                               "application/octet-stream", body});
+    bool ready = request && target->timer && target->line &&
+                 bufferevent_write(target->line, request, strlen(request)) == 0;
+    free(request);
+    if (!ready)
         return -1;
     timer_set(target->timer, PATIENCE);
     bufferevent_setcb(target->line, on_input, NULL, on_end, target);

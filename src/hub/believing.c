@@ -2,6 +2,7 @@
  */
 #include <strings.h>
 
+#include "http/client.h"
 #include "http/munge.h"
 #include "hub/collector.h"
 #include "util/field.h"
@@ -78,11 +79,28 @@ static int check_answer(struct target *target, char *text, struct pull_answer *a
     return -1;
 }
 
-void believing_take(struct target *target, char *response)
+static char *body_of(char *response, size_t size, struct error *err)
+{
+    struct error refusal;
+    int status = http_parse_answer(response, size, &refusal);
+
+    if (status == 200)
+        return response;
+    if (status < 0)
+        error_set(err, size ? "its answer is cut short, or is not HTTP"
+                            : "it closed the connection unanswered");
+    else if (*refusal.text)
+        error_set(err, "it refuses: %.400s", refusal.text);
+    else
+        error_set(err, "it answers with the HTTP status %d", status);
+    return NULL;
+}
+
+void believing_take(struct target *target, char *response, size_t size)
 {
     struct pull_answer answer;
     struct error err;
-    char *text = pull_answer_body(response, &err), *payload = NULL;
+    char *text = body_of(response, size, &err), *payload = NULL;
 
     if (text && target->collector->setup.config->hub.auth)
         text = payload = open_credential(target->collector, text, &err);

@@ -1,7 +1,6 @@
 /* The nodes' present states as one, in the shapes that a node gives. */
 #include <unistd.h>
 
-#include "api/compact.h"
 #include "api/cost.h"
 #include "hub/hub.h"
 #include "util/field.h"
@@ -89,7 +88,7 @@ struct evbuffer *cluster_status_text(const struct hub *hub, const struct viewer 
 {
     struct object object = status_less_gpus(hub);
     json_t *rest = object_done(&object);
-    char *head = compact_write(rest);
+    char *head = json_write(rest);
     struct evbuffer *text = evbuffer_new();
     bool whole = head && text &&
                  evbuffer_add_printf(text, "%.*s,\"gpus\":[", (int)strlen(head) - 1, head) > 0;

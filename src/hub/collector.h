@@ -116,7 +116,7 @@ void asking_rest(struct target *target);
 /* ---- believing.c ---- */
 
 /* Checks the node's whole answer, HTTP's head and all, and gives it to keeping_add(). */
-void believing_take(struct target *target, char *response);
+void believing_take(struct target *target, char *response, size_t size);
 
 /* ---- keeping.c ---- */
 

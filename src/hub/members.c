@@ -1,7 +1,6 @@
 /* Each node's present state, as it last gave it. */
 #include <stdio.h>
 
-#include "api/compact.h"
 #include "api/privacy.h"
 #include "hub/hub.h"
 #include "util/field.h"
@@ -83,7 +82,7 @@ char *members_write_gpus(const struct member *member, const struct viewer *viewe
     json_array_foreach(json_object_get(member->status, "gpus"), i, gpu)
         array_add(&shown, privacy_gpu(gpu, viewer));
 
-    char *text = compact_write(shown);
+    char *text = json_write(shown);
     json_decref(shown);
     return text;
 }
@@ -238,18 +237,18 @@ static json_t *read_state(const char *live, char **text)
 {
     const char *list = strstr(live, "\"gpus\":[");
     json_t *gpus = NULL, *state = NULL;
-    size_t length;
+    json_error_t end;
     char *rest;
 
     *text = NULL;
     if (!list)
-        return compact_read(live);
+        return json_loads(live, 0, NULL);
     list = strchr(list, '[');
-    gpus = compact_read_first(list, &length);
-    if (gpus && asprintf(&rest, "%.*s0%s", (int)(list - live), live, list + length) >= 0) {
-        state = compact_read(rest);
+    gpus = json_loads(list, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &end);
+    if (gpus && asprintf(&rest, "%.*s0%s", (int)(list - live), live, list + end.position) >= 0) {
+        state = json_loads(rest, 0, NULL);
         json_object_set(json_object_get(state, "status"), "gpus", gpus);
-        *text = strndup(list, length);
+        *text = strndup(list, (size_t)end.position);
         free(rest);
     }
     json_decref(gpus);
@@ -281,7 +280,7 @@ void members_take(struct hub *hub, struct member *member, const char *name, int6
     member->private = json_is_true(json_object_get(json, "private"));
     member->last_seen = clock_wall();
     member->heard = clock_boot();
-    member->gpus_text = changed ? compact_write(json_object_get(status, "gpus")) : text;
+    member->gpus_text = changed ? json_write(json_object_get(status, "gpus")) : text;
     if (changed)
         free(text);
     if (hub->config.privacy.private)

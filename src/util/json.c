@@ -81,3 +81,15 @@ json_t *json_parse(const char *text, size_t size, json_error_t *why)
     errno = ENOMEM;
     return NULL;
 }
+
+char *json_write(const json_t *json)
+{
+    errno = 0;
+
+    char *text = json ? json_dumps(json, JSON_FLAGS | JSON_COMPACT) : NULL;
+    if (errno != ENOMEM)
+        return text;
+    /* Where jansson has no room for a field's name, it goes on without it. */
+    free(text);
+    return NULL;
+}

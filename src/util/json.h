@@ -36,5 +36,7 @@ json_t *json_time(usec_t wall);                  /* null for FOREVER */
 
 /* json_loadb(), which on failure leaves errno ENOMEM if, and only if, memory ran out. */
 json_t *json_parse(const char *text, size_t size, json_error_t *why);
+/* Compact text, to be freed. NULL if `json` is, or if memory is short. */
+char *json_write(const json_t *json);
 
 #endif

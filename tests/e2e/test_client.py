@@ -113,11 +113,21 @@ def test_half_an_answer_is_never_printed(server):
 
 def test_json_that_is_passed_on_is_the_same_json_in_ascii(server):
     odd = {"gpus": [{"a": 'x\\", {[:]}\\', "b": "\x9b\x7f\u202e\u6a21\U0001f600\n"}, {}, []],
-           "deep": [[1.5e-7]], "many": [None, True, "y" * 70000] * 3}
+           "deep": [[1.5e-17]], "many": [None, True, "y" * 70000] * 3}
     server.answer = answer(odd)
     assert ask(server.address).stdout.lower() == (json.dumps(odd, indent=2) + "\n").lower()
     server.answer = answer(b'{\x1b"\x1b\xff\xe6\xa8":' + b"[" * 9999 + b"]" * 99999 + b"}")
-    assert all(" " <= c <= "~" or c == "\n" for c in ask(server.address).stdout)
+    done = ask(server.address)
+    assert (done.returncode, done.stdout) == (1, "") and "cannot be read as JSON" in done.stderr
+
+
+def test_a_long_answer_is_passed_on_as_it_came_only_if_it_is_plain_ascii(server):
+    for last, lines in ("z", 1), ("\x9b", 4):
+        long = {"a": "y" * (1 << 20), "b": last}
+        server.answer = answer(long)
+        printed = ask(server.address).stdout
+        assert json.loads(printed) == long and printed.count("\n") == lines
+        assert all(" " <= c <= "~" or c == "\n" for c in printed)
 
 
 def test_a_large_cluster_fits_one_screen_and_its_gpus_are_not_fetched(server):

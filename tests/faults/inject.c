@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -153,20 +154,42 @@ int fdatasync(int fd)
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *old, size_t size);
+void __libc_free(void *block);
+
+/* What fits in a block that has just been freed cannot fail. The HTTP server counts on that, with
+ * its reserve of this size. No other block is given the credit, so that all else can fail. */
+#define RESERVE_SIZE 2000
+static size_t just_freed;
+
+void free(void *block)
+{
+    size_t size = malloc_usable_size(block);
+
+    if (size >= RESERVE_SIZE && size < RESERVE_SIZE + 32)
+        just_freed = RESERVE_SIZE;
+    __libc_free(block);
+}
+
+static bool runs_out(size_t size)
+{
+    size += 16; /* the allocator's own */
+    just_freed = size < just_freed ? just_freed - size : 0;
+    return !just_freed && strikes(FAULT_MEMORY);
+}
 
 void *malloc(size_t size)
 {
-    return strikes(FAULT_MEMORY) ? NULL : __libc_malloc(size);
+    return runs_out(size) ? NULL : __libc_malloc(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-    return strikes(FAULT_MEMORY) ? NULL : __libc_calloc(count, size);
+    return runs_out(count * size) ? NULL : __libc_calloc(count, size);
 }
 
 void *realloc(void *old, size_t size)
 {
-    return size && strikes(FAULT_MEMORY) ? NULL : __libc_realloc(old, size);
+    return size && runs_out(size) ? NULL : __libc_realloc(old, size);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now)

@@ -36,9 +36,6 @@ void fuzz_pull(const char *input, size_t size)
     (void)size;
     if (pull_ask_parse(text, strlen(text), &ask, &err) == 0)
         CHECK(ask.size >= 0 && ask.size <= PULL_PAGE_LIMIT && ask.order_count <= PULL_ORDERS);
-
-    char *response = fuzz_part("response"), *body = pull_answer_body(response, &err);
-    CHECK(!body || (body > response && body <= response + strlen(response)));
     if (pull_answer_parse(fuzz_part("answer"), &answer, &err) < 0)
         return;
     if (store_check_page(&answer.page, &err) == 0)

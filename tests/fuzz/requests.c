@@ -1,5 +1,4 @@
 /* What clients send to a daemon. */
-#include "api/compact.h"
 #include "api/event.h"
 #include "api/order.h"
 #include "api/parameters.h"
@@ -69,22 +68,6 @@ static void check_voucher(const char *payload, const char *body)
     free(made);
 }
 
-static void check_same(char *ours, char *theirs)
-{
-    CHECK(ours && theirs ? strcmp(ours, theirs) == 0 : ours == theirs);
-    free(ours);
-    free(theirs);
-}
-
-static void check_compact(const char *text, const json_t *theirs)
-{
-    json_t *ours = compact_read(text);
-
-    check_same(json_dumps(ours, 0), json_dumps(theirs, 0));
-    check_same(compact_write(ours), json_dumps(theirs, JSON_FLAGS | JSON_COMPACT));
-    json_decref(ours);
-}
-
 void fuzz_requests(const char *input, size_t size)
 {
     const json_t *body = fuzz_json("body");
@@ -95,7 +78,6 @@ void fuzz_requests(const char *input, size_t size)
         check_event(body);
         check_order(body);
     }
-    check_compact(fuzz_part("body"), body);
     check_voucher(fuzz_part("voucher"), fuzz_part("body"));
     check_query(fuzz_part("query"));
 }
