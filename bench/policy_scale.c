@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "../tests/unit/random.h"
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -95,20 +95,20 @@ static int by_time(const void *a, const void *b)
 static void time_decision(const struct policy_host *host, const json_t *status,
                           const struct listing *listing, usec_t now)
 {
-    struct scene scene = {.host = host, .listing = listing, .now = now};
+    struct snapshot snapshot = {.host = host, .listing = listing, .now = now};
     enum hold_mark *marks = calloc(listing->jobs.count, sizeof(*marks));
     struct error err = {"out of memory"};
     int verbs[POLICY_SPARE + 1] = {0};
     double times[RUNS];
 
-    need(marks && scene_read_status(&scene, status, &err) == 0 &&
-             scene_read_queue(&scene, marks, &err) == 0,
+    need(marks && snapshot_read_status(&snapshot, status, &err) == 0 &&
+             snapshot_read_queue(&snapshot, marks, &err) == 0,
          &err);
-    ARRAY_FOREACH(job, &scene.jobs)
+    ARRAY_FOREACH(job, &snapshot.jobs)
         job->past =
             (struct policy_past){.warned_at = now - 2 * HOUR, .warned_spell = job->idle.since};
     for (int run = 0; run < RUNS; run++) {
-        struct policy_input input = scene_input(&scene);
+        struct policy_input input = snapshot_input(&snapshot);
         struct policy_decision decision = {0};
         double start = cpu_ms();
 
@@ -121,7 +121,7 @@ static void time_decision(const struct policy_host *host, const json_t *status,
     qsort(times, RUNS, sizeof(*times), by_time);
     printf("{\"decision_ms\": %.1f, \"holds\": %d, \"stops\": %d, ", times[RUNS / 2],
            verbs[POLICY_HOLD], verbs[POLICY_STOP]);
-    scene_free(&scene);
+    snapshot_free(&snapshot);
     free(marks);
 }
 

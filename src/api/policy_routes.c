@@ -13,22 +13,22 @@
 
 #define REFUSE(status, ...) (error_set(err, __VA_ARGS__), (status))
 
-#define ERRAND_TIME (30 * SECOND)
+#define WORKER_TIME (30 * SECOND)
 /* Each route has its own places, so that no reading keeps a snooze out. */
 #define PLACES 4
 
 #define ACTIONS "warn advise spare signal stop hold release snooze message brake resume"
 
-struct errand;
+struct worker;
 
 struct route {
     const char *verb, *parameters;
     bool post;
-    int (*answer)(const struct errand *errand, const struct policy_books *books,
+    int (*answer)(const struct worker *worker, const struct policy_books *books,
                   const struct evkeyvalq *parameters, json_t **answer, struct error *err);
 };
 
-struct errand {
+struct worker {
     const struct policy_routes_host *host;
     const struct route *route;
     struct request *request; /* NULL while the place is free */
@@ -46,10 +46,10 @@ static int check_actions(const char *actions, struct error *err)
     return 0;
 }
 
-static int answer_log(const struct errand *errand, const struct policy_books *books,
+static int answer_log(const struct worker *worker, const struct policy_books *books,
                       const struct evkeyvalq *parameters, json_t **answer, struct error *err)
 {
-    const struct viewer *viewer = &errand->request->viewer;
+    const struct viewer *viewer = &worker->request->viewer;
     struct log_filter filter = {.window.until = FOREVER,
                                 .id = parameters_text(parameters, "job"),
                                 .user = parameters_text(parameters, "user"),
@@ -67,11 +67,11 @@ static int answer_log(const struct errand *errand, const struct policy_books *bo
     return (*answer = policy_log(books, &filter, err)) ? 200 : 503;
 }
 
-static int answer_snooze(const struct errand *errand, const struct policy_books *books,
+static int answer_snooze(const struct worker *worker, const struct policy_books *books,
                          const struct evkeyvalq *parameters, json_t **answer, struct error *err)
 {
-    const struct policy_routes_host *host = errand->host;
-    const struct request *request = errand->request;
+    const struct policy_routes_host *host = worker->host;
+    const struct request *request = worker->request;
     struct snooze snooze = {.scope = "",
                             .uid = request->viewer.uid,
                             .name = request->viewer.name,
@@ -101,24 +101,24 @@ struct policy_routes {
     struct policy_routes_host host;
     struct tasks *tasks;
     struct event *timer;
-    struct errand errands[COUNT_OF(all_routes)][PLACES];
+    struct worker workers[COUNT_OF(all_routes)][PLACES];
 };
 
 /* Prints the status on a line, and then the body. */
 static void work(void *arg)
 {
-    const struct errand *errand = arg;
-    const struct policy_routes_host *host = errand->host;
+    const struct worker *worker = arg;
+    const struct policy_routes_host *host = worker->host;
     struct policy_books books = policy_books_of(host->config, host->is_node, NULL);
     struct evkeyvalq parameters;
     json_t *answer = NULL;
     struct error err;
     int status;
 
-    if (parameters_parse(&parameters, errand->request->query, errand->route->parameters, &err) < 0)
+    if (parameters_parse(&parameters, worker->request->query, worker->route->parameters, &err) < 0)
         status = 400;
     else
-        status = errand->route->answer(errand, &books, &parameters, &answer, &err);
+        status = worker->route->answer(worker, &books, &parameters, &answer, &err);
 
     char *body =
         json_dumps(answer ? answer : server_error_json(err.text), JSON_COMPACT | JSON_FLAGS);
@@ -128,39 +128,39 @@ static void work(void *arg)
 
 static void done(struct evbuffer *output, void *arg)
 {
-    struct errand *errand = arg;
-    struct request *request = errand->request;
+    struct worker *worker = arg;
+    struct request *request = worker->request;
     char *line = output ? evbuffer_readln(output, NULL, EVBUFFER_EOL_LF) : NULL;
     int64_t status;
 
-    errand->request = NULL;
+    worker->request = NULL;
     if (line && integer_parse(line, 200, 599, &status, NULL) == 0)
         request_reply_text(request, (int)status, output);
     else
         request_fail(request, 503, "no answer was ready within %s, or it was too long%s",
-                     duration_format(ERRAND_TIME).text,
-                     errand->route->post ? "" : "; ask for less");
+                     duration_format(WORKER_TIME).text,
+                     worker->route->post ? "" : "; ask for less");
     free(line);
 }
 
 static void start(struct policy_routes *routes, const struct route *route, struct request *request)
 {
-    struct errand *places = routes->errands[route - all_routes], *errand = NULL;
+    struct worker *places = routes->workers[route - all_routes], *worker = NULL;
     int own = 0, unused = 0;
 
-    for (struct errand *place = places; place < places + PLACES; place++) {
-        errand = place->request ? errand : place;
+    for (struct worker *place = places; place < places + PLACES; place++) {
+        worker = place->request ? worker : place;
         unused += !place->request;
         own += place->request && place->request->share == request->share;
     }
     /* Nobody gets a second place unless that leaves two for others. */
-    if (!errand || (own > 0 && unused <= 2)) {
+    if (!worker || (own > 0 && unused <= 2)) {
         request_fail(request, 503, "too many are asking for that just now; try again");
         return;
     }
-    *errand = (struct errand){&routes->host, route, request};
-    if (task_start(routes->tasks, work, done, errand, ERRAND_TIME) < 0) {
-        errand->request = NULL;
+    *worker = (struct worker){&routes->host, route, request};
+    if (task_start(routes->tasks, work, done, worker, WORKER_TIME) < 0) {
+        worker->request = NULL;
         request_fail(request, 503, "cannot start a process: %s", strerror(errno));
     }
 }
@@ -233,8 +233,8 @@ void policy_routes_destroy(struct policy_routes *routes)
         return;
     for (size_t route = 0; route < COUNT_OF(all_routes); route++)
         for (int place = 0; place < PLACES; place++)
-            if (routes->errands[route][place].request)
-                request_fail(routes->errands[route][place].request, 503, "the server is stopping");
+            if (routes->workers[route][place].request)
+                request_fail(routes->workers[route][place].request, 503, "the server is stopping");
     event_free(routes->timer);
     free(routes);
 }

@@ -1,8 +1,7 @@
-/* Which answer a path has, and who may see it. */
+/* Which answer a path has. */
 #include "api/queries.h"
 
 #include <event2/http.h>
-#include <stdio.h>
 
 #include "api/policy_queries.h"
 #include "util/text.h"
@@ -47,28 +46,6 @@ bool queries_serve(const char *path)
 bool queries_are_quick(const char *path)
 {
     return job_in(path);
-}
-
-int query_audience(const struct source *source, const char *user, struct audience *audience,
-                   struct error *err)
-{
-    const struct viewer *viewer = source->viewer;
-
-    *audience = (struct audience){.only = {user, user}};
-    if (viewer->sees_all || source->entitled)
-        return 200;
-    if (!viewer->known) {
-        error_set(err, "this site is private, and the request does not say who is asking");
-        return 401;
-    }
-    if (user && !viewer_is(viewer, user)) {
-        error_set(err, "this site is private: %s may see only their own jobs", viewer->name);
-        return 403;
-    }
-    snprintf(audience->number, sizeof(audience->number), "%u", (unsigned)viewer->uid);
-    audience->only =
-        (struct whose){viewer->name, viewer->uid == NO_UID ? viewer->name : audience->number};
-    return 200;
 }
 
 static int query_by_id(const struct source *source, const char *encoded,

@@ -32,7 +32,7 @@ struct readers {
 };
 
 /* The child's input is this, and then JSON. Its arguments would show in `ps`. */
-struct brief {
+struct reader_input {
     struct config config;
     struct viewer viewer;
     char node[NODE_NAME_SIZE], ledger[PATH_MAX];
@@ -41,9 +41,9 @@ struct brief {
 /* Prints the status on a line, and then the body. */
 int readers_main(struct store *(*open_to_read)(const char *ledger, struct error *err))
 {
-    static struct brief brief;
-    struct source source = {NULL, &brief.config, brief.node, &brief.viewer, NULL, false};
-    json_t *order = fread(&brief, sizeof(brief), 1, stdin) == 1 ? json_loadf(stdin, 0, NULL) : NULL;
+    static struct reader_input input;
+    struct source source = {NULL, &input.config, input.node, &input.viewer, NULL, false};
+    json_t *order = fread(&input, sizeof(input), 1, stdin) == 1 ? json_loadf(stdin, 0, NULL) : NULL;
     const char *path, *query;
     json_t *answer = NULL;
     struct error err;
@@ -53,7 +53,7 @@ int readers_main(struct store *(*open_to_read)(const char *ledger, struct error 
         json_decref(order);
         return 2;
     }
-    if ((source.store = open_to_read(brief.ledger, &err)))
+    if ((source.store = open_to_read(input.ledger, &err)))
         status = queries_answer(&source, path, query, &answer, &err);
     store_close(source.store);
     if (status != 200)
@@ -75,16 +75,16 @@ static void become_reader(void *arg)
 {
     const struct reader *reader = arg;
     const struct readers_setup *setup = &reader->readers->setup;
-    struct brief brief = {.config = *setup->config, .viewer = reader->request->viewer};
+    struct reader_input input = {.config = *setup->config, .viewer = reader->request->viewer};
     json_t *order = json_pack("[s,s,o]", reader->request->path, reader->request->query,
                               setup->context(setup->arg));
     char *text = json_write(order);
     int fd = file_anonymous();
 
-    TEXT_COPY(brief.node, setup->node);
-    snprintf(brief.ledger, sizeof(brief.ledger), "%s", setup->ledger);
+    TEXT_COPY(input.node, setup->node);
+    snprintf(input.ledger, sizeof(input.ledger), "%s", setup->ledger);
     setpriority(PRIO_PROCESS, 0, 5);
-    if (fd >= 0 && text && file_write_all(fd, &brief, sizeof(brief)) == 0 &&
+    if (fd >= 0 && text && file_write_all(fd, &input, sizeof(input)) == 0 &&
         file_write_all(fd, text, strlen(text)) == 0 && lseek(fd, 0, SEEK_SET) == 0 &&
         dup2(fd, STDIN_FILENO) >= 0)
         execl("/proc/self/exe", setup->program, READER_FLAG, (char *)NULL);

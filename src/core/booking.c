@@ -24,6 +24,20 @@ struct piece {
     int64_t ownerless_weight;
 };
 
+void device_time_add(struct device_time *sum, const struct device_time *part, int sign)
+{
+    sum->elapsed += sign * part->elapsed;
+    sum->covered += sign * part->covered;
+    sum->gap += sign * part->gap;
+    sum->held += sign * part->held;
+    sum->busy += sign * part->busy;
+    sum->job_busy += sign * part->job_busy;
+    sum->outsider_busy += sign * part->outsider_busy;
+    sum->unattributed_busy += sign * part->unattributed_busy;
+    sum->metered += sign * part->metered;
+    sum->energy += sign * part->energy;
+}
+
 static struct party *find_party(const struct piece *piece, int64_t key)
 {
     ARRAY_FOREACH(party, &piece->parties)

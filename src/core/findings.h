@@ -19,7 +19,14 @@ struct findings {
     double cores;
 };
 
-bool findings_untouched(const struct findings *found, const struct job_gpu *gpu);
+static inline bool findings_untouched(const struct findings *found, const struct job_gpu *gpu)
+{
+    const struct thresholds *limits = &found->ledger->thresholds;
+    /* Some empty cards report a percent or two for ever. */
+    bool noise = !gpu->seen && gpu->rhythm.idle >= gpu->usage.covered - limits->min_busy;
+
+    return gpu->usage.busy < limits->min_busy || noise;
+}
 
 void advice_write(const struct findings *found, enum verdict verdict, char advice[JOB_ADVICE_SIZE]);
 

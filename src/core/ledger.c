@@ -40,20 +40,6 @@ void ledger_destroy(struct ledger *ledger)
     free(ledger);
 }
 
-void device_time_add(struct device_time *sum, const struct device_time *part, int sign)
-{
-    sum->elapsed += sign * part->elapsed;
-    sum->covered += sign * part->covered;
-    sum->gap += sign * part->gap;
-    sum->held += sign * part->held;
-    sum->busy += sign * part->busy;
-    sum->job_busy += sign * part->job_busy;
-    sum->outsider_busy += sign * part->outsider_busy;
-    sum->unattributed_busy += sign * part->unattributed_busy;
-    sum->metered += sign * part->metered;
-    sum->energy += sign * part->energy;
-}
-
 /* Passes on what an allocation gave, and notes if that is nothing. */
 static void *checked(struct ledger *ledger, void *allocated)
 {
@@ -99,29 +85,6 @@ struct device_label device_label(const struct device *device)
 bool device_is_part_of(const struct device *device, const struct device *whole)
 {
     return device->parent[0] && text_equal(device->parent, whole->uuid);
-}
-
-struct device *ledger_device(const struct ledger *ledger, int64_t key)
-{
-    return key >= 1 && key <= (int64_t)ledger->devices.count ? ledger->devices.at[key - 1] : NULL;
-}
-
-struct job *ledger_job(const struct ledger *ledger, int64_t key)
-{
-    size_t low = 0, high = ledger->jobs.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        struct job *job = ledger->jobs.at[middle];
-
-        if (job->key == key)
-            return job;
-        if (job->key < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
 }
 
 void ledger_touch_job(struct ledger *ledger, struct job *job)

@@ -143,10 +143,32 @@ void ledger_destroy(struct ledger *ledger);
 struct device *ledger_add_device(struct ledger *ledger, usec_t now);
 /* One that was not present is again. The time for which it was away is not on its books. */
 void ledger_revive_device(struct ledger *ledger, struct device *device, usec_t now);
-struct device *ledger_device(const struct ledger *ledger, int64_t key);
+
+static inline struct device *ledger_device(const struct ledger *ledger, int64_t key)
+{
+    return key >= 1 && key <= (int64_t)ledger->devices.count ? ledger->devices.at[key - 1] : NULL;
+}
 
 struct job *ledger_add_job(struct ledger *ledger, const struct job_label *label, usec_t start);
-struct job *ledger_job(const struct ledger *ledger, int64_t key);
+
+static inline struct job *ledger_job(const struct ledger *ledger, int64_t key)
+{
+    size_t low = 0, high = ledger->jobs.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        struct job *job = ledger->jobs.at[middle];
+
+        if (job->key == key)
+            return job;
+        if (job->key < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
 /* Moves its start, and its holds', back to `start`. */
 void ledger_backdate_job(struct ledger *ledger, struct job *job, usec_t start);
 /* Ends it and all its claims. It may be ended again, earlier. */

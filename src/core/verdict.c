@@ -27,15 +27,6 @@ enum verdict verdict_parse(const char *name)
     return VERDICT_UNKNOWN;
 }
 
-bool findings_untouched(const struct findings *found, const struct job_gpu *gpu)
-{
-    const struct thresholds *limits = &found->ledger->thresholds;
-    /* Some empty cards report a percent or two for ever. */
-    bool noise = !gpu->seen && gpu->rhythm.idle >= gpu->usage.covered - limits->min_busy;
-
-    return gpu->usage.busy < limits->min_busy || noise;
-}
-
 /* What the device has lately drawn while fully busy, if that is near its idle draw; else 0. */
 static double spinning_watts(const struct findings *found, const struct job_gpu *gpu)
 {

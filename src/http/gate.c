@@ -8,6 +8,7 @@
 #include "http/peer.h"
 #include "http/people.h"
 #include "http/voucher.h"
+#include "sched/schedulers.h"
 #include "util/array.h"
 #include "util/field.h"
 #include "util/log.h"
@@ -23,7 +24,7 @@ enum stage {
     STAGE_NAME,
 };
 
-struct visit {
+struct waiting {
     struct request *request;
     enum stage stage;
     bool proxied;
@@ -41,7 +42,7 @@ struct gate {
     const struct config *config;
     struct proxy proxy;
     struct people *people;
-    ARRAY(struct visit) visits; /* bounded by the server's limit for each client */
+    ARRAY(struct waiting) waiting; /* bounded by the server's limit for each client */
     struct opener openers[OPENERS];
     struct event *timer;
 };
@@ -64,10 +65,12 @@ static bool is_personal(const struct request *request)
 static bool needs_name(const struct gate *gate, const struct request *request)
 {
     const char *verb = verb_of(request);
+    char first[32];
 
+    /* A scheduler's own routes are under its name. */
+    snprintf(first, sizeof(first), "%.*s", (int)strcspn(verb, "/"), verb);
     if (request->post)
-        return !text_in_list("begin end lease extend release", verb) &&
-               !text_after(verb, "condor/");
+        return !text_in_list("begin end lease extend release", verb) && !scheduler_find(first);
     if (gate->config->privacy.private)
         return is_personal(request) || text_equal(request->path, "/metrics");
     return text_equal(verb, "summary");
@@ -90,20 +93,20 @@ static void let_in(const struct gate *gate, struct request *request)
         request_resubmit(request);
 }
 
-/* Returns whether the visit is over. */
-static bool try_name(struct gate *gate, const struct visit *visit)
+/* Returns whether its wait is over. */
+static bool try_name(struct gate *gate, const struct waiting *pending)
 {
-    struct request *request = visit->request;
+    struct request *request = pending->request;
     struct viewer *viewer = &request->viewer;
     struct person person;
     enum knowledge knowledge =
-        people_find(gate->people, viewer->uid, visit->proxied ? viewer->name : NULL, &person);
+        people_find(gate->people, viewer->uid, pending->proxied ? viewer->name : NULL, &person);
 
-    if (knowledge == PERSON_AWAITED && clock_boot() < visit->deadline)
+    if (knowledge == PERSON_AWAITED && clock_boot() < pending->deadline)
         return false;
     viewer->uid = person.user.uid;
     viewer->admin = person.in_admin_group;
-    if (!visit->proxied)
+    if (!pending->proxied)
         TEXT_COPY(viewer->name, person.user.name);
     /* Without a name, their own jobs would be missing. Schedulers' sensors read only counts. */
     if (knowledge != PERSON_KNOWN && !viewer->name[0] && gate->config->privacy.private &&
@@ -115,24 +118,24 @@ static bool try_name(struct gate *gate, const struct visit *visit)
     return true;
 }
 
-static void keep(struct gate *gate, struct visit visit)
+static void keep(struct gate *gate, struct waiting pending)
 {
-    struct visit *place = array_push(&gate->visits);
+    struct waiting *place = array_push(&gate->waiting);
 
     if (place) {
-        *place = visit;
+        *place = pending;
         timer_set(gate->timer, 0);
     } else {
-        request_fail(visit.request, 503, "out of memory");
+        request_fail(pending.request, 503, "out of memory");
     }
 }
 
 static void find_name(struct gate *gate, struct request *request, bool proxied)
 {
-    struct visit visit = {request, STAGE_NAME, proxied, clock_boot() + NAME_WAIT};
+    struct waiting pending = {request, STAGE_NAME, proxied, clock_boot() + NAME_WAIT};
 
-    if (!try_name(gate, &visit))
-        keep(gate, visit);
+    if (!try_name(gate, &pending))
+        keep(gate, pending);
 }
 
 static void admit_uid(struct gate *gate, struct request *request, uid_t uid)
@@ -215,27 +218,27 @@ static void on_opened(struct evbuffer *output, void *arg)
     json_decref(answer);
 }
 
-/* Returns whether the visit is over. */
-static bool try_credential(struct gate *gate, const struct visit *visit)
+/* Returns whether its wait is over. */
+static bool try_credential(struct gate *gate, const struct waiting *pending)
 {
     struct opener *free_one = NULL;
     int own = 0;
 
-    if (clock_boot() >= visit->deadline) {
-        request_fail(visit->request, 503, "too many credentials are waiting for munged");
+    if (clock_boot() >= pending->deadline) {
+        request_fail(pending->request, 503, "too many credentials are waiting for munged");
         return true;
     }
     for (struct opener *opener = gate->openers; opener < gate->openers + OPENERS; opener++) {
         free_one = opener->request ? free_one : opener;
-        own += opener->request && opener->request->share == visit->request->share;
+        own += opener->request && opener->request->share == pending->request->share;
     }
     if (!free_one || own >= OPENERS_PER_SHARE)
         return false;
-    *free_one = (struct opener){.gate = gate, .request = visit->request};
-    request_address(visit->request, free_one->address, sizeof(free_one->address));
+    *free_one = (struct opener){.gate = gate, .request = pending->request};
+    request_address(pending->request, free_one->address, sizeof(free_one->address));
     if (task_start(gate->tasks, open_credential, on_opened, free_one, CREDENTIAL_WAIT / 2) < 0) {
         free_one->request = NULL;
-        request_fail(visit->request, 503, "cannot start a process to check the credential");
+        request_fail(pending->request, 503, "cannot start a process to check the credential");
     }
     return true;
 }
@@ -246,15 +249,15 @@ static void go_on(void *arg)
     usec_t next = FOREVER;
     size_t kept = 0;
 
-    for (size_t i = 0; i < gate->visits.count; i++) {
-        struct visit visit = gate->visits.at[i];
+    for (size_t i = 0; i < gate->waiting.count; i++) {
+        struct waiting pending = gate->waiting.at[i];
 
-        if (visit.stage == STAGE_NAME ? try_name(gate, &visit) : try_credential(gate, &visit))
+        if (pending.stage == STAGE_NAME ? try_name(gate, &pending) : try_credential(gate, &pending))
             continue;
-        gate->visits.at[kept++] = visit;
-        next = min64(next, visit.deadline);
+        gate->waiting.at[kept++] = pending;
+        next = min64(next, pending.deadline);
     }
-    gate->visits.count = kept;
+    gate->waiting.count = kept;
     if (next != FOREVER)
         timer_set(gate->timer, next - clock_boot());
 }
@@ -317,7 +320,7 @@ void gate_vet(struct gate *gate, struct request *request)
         admit_uid(gate, request, request->uid);
     else if (credential_of(request))
         keep(gate,
-             (struct visit){request, STAGE_CREDENTIAL, false, clock_boot() + CREDENTIAL_WAIT});
+             (struct waiting){request, STAGE_CREDENTIAL, false, clock_boot() + CREDENTIAL_WAIT});
     else
         let_in(gate, request);
 }
@@ -355,12 +358,12 @@ void gate_destroy(struct gate *gate)
 {
     if (!gate)
         return;
-    ARRAY_FOREACH(visit, &gate->visits)
-        request_fail(visit->request, 503, "the daemon is stopping");
+    ARRAY_FOREACH(pending, &gate->waiting)
+        request_fail(pending->request, 503, "the daemon is stopping");
     for (int i = 0; i < OPENERS; i++)
         if (gate->openers[i].request)
             request_fail(gate->openers[i].request, 503, "the daemon is stopping");
-    array_free(&gate->visits);
+    array_free(&gate->waiting);
     people_destroy(gate->people);
     if (gate->timer)
         event_free(gate->timer);

@@ -111,7 +111,7 @@ static void finish(struct exchange *exchange)
     if (!connection)
         return;
     connection->exchange = NULL;
-    connection->client->loose++;
+    connection->client->not_waiting++;
     connection->since = clock_boot();
     timer_set(connection->timer, READING_TIME);
 }

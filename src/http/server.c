@@ -14,11 +14,11 @@
 #define INPUT_LIMIT  (2 * (HEADER_LIMIT + REQUEST_BODY_LIMIT))
 #define REQUEST_TIME (5 * SECOND) /* to send a whole request */
 /* Connections of one client, less those that wait for us. Past the first figure, a new one
- * displaces the oldest if that has dawdled, and past the second, regardless. */
+ * displaces the oldest if that is slow, and past the second, regardless. */
 #define CLIENT_USUAL 32
 #define CLIENT_LIMIT 256
 #define SERVER_LIMIT 2048 /* of all clients; past it, the one with most loses its oldest */
-#define DAWDLING     SECOND
+#define SLOW_CLIENT  SECOND
 /* Between turns. Left alone, libevent accepts for as long as there is anything to accept. */
 #define ACCEPT_BATCH 192
 /* libevent 2.1 crashes if some small allocations fail while it sets up a connection and its
@@ -49,9 +49,9 @@ static void forget(struct connection *connection)
     if (client) {
         evbuffer_remove_cb(input_of(connection), on_input, connection);
         TAILQ_REMOVE(&client->connections, connection, link);
-        client->loose -= !connection->exchange;
+        client->not_waiting -= !connection->exchange;
     } else {
-        TAILQ_REMOVE(&connection->server->newcomers, connection, link);
+        TAILQ_REMOVE(&connection->server->new_connections, connection, link);
         bufferevent_decref(connection->line);
     }
     if (connection->exchange)
@@ -76,7 +76,7 @@ static void drop(struct connection *connection)
     evhttp_connection_free(http);
 }
 
-static struct connection *oldest_loose(const struct client *client)
+static struct connection *oldest_not_waiting(const struct client *client)
 {
     struct connection *connection = TAILQ_FIRST(&client->connections);
 
@@ -89,17 +89,17 @@ static struct connection *oldest_loose(const struct client *client)
 static struct connection *displaced_by(const struct connection *newest)
 {
     const struct client *client = newest->client, *other, *greediest = client;
-    struct connection *oldest = oldest_loose(client);
+    struct connection *oldest = oldest_not_waiting(client);
     int all = 0;
 
-    if (client->loose > CLIENT_LIMIT ||
-        (client->loose > CLIENT_USUAL && newest->since - oldest->since > DAWDLING))
+    if (client->not_waiting > CLIENT_LIMIT ||
+        (client->not_waiting > CLIENT_USUAL && newest->since - oldest->since > SLOW_CLIENT))
         return oldest;
     TAILQ_FOREACH(other, &newest->server->clients, link) {
-        all += other->loose;
-        greediest = other->loose > greediest->loose ? other : greediest;
+        all += other->not_waiting;
+        greediest = other->not_waiting > greediest->not_waiting ? other : greediest;
     }
-    return all > SERVER_LIMIT ? oldest_loose(greediest) : NULL;
+    return all > SERVER_LIMIT ? oldest_not_waiting(greediest) : NULL;
 }
 
 static void adopt(struct connection *connection, struct evhttp_connection *http)
@@ -109,19 +109,19 @@ static void adopt(struct connection *connection, struct evhttp_connection *http)
     connection->peer = peer_identify(bufferevent_getfd(connection->line), server->directory);
 
     struct client *client =
-        connection->peer.gone ? NULL : turns_client(server, connection->peer.share);
-    if (!client || turns_refuse(client, connection)) {
+        connection->peer.gone ? NULL : fair_queue_client(server, connection->peer.share);
+    if (!client || fair_queue_refuse(client, connection)) {
         forget(connection);
         evhttp_connection_free(http);
         return;
     }
-    TAILQ_REMOVE(&server->newcomers, connection, link);
+    TAILQ_REMOVE(&server->new_connections, connection, link);
     bufferevent_decref(connection->line);
     connection->line = NULL;
     connection->http = http;
     connection->client = client;
     TAILQ_INSERT_TAIL(&client->connections, connection, link);
-    client->loose++;
+    client->not_waiting++;
     evbuffer_add_cb(input_of(connection), on_input, connection);
     evhttp_connection_set_closecb(http, on_close, connection);
     timer_set(connection->timer, REQUEST_TIME);
@@ -154,41 +154,41 @@ static void on_timer(evutil_socket_t unused, short what, void *arg)
 }
 
 /* Makes ahead what the next connection needs, since on_accept() has no way to refuse one. */
-static bool prepare(struct door *door)
+static bool prepare(struct listener *listener)
 {
-    struct event_base *base = door->server->base;
-    struct connection *next = door->next;
+    struct event_base *base = listener->server->base;
+    struct connection *next = listener->next;
 
-    return (next || (next = door->next = calloc(1, sizeof(*next)))) &&
+    return (next || (next = listener->next = calloc(1, sizeof(*next)))) &&
            (next->line || (next->line = bufferevent_socket_new(base, -1, 0))) &&
            (next->timer || (next->timer = evtimer_new(base, on_timer, next))) &&
-           (door->reserve || (door->reserve = malloc(RESERVE_SIZE)));
+           (listener->reserve || (listener->reserve = malloc(RESERVE_SIZE)));
 }
 
 static struct bufferevent *on_accept(struct event_base *base, void *arg)
 {
-    struct door *door = arg;
-    struct server *server = door->server;
+    struct listener *listener = arg;
+    struct server *server = listener->server;
 
     (void)base;
     /* libevent 2.1.8 finishes its batch after it is told to stop. */
-    if (!prepare(door))
+    if (!prepare(listener))
         return NULL;
 
-    struct connection *connection = door->next;
+    struct connection *connection = listener->next;
     struct bufferevent *line = connection->line;
-    void *reserve = door->reserve;
-    door->next = door->reserve = NULL;
-    door->paused |= !prepare(door) || ++door->accepted >= ACCEPT_BATCH;
-    if (door->paused)
-        evconnlistener_disable(door->listener);
-    turns_schedule(server);
+    void *reserve = listener->reserve;
+    listener->next = listener->reserve = NULL;
+    listener->paused |= !prepare(listener) || ++listener->accepted >= ACCEPT_BATCH;
+    if (listener->paused)
+        evconnlistener_disable(listener->acceptor);
+    fair_queue_schedule(server);
     bufferevent_incref(line);
     bufferevent_setcb(line, NULL, NULL, NULL, connection);
     connection->line = line;
     connection->server = server;
     connection->since = clock_boot();
-    TAILQ_INSERT_TAIL(&server->newcomers, connection, link);
+    TAILQ_INSERT_TAIL(&server->new_connections, connection, link);
     event_active(connection->timer, EV_TIMEOUT, 1);
     free(reserve);
     return line;
@@ -236,35 +236,35 @@ static void on_request(struct evhttp_request *http, void *arg)
         .connection = connection,
     };
     connection->exchange = exchange;
-    connection->client->loose--;
+    connection->client->not_waiting--;
     connection->client->unanswered++;
     event_del(connection->timer);
     /* Older releases of libevent read on, and exit if more arrives while a request waits. */
     bufferevent_disable(evhttp_connection_get_bufferevent(connection->http), EV_READ);
-    turns_add(exchange);
+    fair_queue_add(exchange);
 }
 
 static void on_turn(evutil_socket_t unused, short what, void *arg)
 {
     struct server *server = arg;
-    struct door *door;
+    struct listener *listener;
 
     (void)unused;
     (void)what;
-    LIST_FOREACH(door, &server->doors, link) {
-        int fd = evconnlistener_get_fd(door->listener), refused;
+    LIST_FOREACH(listener, &server->listeners, link) {
+        int fd = evconnlistener_get_fd(listener->acceptor), refused;
 
-        door->accepted = 0;
-        if (door->paused && prepare(door)) {
-            door->paused = false;
-            evconnlistener_enable(door->listener);
-        } else if (door->paused) {
+        listener->accepted = 0;
+        if (listener->paused && prepare(listener)) {
+            listener->paused = false;
+            evconnlistener_enable(listener->acceptor);
+        } else if (listener->paused) {
             for (int i = 0; i < ACCEPT_BATCH && (refused = accept(fd, NULL, NULL)) >= 0; i++)
                 close(refused);
             timer_set(server->pause, ACCEPT_PAUSE);
         }
     }
-    turns_take(server);
+    fair_queue_serve(server);
 }
 
 struct server *server_create(struct event_base *base, server_handler *handler, void *arg)
@@ -274,7 +274,7 @@ struct server *server_create(struct event_base *base, server_handler *handler, v
     if (!server)
         return NULL;
     *server = (struct server){.base = base, .handler = handler, .arg = arg, .directory = -1};
-    TAILQ_INIT(&server->newcomers);
+    TAILQ_INIT(&server->new_connections);
     TAILQ_INIT(&server->clients);
     if (!(server->turn = evtimer_new(base, on_turn, server)) ||
         !(server->pause = evtimer_new(base, on_turn, server))) {
@@ -303,23 +303,24 @@ void server_destroy(struct server *server)
 
     if (!server)
         return;
-    turns_stop(server);
-    close_all(&server->newcomers);
+    fair_queue_stop(server);
+    close_all(&server->new_connections);
     for (struct client *client = TAILQ_FIRST(&server->clients); client; client = next) {
         next = TAILQ_NEXT(client, link);
         close_all(&client->connections);
         free(client);
     }
-    for (struct door *door = LIST_FIRST(&server->doors), *after; door; door = after) {
-        after = LIST_NEXT(door, link);
-        evhttp_free(door->http);
-        if (door->next && door->next->line)
-            bufferevent_free(door->next->line);
-        if (door->next && door->next->timer)
-            event_free(door->next->timer);
-        free(door->next);
-        free(door->reserve);
-        free(door);
+    for (struct listener *listener = LIST_FIRST(&server->listeners), *after; listener;
+         listener = after) {
+        after = LIST_NEXT(listener, link);
+        evhttp_free(listener->http);
+        if (listener->next && listener->next->line)
+            bufferevent_free(listener->next->line);
+        if (listener->next && listener->next->timer)
+            event_free(listener->next->timer);
+        free(listener->next);
+        free(listener->reserve);
+        free(listener);
     }
     if (server->turn)
         event_free(server->turn);
@@ -348,31 +349,31 @@ static void on_accept_error(struct evconnlistener *listener, void *unused)
 
 int server_accept(struct server *server, int fd, struct error *err)
 {
-    struct evconnlistener *listener = evconnlistener_new(
+    struct evconnlistener *acceptor = evconnlistener_new(
         server->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     struct evhttp *http = evhttp_new(server->base);
-    struct door *door = calloc(1, sizeof(*door));
+    struct listener *listener = calloc(1, sizeof(*listener));
 
-    if (!listener || !http || !door || !evhttp_bind_listener(http, listener)) {
-        if (listener)
-            evconnlistener_free(listener);
+    if (!acceptor || !http || !listener || !evhttp_bind_listener(http, acceptor)) {
+        if (acceptor)
+            evconnlistener_free(acceptor);
         else
             close(fd);
         if (http)
             evhttp_free(http);
-        free(door);
+        free(listener);
         return error_memory(err);
     }
-    *door = (struct door){.server = server, .http = http, .listener = listener};
-    LIST_INSERT_HEAD(&server->doors, door, link);
-    evconnlistener_set_error_cb(listener, on_accept_error);
+    *listener = (struct listener){.server = server, .http = http, .acceptor = acceptor};
+    LIST_INSERT_HEAD(&server->listeners, listener, link);
+    evconnlistener_set_error_cb(acceptor, on_accept_error);
     evhttp_set_max_headers_size(http, HEADER_LIMIT);
     evhttp_set_max_body_size(http, REQUEST_BODY_LIMIT);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
-    evhttp_set_bevcb(http, on_accept, door);
+    evhttp_set_bevcb(http, on_accept, listener);
     evhttp_set_gencb(http, on_request, server);
     server->exposed |= peer_can_be_remote(fd);
     if (server->directory < 0)
         server->directory = peer_open_directory(fd);
-    return prepare(door) ? 0 : error_memory(err);
+    return prepare(listener) ? 0 : error_memory(err);
 }

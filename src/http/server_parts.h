@@ -1,4 +1,4 @@
-/* What server.c, turns.c and request.c share. */
+/* What server.c, fair_queue.c and request.c share. */
 #ifndef GPUTALLY_HTTP_SERVER_PARTS_H
 #define GPUTALLY_HTTP_SERVER_PARTS_H
 
@@ -36,17 +36,17 @@ struct client {
     TAILQ_ENTRY(client) link;
     uint64_t share;
     struct connections connections; /* oldest first */
-    int loose;                      /* those of them that do not wait for us */
+    int not_waiting;                /* those of them that do not wait for us */
     TAILQ_HEAD(, exchange) queue;   /* requests whose turn has not come */
     int unanswered;                 /* those, and the ones in the handler's care */
 };
 
 /* libevent does not say which listener a connection came through, so each has its own evhttp. */
-struct door {
-    LIST_ENTRY(door) link;
+struct listener {
+    LIST_ENTRY(listener) link;
     struct server *server;
     struct evhttp *http;
-    struct evconnlistener *listener;
+    struct evconnlistener *acceptor;
     int accepted;            /* since the last turn */
     struct connection *next; /* made ahead */
     void *reserve;
@@ -57,26 +57,26 @@ struct server {
     struct event_base *base;
     server_handler *handler;
     void *arg;
-    LIST_HEAD(, door) doors;
+    LIST_HEAD(, listener) listeners;
     int directory; /* see peer.h */
     bool exposed;  /* it listens off loopback */
-    struct connections newcomers;
+    struct connections new_connections;
     TAILQ_HEAD(, client) clients;
     struct event *turn, *pause;
 };
 
-/* ---- turns.c ---- */
+/* ---- fair_queue.c ---- */
 
 /* Finds or adds it; NULL if memory is short. It lasts until a turn finds it with nothing. */
-struct client *turns_client(struct server *server, uint64_t share);
+struct client *fair_queue_client(struct server *server, uint64_t share);
 /* Has a turn taken after the loop has next looked for events. */
-void turns_schedule(struct server *server);
+void fair_queue_schedule(struct server *server);
 /* Whether the client has too much waiting to be let in again. If so, it has been told. */
-bool turns_refuse(const struct client *client, const struct connection *newcomer);
-void turns_add(struct exchange *exchange);
-void turns_take(struct server *server);
+bool fair_queue_refuse(const struct client *client, const struct connection *connection);
+void fair_queue_add(struct exchange *exchange);
+void fair_queue_serve(struct server *server);
 /* Refuses all that are queued. */
-void turns_stop(struct server *server);
+void fair_queue_stop(struct server *server);
 
 /* ---- request.c ---- */
 

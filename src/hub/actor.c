@@ -69,7 +69,7 @@ static void work(const struct config *config, const char *scheduler, int documen
         continue;
 }
 
-/* The scheduler stays, since our holds are with it. */
+/* The scheduler stays, since our holds are with it, and so do the paths that flags can set. */
 static void reload(struct config *config)
 {
     static struct config file;
@@ -80,10 +80,9 @@ static void reload(struct config *config)
         return;
     }
     memcpy(file.policy.scheduler, config->policy.scheduler, sizeof(file.policy.scheduler));
-    config->policy = file.policy;
-    config->hub.interval = file.hub.interval;
-    config->slurm = file.slurm;
-    config->verdict = file.verdict;
+    memcpy(file.hub.state_dir, config->hub.state_dir, sizeof(file.hub.state_dir));
+    memcpy(file.hub.socket, config->hub.socket, sizeof(file.hub.socket));
+    *config = file;
 }
 
 static void serve(struct config *config)

@@ -36,7 +36,7 @@ struct actor_message {
  * releases every hold and ends. */
 int actor_start(const struct config *config, struct error *err);
 
-/* ---- actor_line.c ---- */
+/* ---- actor_messages.c ---- */
 
 /* `document` may be NULL. */
 int actor_send(int line, struct actor_message message, const json_t *document);

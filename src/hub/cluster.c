@@ -135,16 +135,6 @@ json_t *cluster_leases(const struct hub *hub)
     return object_done(&object);
 }
 
-json_t *cluster_queue(const struct hub *hub)
-{
-    json_t *leases = cluster_leases(hub), *listed = policy_queue(hub);
-    json_t *queue = leases ? waiting_add_leases(listed, leases) : NULL;
-
-    json_decref(listed);
-    json_decref(leases);
-    return queue;
-}
-
 static json_t *cost_json(const struct hub *hub)
 {
     struct object object = object_new();

@@ -15,8 +15,6 @@
 #include "util/text.h"
 
 #define SPARE_DESCRIPTORS 64
-/* If the parent has this much unread, it is stuck, and will find the nodes stale by their age. */
-#define BACKLOG_LIMIT (32 << 20)
 
 struct listing {
     json_t *seen;
@@ -53,77 +51,6 @@ int collector_each_address(const char *nodes, int (*visit)(const char *address, 
     return count;
 }
 
-static void tell_with(struct collector *collector, json_t *news, const char *line)
-{
-    struct evbuffer *output = bufferevent_get_output(collector->parent);
-    char *text = news ? json_dumps(news, JSON_COMPACT) : NULL;
-    const char *parts[] = {text, "\n", line, "\n"};
-    size_t count = line ? 4 : 2, size = 0;
-
-    for (size_t i = 0; text && i < count; i++)
-        size += strlen(parts[i]);
-    /* With the room made first, it is sent whole or not at all. */
-    if (text && (!line || evbuffer_get_length(output) < BACKLOG_LIMIT) &&
-        evbuffer_expand(output, size) == 0)
-        for (size_t i = 0; i < count; i++)
-            evbuffer_add(output, parts[i], strlen(parts[i]));
-    free(text);
-    json_decref(news);
-}
-
-void collector_tell(struct collector *collector, json_t *news)
-{
-    tell_with(collector, news, NULL);
-}
-
-static json_int_t place_of(const struct target *target)
-{
-    return target - target->collector->targets.at;
-}
-
-static void end_pull(struct target *target)
-{
-    struct collector *collector = target->collector;
-
-    asking_rest(target);
-    if (!target->in_round)
-        return;
-    target->in_round = false;
-    if (--collector->round_left > 0)
-        return;
-    collector_tell(collector, json_pack("{s:s, s:f}", "news", "round", "seconds",
-                                        clock_seconds(clock_boot() - collector->round_began)));
-}
-
-void collector_fail(struct target *target, const char *problem)
-{
-    struct error valid;
-
-    text_printable(valid.text, sizeof(valid.text), problem);
-    collector_tell(target->collector, json_pack("{s:s, s:I, s:s}", "news", "failed", "at",
-                                                place_of(target), "problem", valid.text));
-    target->failing = true;
-    target->behind = false;
-    end_pull(target);
-}
-
-void collector_succeed(struct target *target, bool again)
-{
-    bool stored = text_equal(target->standing.ledger, target->delivery.page.ledger);
-
-    tell_with(target->collector,
-              json_pack("{s:s, s:I, s:s, s:I}", "news", "live", "at", place_of(target), "name",
-                        target->name, "ledger", (json_int_t)(stored ? target->standing.key : 0)),
-              target->live);
-    target->failing = false;
-    /* An order stays until the rows that it has changed are stored. */
-    if (!again && target->size > 0 && target->collector->store)
-        target->forgot = max64(target->forgot, target->forgetting);
-    end_pull(target);
-    if (again)
-        asking_queue(target);
-}
-
 static void queue_resting(struct collector *collector, bool failing, size_t most, bool counted)
 {
     ARRAY_FOREACH(target, &collector->targets) {
@@ -132,7 +59,7 @@ static void queue_resting(struct collector *collector, bool failing, size_t most
         most--;
         target->in_round = counted;
         collector->round_left += counted;
-        asking_queue(target);
+        target_queue(target);
     }
 }
 
@@ -144,7 +71,7 @@ static void begin_round(evutil_socket_t fd, short what, void *arg)
 
     (void)fd;
     (void)what;
-    keeping_retire_orders(collector);
+    writer_retire_orders(collector);
     collector->munge_problem.text[0] = '\0';
 
     bool counted = collector->round_left == 0;
@@ -164,7 +91,7 @@ static void on_order(struct bufferevent *parent, void *collector)
 
         TEXT_COPY(order.user, json_string_value(json_array_get(json, 0)));
         TEXT_COPY(order.pseudonym, json_string_value(json_array_get(json, 1)));
-        keeping_forget(collector, &order);
+        writer_forget(collector, &order);
         json_decref(json);
     }
 }
@@ -213,9 +140,9 @@ static int set_up(struct collector *collector, struct error *err)
         evutil_make_socket_nonblocking(STDIN_FILENO) < 0 ||
         !(collector->parent = bufferevent_socket_new(base, STDIN_FILENO, 0)) ||
         !(collector->ticker = event_new(base, -1, EV_PERSIST, begin_round, collector)) ||
-        !(collector->pump = evtimer_new(base, asking_pump, collector)) ||
-        !(collector->flusher = evtimer_new(base, keeping_flush, collector)) ||
-        !(collector->keeper = evtimer_new(base, keeping_tend, collector)))
+        !(collector->pump = evtimer_new(base, fetch_start_due, collector)) ||
+        !(collector->flusher = evtimer_new(base, writer_flush, collector)) ||
+        !(collector->maintenance = evtimer_new(base, writer_maintain, collector)))
         return error_memory(err);
     /* A name that cannot be looked up is reported as its node's problem. */
     evdns_set_log_fn(ignore_dns_message);
@@ -241,7 +168,7 @@ int collector_main(const struct collector_setup *setup)
         log_error("the collector cannot start: %s", err.text);
         return 1;
     }
-    keeping_begin(&collector);
+    writer_begin(&collector);
     timer_set(collector.ticker, setup->config->hub.interval);
     begin_round(-1, 0, &collector);
 

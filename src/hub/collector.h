@@ -23,6 +23,7 @@
 
 #define MOST_NODES   20000
 #define ADDRESS_SIZE (HOSTLIST_NAME_SIZE + 8)
+#define USUAL_PAGE   (32 << 10) /* it holds a minute of eight GPUs */
 
 struct collector_setup {
     const struct config *config;
@@ -84,7 +85,7 @@ struct collector {
     ARRAY(struct target) targets;
     struct targets due, asked, answered;
     size_t asked_count, most_asked, large_count;
-    struct event *ticker, *pump, *flusher, *keeper;
+    struct event *ticker, *pump, *flusher, *maintenance;
     usec_t stalled;             /* all the time for which it has waited for the store */
     struct error munge_problem; /* in this round */
     usec_t round_began;
@@ -97,38 +98,38 @@ struct collector {
     ARRAY(struct forgetting) orders; /* that some node has yet to carry out; oldest first */
 };
 
-/* ---- collector.c ---- */
+/* ---- target.c ---- */
 
+void target_queue(struct target *target);
+/* Takes the target out of its list, and frees what its pull holds. */
+void target_release(struct target *target);
 /* Takes over `news`. */
 void collector_tell(struct collector *collector, json_t *news);
 /* Each ends the target's pull, in whatever stage it is. */
-void collector_fail(struct target *target, const char *problem);
-void collector_succeed(struct target *target, bool again);
+void target_fail(struct target *target, const char *problem);
+void target_succeed(struct target *target, bool again);
 
-/* ---- asking.c ---- */
+/* ---- fetch.c ---- */
 
-void asking_queue(struct target *target);
 /* Starts as many of the pulls that are due as it is wise to. */
-void asking_pump(evutil_socket_t fd, short what, void *arg);
-/* Takes the target out of its list, and frees what its pull holds. */
-void asking_rest(struct target *target);
+void fetch_start_due(evutil_socket_t fd, short what, void *arg);
 
-/* ---- believing.c ---- */
+/* ---- verify.c ---- */
 
-/* Checks the node's whole answer, HTTP's head and all, and gives it to keeping_add(). */
-void believing_take(struct target *target, char *response, size_t size);
+/* Checks the node's whole answer, HTTP's head and all, and gives it to writer_add(). */
+void verify_answer(struct target *target, char *response, size_t size);
 
-/* ---- keeping.c ---- */
+/* ---- writer.c ---- */
 
 /* Tells the parent what the store knows of the nodes, before any is asked. */
-void keeping_begin(struct collector *collector);
+void writer_begin(struct collector *collector);
 /* Takes over answer->page. */
-void keeping_add(struct target *target, const struct pull_answer *answer, size_t bytes);
-void keeping_flush(evutil_socket_t fd, short what, void *arg);
+void writer_add(struct target *target, const struct pull_answer *answer, size_t bytes);
+void writer_flush(evutil_socket_t fd, short what, void *arg);
 /* Opens the store if it is closed, and otherwise drops what is old. */
-void keeping_tend(evutil_socket_t fd, short what, void *arg);
-void keeping_forget(struct collector *collector, const struct forgetting *order);
+void writer_maintain(evutil_socket_t fd, short what, void *arg);
+void writer_forget(struct collector *collector, const struct forgetting *order);
 /* Drops the orders that every node has carried out. */
-void keeping_retire_orders(struct collector *collector);
+void writer_retire_orders(struct collector *collector);
 
 #endif

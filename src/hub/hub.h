@@ -74,13 +74,14 @@ int hub_serve(struct hub *hub, const int listeners[2], const struct passwd *user
 /* `user` may be NULL. */
 int hub_become(const struct passwd *user, struct error *err);
 
-/* ---- line.c: the collector, from this side ---- */
+/* ---- collector_link.c: the collector, from this side ---- */
 
-int line_open(struct hub *hub, struct error *err);
+int collector_link_open(struct hub *hub, struct error *err);
 /* Waits that long for the collector to end, and then kills it. */
-void line_close(struct hub *hub, usec_t patience);
+void collector_link_close(struct hub *hub, usec_t patience);
 /* Answers the request once the store has forgotten that user. */
-void line_forget(struct hub *hub, struct request *request, const struct forgetting *order);
+void collector_link_forget(struct hub *hub, struct request *request,
+                           const struct forgetting *order);
 
 /* ---- members.c: the nodes' present state ---- */
 
@@ -106,7 +107,6 @@ json_t *cluster_status(const struct hub *hub);
 /* What the viewer may see of it, as text, which is much quicker to make. */
 struct evbuffer *cluster_status_text(const struct hub *hub, const struct viewer *viewer);
 json_t *cluster_leases(const struct hub *hub);
-json_t *cluster_queue(const struct hub *hub);
 json_t *cluster_health(const struct hub *hub);
 /* For the readers: a source's context. `arg` is the hub. */
 json_t *cluster_context(void *arg);

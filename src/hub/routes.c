@@ -24,6 +24,16 @@ static void get_status(struct hub *hub, struct request *request)
     json_decref(status);
 }
 
+static json_t *cluster_queue(const struct hub *hub)
+{
+    json_t *leases = cluster_leases(hub), *listed = policy_queue(hub);
+    json_t *queue = leases ? waiting_add_leases(listed, leases) : NULL;
+
+    json_decref(listed);
+    json_decref(leases);
+    return queue;
+}
+
 static struct live gather(const struct hub *hub)
 {
     json_t *status = cluster_status(hub);
@@ -97,7 +107,7 @@ static void post_forget(struct hub *hub, struct request *request)
                              &err) < 0)
         request_fail(request, 400, "%s", err.text);
     else
-        line_forget(hub, request, &order);
+        collector_link_forget(hub, request, &order);
 }
 
 static const struct route {

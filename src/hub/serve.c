@@ -19,7 +19,7 @@ static void on_beat(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     if (!hub->line)
-        line_open(hub, &hub->store_problem);
+        collector_link_open(hub, &hub->store_problem);
     members_age(hub);
 }
 
@@ -43,8 +43,8 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
         return;
     gate_reload(hub->gate);
     policy_reload(hub);
-    line_close(hub, RELOAD_WAIT);
-    if (members_list(hub, &err) < 0 || line_open(hub, &err) < 0)
+    collector_link_close(hub, RELOAD_WAIT);
+    if (members_list(hub, &err) < 0 || collector_link_open(hub, &err) < 0)
         log_error("%s", err.text);
     warn_of_settings(hub);
 }
@@ -104,7 +104,7 @@ static int set_up(struct hub *hub, const int listeners[2], const struct passwd *
         return error_memory(err);
     warn_of_settings(hub);
     timer_set(hub->timer, BEAT);
-    return policy_begin(hub, err) < 0 ? -1 : line_open(hub, err);
+    return policy_begin(hub, err) < 0 ? -1 : collector_link_open(hub, err);
 }
 
 static int run(struct hub *hub, struct error *err)
@@ -134,7 +134,7 @@ static int run(struct hub *hub, struct error *err)
 
 static void tear_down(struct hub *hub)
 {
-    line_close(hub, STOP_WAIT);
+    collector_link_close(hub, STOP_WAIT);
     readers_destroy(hub->readers);
     policy_destroy(hub);
     gate_destroy(hub->gate);

@@ -1,8 +1,8 @@
 /* A week's use and waste, from the ledger, and what policy did, from the journal. */
 #include <stdio.h>
 
-#include "policy/acting.h"
 #include "policy/answers.h"
+#include "policy/round_parts.h"
 #include "policy/values.h"
 #include "util/text.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "policy/journal.h"
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "policy/values.h"
 #include "store/lives.h"
 #include "util/text.h"

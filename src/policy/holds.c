@@ -2,7 +2,7 @@
  * has gone. A job is released only if both the row and the scheduler say that the hold is ours. */
 #include <stdio.h>
 
-#include "policy/acting.h"
+#include "policy/round_parts.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -222,8 +222,8 @@ static char *hold_text(const struct round *round)
 static int record_hold(struct round *round, const struct policy_action *action, const char *why,
                        struct error *err)
 {
-    const struct listed_job *job = round->scene.pending.at[action->job];
-    const struct listed_job *rival = round->scene.pending.at[action->waiter];
+    const struct listed_job *job = round->snapshot.pending.at[action->job];
+    const struct listed_job *rival = round->snapshot.pending.at[action->waiter];
     struct entry entry = entry_for(round, job, "hold", round->enforces);
     char text[TEXT_FILE_LIMIT];
 
@@ -254,9 +254,9 @@ static bool rival_is_starting(struct round *round, const struct listed_job *job)
     bool starting = false;
 
     while (db_row(round->journal, query)) {
-        int rival = scene_find(&round->scene, round->host->scheduler->name,
-                               db_text_or_empty(query, 0), db_text_or_empty(query, 1), FOREVER);
-        const struct subject *subject = rival < 0 ? NULL : &round->scene.subjects.at[rival];
+        int rival = snapshot_find(&round->snapshot, round->host->scheduler->name,
+                                  db_text_or_empty(query, 0), db_text_or_empty(query, 1), FOREVER);
+        const struct subject *subject = rival < 0 ? NULL : &round->snapshot.subjects.at[rival];
 
         starting = subject && subject->nodes == 0 &&
                    round->now - subject->start < STARTING + round->host->config->hub.interval;
@@ -277,7 +277,7 @@ int holds_record(struct round *round, struct error *err)
         if (result < 0 || action->verb > POLICY_HOLD)
             break;
 
-        const struct listed_job *job = round->scene.pending.at[action->job];
+        const struct listed_job *job = round->snapshot.pending.at[action->job];
         if (action->verb == POLICY_HOLD && holds++ < MOST_HOLDS)
             result = record_hold(round, action, why, err);
         else if (action->verb == POLICY_RELEASE &&

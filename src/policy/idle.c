@@ -1,8 +1,7 @@
 /* What is said and done to running jobs. */
 #include <stdio.h>
-#include <time.h>
 
-#include "policy/acting.h"
+#include "policy/round_parts.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -11,75 +10,12 @@
 /* No job is stopped on a decision that is older than this. */
 #define DECISION_LIFE MINUTE
 
-bool idle_threatens(const struct round *round, int job)
-{
-    const struct policy_job *facts = &round->scene.jobs.at[job];
-
-    return round->settings->mode != POLICY_MODE_WARN && round->settings->idle_stop != FOREVER &&
-           facts->stoppable && !facts->outsider;
-}
-
-static void describe(const struct policy_job *job, struct policy_spell idle, char *out, size_t size)
-{
-    char gpus[32] = "its GPU has";
-
-    if (job->idle.length < idle.length)
-        snprintf(gpus, sizeof(gpus), "one of its %d GPUs has", job->gpus);
-    else if (job->gpus > 1)
-        snprintf(gpus, sizeof(gpus), "its %d GPUs have", job->gpus);
-    snprintf(out, size, "%s done no work for %s%s", gpus, duration_format(idle.length).text,
-             !job->used                       ? ", nor any before"
-             : job->cpu.length >= idle.length ? ", nor have its CPUs"
-                                              : "");
-}
-
-static char *words_for(const struct round *round, int index, enum text_name name,
-                       struct policy_spell idle, usec_t deadline)
-{
-    const struct policy_job *job = &round->scene.jobs.at[index];
-    const struct subject *subject = &round->scene.subjects.at[index];
-    char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], gpus[16], evidence[128], snooze[256], when[64];
-    usec_t offer = min64(round->settings->max_snooze, 4 * HOUR);
-    time_t seconds = (deadline + SECOND - 1) / SECOND;
-    struct tm local;
-
-    text_printable(id, sizeof(id), *subject->alias ? subject->alias : subject->id);
-    snprintf(gpus, sizeof(gpus), "%d", job->gpus);
-    describe(job, idle, evidence, sizeof(evidence));
-    snprintf(snooze, sizeof(snooze), "gputally snooze %s --for %s --reason TEXT", id,
-             offer == 4 * HOUR ? "4h" : duration_format(offer).text);
-    if (!deadline || !localtime_r(&seconds, &local) ||
-        !strftime(when, sizeof(when), "%Y-%m-%d %H:%M:%S %Z", &local))
-        TEXT_COPY(when, "never");
-    return texts_fill(&round->texts, name,
-                      (const char *[]){"job", id, "node",
-                                       text_printable(node, sizeof(node), subject->node), "gpus",
-                                       gpus, "idle", duration_format(idle.length).text, "evidence",
-                                       evidence, "deadline", when, "snooze",
-                                       offer > 0 ? snooze : "ask an administrator", NULL});
-}
-
-char *idle_warning(struct round *round, int job, struct policy_spell idle, usec_t at)
-{
-    struct policy_past *past = &round->scene.jobs.at[job].past;
-    struct record *record = &round->scene.subjects.at[job].record;
-    usec_t notice = round->settings->idle_stop - round->settings->idle_warn;
-
-    policy_remember(&(struct policy_action){POLICY_WARN, .idle = idle}, at, past, NULL);
-    record->deadline = idle_threatens(round, job) ? max64(at + notice, past->snoozed_until) : 0;
-    return words_for(round, job,
-                     round->scene.jobs.at[job].outsider ? TEXT_OUTSIDER
-                     : record->deadline                 ? TEXT_DEADLINE
-                                                        : TEXT_IDLE,
-                     idle, record->deadline);
-}
-
 static struct entry entry_for(const struct round *round, const struct policy_action *action,
                               const char *outcome, const char *text)
 {
-    const struct subject *subject = &round->scene.subjects.at[action->job];
+    const struct subject *subject = &round->snapshot.subjects.at[action->job];
     const struct listed_job *waiter =
-        action->waiter < 0 ? NULL : round->scene.pending.at[action->waiter];
+        action->waiter < 0 ? NULL : round->snapshot.pending.at[action->waiter];
 
     return (struct entry){.at = round_time(round),
                           .action = policy_verb_name(action->verb),
@@ -90,7 +26,7 @@ static struct entry entry_for(const struct round *round, const struct policy_act
                           .id = subject->id,
                           .alias = subject->alias,
                           .user = subject->user,
-                          .gpus = round->scene.jobs.at[action->job].gpus,
+                          .gpus = round->snapshot.jobs.at[action->job].gpus,
                           .idle = action->idle.length,
                           .waiter_scope = waiter ? waiter->scope : NULL,
                           .waiter_id = waiter ? waiter->id : NULL,
@@ -102,7 +38,7 @@ static struct entry entry_for(const struct round *round, const struct policy_act
 static int tell(const struct round *round, int job, const char *text, struct error *err)
 {
     const struct policy_host *host = round->host;
-    const struct listed_job *listed = round->scene.subjects.at[job].listed;
+    const struct listed_job *listed = round->snapshot.subjects.at[job].listed;
     char line[TEXT_FILE_LIMIT];
 
     snprintf(line, sizeof(line), "gputally: %s", text);
@@ -113,17 +49,18 @@ static int tell(const struct round *round, int job, const char *text, struct err
 static void post(struct round *round, int job, const char *kind, int64_t key, const char *text)
 {
     if (round->settings->notify_command[0])
-        outbox_add(round->journal, round->now, round->scene.subjects.at[job].user, kind, key, text);
+        outbox_add(round->journal, round->now, round->snapshot.subjects.at[job].user, kind, key,
+                   text);
 }
 
-static int pull(const struct round *round, const struct policy_action *action, const char *text,
-                struct error *err)
+static int signal_or_stop(const struct round *round, const struct policy_action *action,
+                          const char *text, struct error *err)
 {
     static const enum lever_stop levers[] = {[STOP_BY_CANCEL] = LEVER_CANCEL,
                                              [STOP_BY_HOLD] = LEVER_HOLD,
                                              [STOP_BY_REQUEUE] = LEVER_REQUEUE};
     const struct scheduler *scheduler = round->host->scheduler;
-    const struct listed_job *job = round->scene.subjects.at[action->job].listed;
+    const struct listed_job *job = round->snapshot.subjects.at[action->job].listed;
     int how = round->settings->stop_by;
 
     tell(round, action->job, text, NULL);
@@ -140,7 +77,7 @@ static int pull(const struct round *round, const struct policy_action *action, c
 static int64_t record_stop(struct round *round, const struct policy_action *action,
                            const char *text)
 {
-    struct policy_past *past = &round->scene.jobs.at[action->job].past;
+    struct policy_past *past = &round->snapshot.jobs.at[action->job].past;
     struct entry entry =
         entry_for(round, action, round->enforces ? OUTCOME_BEGUN : OUTCOME_OBSERVED, text);
 
@@ -150,7 +87,7 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
     entry.counts = policy_remember(action, entry.at, past, NULL);
 
     int64_t number = journal_add(round->journal, &entry);
-    round->scene.subjects.at[action->job].record.doubtful_stop = round->enforces ? number : 0;
+    round->snapshot.subjects.at[action->job].record.doubtful_stop = round->enforces ? number : 0;
     records_save(round, action->job);
     return number;
 }
@@ -158,7 +95,7 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
 static int stop(struct round *round, const struct policy_action *action, const char *text,
                 struct error *err)
 {
-    struct subject *subject = &round->scene.subjects.at[action->job];
+    struct subject *subject = &round->snapshot.subjects.at[action->job];
     struct error why = {""};
 
     db_begin_writing(round->journal);
@@ -172,7 +109,7 @@ static int stop(struct round *round, const struct policy_action *action, const c
     if (!round->enforces)
         return 0;
 
-    bool done = pull(round, action, text, &why) == 0;
+    bool done = signal_or_stop(round, action, text, &why) == 0;
     db_begin_writing(round->journal);
     journal_settle(round->journal, entry, done ? OUTCOME_DONE : OUTCOME_FAILED,
                    done ? "" : why.text);
@@ -185,8 +122,8 @@ static int stop(struct round *round, const struct policy_action *action, const c
     }
     /* A job that could not be asked to save its work is not stopped without that. */
     if (!done && action->verb == POLICY_SIGNAL) {
-        round->scene.jobs.at[action->job].past.signalled_at = subject->record.doubtful_stop = 0;
-        round->scene.jobs.at[action->job].past.left_until = round->now + HOUR;
+        round->snapshot.jobs.at[action->job].past.signalled_at = subject->record.doubtful_stop = 0;
+        round->snapshot.jobs.at[action->job].past.left_until = round->now + HOUR;
     }
     records_save(round, action->job);
     return db_finish(round->journal, err);
@@ -200,9 +137,9 @@ int idle_stop(struct round *round, struct error *err)
             continue;
 
         char *text = action->verb == POLICY_STOP
-                         ? words_for(round, action->job, TEXT_STOPPED, action->idle, round->now)
-                         : words_for(round, action->job, TEXT_CHECKPOINT, action->idle,
-                                     round->now + round->settings->checkpoint_grace);
+                         ? wording_make(round, action->job, TEXT_STOPPED, action->idle, round->now)
+                         : wording_make(round, action->job, TEXT_CHECKPOINT, action->idle,
+                                        round->now + round->settings->checkpoint_grace);
         int result = text ? stop(round, action, text, err) : error_memory(err);
         free(text);
         if (result < 0)
@@ -233,7 +170,7 @@ static const char *why_spared(enum policy_reason reason)
     }
 }
 
-struct telling {
+struct note {
     const struct policy_action *action;
     int64_t entry;
     char *text;
@@ -241,19 +178,19 @@ struct telling {
     struct error why;
 };
 
-static int record_telling(struct round *round, struct telling *telling)
+static int record_note(struct round *round, struct note *note)
 {
-    const struct policy_action *action = telling->action;
-    struct policy_past *past = &round->scene.jobs.at[action->job].past;
-    struct record *record = &round->scene.subjects.at[action->job].record;
+    const struct policy_action *action = note->action;
+    struct policy_past *past = &round->snapshot.jobs.at[action->job].past;
+    struct record *record = &round->snapshot.subjects.at[action->job].record;
     bool warns = action->verb == POLICY_WARN;
 
     if (warns) {
-        telling->text = idle_warning(round, action->job, action->idle, round_time(round));
+        note->text = wording_warn(round, action->job, action->idle, round_time(round));
         record->arrival = round->tells ? NOT_ARRIVED : ARRIVED;
         record->mailing = round->tells && round->settings->notify_command[0];
     } else {
-        telling->text = words_for(round, action->job,
+        note->text = wording_make(round, action->job,
                                   action->reason == REASON_PARTLY_USED ? TEXT_PARTLY_USED
                                   : action->reason == REASON_CPU_BUSY  ? TEXT_CPU_BUSY
                                                                        : TEXT_UNKNOWN,
@@ -262,79 +199,79 @@ static int record_telling(struct round *round, struct telling *telling)
     }
 
     struct entry entry =
-        entry_for(round, action, round->tells ? OUTCOME_BEGUN : OUTCOME_OBSERVED, telling->text);
+        entry_for(round, action, round->tells ? OUTCOME_BEGUN : OUTCOME_OBSERVED, note->text);
     entry.deadline = warns ? record->deadline : 0;
-    telling->entry = journal_add(round->journal, &entry);
+    note->entry = journal_add(round->journal, &entry);
     records_save(round, action->job);
     if (round->tells)
-        post(round, action->job, entry.action, warns ? record->key : 0, telling->text);
-    return telling->text ? 0 : -1;
+        post(round, action->job, entry.action, warns ? record->key : 0, note->text);
+    return note->text ? 0 : -1;
 }
 
-static void settle_telling(struct round *round, const struct telling *telling)
+static void settle_note(struct round *round, const struct note *note)
 {
-    int job = telling->action->job;
-    struct record *record = &round->scene.subjects.at[job].record;
-    bool no_way = telling->result > 0 && !round->settings->notify_command[0];
+    int job = note->action->job;
+    struct record *record = &round->snapshot.subjects.at[job].record;
+    bool no_way = note->result > 0 && !round->settings->notify_command[0];
     const char *failure = no_way ? "it has no output to write in, and there is no notify_command"
-                          : telling->result < 0 ? telling->why.text
-                                                : NULL;
+                          : note->result < 0 ? note->why.text
+                                             : NULL;
 
-    journal_settle(round->journal, telling->entry, failure ? OUTCOME_FAILED : OUTCOME_DONE,
+    journal_settle(round->journal, note->entry, failure ? OUTCOME_FAILED : OUTCOME_DONE,
                    failure ? failure : "");
-    if (telling->result < 0)
-        log_warning("policy: cannot write to job %s: %s", round->scene.subjects.at[job].id,
-                    telling->why.text);
-    if (telling->action->verb != POLICY_WARN)
+    if (note->result < 0)
+        log_warning("policy: cannot write to job %s: %s", round->snapshot.subjects.at[job].id,
+                    note->why.text);
+    if (note->action->verb != POLICY_WARN)
         return;
-    record->arrival = telling->result == 0 ? ARRIVED : no_way ? CANNOT_ARRIVE : NOT_ARRIVED;
+    record->arrival = note->result == 0 ? ARRIVED : no_way ? CANNOT_ARRIVE : NOT_ARRIVED;
     records_save(round, job);
 }
 
-static int tell_some(struct round *round, struct telling *tellings, size_t count, struct error *err)
+static int tell_some(struct round *round, struct note *notes, size_t count, struct error *err)
 {
     usec_t give_up = clock_boot() + PART_TIME;
     bool whole = true;
 
     db_begin_writing(round->journal);
     for (size_t i = 0; i < count; i++)
-        whole &= record_telling(round, &tellings[i]) == 0;
+        whole &= record_note(round, &notes[i]) == 0;
 
     int result = whole ? db_finish(round->journal, err) : error_memory(err);
-    for (struct telling *t = tellings; result == 0 && round->tells && t < tellings + count; t++)
+    for (struct note *t = notes; result == 0 && round->tells && t < notes + count; t++)
         t->result = clock_boot() < give_up ? tell(round, t->action->job, t->text, &t->why)
                                            : error_set(&t->why, "the scheduler is too slow");
     if (result == 0 && round->tells) {
         db_begin_writing(round->journal);
         for (size_t i = 0; i < count; i++)
-            settle_telling(round, &tellings[i]);
+            settle_note(round, &notes[i]);
         result = db_finish(round->journal, err);
     }
     for (size_t i = 0; i < count; i++)
-        free(tellings[i].text);
+        free(notes[i].text);
     return result;
 }
 
 int idle_tell(struct round *round, struct error *err)
 {
-    struct telling *tellings = calloc(MOST_TOLD, sizeof(*tellings));
+    struct note *notes = calloc(MOST_TOLD, sizeof(*notes));
     usec_t give_up = clock_boot() + PART_TIME;
-    int result = tellings ? 0 : error_memory(err);
+    int result = notes ? 0 : error_memory(err);
     size_t count = 0;
 
     ARRAY_FOREACH(action, &round->decision.actions) {
         if (result < 0 || (action->verb != POLICY_WARN && action->verb != POLICY_ADVISE) ||
             clock_boot() > give_up)
             continue;
-        tellings[count++] = (struct telling){.action = action};
+        notes[count++] = (struct note){.action = action};
         if (count == MOST_TOLD) {
-            result = tell_some(round, tellings, count, err);
+            result = tell_some(round, notes, count, err);
             count = 0;
         }
     }
     if (result == 0 && count > 0)
-        result = tell_some(round, tellings, count, err);
-    free(tellings);
+        result = tell_some(round, notes, count, err);
+    free(notes);
     if (result < 0)
         return -1;
 
@@ -345,7 +282,7 @@ int idle_tell(struct round *round, struct error *err)
 
         struct entry entry = entry_for(round, action, OUTCOME_DONE, why_spared(action->reason));
         journal_add(round->journal, &entry);
-        policy_remember(action, entry.at, &round->scene.jobs.at[action->job].past, NULL);
+        policy_remember(action, entry.at, &round->snapshot.jobs.at[action->job].past, NULL);
         records_save(round, action->job);
     }
     return db_finish(round->journal, err);

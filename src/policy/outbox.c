@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/acting.h"
+#include "policy/round_parts.h"
 #include "util/command.h"
 #include "util/file.h"
 #include "util/log.h"
@@ -14,9 +14,9 @@
 
 #define COMMAND_TIME (30 * SECOND)
 #define MOST_LINES   100 /* in a message; the rest are counted */
-#define MOST_LETTERS 500 /* in a round */
+#define MOST_MAILS   500 /* in a round */
 
-struct letter {
+struct mail {
     char user[USER_NAME_SIZE], kind[16];
     int64_t last_key;
     usec_t oldest;
@@ -57,7 +57,7 @@ static int await(pid_t pid, const char *command, int said, struct error *err)
 }
 
 /* The first line of `message` is its subject. Whatever a header is made from is one clean line. */
-static int run_command(const char *command, const struct letter *letter, const char *message,
+static int run_command(const char *command, const struct mail *mail, const char *message,
                        struct error *err)
 {
     char user[USER_NAME_SIZE + 16], kind[32], subject[256], line[200], clean[200];
@@ -66,8 +66,8 @@ static int run_command(const char *command, const struct letter *letter, const c
     pid_t pid = -1;
 
     snprintf(user, sizeof(user), "GPUTALLY_USER=%s",
-             text_printable(clean, USER_NAME_SIZE, letter->user));
-    snprintf(kind, sizeof(kind), "GPUTALLY_KIND=%s", letter->kind);
+             text_printable(clean, USER_NAME_SIZE, mail->user));
+    snprintf(kind, sizeof(kind), "GPUTALLY_KIND=%s", mail->kind);
     snprintf(line, sizeof(line), "%.*s", (int)(body - message), message);
     snprintf(subject, sizeof(subject), "GPUTALLY_SUBJECT=%s",
              text_printable(clean, sizeof(clean), line));
@@ -91,22 +91,23 @@ static int run_command(const char *command, const struct letter *letter, const c
 
 /* An array's tasks turn idle one after another, so a message waits a little for those that are
  * about to be warned. */
-static bool is_due(struct round *round, const struct letter *letter)
+static bool is_due(struct round *round, const struct mail *mail)
 {
     usec_t warn = round->settings->idle_warn;
 
-    if (!text_equal(letter->kind, "jobs"))
+    if (!text_equal(mail->kind, "jobs"))
         return true;
     if (DB_RUN(round->journal,
                "SELECT 1 FROM log WHERE action = 'message' AND at_us > ? AND at_us <= ? AND "
                "user = ? AND reason = 'jobs'",
-               "iit", round->now - warn, round_time(round), letter->user))
+               "iit", round->now - warn, round_time(round), mail->user))
         return false;
-    for (size_t i = 0; round->now - letter->oldest < warn / 2 && i < round->scene.jobs.count; i++) {
-        const struct policy_job *job = &round->scene.jobs.at[i];
+    for (size_t i = 0; round->now - mail->oldest < warn / 2 && i < round->snapshot.jobs.count;
+         i++) {
+        const struct policy_job *job = &round->snapshot.jobs.at[i];
 
         if (job->known && !job->exempt && job->idle.length >= warn / 2 && job->idle.length < warn &&
-            text_equal(round->scene.subjects.at[i].user, letter->user))
+            text_equal(round->snapshot.subjects.at[i].user, mail->user))
             return false;
     }
     return true;
@@ -114,38 +115,38 @@ static bool is_due(struct round *round, const struct letter *letter)
 
 static int job_with_record(const struct round *round, int64_t key)
 {
-    for (size_t i = 0; i < round->scene.subjects.count; i++)
-        if (round->scene.subjects.at[i].record.key == key)
+    for (size_t i = 0; i < round->snapshot.subjects.count; i++)
+        if (round->snapshot.subjects.at[i].record.key == key)
             return (int)i;
     return -1;
 }
 
-static struct query *notices(struct round *round, const struct letter *letter)
+static struct query *notices(struct round *round, const struct mail *mail)
 {
     return db_query(round->journal,
                     "SELECT job, text FROM outbox WHERE user = ?1 AND key <= ?2 AND "
                     "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END "
                     "ORDER BY key",
-                    "tit", letter->user, letter->last_key, letter->kind);
+                    "tit", mail->user, mail->last_key, mail->kind);
 }
 
 /* A warning's time runs from when it is sent. One that no longer holds gives NULL. */
 static char *renew_warning(struct round *round, int index)
 {
-    const struct policy_job *job = &round->scene.jobs.at[index];
+    const struct policy_job *job = &round->snapshot.jobs.at[index];
     struct policy_spell idle = round->settings->stop_partly_used ? job->idlest : job->idle;
 
     if (!job->known || idle.since > job->past.warned_spell + SECOND)
         return NULL;
     idle.length -= max64(job->past.warned_spell - idle.since, 0);
     idle.since = job->past.warned_spell;
-    return idle_warning(round, index, idle, round_time(round));
+    return wording_warn(round, index, idle, round_time(round));
 }
 
 /* The message, to be freed. It is empty if there is nothing left to say, and NULL on failure. */
-static char *compose(struct round *round, const struct letter *letter, bool *warned)
+static char *compose(struct round *round, const struct mail *mail, bool *warned)
 {
-    struct query *row = notices(round, letter);
+    struct query *row = notices(round, mail);
     char *lines = NULL, *message = NULL, count[32];
     size_t size;
     int said = 0;
@@ -158,7 +159,7 @@ static char *compose(struct round *round, const struct letter *letter, bool *war
 
         if (warning)
             warned[job] = true;
-        if (!text_equal(letter->kind, "jobs"))
+        if (!text_equal(mail->kind, "jobs"))
             fputs(db_text_or_empty(row, 1), out);
         else if ((warning || !key) && said++ < MOST_LINES)
             fprintf(out, "- %s\n", warning ? warning : db_text_or_empty(row, 1));
@@ -175,14 +176,14 @@ static char *compose(struct round *round, const struct letter *letter, bool *war
     snprintf(count, sizeof(count), "%d notice%s", said, said > 1 ? "s" : "");
     message =
         texts_fill(&round->texts, TEXT_MAIL,
-                   (const char *[]){"user", letter->user, "count", count, "lines", lines, NULL});
+                   (const char *[]){"user", mail->user, "count", count, "lines", lines, NULL});
     free(lines);
     return message;
 }
 
-static void settle(struct round *round, const struct letter *letter, const bool *warned, bool sent)
+static void settle(struct round *round, const struct mail *mail, const bool *warned, bool sent)
 {
-    struct query *row = notices(round, letter);
+    struct query *row = notices(round, mail);
 
     while (db_row(round->journal, row)) {
         int64_t key = db_int(row, 0);
@@ -191,20 +192,20 @@ static void settle(struct round *round, const struct letter *letter, const bool 
         if (job < 0)
             continue;
         if (sent && warned[job])
-            round->scene.subjects.at[job].record.arrival = ARRIVED;
-        round->scene.subjects.at[job].record.mailing = false;
+            round->snapshot.subjects.at[job].record.arrival = ARRIVED;
+        round->snapshot.subjects.at[job].record.mailing = false;
         records_save(round, job);
     }
     DB_RUN(round->journal,
            "DELETE FROM outbox WHERE user = ?1 AND key <= ?2 AND "
            "CASE WHEN kind LIKE 'digest%' THEN key = ?2 ELSE ?3 = 'jobs' END",
-           "tit", letter->user, letter->last_key, letter->kind);
+           "tit", mail->user, mail->last_key, mail->kind);
 }
 
-static int send_letter(struct round *round, const struct letter *letter, struct error *err)
+static int send_mail(struct round *round, const struct mail *mail, struct error *err)
 {
-    bool *warned = calloc(round->scene.jobs.count + 1, sizeof(*warned)), sent = false;
-    char *message = warned ? compose(round, letter, warned) : NULL;
+    bool *warned = calloc(round->snapshot.jobs.count + 1, sizeof(*warned)), sent = false;
+    char *message = warned ? compose(round, mail, warned) : NULL;
     struct error why = {""};
 
     /* No lock is kept on the journal while the command runs. */
@@ -216,19 +217,19 @@ static int send_letter(struct round *round, const struct letter *letter, struct 
         return result;
     }
     if (*message &&
-        !(sent = run_command(round->settings->notify_command, letter, message, &why) == 0))
-        log_warning("policy: cannot send a message to %s: %s", letter->user, why.text);
+        !(sent = run_command(round->settings->notify_command, mail, message, &why) == 0))
+        log_warning("policy: cannot send a message to %s: %s", mail->user, why.text);
     db_begin_writing(round->journal);
     if (*message)
         journal_settle(round->journal,
                        journal_add(round->journal,
                                    &(struct entry){.at = round_time(round),
                                                    .action = "message",
-                                                   .reason = letter->kind,
-                                                   .user = letter->user,
+                                                   .reason = mail->kind,
+                                                   .user = mail->user,
                                                    .text = "a message through notify_command"}),
                        sent ? OUTCOME_DONE : OUTCOME_FAILED, why.text);
-    settle(round, letter, warned, sent);
+    settle(round, mail, warned, sent);
     free(message);
     free(warned);
     return db_finish(round->journal, err);
@@ -237,7 +238,7 @@ static int send_letter(struct round *round, const struct letter *letter, struct 
 int outbox_send(struct round *round, struct error *err)
 {
     usec_t give_up = clock_boot() + PART_TIME;
-    ARRAY(struct letter) letters = {0};
+    ARRAY(struct mail) mails = {0};
     int result = 0;
 
     if (!round->tells || !round->settings->notify_command[0])
@@ -247,16 +248,16 @@ int outbox_send(struct round *round, struct error *err)
         db_query(round->journal,
                  "SELECT user, CASE WHEN kind LIKE 'digest%' THEN kind ELSE 'jobs' END, max(key), "
                  "min(at_us) FROM outbox GROUP BY 1, 2 ORDER BY 4 LIMIT ?",
-                 "n", MOST_LETTERS);
-    for (struct letter *letter; db_row(round->journal, row) && (letter = array_push(&letters));) {
-        TEXT_COPY(letter->user, db_text_or_empty(row, 0));
-        TEXT_COPY(letter->kind, db_text_or_empty(row, 1));
-        letter->last_key = db_int(row, 2);
-        letter->oldest = db_int(row, 3);
+                 "n", MOST_MAILS);
+    for (struct mail *mail; db_row(round->journal, row) && (mail = array_push(&mails));) {
+        TEXT_COPY(mail->user, db_text_or_empty(row, 0));
+        TEXT_COPY(mail->kind, db_text_or_empty(row, 1));
+        mail->last_key = db_int(row, 2);
+        mail->oldest = db_int(row, 3);
     }
-    ARRAY_FOREACH(letter, &letters)
-        if (result == 0 && clock_boot() < give_up && is_due(round, letter))
-            result = send_letter(round, letter, err);
-    array_free(&letters);
+    ARRAY_FOREACH(mail, &mails)
+        if (result == 0 && clock_boot() < give_up && is_due(round, mail))
+            result = send_mail(round, mail, err);
+    array_free(&mails);
     return result < 0 ? -1 : db_finish(round->journal, err);
 }

@@ -1,7 +1,7 @@
 /* What the engine must be told of the past, from and to the journal. */
 #include <stdio.h>
 
-#include "policy/acting.h"
+#include "policy/round_parts.h"
 #include "util/text.h"
 
 /* A scheduler shows within this that a job is ending. */
@@ -13,8 +13,8 @@
 
 void records_save(struct round *round, int job)
 {
-    const struct policy_past *past = &round->scene.jobs.at[job].past;
-    struct subject *subject = &round->scene.subjects.at[job];
+    const struct policy_past *past = &round->snapshot.jobs.at[job].past;
+    struct subject *subject = &round->snapshot.subjects.at[job];
     struct record *record = &subject->record;
 
     DB_RUN(round->journal,
@@ -57,8 +57,8 @@ static bool is_unsettled(struct round *round, int64_t entry)
 /* We died, or the lever failed, and the same run goes on. Only that shows it was not stopped. */
 static void resolve_doubt(struct round *round, int job)
 {
-    struct policy_past *past = &round->scene.jobs.at[job].past;
-    struct subject *subject = &round->scene.subjects.at[job];
+    struct policy_past *past = &round->snapshot.jobs.at[job].past;
+    struct subject *subject = &round->snapshot.subjects.at[job];
     usec_t stopped_at = past->leaving_until - POLICY_DYING_TIME;
 
     if (!subject->record.doubtful_stop || !subject->listed || round->now - stopped_at < DOUBT_TIME)
@@ -77,8 +77,8 @@ static void resolve_doubt(struct round *round, int job)
 /* A warning stands only if it arrived, and said what is now the case. */
 static void review(struct round *round, int index)
 {
-    struct policy_job *job = &round->scene.jobs.at[index];
-    struct record *record = &round->scene.subjects.at[index].record;
+    struct policy_job *job = &round->snapshot.jobs.at[index];
+    struct record *record = &round->snapshot.subjects.at[index].record;
     struct policy_past *past = &job->past;
 
     resolve_doubt(round, index);
@@ -88,7 +88,7 @@ static void review(struct round *round, int index)
         past->warned_at = 0;
     if (record->arrival == CANNOT_ARRIVE && round->settings->notify_command[0])
         past->warned_at = 0;
-    if (!record->deadline && idle_threatens(round, index))
+    if (!record->deadline && wording_threatens(round, index))
         past->warned_at = 0;
     past->unreachable = record->arrival == CANNOT_ARRIVE;
     past->untold =
@@ -104,8 +104,8 @@ static void review(struct round *round, int index)
 /* A node still shows a job that is in its epilog, or has ended since the last pull. */
 static void note_ending(struct round *round, int index)
 {
-    struct policy_job *job = &round->scene.jobs.at[index];
-    const struct subject *subject = &round->scene.subjects.at[index];
+    struct policy_job *job = &round->snapshot.jobs.at[index];
+    const struct subject *subject = &round->snapshot.subjects.at[index];
     bool ending =
         job->share_count > 0 && !subject->listed && listing_covers(round->listing, subject->scope);
 
@@ -121,18 +121,18 @@ static void load_snoozes(struct round *round)
                  "i", round->now);
 
     while (db_row(round->journal, row)) {
-        int job = scene_find(&round->scene, db_text_or_empty(row, 0), db_text_or_empty(row, 1),
-                             db_text_or_empty(row, 2), FOREVER);
+        int job = snapshot_find(&round->snapshot, db_text_or_empty(row, 0),
+                                db_text_or_empty(row, 1), db_text_or_empty(row, 2), FOREVER);
 
         if (job >= 0)
-            round->scene.jobs.at[job].past.snoozed_until =
-                max64(round->scene.jobs.at[job].past.snoozed_until, db_int(row, 4));
+            round->snapshot.jobs.at[job].past.snoozed_until =
+                max64(round->snapshot.jobs.at[job].past.snoozed_until, db_int(row, 4));
     }
 }
 
 usec_t records_snoozed_until(struct round *round, int job)
 {
-    const struct subject *subject = &round->scene.subjects.at[job];
+    const struct subject *subject = &round->snapshot.subjects.at[job];
 
     return DB_RUN(round->journal,
                   "SELECT max(until_us) FROM snoozes WHERE id = ? AND scheduler = ? AND "
@@ -142,7 +142,7 @@ usec_t records_snoozed_until(struct round *round, int job)
 
 void records_load(struct round *round)
 {
-    struct scene *scene = &round->scene;
+    struct snapshot *snapshot = &round->snapshot;
     struct query *row = db_query(round->journal, "SELECT * FROM jobs", "");
 
     DB_RUN(round->journal,
@@ -150,19 +150,19 @@ void records_load(struct round *round)
            "'advise') AND at_us > ? AND outcome = ?",
            "tit", OUTCOME_FAILED, round->now - DAY, OUTCOME_BEGUN);
     while (db_row(round->journal, row)) {
-        int job = scene_find(scene, db_text_or_empty(row, 1), db_text_or_empty(row, 2),
-                             db_text_or_empty(row, 3), db_int(row, 4));
+        int job = snapshot_find(snapshot, db_text_or_empty(row, 1), db_text_or_empty(row, 2),
+                                db_text_or_empty(row, 3), db_int(row, 4));
         int mode = (int)db_int(row, 5);
         struct policy_past past;
         struct record record;
 
         read_record(row, &past, &record);
         /* What another mode said or pretended does not count, but a real stop does. */
-        if (job >= 0 && !scene->subjects.at[job].record.key &&
+        if (job >= 0 && !snapshot->subjects.at[job].record.key &&
             (mode == round->settings->mode ||
              (mode == POLICY_MODE_ENFORCE && past.leaving_until))) {
-            scene->jobs.at[job].past = past;
-            scene->subjects.at[job].record = record;
+            snapshot->jobs.at[job].past = past;
+            snapshot->subjects.at[job].record = record;
         } else if (job >= 0 || listing_covers(round->listing, db_text_or_empty(row, 2)) ||
                    !*db_text_or_empty(row, 2) ||
                    round->now - max64(past.warned_at, db_int(row, 4)) > round->settings->keep_log) {
@@ -172,8 +172,8 @@ void records_load(struct round *round)
             DB_RUN(round->journal, "DELETE FROM outbox WHERE job = ?", "i", record.key);
         }
     }
-    for (int job = 0; job < (int)scene->jobs.count; job++) {
-        if (scene->subjects.at[job].record.key)
+    for (int job = 0; job < (int)snapshot->jobs.count; job++) {
+        if (snapshot->subjects.at[job].record.key)
             review(round, job);
         note_ending(round, job);
     }
@@ -190,12 +190,12 @@ static int find_unwanted(struct round *round, struct error *err)
     while (result == 0 && db_row(round->journal, row))
         result = json_object_set_new_nocheck(known, db_text_or_empty(row, 0),
                                              json_integer(db_int(row, 1)));
-    ARRAY_FOREACH(gpu, &round->scene.free_gpus) {
+    ARRAY_FOREACH(gpu, &round->snapshot.free_gpus) {
         if (!(since = json_object_get(known, gpu->uuid)))
             DB_RUN(round->journal, "INSERT OR REPLACE INTO free_gpus VALUES (?, ?)", "ti",
                    gpu->uuid, round->now);
         else if (round->now - json_integer_value(since) >= POLICY_UNWANTED_AFTER)
-            round->scene.places.at[gpu->place].unwanted++;
+            round->snapshot.places.at[gpu->place].unwanted++;
         json_object_del(known, gpu->uuid);
     }
     json_object_foreach(known, name, since)
@@ -218,12 +218,12 @@ static void find_served(struct round *round)
         const struct listed_job *job =
             listing_find(round->listing, db_text_or_empty(row, 0), db_text_or_empty(row, 1));
 
-        for (size_t i = 0; job && job->state < LISTED_RUNNING && i < round->scene.pending.count;
+        for (size_t i = 0; job && job->state < LISTED_RUNNING && i < round->snapshot.pending.count;
              i++) {
-            if (round->scene.pending.at[i] != job)
+            if (round->snapshot.pending.at[i] != job)
                 continue;
-            round->scene.waiters.at[i].served_at = db_int(row, 2);
-            round->scene.waiters.at[i].signalled_at = db_int(row, 3);
+            round->snapshot.waiters.at[i].served_at = db_int(row, 2);
+            round->snapshot.waiters.at[i].signalled_at = db_int(row, 3);
         }
     }
 }
@@ -261,13 +261,13 @@ static void note_wait(struct round *round, const struct listed_job *job, int job
  * last. A replay cannot tell which GPUs were free, so jobs that had some coming are left out. */
 int records_note_waits(struct round *round, const struct policy_input *input, struct error *err)
 {
-    bool *fits = calloc(round->scene.pending.count + 1, sizeof(*fits));
+    bool *fits = calloc(round->snapshot.pending.count + 1, sizeof(*fits));
     json_t *sorts = json_object(), *sort;
     int result = fits && sorts ? policy_find_fitting(input, fits) : -1;
     const char *name;
 
-    for (size_t i = 0; result == 0 && i < round->scene.pending.count; i++) {
-        const struct listed_job *job = round->scene.pending.at[i];
+    for (size_t i = 0; result == 0 && i < round->snapshot.pending.count; i++) {
+        const struct listed_job *job = round->snapshot.pending.at[i];
         char key[512];
 
         if (fits[i])
@@ -281,7 +281,7 @@ int records_note_waits(struct round *round, const struct policy_input *input, st
                              min64(json_integer_value(json_array_get(sort, 1)) + 1, MOST_ALIKE));
     }
     json_object_foreach(sorts, name, sort)
-        note_wait(round, round->scene.pending.at[json_integer_value(json_array_get(sort, 0))],
+        note_wait(round, round->snapshot.pending.at[json_integer_value(json_array_get(sort, 0))],
                   (int)json_integer_value(json_array_get(sort, 1)),
                   round->now - round->settings->interval);
     json_decref(sorts);

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "policy/acting.h"
+#include "policy/round_parts.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -70,15 +70,15 @@ static int decide(struct round *round, const json_t *status, struct error *err)
 {
     struct policy_input input;
 
-    if (scene_read_status(&round->scene, status, err) < 0)
+    if (snapshot_read_status(&round->snapshot, status, err) < 0)
         return -1;
     db_begin_writing(round->journal);
     note_problem(round, NULL);
     journal_prune(round->journal, round->now, round->settings->keep_log);
     records_load(round);
-    if (holds_load(round, err) < 0 || scene_read_queue(&round->scene, round->marks, err) < 0)
+    if (holds_load(round, err) < 0 || snapshot_read_queue(&round->snapshot, round->marks, err) < 0)
         return -1;
-    input = scene_input(&round->scene);
+    input = snapshot_input(&round->snapshot);
     if (records_complete(round, &input, err) < 0 || records_note_waits(round, &input, err) < 0)
         return -1;
     if (policy_decide(&input, &round->decision) < 0)
@@ -111,7 +111,7 @@ static struct round begin(const struct policy_host *host, const struct listing *
                           .began = clock_boot(),
                           .tells = settings->mode >= POLICY_MODE_WARN,
                           .enforces = settings->mode == POLICY_MODE_ENFORCE,
-                          .scene = {.host = host, .listing = listing, .now = now}};
+                          .snapshot = {.host = host, .listing = listing, .now = now}};
 }
 
 static int open_journal(struct round *round, struct error *err)
@@ -128,7 +128,7 @@ static void end(struct round *round)
     store_close(round->journal);
     journal_unlock(round->lock);
     texts_free(&round->texts);
-    scene_free(&round->scene);
+    snapshot_free(&round->snapshot);
     array_free(&round->decision.actions);
     array_free(&round->to_release);
     array_free(&round->to_hold);

@@ -20,6 +20,9 @@ struct policy_host {
     bool is_node;
 };
 
+/* Whether that host's policy sees to the jobs of `scheduler`. */
+bool policy_governs(const struct config *config, bool is_node, const char *scheduler);
+
 /* Decides, and does what [policy] mode allows. Call it each [policy] interval, in every mode, since
  * holds left by an earlier mode are released here.
  *

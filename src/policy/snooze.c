@@ -3,7 +3,7 @@
 
 #include "policy/answers.h"
 #include "policy/journal.h"
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "policy/values.h"
 #include "util/field.h"
 #include "util/text.h"
@@ -22,7 +22,7 @@ static bool is_owner(const json_t *tenant, const struct snooze *snooze)
 {
     const json_t *uid = json_object_get(json_object_get(tenant, "evidence"), "uid");
 
-    /* HTCondor may run a job under a slot's account, and then only the name is its owner's. */
+    /* A scheduler may run a job under a slot's account, and then only the name is its owner's. */
     return (json_is_integer(uid) && json_integer_value(uid) == snooze->uid) ||
            (*snooze->name && text_equal(field_text(tenant, "user"), snooze->name));
 }

@@ -61,13 +61,14 @@ static void ask_server(const char *text)
     socklen_t length = sizeof(name);
     struct event_base *base = event_base_new();
     struct server *server = server_create(base, handle, NULL);
-    int door = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     int line = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
     /* Binding with no name gives a fresh one. */
-    CHECK(bind(door, (struct sockaddr *)&name, sizeof(name.sun_family)) == 0);
-    CHECK(listen(door, 1) == 0 && getsockname(door, (struct sockaddr *)&name, &length) == 0);
-    CHECK(server_accept(server, door, NULL) == 0);
+    CHECK(bind(listener, (struct sockaddr *)&name, sizeof(name.sun_family)) == 0);
+    CHECK(listen(listener, 1) == 0 &&
+          getsockname(listener, (struct sockaddr *)&name, &length) == 0);
+    CHECK(server_accept(server, listener, NULL) == 0);
     CHECK(connect(line, (struct sockaddr *)&name, length) == 0);
     CHECK(send(line, text, strlen(text), 0) >= 0);
     for (int i = 0; i < TURNS; i++)

@@ -9,11 +9,6 @@
 
 #define CHUNK (256 << 10)
 
-const struct top_head *top_sheet_head(const struct top_sheet *sheet)
-{
-    return sheet->bytes.count >= sizeof(struct top_head) ? (const void *)sheet->bytes.at : NULL;
-}
-
 int top_fetch_start(struct top *top)
 {
     enum top_view view = top->view == VIEW_HELP ? top->list_view : top->view;

@@ -11,6 +11,11 @@ struct order {
     bool down;
 };
 
+const struct top_head *top_sheet_head(const struct top_sheet *sheet)
+{
+    return sheet->bytes.count >= sizeof(struct top_head) ? (const void *)sheet->bytes.at : NULL;
+}
+
 bool top_column_applies(const struct top *top, const struct top_column *column)
 {
     return column->title && (top->head.hub || !column->cluster);

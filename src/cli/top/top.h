@@ -1,10 +1,10 @@
 /* gputally top. A child asks the server and lays its answer out as a sheet of finished cells, so
  * the process that reads the keys never waits for the network or parses JSON.
  *
- *   top.c        the loop and the keys      top_fetch.c  runs the child
- *   top_list.c   sorts and filters a sheet  top_sheet.c  what the child does
- *   top_draw.c   the screen                 top_views.c  each view's columns and rows
- *   top_terminal.c  ncurses, colours and characters */
+ *   top.c       the loop and the keys      fetch.c  runs the child
+ *   list.c      sorts and filters a sheet  sheet.c  what the child does
+ *   draw.c      the screen                 views.c  each view's columns and rows
+ *   terminal.c  ncurses, colours and characters */
 #ifndef GPUTALLY_CLI_TOP_TOP_H
 #define GPUTALLY_CLI_TOP_TOP_H
 
@@ -123,27 +123,27 @@ struct top {
     usec_t interval, ask_at;
 };
 
-/* top_views.c: the JSON rows of a list view, or NULL. */
+/* views.c: the JSON rows of a list view, or NULL. */
 json_t *top_view_rows(const struct cli *cli, enum top_view view, const json_t *summary,
                       struct error *err);
 
-/* top_sheet.c: asks the server, and writes a sheet to stdout. */
+/* sheet.c: asks the server, and writes a sheet to stdout. */
 void top_sheet_write(const struct cli *cli, enum top_view view, const struct top_link *job);
 
-/* top_fetch.c */
+/* fetch.c */
 int top_fetch_start(struct top *top);
 /* Reads what has come. Returns whether the child has finished; its sheet is then in its place. */
 bool top_fetch_read(struct top *top);
 void top_fetch_cancel(struct top_fetch *fetch);
-const struct top_head *top_sheet_head(const struct top_sheet *sheet); /* or NULL */
 
-/* top_list.c */
+/* list.c */
+const struct top_head *top_sheet_head(const struct top_sheet *sheet); /* or NULL */
 void top_list_arrange(struct top *top, enum top_view view);
 void top_list_move(struct top_list *list, long by);
 bool top_list_descends(const struct top_list *list, enum top_view view);
 bool top_column_applies(const struct top *top, const struct top_column *column);
 
-/* top_terminal.c */
+/* terminal.c */
 int top_terminal_open(struct error *err);
 void top_terminal_close(void);
 void top_tone(enum top_tone tone);
@@ -154,7 +154,7 @@ int top_put(int y, int x, int width, const char *text);
 /* The first if the terminal has UTF-8. */
 const char *top_glyph(const char *unicode, const char *ascii);
 
-/* top_draw.c */
+/* draw.c */
 void top_draw(struct top *top);
 int top_page_height(const struct top *top);
 

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 
 #include "policy/journal.h"
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "toy.h"
 
 enum {

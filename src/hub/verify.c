@@ -58,7 +58,7 @@ static int claim_name(struct target *target, const char *name, struct error *err
             return error_set(err, "it answers as %s, which is the node at %s", name,
                              other->address);
         if (other->stage == TARGET_ANSWERED)
-            collector_fail(other, "it answers with another node's name");
+            target_fail(other, "it answers with another node's name");
         other->name[0] = '\0';
     }
     TEXT_COPY(target->name, name);
@@ -96,7 +96,7 @@ static char *body_of(char *response, size_t size, struct error *err)
     return NULL;
 }
 
-void believing_take(struct target *target, char *response, size_t size)
+void verify_answer(struct target *target, char *response, size_t size)
 {
     struct pull_answer answer;
     struct error err;
@@ -107,8 +107,8 @@ void believing_take(struct target *target, char *response, size_t size)
 
     size_t bytes = text ? strlen(text) : 0;
     if (text && check_answer(target, text, &answer, &err) == 0)
-        keeping_add(target, &answer, bytes);
+        writer_add(target, &answer, bytes);
     else
-        collector_fail(target, err.text);
+        target_fail(target, err.text);
     free(payload);
 }

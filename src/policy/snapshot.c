@@ -1,5 +1,5 @@
 /* The running jobs. Whatever is missing, old or contradicted makes a job's use unknown. */
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 
 #include "util/field.h"
 #include "util/text.h"
@@ -20,9 +20,10 @@ static usec_t member_seconds(const json_t *object, const char *name)
 
 bool policy_governs(const struct config *config, bool is_node, const char *scheduler)
 {
+    const struct scheduler *queue = scheduler_find(scheduler);
     bool named = text_equal(scheduler, config->policy.scheduler);
 
-    return is_node ? !named && !text_in_list("slurm condor lsf", scheduler) : named;
+    return is_node ? !named && !(queue && queue->stop) : named;
 }
 
 bool policy_exempts(const struct policy_settings *settings, const char *user, const char *account,
@@ -43,55 +44,57 @@ bool policy_exempts(const struct policy_settings *settings, const char *user, co
     return true;
 }
 
-int scene_user(struct scene *scene, const char *name)
+int snapshot_user(struct snapshot *snapshot, const char *name)
 {
-    const json_t *number = json_object_get(scene->user_numbers, name);
-    json_int_t next = (json_int_t)json_object_size(scene->user_numbers);
+    const json_t *number = json_object_get(snapshot->user_numbers, name);
+    json_int_t next = (json_int_t)json_object_size(snapshot->user_numbers);
 
     if (number)
         return (int)json_integer_value(number);
-    return json_object_set_new_nocheck(scene->user_numbers, name, json_integer(next)) == 0
+    return json_object_set_new_nocheck(snapshot->user_numbers, name, json_integer(next)) == 0
                ? (int)next
                : -1;
 }
 
 /* A node's GPUs come together in the status. */
-static int place_of(struct scene *scene, const json_t *gpu)
+static int place_of(struct snapshot *snapshot, const json_t *gpu)
 {
     const char *place = field_text(gpu, "place");
     struct site site = {*place ? place : field_text(gpu, "node"), field_text(gpu, "name")};
 
-    for (size_t i = scene->sites.count; i-- > 0 && text_equal(scene->sites.at[i].node, site.node);)
-        if (text_equal(scene->sites.at[i].model, site.model))
+    for (size_t i = snapshot->sites.count;
+         i-- > 0 && text_equal(snapshot->sites.at[i].node, site.node);)
+        if (text_equal(snapshot->sites.at[i].model, site.model))
             return (int)i;
-    if (array_reserve(&scene->sites, 1) < 0 || !array_push(&scene->places))
+    if (array_reserve(&snapshot->sites, 1) < 0 || !array_push(&snapshot->places))
         return -1;
-    scene->sites.at[scene->sites.count] = site;
-    return (int)scene->sites.count++;
+    snapshot->sites.at[snapshot->sites.count] = site;
+    return (int)snapshot->sites.count++;
 }
 
 /* A node that has died shows its last jobs for as long as it is away. */
-static bool has_ended_unseen(const struct scene *scene, const struct tenancy *tenancy)
+static bool has_ended_unseen(const struct snapshot *snapshot, const struct tenancy *tenancy)
 {
     struct job_label label = {.uid = UNKNOWN};
 
-    if (!text_equal(field_text(tenancy->gpu, "state"), "stale") || scene->host->is_node ||
-        !listing_covers(scene->listing, tenancy->scope))
+    if (!text_equal(field_text(tenancy->gpu, "state"), "stale") || snapshot->host->is_node ||
+        !listing_covers(snapshot->listing, tenancy->scope))
         return false;
     TEXT_COPY(label.scope, tenancy->scope);
     TEXT_COPY(label.id, tenancy->id);
 
-    const struct listed_job *listed = listing_find(scene->listing, label.scope, label.id);
+    const struct listed_job *listed = listing_find(snapshot->listing, label.scope, label.id);
     if (!listed)
         return true;
     /* Only the run matters here, and not whether the names of its owner agree. */
     TEXT_COPY(label.user, listed->user);
     return listed->state < LISTED_RUNNING ||
            (listed->state == LISTED_RUNNING &&
-            !listing_confirm(scene->listing, &label, field_time(tenancy->tenant, "start"), NULL));
+            !listing_confirm(snapshot->listing, &label, field_time(tenancy->tenant, "start"),
+                             NULL));
 }
 
-static int read_gpu(struct scene *scene, const json_t *gpu)
+static int read_gpu(struct snapshot *snapshot, const json_t *gpu)
 {
     const char *state = field_text(gpu, "state");
     const json_t *tenant;
@@ -100,19 +103,19 @@ static int read_gpu(struct scene *scene, const json_t *gpu)
 
     /* Whoever waits for the GPUs of a node that has missed a pull still waits. */
     bool counts = text_in_list("free held outsider", state) ||
-                  (text_equal(state, "stale") && !scene->host->is_node);
+                  (text_equal(state, "stale") && !snapshot->host->is_node);
     if (counts && !field_is(gpu, "excluded")) {
-        if ((place = place_of(scene, gpu)) < 0)
+        if ((place = place_of(snapshot, gpu)) < 0)
             return -1;
-        scene->places.at[place].total++;
+        snapshot->places.at[place].total++;
     }
     if (place >= 0 && text_equal(state, "free")) {
-        struct free_gpu *spare = array_push(&scene->free_gpus);
+        struct free_gpu *spare = array_push(&snapshot->free_gpus);
 
         if (!spare)
             return -1;
         *spare = (struct free_gpu){field_text(gpu, "uuid"), place};
-        scene->places.at[place].free++;
+        snapshot->places.at[place].free++;
     }
     json_array_foreach(json_object_get(gpu, "tenants"), i, tenant) {
         struct tenancy found = {.gpu = gpu,
@@ -124,12 +127,12 @@ static int read_gpu(struct scene *scene, const json_t *gpu)
                                 .place = place};
 
         if (!*found.id ||
-            !policy_governs(scene->host->config, scene->host->is_node, found.scheduler) ||
-            has_ended_unseen(scene, &found))
+            !policy_governs(snapshot->host->config, snapshot->host->is_node, found.scheduler) ||
+            has_ended_unseen(snapshot, &found))
             continue;
-        if (array_reserve(&scene->tenancies, 1) < 0)
+        if (array_reserve(&snapshot->tenancies, 1) < 0)
             return -1;
-        scene->tenancies.at[scene->tenancies.count++] = found;
+        snapshot->tenancies.at[snapshot->tenancies.count++] = found;
     }
     return 0;
 }
@@ -169,17 +172,18 @@ static bool has_guest(const json_t *gpu)
     return false;
 }
 
-static void weigh(const struct scene *scene, const struct tenancy *tenancy, struct policy_job *job)
+static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy,
+                  struct policy_job *job)
 {
     const json_t *evidence = json_object_get(tenancy->tenant, "evidence");
-    usec_t fresh = FRESH + (scene->host->is_node ? 0 : scene->host->config->hub.interval);
+    usec_t fresh = FRESH + (snapshot->host->is_node ? 0 : snapshot->host->config->hub.interval);
     usec_t unworked = member_seconds(tenancy->tenant, "idle_seconds");
     struct policy_spell idle = {field_time(evidence, "idle_since"),
                                 member_seconds(evidence, "idle_seconds")};
     bool answers = text_in_list("held outsider", field_text(tenancy->gpu, "state"));
     bool blind = text_equal(field_text(evidence, "verdict"), "unknown");
     bool measured = answers && unworked != UNKNOWN && idle.since && idle.length != UNKNOWN &&
-                    scene->now - (idle.since + idle.length) <= fresh;
+                    snapshot->now - (idle.since + idle.length) <= fresh;
 
     job->known &= measured && !blind && (job->outsider || !has_guest(tenancy->gpu));
     job->blind |= answers && blind;
@@ -192,7 +196,8 @@ static void weigh(const struct scene *scene, const struct tenancy *tenancy, stru
         job->idlest = idle;
 }
 
-static void add_share(struct scene *scene, const struct tenancy *tenancy, struct policy_job *job)
+static void add_share(struct snapshot *snapshot, const struct tenancy *tenancy,
+                      struct policy_job *job)
 {
     if (!field_is(tenancy->tenant, "holds") && !job->outsider)
         return;
@@ -200,33 +205,33 @@ static void add_share(struct scene *scene, const struct tenancy *tenancy, struct
     if (tenancy->place < 0 || json_array_size(json_object_get(tenancy->gpu, "tenants")) > 1)
         return;
     if (job->share_count == 0 || job->shares[job->share_count - 1].place != tenancy->place) {
-        scene->shares.at[scene->shares.count++] = (struct policy_share){tenancy->place, 0};
+        snapshot->shares.at[snapshot->shares.count++] = (struct policy_share){tenancy->place, 0};
         job->share_count++;
     }
-    scene->shares.at[scene->shares.count - 1].gpus++;
+    snapshot->shares.at[snapshot->shares.count - 1].gpus++;
 }
 
-static int add_job(struct scene *scene, const struct subject *subject, struct policy_job *job)
+static int add_job(struct snapshot *snapshot, const struct subject *subject, struct policy_job *job)
 {
-    json_t *same_id = json_object_get(scene->jobs_by_id, subject->id);
+    json_t *same_id = json_object_get(snapshot->jobs_by_id, subject->id);
 
     if (!same_id &&
-        json_object_set_new_nocheck(scene->jobs_by_id, subject->id, same_id = json_array()) < 0)
+        json_object_set_new_nocheck(snapshot->jobs_by_id, subject->id, same_id = json_array()) < 0)
         return -1;
-    if ((job->user = scene_user(scene, subject->user)) < 0 || array_reserve(&scene->jobs, 1) < 0 ||
-        array_reserve(&scene->subjects, 1) < 0 ||
-        json_array_append_new(same_id, json_integer((json_int_t)scene->jobs.count)) < 0)
+    if ((job->user = snapshot_user(snapshot, subject->user)) < 0 ||
+        array_reserve(&snapshot->jobs, 1) < 0 || array_reserve(&snapshot->subjects, 1) < 0 ||
+        json_array_append_new(same_id, json_integer((json_int_t)snapshot->jobs.count)) < 0)
         return -1;
-    scene->jobs.at[scene->jobs.count++] = *job;
-    scene->subjects.at[scene->subjects.count++] = *subject;
+    snapshot->jobs.at[snapshot->jobs.count++] = *job;
+    snapshot->subjects.at[snapshot->subjects.count++] = *subject;
     return 0;
 }
 
 /* The scheduler must know this very run, and know of no part that we do not see. */
-static void confirm(const struct scene *scene, const json_t *evidence, struct subject *subject,
-                    struct policy_job *job)
+static void confirm(const struct snapshot *snapshot, const json_t *evidence,
+                    struct subject *subject, struct policy_job *job)
 {
-    const struct policy_settings *settings = &scene->host->config->policy;
+    const struct policy_settings *settings = &snapshot->host->config->policy;
     const json_t *uid = json_object_get(evidence, "uid");
     struct job_label label = {.uid = json_is_integer(uid) ? json_integer_value(uid) : UNKNOWN};
     int64_t nodes = json_integer_value(json_object_get(evidence, "nodes"));
@@ -237,26 +242,27 @@ static void confirm(const struct scene *scene, const json_t *evidence, struct su
     job->exempt = policy_exempts(settings, subject->user, field_text(evidence, "account"),
                                  subject->partition, field_text(evidence, "qos"));
 
-    const struct listed_job *listed = listing_confirm(scene->listing, &label, subject->start, NULL);
+    const struct listed_job *listed =
+        listing_confirm(snapshot->listing, &label, subject->start, NULL);
     job->known &= listed != NULL;
-    job->blind &= listed && scene->now - subject->start >= settings->idle_warn;
+    job->blind &= listed && snapshot->now - subject->start >= settings->idle_warn;
     if (!(subject->listed = listed))
         return;
     subject->user = *listed->user ? listed->user : subject->user;
     subject->partition = *listed->partition ? listed->partition : subject->partition;
     job->exempt |=
         policy_exempts(settings, listed->user, listed->account, listed->partition, listed->qos);
-    job->stoppable = scene->host->scheduler->stop && !listed->indirect &&
-                     (!scene->host->is_node || field_is(evidence, "leased"));
+    job->stoppable = snapshot->host->scheduler->stop && !listed->indirect &&
+                     (!snapshot->host->is_node || field_is(evidence, "leased"));
     if (max64(nodes, listed->nodes) > subject->nodes || listed->gpus > job->gpus ||
-        (!listed->gpus && !scene->host->is_node && !field_is(evidence, "assigned"))) {
+        (!listed->gpus && !snapshot->host->is_node && !field_is(evidence, "assigned"))) {
         job->blind |= job->known && job->idle.length >= settings->idle_warn;
         job->known = false;
         job->gpus = (int)max64(job->gpus, min64(listed->gpus, UINT16_MAX));
     }
 }
 
-static int read_job(struct scene *scene, struct tenancy *first, const struct tenancy *end)
+static int read_job(struct snapshot *snapshot, struct tenancy *first, const struct tenancy *end)
 {
     const json_t *evidence = json_object_get(first->tenant, "evidence");
     struct subject subject = {.scheduler = first->scheduler,
@@ -267,7 +273,7 @@ static int read_job(struct scene *scene, struct tenancy *first, const struct ten
                               .node = first->node,
                               .partition = field_text(evidence, "partition"),
                               .start = FOREVER};
-    struct policy_job job = {.shares = scene->shares.at + scene->shares.count,
+    struct policy_job job = {.shares = snapshot->shares.at + snapshot->shares.count,
                              .outsider = text_equal(first->scheduler, SCHEDULER_OUTSIDER),
                              .known = true,
                              .idle.length = FOREVER,
@@ -275,24 +281,24 @@ static int read_job(struct scene *scene, struct tenancy *first, const struct ten
                              .unworked = FOREVER};
 
     for (struct tenancy *tenancy = first; tenancy < end; tenancy++) {
-        tenancy->job = (int)scene->jobs.count;
+        tenancy->job = (int)snapshot->jobs.count;
         subject.nodes += tenancy == first || !text_equal(tenancy->node, tenancy[-1].node);
         subject.start = min64(subject.start, field_time(tenancy->tenant, "start"));
-        weigh(scene, tenancy, &job);
-        add_share(scene, tenancy, &job);
+        weigh(snapshot, tenancy, &job);
+        add_share(snapshot, tenancy, &job);
     }
-    confirm(scene, evidence, &subject, &job);
-    return add_job(scene, &subject, &job);
+    confirm(snapshot, evidence, &subject, &job);
+    return add_job(snapshot, &subject, &job);
 }
 
 /* What runs where no node of ours sees it still counts toward its user's cap. */
-static int add_unseen(struct scene *scene)
+static int add_unseen(struct snapshot *snapshot)
 {
-    const char *name = scene->host->scheduler->name;
+    const char *name = snapshot->host->scheduler->name;
 
-    ARRAY_FOREACH(listed, &scene->listing->jobs) {
+    ARRAY_FOREACH(listed, &snapshot->listing->jobs) {
         if ((listed->state != LISTED_RUNNING && listed->state != LISTED_IN_BETWEEN) ||
-            scene_find(scene, name, listed->scope, listed->id, FOREVER) >= 0)
+            snapshot_find(snapshot, name, listed->scope, listed->id, FOREVER) >= 0)
             continue;
 
         struct subject subject = {name,
@@ -305,51 +311,51 @@ static int add_unseen(struct scene *scene)
                                   .start = listed->start};
         struct policy_job job = {
             .gpus = listed->state == LISTED_RUNNING ? (int)min64(listed->gpus, UINT16_MAX) : 0,
-            .exempt = policy_exempts(&scene->host->config->policy, listed->user, listed->account,
+            .exempt = policy_exempts(&snapshot->host->config->policy, listed->user, listed->account,
                                      listed->partition, listed->qos)};
-        if (add_job(scene, &subject, &job) < 0)
+        if (add_job(snapshot, &subject, &job) < 0)
             return -1;
     }
     return 0;
 }
 
-int scene_read_status(struct scene *scene, const json_t *status, struct error *err)
+int snapshot_read_status(struct snapshot *snapshot, const json_t *status, struct error *err)
 {
     const json_t *gpus = json_object_get(status, "gpus"), *gpu;
     size_t i;
 
     if (!json_is_array(gpus))
         return error_set(err, "the status of the GPUs is not understood");
-    if (!(scene->user_numbers = json_object()) || !(scene->jobs_by_id = json_object()))
+    if (!(snapshot->user_numbers = json_object()) || !(snapshot->jobs_by_id = json_object()))
         return error_memory(err);
     json_array_foreach(gpus, i, gpu)
-        if (read_gpu(scene, gpu) < 0)
+        if (read_gpu(snapshot, gpu) < 0)
             return error_memory(err);
     /* Jobs point into the shares, which must therefore never move. */
-    if (array_reserve(&scene->shares, scene->tenancies.count + 1) < 0)
+    if (array_reserve(&snapshot->shares, snapshot->tenancies.count + 1) < 0)
         return error_memory(err);
-    if (scene->tenancies.count > 1)
-        qsort(scene->tenancies.at, scene->tenancies.count, sizeof(struct tenancy),
+    if (snapshot->tenancies.count > 1)
+        qsort(snapshot->tenancies.at, snapshot->tenancies.count, sizeof(struct tenancy),
               by_job_and_place);
-    for (size_t first = 0, end = 0; first < scene->tenancies.count; first = end) {
-        struct tenancy *all = scene->tenancies.at;
+    for (size_t first = 0, end = 0; first < snapshot->tenancies.count; first = end) {
+        struct tenancy *all = snapshot->tenancies.at;
 
-        while (end < scene->tenancies.count && by_job(&all[first], &all[end]) == 0)
+        while (end < snapshot->tenancies.count && by_job(&all[first], &all[end]) == 0)
             end++;
-        if (read_job(scene, &all[first], &all[end]) < 0)
+        if (read_job(snapshot, &all[first], &all[end]) < 0)
             return error_memory(err);
     }
-    return !scene->host->is_node && add_unseen(scene) < 0 ? error_memory(err) : 0;
+    return !snapshot->host->is_node && add_unseen(snapshot) < 0 ? error_memory(err) : 0;
 }
 
-int scene_find(const struct scene *scene, const char *scheduler, const char *scope, const char *id,
-               usec_t start)
+int snapshot_find(const struct snapshot *snapshot, const char *scheduler, const char *scope,
+                  const char *id, usec_t start)
 {
     const json_t *number;
     size_t i;
 
-    json_array_foreach(json_object_get(scene->jobs_by_id, id), i, number) {
-        const struct subject *subject = &scene->subjects.at[json_integer_value(number)];
+    json_array_foreach(json_object_get(snapshot->jobs_by_id, id), i, number) {
+        const struct subject *subject = &snapshot->subjects.at[json_integer_value(number)];
 
         if (text_equal(subject->scheduler, scheduler) && subject->start <= start + SAME_START &&
             (!*scope || !*subject->scope || text_equal(subject->scope, scope)))
@@ -358,35 +364,35 @@ int scene_find(const struct scene *scene, const char *scheduler, const char *sco
     return -1;
 }
 
-struct policy_input scene_input(const struct scene *scene)
+struct policy_input snapshot_input(const struct snapshot *snapshot)
 {
-    return (struct policy_input){.settings = &scene->host->config->policy,
-                                 .now = scene->now,
-                                 .users = (int)json_object_size(scene->user_numbers),
-                                 .places = scene->places.at,
-                                 .place_count = (int)scene->places.count,
-                                 .reaches = scene->reaches.at,
-                                 .reach_count = (int)scene->reaches.count,
-                                 .jobs = scene->jobs.at,
-                                 .job_count = (int)scene->jobs.count,
-                                 .waiters = scene->waiters.at,
-                                 .waiter_count = (int)scene->waiters.count};
+    return (struct policy_input){.settings = &snapshot->host->config->policy,
+                                 .now = snapshot->now,
+                                 .users = (int)json_object_size(snapshot->user_numbers),
+                                 .places = snapshot->places.at,
+                                 .place_count = (int)snapshot->places.count,
+                                 .reaches = snapshot->reaches.at,
+                                 .reach_count = (int)snapshot->reaches.count,
+                                 .jobs = snapshot->jobs.at,
+                                 .job_count = (int)snapshot->jobs.count,
+                                 .waiters = snapshot->waiters.at,
+                                 .waiter_count = (int)snapshot->waiters.count};
 }
 
-void scene_free(struct scene *scene)
+void snapshot_free(struct snapshot *snapshot)
 {
-    ARRAY_FOREACH(reach, &scene->reaches)
+    ARRAY_FOREACH(reach, &snapshot->reaches)
         free((void *)reach->places);
-    json_decref(scene->user_numbers);
-    json_decref(scene->jobs_by_id);
-    array_free(&scene->places);
-    array_free(&scene->sites);
-    array_free(&scene->jobs);
-    array_free(&scene->subjects);
-    array_free(&scene->waiters);
-    array_free(&scene->pending);
-    array_free(&scene->tenancies);
-    array_free(&scene->shares);
-    array_free(&scene->free_gpus);
-    array_free(&scene->reaches);
+    json_decref(snapshot->user_numbers);
+    json_decref(snapshot->jobs_by_id);
+    array_free(&snapshot->places);
+    array_free(&snapshot->sites);
+    array_free(&snapshot->jobs);
+    array_free(&snapshot->subjects);
+    array_free(&snapshot->waiters);
+    array_free(&snapshot->pending);
+    array_free(&snapshot->tenancies);
+    array_free(&snapshot->shares);
+    array_free(&snapshot->free_gpus);
+    array_free(&snapshot->reaches);
 }

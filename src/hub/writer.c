@@ -11,7 +11,7 @@
 #define BATCH_BYTES   (1 << 20)
 #define BATCH_WAIT    (250 * MSEC)
 #define LONGEST_PAUSE (15 * SECOND)
-#define TENDING       MINUTE
+#define MAINTENANCE   MINUTE
 #define UNLISTED_TIME DAY /* after which a node that has left the list is taken to be gone */
 
 static void set_problem(struct collector *collector, const char *problem)
@@ -31,7 +31,7 @@ static void lose_store(struct collector *collector, const char *problem)
     collector->store = NULL;
     set_problem(collector, problem);
     collector->pause = min64(max64(2 * collector->pause, 250 * MSEC), LONGEST_PAUSE);
-    timer_set(collector->keeper, collector->pause);
+    timer_set(collector->maintenance, collector->pause);
 }
 
 static struct target *target_named(const struct collector *collector, const char *name)
@@ -125,7 +125,7 @@ static int drop_old(struct collector *collector, struct error *err)
                        max64(now - config->hub.keep_jobs, 0), err);
 }
 
-void keeping_tend(evutil_socket_t fd, short what, void *arg)
+void writer_maintain(evutil_socket_t fd, short what, void *arg)
 {
     struct collector *collector = arg;
     usec_t began = clock_boot();
@@ -139,12 +139,12 @@ void keeping_tend(evutil_socket_t fd, short what, void *arg)
     if (more < 0)
         lose_store(collector, err.text);
     else
-        timer_set(collector->keeper, more ? max64(4 * took, 100 * MSEC) : TENDING);
+        timer_set(collector->maintenance, more ? max64(4 * took, 100 * MSEC) : MAINTENANCE);
 }
 
-void keeping_begin(struct collector *collector)
+void writer_begin(struct collector *collector)
 {
-    keeping_tend(-1, 0, collector);
+    writer_maintain(-1, 0, collector);
     if (collector->store)
         return;
 
@@ -167,7 +167,7 @@ static void conclude(struct target *target)
     target->standing = delivery->standing;
     target->suspect = false;
     target->behind = delivery->page.more;
-    collector_succeed(target, !delivery->taken || delivery->page.more || target->leaving);
+    target_succeed(target, !delivery->taken || delivery->page.more || target->leaving);
 }
 
 /* Stores the first `most` pages that are waiting, or fewer so that a suspect's is alone. Returns
@@ -194,12 +194,12 @@ static bool store_some(struct collector *collector, struct delivery **batch, siz
     } else {
         first->suspect = true;
         error_set(&why, "its rows cannot be stored: %s", err.text);
-        collector_fail(first, why.text);
+        target_fail(first, why.text);
     }
     return true;
 }
 
-void keeping_flush(evutil_socket_t fd, short what, void *arg)
+void writer_flush(evutil_socket_t fd, short what, void *arg)
 {
     struct collector *collector = arg;
     struct delivery *batch[256];
@@ -211,7 +211,7 @@ void keeping_flush(evutil_socket_t fd, short what, void *arg)
     (void)what;
     while ((target = TAILQ_FIRST(&collector->answered))) {
         if (!collector->store)
-            collector_succeed(target, false);
+            target_succeed(target, false);
         else if (!store_some(collector, batch, most))
             most = 1;
     }
@@ -220,37 +220,37 @@ void keeping_flush(evutil_socket_t fd, short what, void *arg)
     event_del(collector->flusher);
 }
 
-void keeping_add(struct target *target, const struct pull_answer *answer, size_t bytes)
+void writer_add(struct target *target, const struct pull_answer *answer, size_t bytes)
 {
     struct collector *collector = target->collector;
     const struct page *page = &answer->page;
     bool same_ledger = text_equal(page->ledger, target->asked.ledger);
     char *live = strdup(answer->live);
 
-    asking_rest(target);
+    target_release(target);
     target->live = live;
     target->leaving = answer->leaving;
     target->delivery = (struct delivery){target->address, target->name, .page = *page};
     TEXT_COPY(target->delivery.from, same_ledger ? target->asked.bookmark : "");
     if (!live) {
-        collector_fail(target, "the hub has no memory to spare for it");
+        target_fail(target, "the hub has no memory to spare for it");
     } else if (target->size == 0 ||
                (same_ledger && text_equal(page->bookmark, target->asked.bookmark))) {
         target->behind = false;
-        collector_succeed(target, false);
+        target_succeed(target, false);
     } else {
         target->stage = TARGET_ANSWERED;
         TAILQ_INSERT_TAIL(&collector->answered, target, link);
         collector->answered_bytes += bytes;
         if (collector->answered_bytes >= BATCH_BYTES)
-            keeping_flush(-1, 0, collector);
+            writer_flush(-1, 0, collector);
         else if (!evtimer_pending(collector->flusher, NULL))
             timer_set(collector->flusher,
                       collector->asked_count > 0 ? BATCH_WAIT : BATCH_WAIT / 10);
     }
 }
 
-void keeping_forget(struct collector *collector, const struct forgetting *order)
+void writer_forget(struct collector *collector, const struct forgetting *order)
 {
     struct error err = collector->store_problem;
     usec_t began = clock_boot();
@@ -267,7 +267,7 @@ void keeping_forget(struct collector *collector, const struct forgetting *order)
                              json_text(count < 0 ? collector->store_problem.text : NULL)));
 }
 
-void keeping_retire_orders(struct collector *collector)
+void writer_retire_orders(struct collector *collector)
 {
     usec_t done = FOREVER;
     struct error err;

@@ -13,7 +13,7 @@
 #define MOST_UNREAD   (16 << 20)
 #define UNREAD_PERIOD (20 * MSEC)
 
-struct client *turns_client(struct server *server, uint64_t share)
+struct client *fair_queue_client(struct server *server, uint64_t share)
 {
     struct client *client;
 
@@ -29,7 +29,7 @@ struct client *turns_client(struct server *server, uint64_t share)
     return client;
 }
 
-void turns_schedule(struct server *server)
+void fair_queue_schedule(struct server *server)
 {
     /* Adding it again while it is due would take it off the list of what is about to run. */
     if (!evtimer_pending(server->turn, NULL))
@@ -39,23 +39,23 @@ void turns_schedule(struct server *server)
 /* This comes before the request is read, since the backlog is everyone's, and stays short only
  * while refusing a connection costs less than making one. Hooks come in crowds when an array ends.
  */
-bool turns_refuse(const struct client *client, const struct connection *newcomer)
+bool fair_queue_refuse(const struct client *client, const struct connection *connection)
 {
     static const char refusal[] =
         "HTTP/1.0 429 Too Many Requests\r\nContent-Type: application/json\r\n\r\n"
         "{\"error\":\"too many requests are waiting; the limit is 320 for one user\"}\n";
-    uid_t uid = newcomer->peer.uid;
+    uid_t uid = connection->peer.uid;
 
     if (client->unanswered < MOST_UNANSWERED || uid == 0 || uid == geteuid())
         return false;
-    send(bufferevent_getfd(newcomer->line), refusal, sizeof(refusal) - 1, MSG_NOSIGNAL);
+    send(bufferevent_getfd(connection->line), refusal, sizeof(refusal) - 1, MSG_NOSIGNAL);
     return true;
 }
 
-void turns_add(struct exchange *exchange)
+void fair_queue_add(struct exchange *exchange)
 {
     TAILQ_INSERT_TAIL(&exchange->client->queue, exchange, link);
-    turns_schedule(exchange->server);
+    fair_queue_schedule(exchange->server);
 }
 
 void request_resubmit(struct request *request)
@@ -63,7 +63,7 @@ void request_resubmit(struct request *request)
     struct exchange *exchange = (struct exchange *)request;
 
     TAILQ_INSERT_HEAD(&exchange->client->queue, exchange, link);
-    turns_schedule(exchange->server);
+    fair_queue_schedule(exchange->server);
 }
 
 static bool is_behind(const struct client *client)
@@ -77,7 +77,7 @@ static bool is_behind(const struct client *client)
     return unread > MOST_UNREAD;
 }
 
-void turns_take(struct server *server)
+void fair_queue_serve(struct server *server)
 {
     struct client *next;
     bool more = false, held_back = false;
@@ -98,12 +98,12 @@ void turns_take(struct server *server)
         }
     }
     if (more)
-        turns_schedule(server);
+        fair_queue_schedule(server);
     else if (held_back)
         evtimer_add(server->pause, (&(struct timeval){0, UNREAD_PERIOD}));
 }
 
-void turns_stop(struct server *server)
+void fair_queue_stop(struct server *server)
 {
     struct client *client;
     struct exchange *exchange;

@@ -16,48 +16,7 @@
 /* A pull that is this old is waiting for its node, and no longer counts as work in hand. */
 #define YOUNG      (200 * MSEC)
 #define MOST_YOUNG 48
-/* A usual page holds a minute of eight GPUs. Only a few nodes at a time catch up with large ones.
- */
-#define USUAL_PAGE (32 << 10)
-#define MOST_LARGE 8
-
-void asking_queue(struct target *target)
-{
-    struct collector *collector = target->collector;
-
-    target->stage = TARGET_DUE;
-    TAILQ_INSERT_TAIL(&collector->due, target, link);
-    event_active(collector->pump, EV_TIMEOUT, 1);
-}
-
-void asking_rest(struct target *target)
-{
-    struct collector *collector = target->collector;
-
-    if (target->stage == TARGET_DUE)
-        TAILQ_REMOVE(&collector->due, target, link);
-    if (target->stage == TARGET_ANSWERED)
-        TAILQ_REMOVE(&collector->answered, target, link);
-    if (target->stage == TARGET_ASKED) {
-        TAILQ_REMOVE(&collector->asked, target, link);
-        collector->asked_count--;
-        collector->large_count -= target->size > USUAL_PAGE;
-        /* Once those that have answered meanwhile are dealt with. */
-        if (!TAILQ_EMPTY(&collector->due))
-            timer_set(collector->pump, 0);
-    }
-    target->stage = TARGET_RESTING;
-    if (target->line)
-        bufferevent_free(target->line);
-    if (target->timer)
-        event_free(target->timer);
-    free(target->live);
-    json_decref(target->delivery.page.tables);
-    target->line = NULL;
-    target->timer = NULL;
-    target->live = NULL;
-    target->delivery.page.tables = NULL;
-}
+#define MOST_LARGE 8 /* nodes that catch up with large pages at a time */
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
@@ -74,7 +33,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
         return;
     }
     error_set(&why, "no answer within %s", duration_format(PATIENCE).text);
-    collector_fail(target, why.text);
+    target_fail(target, why.text);
 }
 
 static void on_input(struct bufferevent *line, void *arg)
@@ -85,7 +44,7 @@ static void on_input(struct bufferevent *line, void *arg)
     size_t limit = (size_t)(2 * target->size + PULL_LIVE_LIMIT + (32 << 10)) / 3 * 4;
 
     if (evbuffer_get_length(bufferevent_get_input(line)) > limit)
-        collector_fail(target, "its answer is longer than what was asked for");
+        target_fail(target, "its answer is longer than what was asked for");
 }
 
 static void on_end(struct bufferevent *line, short what, void *arg)
@@ -101,7 +60,7 @@ static void on_end(struct bufferevent *line, short what, void *arg)
         return;
     if ((what & BEV_EVENT_EOF) && (response = calloc(1, length + 1))) {
         evbuffer_remove(input, response, length);
-        believing_take(target, response, length);
+        verify_answer(target, response, length);
         free(response);
         return;
     }
@@ -110,7 +69,7 @@ static void on_end(struct bufferevent *line, short what, void *arg)
     else
         error_format(&why, errnum, "cannot be reached");
     target->ipv6 ^= unknown != 0;
-    collector_fail(target, why.text);
+    target_fail(target, why.text);
 }
 
 static int fill_ask(struct target *target, struct pull_ask *ask, struct error *err)
@@ -192,7 +151,7 @@ static void start(struct target *target)
     bool large = target->behind && collector->large_count < MOST_LARGE;
     struct error err;
 
-    asking_rest(target);
+    target_release(target);
     target->stage = TARGET_ASKED;
     target->size = !collector->store ? 0 : large ? PULL_PAGE_LIMIT : USUAL_PAGE;
     target->asked_at = clock_boot();
@@ -203,13 +162,13 @@ static void start(struct target *target)
 
     char *body = make_body(target, &err);
     if (!body)
-        collector_fail(target, err.text);
+        target_fail(target, err.text);
     else if (send_ask(target, body) < 0)
-        collector_fail(target, "the hub has no memory or descriptor to spare for it");
+        target_fail(target, "the hub has no memory or descriptor to spare for it");
     free(body);
 }
 
-void asking_pump(evutil_socket_t fd, short what, void *arg)
+void fetch_start_due(evutil_socket_t fd, short what, void *arg)
 {
     struct collector *collector = arg;
     usec_t now = clock_boot();

@@ -26,7 +26,7 @@ static void answer_forget(struct hub *hub, size_t at, int64_t jobs, const char *
                                              (json_int_t)jobs));
 }
 
-void line_forget(struct hub *hub, struct request *request, const struct forgetting *order)
+void collector_link_forget(struct hub *hub, struct request *request, const struct forgetting *order)
 {
     json_t *json = json_pack("[s,s,I]", order->user, order->pseudonym, (json_int_t)order->before);
     char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
@@ -111,7 +111,7 @@ static void on_end(struct bufferevent *line, short what, void *arg)
     drop_line(hub);
 }
 
-int line_open(struct hub *hub, struct error *err)
+int collector_link_open(struct hub *hub, struct error *err)
 {
     struct collector_setup setup = {
         &hub->config, hub->ledger, {hub->node_uids[0], hub->node_uids[1]}};
@@ -139,7 +139,7 @@ int line_open(struct hub *hub, struct error *err)
 }
 
 /* Killing it would lose nothing, but it would leave SQLite's log unmerged. */
-void line_close(struct hub *hub, usec_t patience)
+void collector_link_close(struct hub *hub, usec_t patience)
 {
     if (!hub->line)
         return;

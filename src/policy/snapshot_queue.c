@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "util/hostlist.h"
 #include "util/text.h"
 
@@ -16,7 +16,7 @@ struct seen {
 };
 
 struct reader {
-    struct scene *scene;
+    struct snapshot *snapshot;
     struct seen *seen;       /* for each place */
     json_t *places_by_host;  /* a short name in lower case, and its places */
     json_t *reaches_by_need; /* a text made of what decides a reach, and its number */
@@ -81,14 +81,14 @@ static void note_word(char list[CONFIG_TEXT_SIZE], const char *word)
 
 static int learn_places(struct reader *reader)
 {
-    const struct scene *scene = reader->scene;
+    const struct snapshot *snapshot = reader->snapshot;
     char ours[HOSTLIST_NAME_SIZE], theirs[HOSTLIST_NAME_SIZE];
 
-    for (size_t i = 0; i < scene->sites.count; i++)
-        if (name_place(reader, scene->sites.at[i].node, (int)i) < 0)
+    for (size_t i = 0; i < snapshot->sites.count; i++)
+        if (name_place(reader, snapshot->sites.at[i].node, (int)i) < 0)
             return -1;
-    ARRAY_FOREACH(tenancy, &scene->tenancies) {
-        const struct subject *subject = &scene->subjects.at[tenancy->job];
+    ARRAY_FOREACH(tenancy, &snapshot->tenancies) {
+        const struct subject *subject = &snapshot->subjects.at[tenancy->job];
         const struct listed_job *listed = subject->listed;
 
         if (tenancy->place < 0 || !listed)
@@ -97,7 +97,7 @@ static int learn_places(struct reader *reader)
         struct seen *seen = &reader->seen[tenancy->place];
         seen->occupied = true;
         note_word(seen->partitions, subject->partition);
-        if (scene->jobs.at[tenancy->job].share_count == 1)
+        if (snapshot->jobs.at[tenancy->job].share_count == 1)
             note_word(seen->kinds, listed->kind);
         if (seen->named || subject->nodes != 1 || !*listed->hosts || strpbrk(listed->hosts, ",["))
             continue;
@@ -134,12 +134,12 @@ bool policy_lists_meet(const char *some, const char *others)
     return false;
 }
 
-static bool has_other_models(const struct scene *scene, size_t place)
+static bool has_other_models(const struct snapshot *snapshot, size_t place)
 {
-    const struct site *site = &scene->sites.at[place];
+    const struct site *site = &snapshot->sites.at[place];
 
     return (place > 0 && text_equal(site[-1].node, site->node)) ||
-           (place + 1 < scene->sites.count && text_equal(site[1].node, site->node));
+           (place + 1 < snapshot->sites.count && text_equal(site[1].node, site->node));
 }
 
 /* Doubt falls on the side of stopping nothing: an empty place may be within reach, and its GPUs
@@ -147,11 +147,11 @@ static bool has_other_models(const struct scene *scene, size_t place)
 static bool is_within_reach(const struct reader *reader, const struct listed_job *job, size_t place)
 {
     const struct seen *seen = &reader->seen[place];
-    bool kind_fits = policy_kind_fits(job->kind, reader->scene->sites.at[place].model) ||
+    bool kind_fits = policy_kind_fits(job->kind, reader->snapshot->sites.at[place].model) ||
                      text_in_list(seen->kinds, job->kind);
 
     if (*job->hosts && reader->listed[place])
-        return kind_fits || !has_other_models(reader->scene, place);
+        return kind_fits || !has_other_models(reader->snapshot, place);
     if (*job->hosts && (seen->occupied || !reader->names_differ))
         return false;
     return kind_fits && (!seen->occupied || !*job->partition ||
@@ -161,7 +161,7 @@ static bool is_within_reach(const struct reader *reader, const struct listed_job
 /* Returns its number; -1 when memory is short, or MOST_REACHES if the job is to be left alone. */
 static int reach_of(struct reader *reader, const struct listed_job *job)
 {
-    struct scene *scene = reader->scene;
+    struct snapshot *snapshot = reader->snapshot;
     struct policy_reach *reach;
     char *need;
 
@@ -169,7 +169,7 @@ static int reach_of(struct reader *reader, const struct listed_job *job)
         return -1;
 
     const json_t *known = json_object_get(reader->reaches_by_need, need);
-    int number = known ? (int)json_integer_value(known) : (int)scene->reaches.count;
+    int number = known ? (int)json_integer_value(known) : (int)snapshot->reaches.count;
     if (!known && number < MOST_REACHES &&
         json_object_set_new_nocheck(reader->reaches_by_need, need, json_integer(number)) < 0)
         number = -1;
@@ -177,16 +177,16 @@ static int reach_of(struct reader *reader, const struct listed_job *job)
     if (known || number < 0 || number == MOST_REACHES)
         return number;
 
-    int *places = calloc(scene->places.count + 1, sizeof(*places));
-    if (!places || !(reach = array_push(&scene->reaches))) {
+    int *places = calloc(snapshot->places.count + 1, sizeof(*places));
+    if (!places || !(reach = array_push(&snapshot->reaches))) {
         free(places);
         return -1;
     }
     reach->places = places;
-    memset(reader->listed, 0, scene->places.count * sizeof(*reader->listed));
+    memset(reader->listed, 0, snapshot->places.count * sizeof(*reader->listed));
     if (*job->hosts && hostlist_each(job->hosts, mark_host, reader, NULL) < 0)
         return number;
-    for (size_t place = 0; place < scene->places.count; place++)
+    for (size_t place = 0; place < snapshot->places.count; place++)
         if (is_within_reach(reader, job, place))
             places[reach->count++] = (int)place;
     return number;
@@ -211,50 +211,50 @@ static bool needs_the_same(const struct listed_job *a, const struct listed_job *
 
 static int add_waiters(struct reader *reader, const enum hold_mark *marks)
 {
-    struct scene *scene = reader->scene;
+    struct snapshot *snapshot = reader->snapshot;
     const struct listed_job *last = NULL;
     int reach = 0;
 
-    ARRAY_FOREACH(each, &scene->pending) {
+    ARRAY_FOREACH(each, &snapshot->pending) {
         const struct listed_job *job = *each;
-        enum hold_mark mark = marks[job - scene->listing->jobs.at];
-        struct policy_waiter *waiter = array_push(&scene->waiters);
+        enum hold_mark mark = marks[job - snapshot->listing->jobs.at];
+        struct policy_waiter *waiter = array_push(&snapshot->waiters);
 
         reach = last && needs_the_same(last, job) ? reach : reach_of(reader, job);
         last = job;
-        if (!waiter || reach < 0 || (waiter->user = scene_user(scene, job->user)) < 0)
+        if (!waiter || reach < 0 || (waiter->user = snapshot_user(snapshot, job->user)) < 0)
             return -1;
         waiter->reach = reach == MOST_REACHES ? 0 : reach;
         waiter->gpus = (int)max64(min64(job->gpus, UINT16_MAX), 1);
         waiter->nodes = (int)max64(min64(job->nodes, waiter->gpus), 1);
         waiter->held = mark == HOLD_OURS;
-        waiter->holdable = mark == HOLD_NONE && !job->indirect && scene->host->scheduler->hold;
-        waiter->exempt = policy_exempts(&scene->host->config->policy, job->user, job->account,
+        waiter->holdable = mark == HOLD_NONE && !job->indirect && snapshot->host->scheduler->hold;
+        waiter->exempt = policy_exempts(&snapshot->host->config->policy, job->user, job->account,
                                         job->partition, job->qos);
     }
     return 0;
 }
 
-int scene_read_queue(struct scene *scene, const enum hold_mark *marks, struct error *err)
+int snapshot_read_queue(struct snapshot *snapshot, const enum hold_mark *marks, struct error *err)
 {
-    struct reader reader = {.scene = scene,
-                            .seen = calloc(scene->places.count + 1, sizeof(struct seen)),
-                            .listed = calloc(scene->places.count + 1, sizeof(bool)),
+    struct reader reader = {.snapshot = snapshot,
+                            .seen = calloc(snapshot->places.count + 1, sizeof(struct seen)),
+                            .listed = calloc(snapshot->places.count + 1, sizeof(bool)),
                             .places_by_host = json_object(),
                             .reaches_by_need = json_object()};
     /* The first reach is empty, for the jobs that are left alone. */
     bool good = reader.seen && reader.listed && reader.places_by_host && reader.reaches_by_need &&
-                array_push(&scene->reaches) &&
-                array_reserve(&scene->pending, scene->listing->jobs.count + 1) == 0;
+                array_push(&snapshot->reaches) &&
+                array_reserve(&snapshot->pending, snapshot->listing->jobs.count + 1) == 0;
 
-    for (size_t i = 0; good && i < scene->listing->jobs.count; i++) {
-        const struct listed_job *job = &scene->listing->jobs.at[i];
+    for (size_t i = 0; good && i < snapshot->listing->jobs.count; i++) {
+        const struct listed_job *job = &snapshot->listing->jobs.at[i];
 
         if (marks[i] == HOLD_OURS || (job->state == LISTED_WAITING && job->gpus > 0 && *job->user))
-            scene->pending.at[scene->pending.count++] = job;
+            snapshot->pending.at[snapshot->pending.count++] = job;
     }
     if (good)
-        qsort((void *)scene->pending.at, scene->pending.count, sizeof(void *), by_turn);
+        qsort((void *)snapshot->pending.at, snapshot->pending.count, sizeof(void *), by_turn);
     good = good && learn_places(&reader) == 0 && add_waiters(&reader, marks) == 0;
     free(reader.seen);
     free(reader.listed);

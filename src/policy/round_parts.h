@@ -1,9 +1,9 @@
 /* One round in progress, and what its files do for each other. Private to this folder. */
-#ifndef GPUTALLY_POLICY_ACTING_H
-#define GPUTALLY_POLICY_ACTING_H
+#ifndef GPUTALLY_POLICY_ROUND_PARTS_H
+#define GPUTALLY_POLICY_ROUND_PARTS_H
 
 #include "policy/journal.h"
-#include "policy/scene.h"
+#include "policy/snapshot.h"
 #include "policy/texts.h"
 
 /* Each slow part of a round stops starting new work after this, and leaves it for the next. */
@@ -21,7 +21,7 @@ struct round {
     struct store *journal;
     int lock;
     struct texts texts;
-    struct scene scene;
+    struct snapshot snapshot;
     struct policy_decision decision;
 
     enum hold_mark *marks; /* for each listed job */
@@ -36,13 +36,23 @@ static inline usec_t round_time(const struct round *round)
 
 /* Those that take no `err` work within the caller's transaction. The others make their own. */
 
+/* ---- wording.c ---- */
+
+/* That text about a job, to be freed; or NULL. */
+char *wording_make(const struct round *round, int job, enum text_name name,
+                   struct policy_spell idle, usec_t deadline);
+/* The words of a warning given at that time, to be freed; or NULL. Sets the record's deadline. */
+char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at);
+/* Whether a warning to that job names a deadline. */
+bool wording_threatens(const struct round *round, int job);
+
 /* ---- records.c: what the journal remembers ---- */
 
 /* Gives each running job its past, and forgets the jobs that have ended. */
 void records_load(struct round *round);
 void records_save(struct round *round, int job);
 usec_t records_snoozed_until(struct round *round, int job);
-/* These two follow scene_read_queue(). */
+/* These two follow snapshot_read_queue(). */
 int records_complete(struct round *round, struct policy_input *input, struct error *err);
 int records_note_waits(struct round *round, const struct policy_input *input, struct error *err);
 
@@ -63,10 +73,6 @@ int holds_verify(struct round *round, const char *failure, struct error *err);
 
 int idle_stop(struct round *round, struct error *err);
 int idle_tell(struct round *round, struct error *err);
-/* The words of a warning given at that time, to be freed; or NULL. Sets the record's deadline. */
-char *idle_warning(struct round *round, int job, struct policy_spell idle, usec_t at);
-/* Whether a warning to that job names a deadline. */
-bool idle_threatens(const struct round *round, int job);
 
 /* ---- outbox.c: messages for the site's command ---- */
 

@@ -1,0 +1,26 @@
+/* Whose rows a query may read. */
+#include <stdio.h>
+
+#include "api/queries.h"
+
+int query_audience(const struct source *source, const char *user, struct audience *audience,
+                   struct error *err)
+{
+    const struct viewer *viewer = source->viewer;
+
+    *audience = (struct audience){.only = {user, user}};
+    if (viewer->sees_all || source->entitled)
+        return 200;
+    if (!viewer->known) {
+        error_set(err, "this site is private, and the request does not say who is asking");
+        return 401;
+    }
+    if (user && !viewer_is(viewer, user)) {
+        error_set(err, "this site is private: %s may see only their own jobs", viewer->name);
+        return 403;
+    }
+    snprintf(audience->number, sizeof(audience->number), "%u", (unsigned)viewer->uid);
+    audience->only =
+        (struct whose){viewer->name, viewer->uid == NO_UID ? viewer->name : audience->number};
+    return 200;
+}
