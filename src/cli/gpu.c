@@ -253,7 +253,7 @@ int verb_gpu(struct cli *cli, int argc, char **argv)
     while (action < actions + COUNT_OF(actions) && (argc < 2 || !text_equal(argv[1], action->name)))
         action++;
     if (action == actions + COUNT_OF(actions)) {
-        cli_option(cli, argc, argv, (const struct option[]){{0}});
+        cli_no_options(cli, argc, argv);
         return cli_usage(cli, "say withdraw, restore, detach, attach, check or events");
     }
     if (parse(cli, action, argc - 1, argv + 1, &order))

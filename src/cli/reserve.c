@@ -96,7 +96,7 @@ int verb_reserve(struct cli *cli, int argc, char **argv)
 
 int verb_release(struct cli *cli, int argc, char **argv)
 {
-    cli_option(cli, argc, argv, (const struct option[]){{0}});
+    cli_no_options(cli, argc, argv);
     if (optind != argc - 1)
         return cli_usage(cli, "give one lease's id; after `reserve` it is in $GPUTALLY_LEASE");
 

@@ -199,16 +199,16 @@ static bool mark_gone(struct family *family, usec_t now)
  * no member's figure has risen by went to an outsider, or to nobody, and is kept here. */
 static void settle(struct family *family, struct member *dead)
 {
-    struct member *heir = dead;
+    struct member *reaper = dead;
 
     for (size_t i = 0; dead->cpu > 0 && i < family->members.count; i++) {
-        heir = find_pid(family, heir->kin.parent);
-        if (!heir || heir->kin.start > dead->kin.start)
+        reaper = find_pid(family, reaper->kin.parent);
+        if (!reaper || reaper->kin.start > dead->kin.start)
             break;
 
-        usec_t room = heir->unexplained + (heir->gone_at ? 0 : ROUNDING);
+        usec_t room = reaper->unexplained + (reaper->gone_at ? 0 : ROUNDING);
         usec_t inherited = min64(dead->cpu, max64(room, 0));
-        heir->unexplained -= inherited;
+        reaper->unexplained -= inherited;
         dead->cpu -= inherited;
     }
     family->gone_cpu += dead->cpu;

@@ -69,6 +69,23 @@ static int find_word(const char *text, const char *const words[])
     return -1;
 }
 
+/* Sets an int to the position of `text` among `words`. */
+static int parse_choice(const char *text, const char *const words[], int *value, struct error *err)
+{
+    char list[128] = "";
+    int found = find_word(text, words);
+
+    if (found >= 0) {
+        *value = found;
+        return 0;
+    }
+    for (int i = 0; words[i]; i++)
+        text_append(list, sizeof(list), "%s%s", !i ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    return error_set(err, "'%.64s' is not %s", text, list);
+}
+
+#define PARSE_CHOICE(...) parse_choice(text, (const char *const[]){__VA_ARGS__, NULL}, value, err)
+
 int config_parse_switch(const char *text, void *value, struct error *err)
 {
     static const char *const words[] = {"no", "yes", "off", "on", "false", "true", "0", "1", NULL};
@@ -99,13 +116,7 @@ int config_parse_header(const char *text, void *value, struct error *err)
 
 int config_parse_numbering(const char *text, void *value, struct error *err)
 {
-    static const char *const words[] = {"auto", "nvml", "file", NULL};
-    int found = find_word(text, words);
-
-    if (found < 0)
-        return error_set(err, "'%.64s' is not auto, nvml or file", text);
-    *(int *)value = found;
-    return 0;
+    return PARSE_CHOICE("auto", "nvml", "file");
 }
 
 int config_parse_enabled(const char *text, void *value, struct error *err)
@@ -214,24 +225,12 @@ int config_parse_scheduler(const char *text, void *value, struct error *err)
 
 int config_parse_mode(const char *text, void *value, struct error *err)
 {
-    static const char *const words[] = {"off", "observe", "warn", "enforce", NULL};
-    int found = find_word(text, words);
-
-    if (found < 0)
-        return error_set(err, "'%.64s' is not off, observe, warn or enforce", text);
-    *(int *)value = found;
-    return 0;
+    return PARSE_CHOICE("off", "observe", "warn", "enforce");
 }
 
 int config_parse_stop(const char *text, void *value, struct error *err)
 {
-    static const char *const words[] = {"auto", "cancel", "hold", "requeue", NULL};
-    int found = find_word(text, words);
-
-    if (found < 0)
-        return error_set(err, "'%.64s' is not auto, cancel, hold or requeue", text);
-    *(int *)value = found;
-    return 0;
+    return PARSE_CHOICE("auto", "cancel", "hold", "requeue");
 }
 
 int config_parse_checkpoint(const char *text, void *value, struct error *err)

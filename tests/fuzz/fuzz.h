@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FUZZ_SECRET "aaaaaaaaaaaaaaaa" /* what slurm_tools_secret() gives */
+#define FUZZ_SECRET "aaaaaaaaaaaaaaaa" /* in the marks of slurm_rows_ask() */
 
 #define CHECK(condition)                                                                           \
     ((condition) ? (void)0                                                                         \

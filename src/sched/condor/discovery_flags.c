@@ -7,88 +7,74 @@
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define WHOLE   0
 
-enum flag {
-    FLAG_HELP,
-    FLAG_PROPERTIES,
-    FLAG_EXTRA,
-    FLAG_DYNAMIC,
-    FLAG_NESTED,
-    FLAG_FLAT,
-    FLAG_MIXED,
-    FLAG_CRON,
-    FLAG_CONFIG,
-    FLAG_VERBOSE,
-    FLAG_REPEAT,
-    FLAG_DIVIDE,
-    FLAG_PACKED,
-    FLAG_TAG,
-    FLAG_PREFIX,
-    FLAG_DEVICE,
-    FLAG_BY_INDEX,
-    FLAG_UUID,
-    FLAG_SHORT_UUID,
-    FLAG_CUDA,
-    FLAG_OTHER_VENDORS,
-    FLAG_IGNORED,
-    FLAG_SIMULATE,
-    FLAG_UNKNOWN,
+enum action {
+    SET,
+    CLEAR,
+    IGNORE,
+    USE_IDS,
+    TAKE_NAME,
+    TAKE_REPEAT,
+    TAKE_DEVICES,
+    SIMULATE,
 };
 
+#define AT(member) offsetof(struct discovery_flags, member)
+
 /* A name may be cut to `least` letters, except after two dashes. The first row that fits wins. */
-static const struct {
+static const struct flag {
     const char *name;
     size_t least;
-    enum flag flag;
-} names[] = {
-    {"help", 1, FLAG_HELP},
-    {"properties", 1, FLAG_PROPERTIES},
-    {"extra", 3, FLAG_EXTRA},
-    {"dynamic", 3, FLAG_DYNAMIC},
-    {"nested", 2, FLAG_NESTED},
-    {"not-nested", 6, FLAG_FLAT},
-    {"no-nested", 5, FLAG_FLAT},
-    {"mixed", 3, FLAG_MIXED},
-    {"hetero", 3, FLAG_MIXED},
-    {"cron", WHOLE, FLAG_CRON},
-    {"config", WHOLE, FLAG_CONFIG},
-    {"verbose", 4, FLAG_VERBOSE},
-    {"diagnostic", 4, FLAG_VERBOSE},
-    {"repeat", WHOLE, FLAG_REPEAT},
-    {"divide", WHOLE, FLAG_DIVIDE},
-    {"packed", WHOLE, FLAG_PACKED},
-    {"tag", WHOLE, FLAG_TAG},
-    {"prefix", 3, FLAG_PREFIX},
-    {"device", 3, FLAG_DEVICE},
-    {"by-index", 4, FLAG_BY_INDEX},
-    {"uuid", 2, FLAG_UUID},
-    {"short-uuid", WHOLE, FLAG_SHORT_UUID},
-    {"cuda", WHOLE, FLAG_CUDA},
-    {"hip", WHOLE, FLAG_OTHER_VENDORS},
-    {"opencl", WHOLE, FLAG_OTHER_VENDORS},
-    {"nvcuda", WHOLE, FLAG_IGNORED},
-    {"cudart", WHOLE, FLAG_IGNORED},
-    {"dirty-environment", 4, FLAG_IGNORED},
-    {"simulate", 3, FLAG_SIMULATE},
+    enum action action;
+    size_t argument; /* the place of the member to set, or a value */
+} known[] = {
+    {"help", 1, SET, AT(help)},
+    {"properties", 1, SET, AT(properties)},
+    {"extra", 3, SET, AT(extra)},
+    {"dynamic", 3, SET, AT(dynamic)},
+    {"nested", 2, CLEAR, AT(flat)},
+    {"not-nested", 6, SET, AT(flat)},
+    {"no-nested", 5, SET, AT(flat)},
+    {"mixed", 3, SET, AT(mixed)},
+    {"hetero", 3, SET, AT(mixed)},
+    {"cron", WHOLE, SET, AT(cron)},
+    {"config", WHOLE, SET, AT(config)},
+    {"verbose", 4, SET, AT(verbose)},
+    {"diagnostic", 4, SET, AT(verbose)},
+    {"repeat", WHOLE, TAKE_REPEAT, false},
+    {"divide", WHOLE, TAKE_REPEAT, true},
+    {"packed", WHOLE, SET, AT(packed)},
+    {"tag", WHOLE, TAKE_NAME, AT(tag)},
+    {"prefix", 3, TAKE_NAME, AT(prefix)},
+    {"device", 3, TAKE_DEVICES, 0},
+    {"by-index", 4, USE_IDS, IDS_INDEX},
+    {"uuid", 2, USE_IDS, IDS_UUID},
+    {"short-uuid", WHOLE, USE_IDS, IDS_SHORT_UUID},
+    {"cuda", WHOLE, SET, AT(cuda)},
+    {"hip", WHOLE, SET, AT(other_vendors)},
+    {"opencl", WHOLE, SET, AT(other_vendors)},
+    {"nvcuda", WHOLE, IGNORE, 0},
+    {"cudart", WHOLE, IGNORE, 0},
+    {"dirty-environment", 4, IGNORE, 0},
+    {"simulate", 3, SIMULATE, 0},
 };
 
 struct parser {
     struct discovery_flags *flags;
     char **next, **end;
-    bool cuda;
 };
 
-static enum flag identify(const char *word)
+static const struct flag *identify(const char *word)
 {
     const char *whole = text_after(word, "--"), *name = whole ? whole : text_after(word, "-");
 
-    for (size_t i = 0; name && i < COUNT_OF(names); i++) {
-        size_t length = strcspn(name, names[i].flag == FLAG_SIMULATE ? ":" : "");
-        size_t least = whole || names[i].least == WHOLE ? strlen(names[i].name) : names[i].least;
+    for (const struct flag *flag = known; name && flag < known + COUNT_OF(known); flag++) {
+        size_t length = strcspn(name, flag->action == SIMULATE ? ":" : "");
+        size_t least = whole || flag->least == WHOLE ? strlen(flag->name) : flag->least;
 
-        if (length >= least && strncmp(name, names[i].name, length) == 0)
-            return names[i].flag;
+        if (length >= least && strncmp(name, flag->name, length) == 0)
+            return flag;
     }
-    return FLAG_UNKNOWN;
+    return NULL;
 }
 
 static const char *take_value(struct parser *parser)
@@ -135,79 +121,40 @@ static int take_flag(struct parser *parser, struct error *err)
 {
     struct discovery_flags *flags = parser->flags;
     const char *word = *parser->next++, *value;
-    enum flag flag = identify(word);
+    const struct flag *flag = identify(word);
 
-    switch (flag) {
-    case FLAG_HELP:
-        flags->help = true;
+    if (!flag)
+        return error_set(err, "unknown flag '%.64s'", word);
+
+    void *member = (char *)flags + flag->argument;
+    switch (flag->action) {
+    case SET:
+    case CLEAR:
+        *(bool *)member = flag->action == SET;
         break;
-    case FLAG_PROPERTIES:
-        flags->properties = true;
+    case IGNORE:
         break;
-    case FLAG_EXTRA:
-        flags->properties = flags->extra = true;
+    case USE_IDS:
+        flags->ids = (enum discovery_ids)flag->argument;
         break;
-    case FLAG_DYNAMIC:
-        flags->properties = flags->dynamic = true;
-        break;
-    case FLAG_NESTED:
-    case FLAG_FLAT:
-        flags->flat = flag == FLAG_FLAT;
-        break;
-    case FLAG_MIXED:
-        flags->mixed = true;
-        break;
-    case FLAG_CRON:
-        flags->cron = true;
-        break;
-    case FLAG_CONFIG:
-        flags->config = true;
-        break;
-    case FLAG_VERBOSE:
-        flags->verbose = true;
-        break;
-    case FLAG_REPEAT:
-    case FLAG_DIVIDE:
-        flags->divide = flag == FLAG_DIVIDE;
+    case TAKE_NAME:
+        return take_name(parser, word, member, err);
+    case TAKE_REPEAT:
+        flags->divide = flag->argument;
         return take_repeat(parser, word, err);
-    case FLAG_PACKED:
-        flags->packed = true;
-        break;
-    case FLAG_TAG:
-        return take_name(parser, word, &flags->tag, err);
-    case FLAG_PREFIX:
-        return take_name(parser, word, &flags->prefix, err);
-    case FLAG_DEVICE:
+    case TAKE_DEVICES:
         value = take_value(parser);
         return value ? add_wanted(flags, value, err) : error_set(err, "%s needs a list", word);
-    case FLAG_BY_INDEX:
-        flags->ids = IDS_INDEX;
-        break;
-    case FLAG_UUID:
-        flags->ids = IDS_UUID;
-        break;
-    case FLAG_SHORT_UUID:
-        flags->ids = IDS_SHORT_UUID;
-        break;
-    case FLAG_CUDA:
-        parser->cuda = true;
-        break;
-    case FLAG_OTHER_VENDORS:
-        flags->other_vendors = true;
-        break;
-    case FLAG_IGNORED:
-        break;
-    case FLAG_SIMULATE:
+    case SIMULATE:
         return error_set(err, "-simulate is not supported: gputally-sim makes a simulated node");
-    case FLAG_UNKNOWN:
-        return error_set(err, "unknown flag '%.64s'", word);
     }
+    flags->properties |= flags->extra || flags->dynamic;
     return 0;
 }
 
 int discovery_flags_parse(struct discovery_flags *flags, int argc, char **argv, struct error *err)
 {
-    struct parser parser = {flags, argv + 1, argv + argc, false};
+    struct parser parser = {flags, argv + 1, argv + argc};
 
     *flags = (struct discovery_flags){.tag = "GPUs", .prefix = "CUDA"};
     while (parser.next < parser.end && !flags->help)
@@ -215,7 +162,7 @@ int discovery_flags_parse(struct discovery_flags *flags, int argc, char **argv, 
             return -1;
     if (flags->help)
         return 0;
-    if (flags->other_vendors && !parser.cuda)
+    if (flags->other_vendors && !flags->cuda)
         return error_set(err, "-hip and -opencl are not supported: only NVIDIA GPUs can be listed");
     if (add_wanted(flags, getenv("CUDA_VISIBLE_DEVICES"), err) < 0)
         return -1;

@@ -21,8 +21,8 @@ struct discovery_flags {
     bool properties, extra, dynamic;
     bool flat, mixed, config, cron;
     bool divide, packed;
-    bool other_vendors; /* asked for beside -cuda */
-    int repeat;         /* 0 if not given */
+    bool cuda, other_vendors;
+    int repeat; /* 0 if not given */
     enum discovery_ids ids;
     const char *tag, *prefix;
     char wanted[DISCOVERY_MAX_WANTED + 1]; /* comma-separated; empty for every device */

@@ -14,12 +14,19 @@ int gridengine_epilog(struct cli *cli, int argc, char **argv);
 int gridengine_setup(const struct setup_request *request, FILE *out, struct error *err);
 doctor_check gridengine_doctor;
 
-/* The output of qconf or qselect, to be freed; NULL if it fails. `argument` may be NULL. */
-char *gridengine_ask(const char *program, const char *option, const char *argument,
-                     struct error *err);
+struct gridengine_host {
+    char name[256];
+    char *global, *local; /* the configurations; NULL where there is none */
+};
 
+/* These two give a command's output, to be freed; or NULL. `argument` may be NULL. */
+char *gridengine_qconf(const char *option, const char *argument, struct error *err);
+char *gridengine_host_queues(const struct gridengine_host *host);
 /* 1 if `text`, which may be NULL, sets the key, and 0 if not. NONE is given as empty. */
 int gridengine_value(const char *text, const char *key, char value[QCONF_VALUE_SIZE],
                      struct error *err);
+/* The same, from the host's own configuration or else the global one. */
+int gridengine_host_value(const struct gridengine_host *host, const char *key,
+                          char value[QCONF_VALUE_SIZE], struct error *err);
 
 #endif

@@ -11,22 +11,10 @@
 
 static const char *const stages[] = {"prolog", "epilog"};
 
-struct host {
-    char name[256];
-    char *global, *local; /* the configurations; the second may be NULL */
-    char *entry;          /* as an execution host */
-};
-
-static void read_setting(const struct host *host, const char *key, char value[QCONF_VALUE_SIZE])
-{
-    if (gridengine_value(host->local, key, value, NULL) == 0)
-        gridengine_value(host->global, key, value, NULL);
-}
-
 /* Of a line such as "load_values arch=lx-amd64,gpu=4,...", which can be of any length. */
-static bool lists_resource(const struct host *host, const char *key)
+static bool lists_resource(const char *entry, const char *key)
 {
-    const char *line = strstr(host->entry, key), *found = line;
+    const char *line = strstr(entry, key), *found = line;
 
     while (found && (found = strstr(found + 1, GRIDENGINE_RESOURCE "=")))
         if (strchr(", \t", found[-1]))
@@ -34,14 +22,15 @@ static bool lists_resource(const struct host *host, const char *key)
     return false;
 }
 
-static void check_resource(const struct doctor *doctor, const struct host *host)
+static void check_resource(const struct doctor *doctor, const struct gridengine_host *host,
+                           const char *entry)
 {
-    char *complexes = gridengine_ask("qconf", "-sc", NULL, NULL);
+    char *complexes = gridengine_qconf("-sc", NULL, NULL);
     char row[QCONF_VALUE_SIZE], consumable[8] = "NO";
 
     if (complexes && gridengine_value(complexes, GRIDENGINE_RESOURCE, row, NULL) > 0)
         sscanf(row, "%*s %*s %*s %*s %7s", consumable);
-    if (!lists_resource(host, "complex_values")) {
+    if (!lists_resource(entry, "complex_values")) {
         doctor_say(doctor, LEVEL_FAULT, "gridengine_resource",
                    "the complex_values of %s have no " GRIDENGINE_RESOURCE
                    ", so Grid Engine does not count its GPUs",
@@ -56,17 +45,18 @@ static void check_resource(const struct doctor *doctor, const struct host *host)
     free(complexes);
 }
 
-static void check_sensor(const struct doctor *doctor, const struct host *host)
+static void check_sensor(const struct doctor *doctor, const struct gridengine_host *host,
+                         const char *entry)
 {
     char sensors[QCONF_VALUE_SIZE];
 
-    read_setting(host, "load_sensor", sensors);
+    gridengine_host_value(host, "load_sensor", sensors, NULL);
     if (!strstr(sensors, GRIDENGINE_SENSOR)) {
         doctor_say(doctor, LEVEL_WARNING, "gridengine_no_sensor",
                    "gputally's load sensor is not set, so jobs are sent to GPUs that are in use "
                    "outside the scheduler, or have failed");
         doctor_fix(doctor, RUN_SETUP);
-    } else if (!lists_resource(host, "load_values")) {
+    } else if (!lists_resource(entry, "load_values")) {
         doctor_say(doctor, LEVEL_WARNING, "gridengine_sensor_silent",
                    "the load sensor is set, but has reported nothing");
         doctor_fix(doctor, "Wait for two load reports. Then see whether sge_execd runs, and what "
@@ -98,19 +88,18 @@ static void check_hook(const struct doctor *doctor, const char *where, const cha
 }
 
 /* A queue's own prolog or epilog runs in place of the host's. */
-static void check_hooks(const struct doctor *doctor, const struct host *host)
+static void check_hooks(const struct doctor *doctor, const struct gridengine_host *host)
 {
-    char pattern[sizeof(host->name) + 2], command[QCONF_VALUE_SIZE];
+    char command[QCONF_VALUE_SIZE];
 
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
-        read_setting(host, stages[i], command);
+        gridengine_host_value(host, stages[i], command, NULL);
         check_hook(doctor, host->name, stages[i], command);
     }
-    snprintf(pattern, sizeof(pattern), "*@%s", host->name);
 
-    char *queues = gridengine_ask("qselect", "-q", pattern, NULL), *rest = queues;
+    char *queues = gridengine_host_queues(host), *rest = queues;
     for (const char *queue; (queue = strsep(&rest, "\n"));) {
-        char *settings = *queue ? gridengine_ask("qconf", "-sq", queue, NULL) : NULL;
+        char *settings = *queue ? gridengine_qconf("-sq", queue, NULL) : NULL;
 
         for (size_t i = 0; i < COUNT_OF(stages); i++)
             if (gridengine_value(settings, stages[i], command, NULL) > 0 && *command)
@@ -120,13 +109,14 @@ static void check_hooks(const struct doctor *doctor, const struct host *host)
     free(queues);
 }
 
-static void check_host(const struct doctor *doctor, struct host *host)
+/* `entry` is its entry as an execution host. */
+static void check_host(const struct doctor *doctor, struct gridengine_host *host, const char *entry)
 {
     size_t before = doctor->notes->count;
 
-    host->local = gridengine_ask("qconf", "-sconf", host->name, NULL);
-    check_resource(doctor, host);
-    check_sensor(doctor, host);
+    host->local = gridengine_qconf("-sconf", host->name, NULL);
+    check_resource(doctor, host, entry);
+    check_sensor(doctor, host, entry);
     check_hooks(doctor, host);
     if (doctor->notes->count == before)
         doctor_say(doctor, LEVEL_OK, "gridengine",
@@ -135,12 +125,12 @@ static void check_host(const struct doctor *doctor, struct host *host)
 
 void gridengine_doctor(const struct doctor *doctor)
 {
-    struct host host = {0};
+    struct gridengine_host host = {0};
     struct error err;
 
     if (!command_exists("qconf") || gethostname(host.name, sizeof(host.name) - 1) < 0)
         return;
-    if (!(host.global = gridengine_ask("qconf", "-sconf", "global", &err))) {
+    if (!(host.global = gridengine_qconf("-sconf", "global", &err))) {
         doctor_say(doctor, LEVEL_WARNING, "gridengine_conf", "the settings cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Source the cell's settings.sh, and see that `qconf -sconf` works on "
@@ -148,9 +138,10 @@ void gridengine_doctor(const struct doctor *doctor)
         return;
     }
     /* A machine may have the commands only to submit jobs. */
-    if ((host.entry = gridengine_ask("qconf", "-se", host.name, NULL)))
-        check_host(doctor, &host);
-    free(host.entry);
+    char *entry = gridengine_qconf("-se", host.name, NULL);
+    if (entry)
+        check_host(doctor, &host, entry);
+    free(entry);
     free(host.local);
     free(host.global);
 }

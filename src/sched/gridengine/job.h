@@ -32,4 +32,7 @@ int gridengine_job_export(const struct gridengine_job *job, json_t *variables, s
 int gridengine_job_mark(const struct gridengine_job *job, struct error *err);
 bool gridengine_job_is_marked(const struct gridengine_job *job);
 
+/* The output of a command of Grid Engine's, to be freed; NULL if it fails. */
+char *gridengine_ask(const char *const argv[], usec_t timeout, struct error *err);
+
 #endif

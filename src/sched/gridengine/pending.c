@@ -14,11 +14,12 @@ struct value {
     char text[JOB_TEXT_SIZE];
 };
 
-static char *ask(const char *const argv[], struct error *err)
+char *gridengine_ask(const char *const argv[], usec_t timeout, struct error *err)
 {
+    static const char *const env[] = {"SGE_SINGLE_LINE=1", NULL};
     struct command_result result;
 
-    if (command_run(argv, NULL, LISTING_TIMEOUT, LISTING_OUTPUT_LIMIT, &result, err) < 0)
+    if (command_run(argv, env, timeout, LISTING_OUTPUT_LIMIT, &result, err) < 0)
         return NULL;
     if (result.status == 0)
         return result.out;
@@ -91,7 +92,8 @@ static int take_job(const char *xml, bool per_slot, struct listing *listing, str
 /* Whether the resource counts for each slot, as a consumable of the kind YES does. */
 static int ask_per_slot(struct error *err)
 {
-    char *text = ask((const char *[]){"qconf", "-sc", NULL}, err), kind[8] = "";
+    char *text = gridengine_ask((const char *[]){"qconf", "-sc", NULL}, LISTING_TIMEOUT, err),
+         kind[8] = "";
     const char *line = text ? strstr(text, "\n" GRIDENGINE_RESOURCE " ") : NULL;
 
     if (!text)
@@ -104,8 +106,8 @@ static int ask_per_slot(struct error *err)
 
 static int read_jobs(const char *states, bool per_slot, struct listing *listing, struct error *err)
 {
-    char *xml =
-        ask((const char *[]){"qstat", "-u", "*", "-s", states, "-g", "d", "-r", "-xml", NULL}, err);
+    const char *argv[] = {"qstat", "-u", "*", "-s", states, "-g", "d", "-r", "-xml", NULL};
+    char *xml = gridengine_ask(argv, LISTING_TIMEOUT, err);
     int status = 0;
 
     if (!xml)

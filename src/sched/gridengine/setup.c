@@ -9,37 +9,18 @@
 
 #include "sched/gridengine/job.h"
 #include "util/array.h"
-#include "util/command.h"
 #include "util/text.h"
 
-#define HEADING       SCRIPT_HEADING("gridengine")
-#define ANSWER_BYTES  (1 << 20)
 #define QCONF_TIMEOUT (20 * SECOND)
+#define HEADING       SCRIPT_HEADING("gridengine")
 
 static const char *const stages[] = {"prolog", "epilog"};
 
 struct site {
     const struct setup_request *request;
-    char host[256];
+    struct gridengine_host host;
     char folder[PATH_MAX];
-    char *global, *local; /* the configurations; NULL where there is none */
 };
-
-char *gridengine_ask(const char *program, const char *option, const char *argument,
-                     struct error *err)
-{
-    const char *argv[] = {program, option, argument, NULL};
-    const char *env[] = {"SGE_SINGLE_LINE=1", NULL};
-    struct command_result answer;
-
-    if (command_run(argv, env, QCONF_TIMEOUT, ANSWER_BYTES, &answer, err) < 0)
-        return NULL;
-    if (answer.status == 0)
-        return answer.out;
-    error_set(err, "%s", text_trim(answer.errors));
-    free(answer.out);
-    return NULL;
-}
 
 static const char *next_line(const char *line)
 {
@@ -74,12 +55,25 @@ int gridengine_value(const char *text, const char *key, char value[QCONF_VALUE_S
     return 0;
 }
 
-static int host_value(const struct site *site, const char *key, char value[QCONF_VALUE_SIZE],
-                      struct error *err)
+int gridengine_host_value(const struct gridengine_host *host, const char *key,
+                          char value[QCONF_VALUE_SIZE], struct error *err)
 {
-    int found = gridengine_value(site->local, key, value, err);
+    int found = gridengine_value(host->local, key, value, err);
 
-    return found ? found : gridengine_value(site->global, key, value, err);
+    return found ? found : gridengine_value(host->global, key, value, err);
+}
+
+char *gridengine_qconf(const char *option, const char *argument, struct error *err)
+{
+    return gridengine_ask((const char *[]){"qconf", option, argument, NULL}, QCONF_TIMEOUT, err);
+}
+
+char *gridengine_host_queues(const struct gridengine_host *host)
+{
+    char pattern[sizeof(host->name) + 2];
+
+    snprintf(pattern, sizeof(pattern), "*@%s", host->name);
+    return gridengine_ask((const char *[]){"qselect", "-q", pattern, NULL}, QCONF_TIMEOUT, NULL);
 }
 
 /* No shell stands between Grid Engine and the hook: it would start as root with the submitter's
@@ -107,12 +101,12 @@ static int put_host_settings(FILE *out, const struct site *site, struct error *e
 {
     char value[QCONF_VALUE_SIZE], command[4 * QCONF_VALUE_SIZE], *rest = value;
 
-    fprintf(out, "cat >%s <<'END'\n", site->host);
-    for (const char *line = site->local; line && *line; line = next_line(line))
+    fprintf(out, "cat >%s <<'END'\n", site->host.name);
+    for (const char *line = site->host.local; line && *line; line = next_line(line))
         if (*line != '#' && !sets(line, "load_sensor") && !sets(line, "prolog") &&
             !sets(line, "epilog"))
             fprintf(out, "%.*s\n", (int)strcspn(line, "\n"), line);
-    if (host_value(site, "load_sensor", value, err) < 0)
+    if (gridengine_host_value(&site->host, "load_sensor", value, err) < 0)
         return -1;
     fputs("load_sensor ", out);
     for (const char *sensor; (sensor = strsep(&rest, ", "));)
@@ -120,13 +114,13 @@ static int put_host_settings(FILE *out, const struct site *site, struct error *e
             fprintf(out, "%s,", sensor);
     fprintf(out, "%s" GRIDENGINE_SENSOR "\n", site->folder);
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
-        if (host_value(site, stages[i], value, err) < 0)
+        if (gridengine_host_value(&site->host, stages[i], value, err) < 0)
             return -1;
         hook_command(site->request, stages[i], value, command, sizeof(command));
         fprintf(out, "%s %s\n", stages[i], command);
     }
-    fprintf(out, "END\nqconf %s %s\n", site->local ? "-Mconf" : "-Aconf", site->host);
-    if (!site->local)
+    fprintf(out, "END\nqconf %s %s\n", site->host.local ? "-Mconf" : "-Aconf", site->host.name);
+    if (!site->host.local)
         fputs("# A running sge_execd notices a new configuration only if the global one is saved.\n"
               "qconf -sconf global >global\nqconf -Mconf global\n",
               out);
@@ -138,7 +132,7 @@ static int put_queue_settings(FILE *out, const struct site *site, const char *qu
                               struct error *err)
 {
     char value[QCONF_VALUE_SIZE], command[4 * QCONF_VALUE_SIZE];
-    char *settings = gridengine_ask("qconf", "-sq", queue, err);
+    char *settings = gridengine_qconf("-sq", queue, err);
     int result = settings ? 0 : -1;
 
     for (size_t i = 0; result >= 0 && i < COUNT_OF(stages); i++) {
@@ -157,12 +151,9 @@ static int put_queue_settings(FILE *out, const struct site *site, const char *qu
 
 static int put_queues(FILE *out, const struct site *site, struct error *err)
 {
-    char pattern[sizeof(site->host) + 2];
     int result = 0;
 
-    snprintf(pattern, sizeof(pattern), "*@%s", site->host);
-
-    char *queues = gridengine_ask("qselect", "-q", pattern, NULL), *rest = queues;
+    char *queues = gridengine_host_queues(&site->host), *rest = queues;
     for (const char *queue; result == 0 && (queue = strsep(&rest, "\n"));)
         if (*queue)
             result = put_queue_settings(out, site, queue, err);
@@ -203,7 +194,7 @@ static int put_script(FILE *out, const struct site *site, const char *why_blind,
           "# cluster. It keeps the site's own load sensors, prologs and epilogs.\n"
           "set -e\n",
           out);
-    if (!site->global)
+    if (!site->host.global)
         fprintf(out,
                 "# The present settings could not be read: %s\n"
                 "echo 'Run gputally setup again where qconf works.' >&2; exit 1\n",
@@ -221,10 +212,10 @@ static int put_script(FILE *out, const struct site *site, const char *why_blind,
             "    qconf -Mc complexes\n"
             "fi\n"
             "qconf -mattr exechost complex_values " GRIDENGINE_RESOURCE "=$gpus %s\n",
-            site->host);
+            site->host.name);
     if (put_host_settings(out, site, err) < 0)
         return -1;
-    return site->global ? put_queues(out, site, err) : 0;
+    return site->host.global ? put_queues(out, site, err) : 0;
 }
 
 /* Grid Engine has no quoting: it splits at spaces and commas, and gives '$' and '@' a meaning. */
@@ -243,18 +234,18 @@ int gridengine_setup(const struct setup_request *request, FILE *out, struct erro
     size_t size;
 
     TEXT_COPY(site.folder, request->write_dir ? request->write_dir : SCRIPT_FOLDER);
-    if (gethostname(site.host, sizeof(site.host) - 1) < 0)
+    if (gethostname(site.host.name, sizeof(site.host.name) - 1) < 0)
         return error_errno(err, "cannot learn this host's name");
     if (check_word(request->program, err) < 0 || check_word(request->config_path, err) < 0 ||
         check_word(request->socket, err) < 0 || check_word(site.folder, err) < 0 ||
-        check_word(site.host, err) < 0)
+        check_word(site.host.name, err) < 0)
         return -1;
 
     FILE *script = open_memstream(&text, &size);
     if (!script)
         return error_memory(err);
-    if ((site.global = gridengine_ask("qconf", "-sconf", "global", &blind)))
-        site.local = gridengine_ask("qconf", "-sconf", site.host, NULL);
+    if ((site.host.global = gridengine_qconf("-sconf", "global", &blind)))
+        site.host.local = gridengine_qconf("-sconf", site.host.name, NULL);
 
     int result = put_script(script, &site, blind.text, err);
     if (fclose(script) != 0)
@@ -262,7 +253,7 @@ int gridengine_setup(const struct setup_request *request, FILE *out, struct erro
     if (result == 0)
         fputs(text, out);
     free(text);
-    free(site.global);
-    free(site.local);
+    free(site.host.global);
+    free(site.host.local);
     return result;
 }

@@ -21,7 +21,7 @@ static enum outcome run(const struct config *config, const char *const args[], s
 {
     struct command_result result;
 
-    if (slurm_tools_run_long(config, args, NULL, &result, err) < 0)
+    if (slurm_tools_run(config, args, NULL, true, &result, err) < 0)
         return NO_ANSWER;
     if (result.status == 0) {
         free(result.out);

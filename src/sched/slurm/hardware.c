@@ -53,7 +53,7 @@ int slurm_hardware_ask(struct slurm_hardware *hardware, const struct config *con
     static const char *const args[] = {"sinfo", "-h", "-a", "-N", "-O", FORMAT, NULL};
     struct command_result result;
 
-    if (slurm_tools_run_long(config, args, NULL, &result, err) < 0)
+    if (slurm_tools_run(config, args, NULL, true, &result, err) < 0)
         return -1;
     if (result.status != 0)
         return slurm_tools_fail("sinfo", &result, err);

@@ -1,6 +1,8 @@
 /* From Slurm's answer to facts: the rows of one squeue. */
 #include "sched/slurm/slurm.h"
 
+#include <stdio.h>
+
 #include "sched/slurm/conf.h"
 #include "sched/slurm/output.h"
 #include "sched/slurm/request.h"
@@ -11,6 +13,17 @@
 
 #define ACTIVE_STATES "RUNNING SUSPENDED STOPPED CONFIGURING SIGNALING RESIZING COMPLETING"
 #define NOBODY        65534
+
+/* Versions before 25.11 lack the last. */
+static const enum slurm_field columns[] = {
+    FIELD_ID,        FIELD_ALIAS,      FIELD_ARRAY_JOB, FIELD_ARRAY_TASK, FIELD_HET_OFFSET,
+    FIELD_CLUSTER,   FIELD_UID,        FIELD_USER,      FIELD_STATE,      FIELD_START,
+    FIELD_END,       FIELD_NODE_LIST,  FIELD_TRES,      FIELD_BATCH,      FIELD_BATCH_HOST,
+    FIELD_PARTITION, FIELD_ACCOUNT,    FIELD_QOS,       FIELD_NAME,       FIELD_COMMENT,
+    FIELD_WORK_DIR,  FIELD_STDOUT,     FIELD_RESTARTS,  FIELD_PER_JOB,    FIELD_PER_NODE,
+    FIELD_PER_TASK,  FIELD_PER_SOCKET, FIELD_NODES,     FIELD_TASKS,      FIELD_SOCKETS,
+    FIELD_SLUID,
+};
 
 struct lookup {
     struct job_facts *facts;
@@ -88,10 +101,7 @@ static void read_life(const struct slurm_row *row, bool here, struct job_facts *
 /* A job with shards or MPS has a share of at least one GPU. */
 static int64_t count_gpus(const struct slurm_row *row)
 {
-    const char *const *field = row->field;
-    struct slurm_tres tres = {field[FIELD_TRES],     field[FIELD_PER_JOB],    field[FIELD_PER_NODE],
-                              field[FIELD_PER_TASK], field[FIELD_PER_SOCKET], field[FIELD_NODES],
-                              field[FIELD_TASKS],    field[FIELD_SOCKETS]};
+    struct slurm_tres tres = slurm_row_tres(row);
     struct slurm_request request;
 
     slurm_request_read(&tres, &request);
@@ -119,9 +129,8 @@ static void read_own_row(const struct slurm_row *row, struct lookup *lookup)
     }
 }
 
-static void read_row(const struct slurm_row *row, void *arg)
+static void read_row(const struct slurm_row *row, struct lookup *lookup)
 {
-    struct lookup *lookup = arg;
     int64_t id = integer_or(row->field[FIELD_ID], 1, UINT32_MAX, 0);
     int64_t offset = integer_or(row->field[FIELD_HET_OFFSET], 0, INT32_MAX, 0);
 
@@ -144,6 +153,28 @@ static int64_t count_items(const char *list)
     return count;
 }
 
+/* Reads the job with that raw id, and the others of an array or a heterogeneous job that has it.
+ * With a list of ids or of nodes, squeue would fetch every job and filter them itself. Without
+ * --local it would first ask whether there is a federation. */
+static int read_rows(const struct config *config, struct lookup *lookup, struct error *err)
+{
+    struct slurm_rows rows = {.columns = columns, .count = COUNT_OF(columns)};
+    char number[24];
+    const char *args[] = {"squeue", "--local", "-h", "-a", "-t", "all", "-j", number, NULL};
+    struct slurm_row row;
+    int status;
+
+    snprintf(number, sizeof(number), "%lld", (long long)lookup->script_id);
+    if (slurm_rows_ask(config, args, &rows, err) < 0)
+        return -1;
+    if (rows.result.status != 0 && !strstr(rows.result.errors, "Invalid job id"))
+        return slurm_tools_fail("squeue", &rows.result, err);
+    while ((status = slurm_rows_next(&rows, &row, err)) > 0)
+        read_row(&row, lookup);
+    free(rows.result.out);
+    return status;
+}
+
 int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err)
 {
     struct lookup lookup = {.facts = facts, .first_with_gpus = INT64_MAX};
@@ -156,7 +187,7 @@ int slurm_lookup(const struct config *config, struct job_facts *facts, struct er
     else
         slurm_conf_node(config, lookup.node);
     facts->over = true;
-    if (slurm_queue_each(config, lookup.script_id, read_row, &lookup, err) < 0)
+    if (read_rows(config, &lookup, err) < 0)
         return -1;
     /* Appends from several machines can overwrite each other, so only one node writes. */
     if (!config->slurm.report || !lookup.first_node || lookup.first_with_gpus < lookup.offset)

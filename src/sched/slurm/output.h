@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "sched/slurm/queue.h"
+#include "sched/slurm/rows.h"
 
 /* In a job's --comment, this keeps the report out of its output. */
 #define SLURM_OPT_OUT "gputally:off"

@@ -13,67 +13,13 @@
  * " or reserved", or from 24.11 with ", REBOOTING or reserved". */
 #define OVERLAP "Nodes required for job are DOWN, DRAINED"
 
-enum {
-    ID,
-    ALIAS,
-    HET_OFFSET,
-    CLUSTER,
-    UID,
-    USER,
-    STATE,
-    SUBMIT,
-    START,
-    PRIORITY,
-    REASON,
-    COMMENT,
-    PARTITION,
-    ACCOUNT,
-    QOS,
-    RESERVATION,
-    TOTAL,
-    PER_JOB,
-    PER_NODE,
-    PER_TASK,
-    PER_SOCKET,
-    NODES,
-    TASKS,
-    SOCKETS,
-    NODE_LIST,
-    FEATURES,
-    NAMED,
-    SHUNNED,
-    FIELDS,
-};
-
-static const char *const names[FIELDS] = {
-    [ID] = "JobID",
-    [ALIAS] = "JobArrayID",
-    [HET_OFFSET] = "HetJobOffset",
-    [CLUSTER] = "Cluster",
-    [UID] = "UserID",
-    [USER] = "UserName",
-    [STATE] = "State",
-    [SUBMIT] = "SubmitTime",
-    [START] = "StartTime",
-    [PRIORITY] = "PriorityLong",
-    [REASON] = "Reason",
-    [COMMENT] = "admin_comment",
-    [PARTITION] = "Partition",
-    [ACCOUNT] = "Account",
-    [QOS] = "QOS",
-    [RESERVATION] = "Reservation",
-    [TOTAL] = "tres-alloc",
-    [PER_JOB] = "tres-per-job",
-    [PER_NODE] = "tres-per-node",
-    [PER_TASK] = "tres-per-task",
-    [PER_SOCKET] = "tres-per-socket",
-    [NODES] = "NumNodes",
-    [TASKS] = "NumTasks",
-    [SOCKETS] = "SCT",
-    [NODE_LIST] = "NodeList",
-    [FEATURES] = "Feature",
-    [NAMED] = "ReqNodes",
-    [SHUNNED] = "ExcNodes",
+static const enum slurm_field columns[] = {
+    FIELD_ID,          FIELD_ALIAS,         FIELD_HET_OFFSET, FIELD_CLUSTER,  FIELD_UID,
+    FIELD_USER,        FIELD_STATE,         FIELD_SUBMIT,     FIELD_START,    FIELD_PRIORITY,
+    FIELD_REASON,      FIELD_ADMIN_COMMENT, FIELD_PARTITION,  FIELD_ACCOUNT,  FIELD_QOS,
+    FIELD_RESERVATION, FIELD_TRES,          FIELD_PER_JOB,    FIELD_PER_NODE, FIELD_PER_TASK,
+    FIELD_PER_SOCKET,  FIELD_NODES,         FIELD_TASKS,      FIELD_SOCKETS,  FIELD_NODE_LIST,
+    FIELD_FEATURES,    FIELD_NAMED,         FIELD_SHUNNED,
 };
 
 /* Takes a mark of ours, and its reason, out of a comment. */
@@ -92,13 +38,13 @@ static bool remove_mark(char *comment, const char *mark)
  * until the scheduler has looked at it, and may then turn out to be over a limit. */
 static enum listed_state state_of(const char *const field[], const struct listed_job *job)
 {
-    if (!text_equal(field[STATE], "PENDING"))
-        return text_equal(field[STATE], "RUNNING") ? LISTED_RUNNING : LISTED_IN_BETWEEN;
+    if (!text_equal(field[FIELD_STATE], "PENDING"))
+        return text_equal(field[FIELD_STATE], "RUNNING") ? LISTED_RUNNING : LISTED_IN_BETWEEN;
     if (job->priority == 0)
         return job->marked && text_equal(job->reason, SLURM_HELD_BY_ADMIN) ? LISTED_HELD_BY_US
                                                                            : LISTED_HELD;
     /* No stop outside its reservation could help a job in one. */
-    if (*field[RESERVATION])
+    if (*field[FIELD_RESERVATION])
         return LISTED_BLOCKED;
     return text_equal(job->reason, "Resources") || text_equal(job->reason, "Priority") ||
                    text_after(job->reason, OVERLAP)
@@ -110,8 +56,8 @@ static int find_hosts(const struct config *config, const char *const field[],
                       struct slurm_hardware *hardware, struct listing *listing, struct error *err)
 {
     struct listed_job *job = &listing->jobs.at[listing->jobs.count - 1];
-    struct slurm_wish wish = {job->partition, job->kind, field[FEATURES], field[NAMED],
-                              field[SHUNNED]};
+    struct slurm_wish wish = {job->partition, job->kind, field[FIELD_FEATURES], field[FIELD_NAMED],
+                              field[FIELD_SHUNNED]};
 
     if (job->state != LISTED_WAITING && job->state != LISTED_HELD_BY_US)
         return 0;
@@ -127,44 +73,44 @@ static int find_hosts(const struct config *config, const char *const field[],
     return 0;
 }
 
-static int take_row(const struct config *config, const char *const field[],
+static int take_row(const struct config *config, const struct slurm_row *row,
                     struct slurm_hardware *hardware, struct listing *listing, struct error *err)
 {
-    struct slurm_tres tres = {field[TOTAL],      field[PER_JOB], field[PER_NODE], field[PER_TASK],
-                              field[PER_SOCKET], field[NODES],   field[TASKS],    field[SOCKETS]};
-    bool pending = text_equal(field[STATE], "PENDING");
-    char *comment = (char *)field[COMMENT];
+    const char *const *field = row->field;
+    struct slurm_tres tres = slurm_row_tres(row);
+    bool pending = text_equal(field[FIELD_STATE], "PENDING");
+    char *comment = (char *)field[FIELD_ADMIN_COMMENT];
     struct slurm_request request;
 
     slurm_request_read(&tres, &request);
 
     struct listed_job job = {
-        .scope = field[CLUSTER],
+        .scope = field[FIELD_CLUSTER],
         /* An array's tasks share its id until each starts, and to a command it means them all. */
-        .id = pending ? field[ALIAS] : field[ID],
-        .handle = field[ALIAS],
-        .user = field[USER],
-        .account = field[ACCOUNT],
-        .qos = field[QOS],
-        .partition = field[PARTITION],
+        .id = pending ? field[FIELD_ALIAS] : field[FIELD_ID],
+        .handle = field[FIELD_ALIAS],
+        .user = field[FIELD_USER],
+        .account = field[FIELD_ACCOUNT],
+        .qos = field[FIELD_QOS],
+        .partition = field[FIELD_PARTITION],
         .kind = request.kind,
-        .reason = field[REASON],
-        .hosts = field[NODE_LIST],
+        .reason = field[FIELD_REASON],
+        .hosts = field[FIELD_NODE_LIST],
         .gpus = request.gpus,
         .nodes = request.nodes,
-        .submit = slurm_rows_time(field[SUBMIT]),
-        .start = pending ? 0 : slurm_rows_time(field[START]),
+        .submit = slurm_rows_time(field[FIELD_SUBMIT]),
+        .start = pending ? 0 : slurm_rows_time(field[FIELD_START]),
         .marked = remove_mark(comment, SLURM_HOLD_MARK),
         /* The parts of a heterogeneous job start together, and are of no use apart. A job in a
          * reservation has GPUs that nobody else could be given. */
-        .indirect = *field[HET_OFFSET] || *field[RESERVATION],
+        .indirect = *field[FIELD_HET_OFFSET] || *field[FIELD_RESERVATION],
     };
     remove_mark(comment, SLURM_STOP_MARK);
     job.note = comment;
-    if (!*job.handle || job.handle[strspn(job.handle, "0123456789_+")] || !*field[STATE] ||
-        integer_parse(field[UID], 0, NO_UID - 1, &job.uid, NULL) < 0 ||
-        integer_parse(field[PRIORITY], 0, UINT32_MAX, &job.priority, NULL) < 0)
-        return error_set(err, "squeue describes job %.32s in an unknown way", field[ID]);
+    if (!*job.handle || job.handle[strspn(job.handle, "0123456789_+")] || !*field[FIELD_STATE] ||
+        integer_parse(field[FIELD_UID], 0, NO_UID - 1, &job.uid, NULL) < 0 ||
+        integer_parse(field[FIELD_PRIORITY], 0, UINT32_MAX, &job.priority, NULL) < 0)
+        return error_set(err, "squeue describes job %.32s in an unknown way", field[FIELD_ID]);
     if (pending && !job.gpus && !job.marked)
         return 0;
     job.state = state_of(field, &job);
@@ -176,17 +122,17 @@ static int take_row(const struct config *config, const char *const field[],
 static int read_jobs(const struct config *config, struct listing *listing, struct error *err)
 {
     static const char *const args[] = {"squeue", "-h", "-a", "-r", NULL};
-    struct slurm_rows rows = {.names = names, .count = FIELDS, .whole_queue = true};
+    struct slurm_rows rows = {.columns = columns, .count = COUNT_OF(columns), .whole_queue = true};
     struct slurm_hardware hardware = {0};
-    const char *field[FIELDS];
+    struct slurm_row row;
     int status;
 
     if (slurm_rows_ask(config, args, &rows, err) < 0)
         return -1;
     if (rows.result.status != 0)
         return slurm_tools_fail("squeue", &rows.result, err);
-    while ((status = slurm_rows_next(&rows, field, err)) > 0 &&
-           take_row(config, field, &hardware, listing, err) == 0)
+    while ((status = slurm_rows_next(&rows, &row, err)) > 0 &&
+           take_row(config, &row, &hardware, listing, err) == 0)
         continue;
     slurm_hardware_free(&hardware);
     free(rows.result.out);
@@ -215,7 +161,7 @@ static int apply_throttles(const struct config *config, struct listing *listing,
     struct command_result result;
     json_t *rooms;
 
-    if (slurm_tools_run_long(config, args, NULL, &result, err) < 0)
+    if (slurm_tools_run(config, args, NULL, true, &result, err) < 0)
         return -1;
     if (result.status != 0)
         return slurm_tools_fail("squeue", &result, err);

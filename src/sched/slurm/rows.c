@@ -3,11 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/random.h"
 #include "util/text.h"
 #include "util/units.h"
 
 /* Enough not to be guessed, and a long queue has millions of them. */
 #define MARK_LETTERS 10
+
+#define AS_NAME(id, name) name,
+static const char *const names[] = {SLURM_FIELDS(AS_NAME)};
 
 int slurm_rows_ask(const struct config *config, const char *const args[], struct slurm_rows *rows,
                    struct error *err)
@@ -15,15 +19,17 @@ int slurm_rows_ask(const struct config *config, const char *const args[], struct
     char secret[SLURM_SECRET_SIZE], format[1024] = "SQUEUE_FORMAT2=";
     const char *env[] = {format, "SLURM_TIME_FORMAT=%s", NULL};
 
-    if (slurm_tools_secret(secret, err) < 0)
-        return -1;
+    /* Random letters. They go to squeue in its environment: any user can read its arguments. */
+    if (random_hex(secret, sizeof(secret)) < 0)
+        return error_errno(err, "cannot get random bytes");
+    for (char *digit = secret; (digit = strpbrk(digit, DIGITS));)
+        *digit += 'g' - '0';
     snprintf(rows->field_mark, sizeof(rows->field_mark), "<%.*s>", MARK_LETTERS, secret);
     snprintf(rows->row_mark, sizeof(rows->row_mark), "<%.*s/", MARK_LETTERS, secret);
     for (size_t i = 0; i < rows->count; i++)
-        text_append(format, sizeof(format), "%s:%s,", rows->names[i], rows->field_mark);
-    text_append(format, sizeof(format), "%s:%s", rows->names[0], rows->row_mark);
-    if ((rows->whole_queue ? slurm_tools_run_long : slurm_tools_run)(config, args, env,
-                                                                     &rows->result, err) < 0)
+        text_append(format, sizeof(format), "%s:%s,", names[rows->columns[i]], rows->field_mark);
+    text_append(format, sizeof(format), "%s:%s", names[FIELD_ID], rows->row_mark);
+    if (slurm_tools_run(config, args, env, rows->whole_queue, &rows->result, err) < 0)
         return -1;
     rows->rest = rows->result.out;
     return 0;
@@ -45,24 +51,26 @@ static bool split_row(char *text, const struct slurm_rows *rows, const char *fie
 {
     size_t count = 0;
 
-    field[rows->count - 1] = "";
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        field[i] = "";
     for (const char *value; count < rows->count && (value = cut(&text, rows->field_mark));
          count++) {
         bool none = text_equal(value, "(null)") || text_equal(value, "N/A");
 
-        field[count] = none && (!count || count != rows->verbatim) ? "" : value;
+        /* A job may really have such a name. */
+        field[rows->columns[count]] = none && rows->columns[count] != FIELD_NAME ? "" : value;
     }
     /* What is left is the id once more. */
-    return count && count + 1 >= rows->count && *text && text_equal(text, field[0]);
+    return count && count + 1 >= rows->count && *text && text_equal(text, field[FIELD_ID]);
 }
 
-int slurm_rows_next(struct slurm_rows *rows, const char *field[], struct error *err)
+int slurm_rows_next(struct slurm_rows *rows, struct slurm_row *row, struct error *err)
 {
     if (!*(rows->rest += strspn(rows->rest, " \n")))
         return 0;
 
     char *text = cut(&rows->rest, rows->row_mark);
-    if (!text || !split_row(text, rows, field))
+    if (!text || !split_row(text, rows, row->field))
         return error_set(err, "squeue did not print the fields that it was asked for");
     return 1;
 }
@@ -70,4 +78,13 @@ int slurm_rows_next(struct slurm_rows *rows, const char *field[], struct error *
 usec_t slurm_rows_time(const char *field)
 {
     return integer_or(field, 1, FOREVER / SECOND, 0) * SECOND;
+}
+
+struct slurm_tres slurm_row_tres(const struct slurm_row *row)
+{
+    const char *const *field = row->field;
+
+    return (struct slurm_tres){
+        field[FIELD_TRES],       field[FIELD_PER_JOB], field[FIELD_PER_NODE], field[FIELD_PER_TASK],
+        field[FIELD_PER_SOCKET], field[FIELD_NODES],   field[FIELD_TASKS],    field[FIELD_SOCKETS]};
 }

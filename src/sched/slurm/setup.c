@@ -7,8 +7,12 @@
 #include <string.h>
 
 #include "sched/slurm/conf.h"
-#include "sched/slurm/wrapper.h"
+#include "sched/slurm/scripts.h"
+#include "util/file.h"
 #include "util/text.h"
+
+#define HEADING SCRIPT_HEADING("slurm")
+#define KEEPS   "# Keeps: "
 
 struct stage_plan {
     struct slurm_scripts lines;   /* the site's own, which stay in slurm.conf */
@@ -23,6 +27,70 @@ struct plan {
     struct script hooks[STAGE_COUNT];
     char folder[PATH_MAX];
 };
+
+static void put_hook(FILE *out, const struct setup_request *request)
+{
+    script_put_program(out, request);
+    fputs(" hook slurm\n", out);
+}
+
+/* With IFS empty, the unquoted variable is matched against files, but never split or run. */
+static void put_kept(FILE *out, const char *kept)
+{
+    fputs(*kept == '/' ? "kept=" : "kept=\"${SLURM_CONF%/*}\"/", out);
+    script_put_quoted(out, kept);
+    fputs("\n"
+          "# As Slurm runs them: in reverse order of name, up to the first that fails.\n"
+          "IFS=\n"
+          "set --\n"
+          "for script in $kept; do set -- \"$script\" \"$@\"; done\n"
+          "for script; do\n"
+          "    [ -e \"$script\" ] || [ -h \"$script\" ] || continue\n"
+          "    \"$script\" || exit\n"
+          "done\n",
+          out);
+}
+
+/* The script that stands as Prolog or Epilog where the program alone will not do: Slurm passes no
+ * arguments, and older versions take only one such line. It also runs the site's `kept` pattern. */
+static char *wrapper_text(const struct setup_request *request, enum slurm_stage stage,
+                          const char *kept)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (!out)
+        return NULL;
+    fputs(HEADING, out);
+    if (*kept)
+        fprintf(out, KEEPS "%s\n", kept);
+    /* The site's scripts stay outside the job's hold: a GPU health check is not the job's work. */
+    if (stage == STAGE_EPILOG)
+        put_hook(out, request);
+    if (*kept)
+        put_kept(out, kept);
+    if (stage == STAGE_PROLOG)
+        put_hook(out, request);
+    fputs("exit 0\n", out);
+    if (fclose(out) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+/* Whether the file is such a script. If so, `kept` is the pattern that it was made with. */
+static bool wrapper_read(const char *path, char kept[SLURM_SCRIPT_SIZE])
+{
+    char start[sizeof(HEADING KEEPS) + SLURM_SCRIPT_SIZE];
+
+    if (!script_is_ours(path, HEADING) || file_read(path, start, sizeof(start)) < 0)
+        return false;
+    const char *pattern = text_after(start, HEADING KEEPS);
+    snprintf(kept, SLURM_SCRIPT_SIZE, "%.*s", pattern ? (int)strcspn(pattern, "\n") : 0,
+             pattern ? pattern : "");
+    return true;
+}
 
 /* Slurm reads the value as a glob, after its own parser has had its turn. */
 static bool can_stand_in_conf(const char *path)
@@ -39,7 +107,7 @@ static void take_out_ours(struct plan *plan, enum slurm_stage stage)
         char path[PATH_MAX];
 
         slurm_conf_beside(plan->site.conf, now->pattern[i], path);
-        if (!*own->kept && slurm_wrapper_read(path, own->kept))
+        if (!*own->kept && wrapper_read(path, own->kept))
             slurm_conf_beside(path, "", plan->folder);
         else if (!slurm_scripts_is_program(path))
             memcpy(own->lines.pattern[own->lines.count++], now->pattern[i], SLURM_SCRIPT_SIZE);
@@ -72,7 +140,7 @@ static int plan_stage(const struct setup_request *request, struct plan *plan,
              stage == STAGE_PROLOG ? "prolog" : "epilog");
     if (!can_stand_in_conf(hook->path) || strlen(hook->path) >= SLURM_SCRIPT_SIZE)
         return error_set(err, "slurm.conf cannot name a script in %s", plan->folder);
-    hook->text = slurm_wrapper_text(request, stage, own->kept);
+    hook->text = wrapper_text(request, stage, own->kept);
     return hook->text ? 0 : error_memory(err);
 }
 
@@ -174,7 +242,7 @@ int slurm_setup(const struct setup_request *request, FILE *out, struct error *er
         return error_memory(err);
     int result = make_plan(request, plan, err);
     if (result == 0 && request->write_dir)
-        result = scripts_write(plan->hooks, STAGE_COUNT, plan->folder, SLURM_SCRIPT_HEADING, err);
+        result = scripts_write(plan->hooks, STAGE_COUNT, plan->folder, HEADING, err);
     if (result == 0) {
         print_advice(out, plan);
         print_stage(out, plan, STAGE_PROLOG);

@@ -5,10 +5,11 @@
 
 #include "sched/listing.h"
 #include "sched/slurm/slurm.h"
-#include "util/random.h"
 #include "util/text.h"
 
-#define MAX_ARGS 16
+#define MAX_ARGS        16
+#define COMMAND_TIMEOUT (10 * SECOND)
+#define OUTPUT_LIMIT    (64 << 20)
 #define USUAL_FOLDERS                                                                              \
     "/usr/bin:/usr/local/bin:/opt/slurm/bin:/opt/slurm/current/bin:/usr/local/slurm/bin"
 
@@ -89,8 +90,8 @@ static int list_changes(const struct config *config, const char *const env[], st
     return array_push(changes) ? 0 : -1;
 }
 
-static int run(const struct config *config, const char *const args[], const char *const env[],
-               usec_t timeout, size_t limit, struct command_result *result, struct error *err)
+int slurm_tools_run(const struct config *config, const char *const args[], const char *const env[],
+                    bool whole_queue, struct command_result *result, struct error *err)
 {
     char path[PATH_MAX];
     const char *argv[MAX_ARGS + 1] = {path};
@@ -104,23 +105,13 @@ static int run(const struct config *config, const char *const args[], const char
     if (list_changes(config, env, &changes) < 0)
         status = error_memory(err);
     else
-        status = command_run(argv, (const char *const *)changes.at, timeout, limit, result, err);
+        status = command_run(argv, (const char *const *)changes.at,
+                             whole_queue ? LISTING_TIMEOUT : COMMAND_TIMEOUT,
+                             whole_queue ? LISTING_OUTPUT_LIMIT : OUTPUT_LIMIT, result, err);
     ARRAY_FOREACH(change, &changes)
         free(*change);
     array_free(&changes);
     return status;
-}
-
-int slurm_tools_run(const struct config *config, const char *const args[], const char *const env[],
-                    struct command_result *result, struct error *err)
-{
-    return run(config, args, env, SLURM_COMMAND_TIMEOUT, SLURM_OUTPUT_LIMIT, result, err);
-}
-
-int slurm_tools_run_long(const struct config *config, const char *const args[],
-                         const char *const env[], struct command_result *result, struct error *err)
-{
-    return run(config, args, env, LISTING_TIMEOUT, LISTING_OUTPUT_LIMIT, result, err);
 }
 
 int slurm_tools_fail(const char *name, struct command_result *result, struct error *err)
@@ -134,22 +125,13 @@ int slurm_tools_fail(const char *name, struct command_result *result, struct err
                      last ? last + 1 : result->errors);
 }
 
-int slurm_tools_secret(char secret[SLURM_SECRET_SIZE], struct error *err)
-{
-    if (random_hex(secret, SLURM_SECRET_SIZE) < 0)
-        return error_errno(err, "cannot get random bytes");
-    for (char *digit = secret; (digit = strpbrk(digit, "0123456789"));)
-        *digit += 'g' - '0';
-    return 0;
-}
-
 int slurm_tools_version(const struct config *config)
 {
     const char *args[] = {"scontrol", "--version", NULL};
     struct command_result result;
     int year, month;
 
-    if (slurm_tools_run(config, args, NULL, &result, NULL) < 0)
+    if (slurm_tools_run(config, args, NULL, false, &result, NULL) < 0)
         return 0;
     bool known = result.status == 0 && sscanf(result.out, "%*s %2d.%2d", &year, &month) == 2;
     free(result.out);
