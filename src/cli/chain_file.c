@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "util/array.h"
-#include "util/config_values.h"
+#include "util/config_keys.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -1,4 +1,4 @@
-#include "cli/lease_options.h"
+#include "cli/lease_client.h"
 
 #include "core/lease.h"
 #include "util/text.h"

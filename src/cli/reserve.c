@@ -1,6 +1,6 @@
 /* gputally reserve and gputally release: GPUs for a time, with no command to follow. */
 #include "cli/client.h"
-#include "cli/lease_options.h"
+#include "cli/lease_client.h"
 #include "cli/table.h"
 #include "util/log.h"
 #include "util/units.h"

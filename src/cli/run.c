@@ -10,7 +10,7 @@
 #include "cli/child.h"
 #include "cli/client.h"
 #include "cli/job_text.h"
-#include "cli/lease_options.h"
+#include "cli/lease_client.h"
 #include "cli/stand_in.h"
 #include "util/command.h"
 #include "util/json.h"

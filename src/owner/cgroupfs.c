@@ -1,4 +1,4 @@
-#include "owner/cgroupfs.h"
+#include "owner/cgroup.h"
 
 #include <dirent.h>
 #include <limits.h>

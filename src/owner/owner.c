@@ -1,6 +1,6 @@
 #include "owner/owner.h"
 
-#include "owner/cgroupfs.h"
+#include "owner/cgroup.h"
 #include "owner/schedulers.h"
 #include "util/text.h"
 #include "util/user.h"

@@ -1,6 +1,7 @@
 #include "owner/tally.h"
 
-#include "owner/cgroupfs.h"
+#include <limits.h>
+
 #include "owner/schedulers.h"
 #include "util/text.h"
 
@@ -10,6 +11,43 @@
 /* A task is put in its cgroup just after it is born. */
 #define SETTLING   (5 * SECOND)
 #define KEEP_EMPTY (5 * MINUTE)
+
+static void meter_attach(struct meter *meter, const struct cgroup *cgroup)
+{
+    char folder[PATH_MAX], *copy;
+
+    /* In v1, a job's root can be in the job's freezer cgroup but not in its cpuacct one. */
+    if (meter->folder && !cgroup_counts_cpu(cgroup))
+        return;
+    if (cgroupfs_folder(cgroup, folder, sizeof(folder)) < 0 || !(copy = strdup(folder)))
+        return;
+    free(meter->folder);
+    meter->folder = copy;
+    meter->v2 = !*cgroup->controllers;
+    meter->counts_cpu = cgroup_counts_cpu(cgroup);
+}
+
+/* All the CPU time counted so far, or -1 if there has never been a counter. */
+static usec_t meter_read(struct meter *meter)
+{
+    ino_t identity = 0;
+    usec_t cpu = meter->counts_cpu ? cgroupfs_cpu(meter->folder, meter->v2, &identity) : -1;
+
+    meter->working = cpu >= 0;
+    if (meter->working) {
+        /* A job's cgroup may be removed while the node has no step of it, and be made again. */
+        if (identity != meter->identity || cpu < meter->last)
+            meter->earlier += meter->last;
+        meter->identity = identity;
+        meter->last = cpu;
+    }
+    return meter->identity ? meter->earlier + meter->last : -1;
+}
+
+static bool meter_populated(const struct meter *meter)
+{
+    return meter->folder && cgroupfs_populated(meter->folder, meter->v2);
+}
 
 struct tally *tally_create(const char *scheduler, const char *id, struct error *err)
 {
@@ -32,7 +70,7 @@ struct tally *tally_create(const char *scheduler, const char *id, struct error *
 void tally_destroy(struct tally *tally)
 {
     family_free(&tally->family);
-    meter_free(&tally->meter);
+    free(tally->meter.folder);
     free(tally);
 }
 

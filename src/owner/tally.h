@@ -3,8 +3,19 @@
 #define GPUTALLY_OWNER_TALLY_H
 
 #include "owner/census.h"
+#include "owner/cgroup.h"
 #include "owner/family.h"
-#include "owner/meter.h"
+
+/* The counters of a job's cgroup. A zeroed meter has no cgroup. */
+struct meter {
+    char *folder;
+    bool v2;
+    bool counts_cpu;
+    bool working; /* the last reading succeeded */
+    ino_t identity;
+    usec_t earlier; /* in cgroups that have gone */
+    usec_t last;
+};
 
 struct tally {
     char scheduler[32];

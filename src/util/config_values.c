@@ -1,4 +1,4 @@
-#include "util/config_values.h"
+#include "util/config_keys.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -18,7 +18,7 @@ PROGRAMS = ("gputally", "gputallyd", "gputally-hub")
 MANUALS = {"gputally": 1, "gputallyd": 8, "gputally-hub": 8, "gputally.conf": 5}
 Page = collections.namedtuple("Page", "text verbs options examples")
 # The files of src/cli that hold the options of other verbs than the one in their name.
-SERVES = {"begin.c": ("begin", "end"), "lease_options.h": ("run", "reserve"),
+SERVES = {"begin.c": ("begin", "end"), "lease_client.h": ("run", "reserve"),
           "table.h": ("status",), "cli.c": ()}
 # These verbs do nothing but ask a server, so their examples can be run where there is none.
 ASKING = ("status job jobs report forget reserve release leases gpu snooze "

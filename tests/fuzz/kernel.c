@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "gpu/amd/amdgpu_parse.h"
 #include "owner/cgroup.h"
-#include "sched/gridengine/owners.h"
+#include "sched/gridengine/job.h"
 #include "sched/lsf/owners.h"
 #include "sched/slurm/owners.h"
 

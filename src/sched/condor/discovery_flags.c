@@ -1,4 +1,4 @@
-#include "sched/condor/discovery_flags.h"
+#include "sched/condor/discovery.h"
 
 #include "util/array.h"
 #include "util/text.h"

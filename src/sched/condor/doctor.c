@@ -4,7 +4,6 @@
 #include "sched/condor/cli.h"
 #include "sched/condor/figures.h"
 #include "sched/condor/hooks.h"
-#include "sched/condor/job_ad.h"
 #include "util/text.h"
 
 /* For what keeps the daemon from HTCondor's jobs, or its figures from their ads. */

@@ -13,7 +13,7 @@
 #include "cli/client.h"
 #include "sched/condor/cli.h"
 #include "sched/condor/figures.h"
-#include "sched/condor/job_ad.h"
+#include "sched/condor/hooks.h"
 #include "util/command.h"
 #include "util/file.h"
 #include "util/text.h"

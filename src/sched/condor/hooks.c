@@ -3,7 +3,6 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "sched/condor/job_ad.h"
 #include "util/text.h"
 
 static bool is_under(const char *name, const char *keyword)

@@ -1,4 +1,4 @@
-#include "sched/condor/job_ad.h"
+#include "sched/condor/hooks.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,4 +1,4 @@
-#include "sched/condor/machine.h"
+#include "sched/condor/monitor.h"
 
 #include <ctype.h>
 

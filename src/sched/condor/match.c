@@ -1,4 +1,4 @@
-#include "sched/condor/match.h"
+#include "sched/condor/pending.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -11,8 +11,7 @@
 #include "sched/condor/classad.h"
 #include "sched/condor/cli.h"
 #include "sched/condor/figures.h"
-#include "sched/condor/machine.h"
-#include "sched/condor/runs.h"
+#include "sched/condor/monitor.h"
 #include "util/log.h"
 #include "util/text.h"
 

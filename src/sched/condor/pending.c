@@ -7,7 +7,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "sched/condor/match.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -2,6 +2,8 @@
 #ifndef GPUTALLY_SCHED_CONDOR_PENDING_H
 #define GPUTALLY_SCHED_CONDOR_PENDING_H
 
+#include "sched/condor/settings.h"
+#include "sched/listing.h"
 #include "sched/schedulers.h"
 
 #define CONDOR_CAP_SUBCODE  "9841"
@@ -10,5 +12,16 @@
     "JobStatus == 5 && HoldReasonCode =?= 1 && HoldReasonSubCode =?= " CONDOR_CAP_SUBCODE
 
 int condor_list(const struct config *config, struct listing *listing, struct error *err);
+
+/* ---- Which machines would do for an idle job, if their GPUs were free. HTCondor's own tools
+ * evaluate the requirements of both sides, against one copy of the slots' ads. */
+
+/* Returns a descriptor on the ads of the slots that have GPUs. */
+int condor_match_open(const struct condor_settings *settings, struct error *err);
+
+/* A host list that lasts as long as the listing; empty if no machine would do. NULL if the job has
+ * gone, or that could not be worked out. */
+const char *condor_match(const struct condor_settings *settings, int slots,
+                         const struct listed_job *job, struct listing *listing);
 
 #endif

@@ -1,4 +1,4 @@
-#include "sched/condor/runs.h"
+#include "sched/condor/monitor.h"
 
 #include "util/text.h"
 

@@ -4,7 +4,6 @@
 
 #include "sched/condor/figures.h"
 #include "sched/condor/hooks.h"
-#include "sched/condor/job_ad.h"
 #include "util/log.h"
 #include "util/text.h"
 

@@ -1,4 +1,4 @@
-#include "sched/condor/slots.h"
+#include "sched/condor/monitor.h"
 
 #include <stdio.h>
 #include <strings.h>

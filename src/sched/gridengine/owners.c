@@ -1,4 +1,4 @@
-#include "sched/gridengine/owners.h"
+#include "sched/gridengine/job.h"
 
 #include <ctype.h>
 #include <dirent.h>

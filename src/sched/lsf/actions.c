@@ -1,7 +1,7 @@
 /* What can be done to a job of OpenLava or LSF. Their commands have no place for a reason. */
 #include <stdio.h>
 
-#include "sched/lsf/pending.h"
+#include "sched/lsf/jobs.h"
 
 #define BATCH_JOBS 200
 

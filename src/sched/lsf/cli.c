@@ -6,7 +6,7 @@
 #include "cli/client.h"
 #include "cli/job_text.h"
 #include "cli/lease_client.h"
-#include "sched/lsf/job.h"
+#include "sched/lsf/jobs.h"
 #include "util/log.h"
 #include "util/text.h"
 

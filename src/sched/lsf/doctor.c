@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "sched/lsf/cli.h"
-#include "sched/lsf/rusage.h"
+#include "sched/lsf/jobs.h"
 #include "sched/lsf/site.h"
 #include "util/text.h"
 

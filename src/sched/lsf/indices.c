@@ -1,11 +1,11 @@
-#include "sched/lsf/indices.h"
+#include "sched/lsf/cli.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "sched/lsf/rusage.h"
+#include "sched/lsf/jobs.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -1,4 +1,4 @@
-#include "sched/lsf/job.h"
+#include "sched/lsf/jobs.h"
 
 #include <limits.h>
 #include <stdio.h>

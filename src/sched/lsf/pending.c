@@ -1,11 +1,10 @@
 /* The queue of OpenLava or LSF. Owner and queue are taken from the table of `bjobs -w`, where they
  * come before any of the owner's text, and the rest from `bjobs -l`. A job's name can still hold
  * whole lines of either, so a job that is described twice is left alone. */
-#include "sched/lsf/pending.h"
+#include "sched/lsf/jobs.h"
 
 #include <stdio.h>
 
-#include "sched/lsf/record.h"
 #include "sched/lsf/site.h"
 #include "util/command.h"
 #include "util/text.h"

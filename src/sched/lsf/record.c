@@ -1,4 +1,4 @@
-#include "sched/lsf/record.h"
+#include "sched/lsf/jobs.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "sched/lsf/rusage.h"
+#include "sched/lsf/jobs.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "sched/lsf/cli.h"
 
-#include "sched/lsf/rusage.h"
+#include "sched/lsf/jobs.h"
 #include "sched/lsf/site.h"
 #include "util/text.h"
 

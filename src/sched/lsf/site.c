@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "sched/lsf/rusage.h"
+#include "sched/lsf/jobs.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -2,8 +2,8 @@
  * AdminComment, which its owner cannot write, after whatever the site keeps there. */
 #include <stdio.h>
 
+#include "sched/slurm/commands.h"
 #include "sched/slurm/pending.h"
-#include "sched/slurm/tools.h"
 #include "util/text.h"
 
 #define TEXT_SIZE 1000 /* slurmd's limit on a notice is a little more */

@@ -1,4 +1,4 @@
-#include "sched/slurm/append.h"
+#include "sched/slurm/cli.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -1,7 +1,6 @@
 /* Whether Slurm tells us of its jobs, and answers when it is asked. */
 #include "cli/table.h"
 #include "sched/slurm/cli.h"
-#include "sched/slurm/scripts.h"
 
 static void check_hooks(const struct doctor *doctor, const struct slurm_hooks *hooks)
 {

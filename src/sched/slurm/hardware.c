@@ -1,9 +1,8 @@
-#include "sched/slurm/hardware.h"
+#include "sched/slurm/pending.h"
 
 #include <stdio.h>
 
-#include "sched/slurm/request.h"
-#include "sched/slurm/tools.h"
+#include "sched/slurm/commands.h"
 #include "util/hostlist.h"
 #include "util/text.h"
 

@@ -10,7 +10,6 @@
 #include "api/spool.h"
 #include "cli/announce.h"
 #include "cli/job_text.h"
-#include "sched/slurm/append.h"
 #include "sched/slurm/cli.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/environment.h"

@@ -3,10 +3,8 @@
 
 #include <stdio.h>
 
+#include "sched/slurm/commands.h"
 #include "sched/slurm/conf.h"
-#include "sched/slurm/output.h"
-#include "sched/slurm/request.h"
-#include "sched/slurm/rows.h"
 #include "util/hostlist.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -1,4 +1,4 @@
-#include "sched/slurm/numbering.h"
+#include "sched/slurm/environment.h"
 
 #include <stdio.h>
 #include <strings.h>

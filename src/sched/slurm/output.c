@@ -1,4 +1,4 @@
-#include "sched/slurm/output.h"
+#include "sched/slurm/commands.h"
 
 #include <stdio.h>
 #include <stdlib.h>

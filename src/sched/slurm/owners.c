@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "owner/cgroupfs.h"
+#include "owner/cgroup.h"
 #include "owner/schedulers.h"
 #include "util/file.h"
 #include "util/text.h"

@@ -3,9 +3,7 @@
 
 #include <stdio.h>
 
-#include "sched/slurm/hardware.h"
-#include "sched/slurm/request.h"
-#include "sched/slurm/rows.h"
+#include "sched/slurm/commands.h"
 #include "util/text.h"
 #include "util/units.h"
 

@@ -1,4 +1,4 @@
-#include "sched/slurm/rows.h"
+#include "sched/slurm/commands.h"
 
 #include <stdio.h>
 #include <string.h>

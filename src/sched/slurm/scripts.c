@@ -1,4 +1,4 @@
-#include "sched/slurm/scripts.h"
+#include "sched/slurm/cli.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "sched/slurm/commands.h"
 #include "sched/slurm/conf.h"
-#include "sched/slurm/tools.h"
 #include "util/array.h"
 #include "util/file.h"
 #include "util/text.h"

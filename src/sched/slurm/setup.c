@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "sched/slurm/conf.h"
-#include "sched/slurm/scripts.h"
 #include "util/file.h"
 #include "util/text.h"
 

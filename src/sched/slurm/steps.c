@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "sched/slurm/conf.h"
-#include "sched/slurm/numbering.h"
+#include "sched/slurm/environment.h"
 #include "sched/slurm/owners.h"
 #include "util/command.h"
 #include "util/file.h"

@@ -1,4 +1,4 @@
-#include "sched/slurm/tools.h"
+#include "sched/slurm/commands.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "owner/cgroupfs.h"
+#include "owner/cgroup.h"
 #include "sched/slurm/owners.h"
 #include "util/array.h"
 #include "util/text.h"

@@ -1,7 +1,7 @@
 /* Real cgroups, all below one folder that each test makes and removes. */
 #include "puppet.h"
 
-#include "owner/cgroupfs.h"
+#include "owner/cgroup.h"
 
 #define WORK  (50 * MSEC)
 #define JOB   "4000000002"

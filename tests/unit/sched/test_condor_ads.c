@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "sched/condor/figures.h"
-#include "sched/condor/job_ad.h"
-#include "sched/condor/machine.h"
+#include "sched/condor/hooks.h"
+#include "sched/condor/monitor.h"
 #include "util/file.h"
 #include "util/text.h"
 

@@ -3,8 +3,8 @@
 #include "slurm_folder.h"
 
 #include "sched/schedulers.h"
-#include "sched/slurm/hardware.h"
-#include "sched/slurm/request.h"
+#include "sched/slurm/commands.h"
+#include "sched/slurm/pending.h"
 
 /* Each line of `jobs` is a job, as "Field=value;Field=value". */
 static const char squeue[] =

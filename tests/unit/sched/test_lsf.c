@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "random.h"
-#include "sched/lsf/indices.h"
+#include "sched/lsf/cli.h"
+#include "sched/lsf/jobs.h"
 #include "sched/lsf/owners.h"
-#include "sched/lsf/rusage.h"
 #include "util/array.h"
 #include "util/text.h"
 

@@ -1,7 +1,7 @@
 #include "slurm_folder.h"
 
 #include "sched/slurm/conf.h"
-#include "sched/slurm/numbering.h"
+#include "sched/slurm/environment.h"
 
 static struct job_facts facts;
 

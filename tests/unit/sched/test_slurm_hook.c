@@ -1,8 +1,8 @@
 /* What the hook reads from its environment, and what doctor is told about slurm.conf. */
 #include "slurm_folder.h"
 
+#include "sched/slurm/cli.h"
 #include "sched/slurm/environment.h"
-#include "sched/slurm/scripts.h"
 
 static struct job_facts facts;
 

@@ -1,9 +1,54 @@
-/* Any fields of squeue's, set apart by marks that no job's own text can imitate. */
-#ifndef GPUTALLY_SCHED_SLURM_ROWS_H
-#define GPUTALLY_SCHED_SLURM_ROWS_H
+/* Slurm's commands, and what their answers mean. */
+#ifndef GPUTALLY_SCHED_SLURM_COMMANDS_H
+#define GPUTALLY_SCHED_SLURM_COMMANDS_H
 
-#include "sched/slurm/request.h"
-#include "sched/slurm/tools.h"
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/command.h"
+#include "util/config.h"
+
+/* ---- Running Slurm's commands. */
+
+#define SLURM_SECRET_SIZE 17
+
+/* Runs args[0], such as "squeue", with at most 15 arguments. The variables with which a user's
+ * shell could change its answer are dropped, and those of `env` are added. For the
+ * `whole_queue` it has more time and room. */
+int slurm_tools_run(const struct config *config, const char *const args[], const char *const env[],
+                    bool whole_queue, struct command_result *result, struct error *err);
+
+/* Frees the result of a command that exited with a failure, puts its reason in err, returns -1. */
+int slurm_tools_fail(const char *name, struct command_result *result, struct error *err);
+
+/* 2205 for 22.05, or 0 if it cannot be learnt. */
+int slurm_tools_version(const struct config *config);
+
+/* ---- How many GPUs a job has or wants, from the five ways in which squeue can say so. */
+
+#define SLURM_KIND_SIZE 64
+
+/* squeue's fields. */
+struct slurm_tres {
+    const char *total, *per_job, *per_node, *per_task, *per_socket;
+    const char *nodes, *tasks, *sockets;
+};
+
+struct slurm_request {
+    int64_t gpus;               /* whole ones: shards and MPS shares are none */
+    int64_t nodes;              /* over which they are spread evenly; 0 for any spread */
+    char kind[SLURM_KIND_SIZE]; /* empty for any, or for several */
+    bool mixed;                 /* it names several kinds */
+};
+
+void slurm_request_read(const struct slurm_tres *tres, struct slurm_request *request);
+
+/* Reads one list, such as "gres/gpu:a100=2,gres/nic:1", or a node's "gpu:a100:4(S:0-1),shard:8".
+ * Returns its GPUs, and notes their kind. */
+int64_t slurm_request_count(const char *list, struct slurm_request *request);
+
+/* ---- Any fields of squeue's, set apart by marks that no job's own text can imitate. */
 
 #define SLURM_FIELDS(X)                                                                            \
     X(ID, "JobID")                                                                                 \
@@ -77,5 +122,17 @@ int slurm_rows_next(struct slurm_rows *rows, struct slurm_row *row, struct error
 struct slurm_tres slurm_row_tres(const struct slurm_row *row);
 /* A field that is a time, or 0. */
 usec_t slurm_rows_time(const char *field);
+
+/* ---- Where a batch job's output file is. */
+
+/* In a job's --comment, this keeps the report out of its output. */
+#define SLURM_OPT_OUT "gputally:off"
+
+/* Of a heterogeneous job's components, only the first runs the script. */
+bool slurm_output_has_script(const struct slurm_row *row);
+
+/* The file that the job's script writes to; empty if there is none, or no report is wanted in it.
+ * `node` is this node's name. */
+void slurm_output_path(const struct slurm_row *row, const char *node, char path[PATH_MAX]);
 
 #endif
