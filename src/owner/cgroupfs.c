@@ -120,10 +120,8 @@ static pid_t living_thread(pid_t pid)
 {
     const struct dirent *entry;
     pid_t thread = pid;
-    char path[40];
 
-    snprintf(path, sizeof(path), "/proc/%d/task", (int)pid);
-    DIR *dir = opendir(path);
+    DIR *dir = opendir(proc_path(pid, "task").text);
     if (!dir)
         return pid;
     while (thread == pid && (entry = readdir(dir)))
@@ -137,10 +135,8 @@ void cgroupfs_place(const struct proc *proc, struct cgroup_place *place)
 {
     pid_t pid = proc->headless ? living_thread(proc->id.pid) : proc->id.pid;
     struct cgroup_place own;
-    char path[40];
 
-    snprintf(path, sizeof(path), "/proc/%d/cgroup", (int)pid);
-    read_place(path, place);
+    read_place(proc_path(pid, "cgroup").text, place);
     if (place->kind != OWNER_CONTAINER)
         return;
     read_place("/proc/self/cgroup", &own);

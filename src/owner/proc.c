@@ -92,12 +92,20 @@ bool proc_driver_pids_are_ours(void)
     return namespace.st_ino == HOST_PID_NAMESPACE;
 }
 
+struct word proc_path(pid_t pid, const char *file)
+{
+    struct word path;
+
+    snprintf(path.text, sizeof(path.text), "/proc/%d/%s", (int)pid, file);
+    return path;
+}
+
 int proc_read(pid_t pid, struct proc *proc)
 {
-    char path[40], text[1280];
+    char text[1280];
 
-    snprintf(path, sizeof(path), "/proc/%d/stat", (int)pid);
-    return file_read(path, text, sizeof(text)) < 0 ? -1 : proc_parse(text, proc);
+    return file_read(proc_path(pid, "stat").text, text, sizeof(text)) < 0 ? -1
+                                                                          : proc_parse(text, proc);
 }
 
 bool proc_read_parent(const struct proc *child, struct proc *parent)
@@ -112,11 +120,11 @@ bool proc_read_parent(const struct proc *child, struct proc *parent)
 uid_t proc_uid(pid_t pid)
 {
     static const char key[] = "\nUid:\t"; /* the kernel escapes a newline in the name */
-    char path[40], text[512];
+    char text[512];
     const char *line;
 
-    snprintf(path, sizeof(path), "/proc/%d/status", (int)pid);
-    if (file_read(path, text, sizeof(text)) < 0 || !(line = strstr(text, key)))
+    if (file_read(proc_path(pid, "status").text, text, sizeof(text)) < 0 ||
+        !(line = strstr(text, key)))
         return NO_UID;
 
     char *end;

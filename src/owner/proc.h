@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "util/clock.h"
+#include "util/units.h"
 
 /* The inode of /proc/self/ns/pid in the first PID namespace, on every kernel. */
 #define HOST_PID_NAMESPACE 0xEFFFFFFCu
@@ -33,6 +33,8 @@ struct proc {
 /* Whether we are in the host's PID namespace. Elsewhere a PID from the driver can name another
  * process, or none, so nothing may be signalled or stopped on the driver's word. */
 bool proc_driver_pids_are_ours(void);
+
+struct word proc_path(pid_t pid, const char *file); /* "/proc/PID/FILE" */
 
 /* -1 if there is no such process. */
 int proc_read(pid_t pid, struct proc *proc);

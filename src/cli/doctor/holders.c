@@ -27,11 +27,8 @@ static bool is_node(const char *path, unsigned vendors)
 static bool list_devices(pid_t pid, unsigned vendors, char *devices, size_t size)
 {
     const struct dirent *entry;
-    char path[32];
 
-    snprintf(path, sizeof(path), "/proc/%d/fd", (int)pid);
-
-    DIR *folder = opendir(path);
+    DIR *folder = opendir(proc_path(pid, "fd").text);
     bool allowed = folder || errno != EACCES;
     while (folder && (entry = readdir(folder))) {
         char target[64] = "";

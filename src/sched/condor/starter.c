@@ -36,15 +36,15 @@ bool starter_above(const struct proc *proc, struct proc_id *starter)
 
 bool starter_startd_vouches(pid_t pid, uid_t uid)
 {
-    char path[40], status[512], wanted[40];
+    char status[512], wanted[40];
     struct proc proc;
 
     if (proc_read(pid, &proc) < 0 || !proc_read_parent(&proc, &proc) ||
         !is_roots(&proc, STARTD_NAME))
         return false;
-    snprintf(path, sizeof(path), "/proc/%d/status", (int)proc.id.pid);
     snprintf(wanted, sizeof(wanted), "\nUid:\t0\t%lu\t", (unsigned long)uid);
-    return file_read(path, status, sizeof(status)) > 0 && strstr(status, wanted);
+    return file_read(proc_path(proc.id.pid, "status").text, status, sizeof(status)) > 0 &&
+           strstr(status, wanted);
 }
 
 bool starter_step_of(struct proc_id starter, const struct proc *proc, struct proc_id *step)
@@ -147,11 +147,9 @@ void starter_each(struct proc_id startd, void (*visit)(const struct proc *starte
 
 bool starter_slot(pid_t starter, char *slot, size_t size)
 {
-    char path[40], words[1024];
+    char words[1024];
 
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)starter);
-
-    ssize_t length = file_read(path, words, sizeof(words));
+    ssize_t length = file_read(proc_path(starter, "cmdline").text, words, sizeof(words));
     for (ssize_t at = 0; at + 3 < length; at += (ssize_t)strlen(words + at) + 1)
         if (text_equal(words + at, "-a"))
             return text_copy(slot, size, words + at + 3);

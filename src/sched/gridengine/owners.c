@@ -73,14 +73,14 @@ void shepherd_job_id(const struct shepherd *shepherd, const char *config, char i
 /* Many sites spool on NFS, where a read can hang. This goes by names alone, and touches no file. */
 static bool spools_locally(const struct shepherd *shepherd)
 {
-    char path[40], name[PATH_MAX], line[2 * PATH_MAX];
+    char name[PATH_MAX], line[2 * PATH_MAX];
     struct mntent mount;
     size_t longest = 0;
     bool local = false;
 
-    snprintf(path, sizeof(path), "/proc/%d/mounts", (int)shepherd->id.pid);
-
-    FILE *mounts = read_folder_name(shepherd, name) ? setmntent(path, "re") : NULL;
+    FILE *mounts = read_folder_name(shepherd, name)
+                       ? setmntent(proc_path(shepherd->id.pid, "mounts").text, "re")
+                       : NULL;
     while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
         const char *rest = text_after(name, mount.mnt_dir);
         size_t length = strlen(mount.mnt_dir);
@@ -146,11 +146,9 @@ static bool search_shepherds(const struct owner *owner, const char *groups,
 static bool shepherd_by_group(const struct owner *owner, struct shepherd *shepherd)
 {
     static const char key[] = "\nGroups:\t";
-    char path[40];
 
-    snprintf(path, sizeof(path), "/proc/%d/status", (int)owner->proc.id.pid);
-
-    char *status = file_load(path, STATUS_BYTES, NULL, NULL);
+    char *status =
+        file_load(proc_path(owner->proc.id.pid, "status").text, STATUS_BYTES, NULL, NULL);
     char *groups = status ? strstr(status, key) : NULL;
     bool found = false;
 

@@ -52,12 +52,9 @@ int gridengine_request_parse(const char *xml, int64_t slots, int64_t *gpus, stru
 /* It is sge_execd's, so it names the cell and the qmaster's port. */
 static int take_environment(pid_t shepherd, struct error *err)
 {
-    char path[40];
     size_t length;
 
-    snprintf(path, sizeof(path), "/proc/%d/environ", (int)shepherd);
-
-    char *all = file_load(path, ENVIRONMENT_BYTES, &length, err);
+    char *all = file_load(proc_path(shepherd, "environ").text, ENVIRONMENT_BYTES, &length, err);
     if (!all)
         return -1;
     clearenv();
@@ -76,11 +73,8 @@ static int take_environment(pid_t shepherd, struct error *err)
 /* Beside the shepherd's program, or else on sge_execd's PATH. */
 static const char *find_qstat(pid_t shepherd, char path[PATH_MAX])
 {
-    char link[40];
 
-    snprintf(link, sizeof(link), "/proc/%d/exe", (int)shepherd);
-
-    ssize_t length = readlink(link, path, PATH_MAX - sizeof("qstat"));
+    ssize_t length = readlink(proc_path(shepherd, "exe").text, path, PATH_MAX - sizeof("qstat"));
     char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
     if (slash)
         memcpy(slash + 1, "qstat", sizeof("qstat"));

@@ -151,12 +151,6 @@ int lsf_elim(struct cli *cli, int argc, char **argv)
     struct error err;
     sigset_t none;
 
-    if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
-        return EXIT_FAILED;
-    /* lim leaves descriptor 2 closed, and messages would go to whatever was opened next. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return EXIT_FAILED;
     while (cli_option(cli, argc, argv, options) != -1) {
         if (duration_parse(optarg, &interval, &err) < 0)
             return cli_usage(cli, "--interval: %s", err.text);

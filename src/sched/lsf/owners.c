@@ -68,13 +68,13 @@ bool lsf_parse_arguments(const char *arguments, size_t length, char id[OWNER_ID_
 static int read_arguments(void *arg)
 {
     struct reading *reading = arg;
-    char path[40], arguments[3 * PATH_MAX];
+    char arguments[3 * PATH_MAX];
 
     /* If it sticks, it must not keep the caller's sockets and locks. */
     file_close_from(STDIN_FILENO);
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)reading->pid);
 
-    ssize_t length = file_read(path, arguments, sizeof(arguments));
+    ssize_t length =
+        file_read(proc_path(reading->pid, "cmdline").text, arguments, sizeof(arguments));
     reading->done = length > 0 && lsf_parse_arguments(arguments, (size_t)length, reading->id);
     return 0;
 }

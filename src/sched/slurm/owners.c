@@ -36,14 +36,12 @@ bool stepd_parse_title(const char *title, char id[OWNER_ID_SIZE])
 
 static bool has_socket(pid_t pid, const char *inode)
 {
-    char path[40], wanted[40], target[40];
+    char wanted[40], target[40];
     const struct dirent *entry;
     bool found = false;
 
-    snprintf(path, sizeof(path), "/proc/%d/fd", (int)pid);
-
     int length = snprintf(wanted, sizeof(wanted), "socket:[%s]", inode);
-    DIR *fds = opendir(path);
+    DIR *fds = opendir(proc_path(pid, "fd").text);
     while (fds && !found && (entry = readdir(fds)))
         found = readlinkat(dirfd(fds), entry->d_name, target, sizeof(target)) == length &&
                 memcmp(target, wanted, (size_t)length) == 0;
@@ -56,12 +54,10 @@ static bool has_socket(pid_t pid, const char *inode)
  * a socket called NODE_JOB.STEP. */
 static bool job_by_socket(pid_t pid, const char *start, char id[OWNER_ID_SIZE])
 {
-    char path[40], line[512], inode[24], digits[12], dot;
+    char line[512], inode[24], digits[12], dot;
     bool found = false;
 
-    snprintf(path, sizeof(path), "/proc/%d/net/unix", (int)pid);
-
-    FILE *sockets = fopen(path, "re");
+    FILE *sockets = fopen(proc_path(pid, "net/unix").text, "re");
     while (sockets && !found && fgets(line, sizeof(line), sockets)) {
         const char *name = strrchr(line, '_');
 
@@ -79,14 +75,13 @@ static bool job_by_socket(pid_t pid, const char *start, char id[OWNER_ID_SIZE])
 
 bool stepd_job(const struct proc *proc, char id[OWNER_ID_SIZE])
 {
-    char path[40], title[96];
+    char title[96];
     pid_t pid = proc->id.pid;
 
     if (!owner_is_host_root(proc, STEPD_NAME) || proc_runs_program(pid, STEPD_NAME) == 0)
         return false;
     /* Last, because this takes a lock on the process's memory, which a user could hold for ever. */
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)pid);
-    if (file_read(path, title, sizeof(title)) <= 0)
+    if (file_read(proc_path(pid, "cmdline").text, title, sizeof(title)) <= 0)
         return false;
 
     const char *start = text_after(title, STEPD_NAME ": [");

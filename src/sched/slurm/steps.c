@@ -70,12 +70,11 @@ static int read_environments(void *arg)
     struct reading *reading = arg;
 
     ARRAY_FOREACH(task, reading->tasks) {
-        char path[40], *text;
+        char *text;
         size_t size;
 
-        snprintf(path, sizeof(path), "/proc/%d/environ", (int)task->pid);
-        if (task->job != reading->job ||
-            !(text = file_load(path, SLURM_MAX_ENVIRONMENT, &size, NULL)))
+        if (task->job != reading->job || !(text = file_load(proc_path(task->pid, "environ").text,
+                                                            SLURM_MAX_ENVIRONMENT, &size, NULL)))
             continue;
         /* A step inherits the script's list, which may be about another node. */
         bool step = variable(text, size, "SLURM_STEP_ID=");
