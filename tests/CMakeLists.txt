@@ -15,6 +15,7 @@ foreach(source ${sources})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(toy)
 
 # It replaces malloc, as the sanitizers do.
 if(NOT GPUTALLY_SANITIZE)

@@ -1,0 +1,3 @@
+/* The table of vendors, with one more row. */
+#include "../../../src/gpu/all.h"
+VENDOR(toy)

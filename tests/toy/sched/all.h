@@ -1,0 +1,3 @@
+/* The table of schedulers, with one more row. */
+#include "../../../src/sched/all.h"
+SCHEDULER(toy)
