@@ -56,10 +56,10 @@ struct chain_submitter {
     const char *id_after, *id_ends;
     void (*prepare)(void); /* may be NULL */
     /* Adds the arguments of the stage's job. */
-    void (*make_job)(struct submission *it, const struct chain_stage *stage);
+    void (*make_job)(struct submission *job, const struct chain_stage *stage);
     /* Likewise for a job that removes the rest of the first `steps` once one has failed. NULL if
      * the scheduler does so itself. */
-    void (*make_cleanup)(struct submission *it, size_t steps);
+    void (*make_cleanup)(struct submission *job, size_t steps);
 };
 
 /* Cuts up `text`, into which the chain then points. An error begins with `name` and the line. */
@@ -71,6 +71,6 @@ int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_ru
 int chain_submit(size_t row, const struct chain *chain, bool dry_run);
 
 /* Adds a word to the next job's command. */
-void chain_add(struct submission *it, const char *format, ...) PRINTF_LIKE(2, 3);
+void chain_add(struct submission *job, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #endif
