@@ -20,7 +20,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_definitions(_GNU_SOURCE GPUTALLY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-                    -Wvla -Wno-format-truncation -fstack-protector-strong)
+                    -Wvla -UNDEBUG -Wno-format-truncation -fstack-protector-strong)
 if(GPUTALLY_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -13,7 +13,6 @@
 #define JOB_ADVICE_SIZE   320
 #define UNKNOWN           (-1) /* for a size or a time that cannot be negative */
 
-#define SCHEDULER_CONDOR "condor"
 /* Values of job_label.scheduler that are no scheduler's name. */
 #define SCHEDULER_BEGIN    "generic"
 #define SCHEDULER_RUN      "run"
@@ -33,7 +32,7 @@ struct job_label {
     char account[JOB_TEXT_SIZE];
     char partition[JOB_TEXT_SIZE];
     char qos[JOB_TEXT_SIZE];
-    char slot[32]; /* HTCondor's, as in "slot1_2" */
+    char slot[32]; /* where a scheduler names parts of a node: "slot1_2" */
     int64_t nodes; /* in the whole job */
     int64_t cpus;  /* allocated on this node */
 };
@@ -147,9 +146,10 @@ struct job {
     int lookups; /* of the scheduler, answered or not */
     bool named;  /* the name service has answered about its user */
     bool has_processes, followed;
-    bool awaited;  /* its scheduler or the name service has yet to say something about it */
-    bool end_told; /* by a hook or `end`; it was not merely found to have gone */
-    char *output;  /* where its report goes; NULL if unknown or nowhere */
+    bool awaited;    /* its scheduler or the name service has yet to say something about it */
+    bool grant_told; /* of a lease: its holder knows of it, so it cannot be taken back */
+    bool end_told;   /* by a hook or `end`; it was not merely found to have gone */
+    char *output;    /* where its report goes; NULL if unknown or nowhere */
 };
 
 struct job *job_create(const struct job_label *label);

@@ -1,12 +1,12 @@
-/* An admin's orders: taking devices out of service and putting them back, and letting go of the
- * driver so that a GPU can be reset or the driver replaced. Each is on disk before it is answered.
- */
 #include <fcntl.h>
 #include <stdio.h>
-#include <strings.h>
 #include <unistd.h>
 
-#include "node/node.h"
+#include "node/admin.h"
+#include "node/books.h"
+#include "node/driver.h"
+#include "node/plugins.h"
+#include "node/status.h"
 #include "util/field.h"
 #include "util/file.h"
 #include "util/json.h"
@@ -16,104 +16,45 @@
 
 #define LONGEST_DETACHMENT (7 * DAY)
 
-/* A GPU that has instances is meant as a whole, and one that has left the node only by UUID. */
-static int find_one(struct node *node, const char *word, struct device_list *list,
-                    struct error *err)
-{
-    struct device_list found;
-
-    ARRAY_FOREACH(gpu, &node->gpus) {
-        const struct device *device = gpu_device(node, gpu);
-
-        if ((gpu->divided && device_is_called(device, word)) || !strcasecmp(device->uuid, word))
-            return device_list_add(list, gpu->key, err);
-    }
-    /* An index is otherwise taken on trust while the driver is away. */
-    ARRAY_FOREACH(device, &node->ledger->devices)
-        if ((*device)->present && device_is_called(*device, word))
-            return devices_parse(node, word, &found, err) < 0
-                       ? -1
-                       : device_list_add(list, found.keys[0], err);
-    return error_set(err, "unknown GPU '%.64s'; `gputally status` lists them", word);
-}
-
-static int find_all(struct node *node, const char *text, struct device_list *list,
-                    struct error *err)
-{
-    char copy[JOB_GPU_LIST_SIZE], *rest = NULL;
-
-    list->count = 0;
-    if (!TEXT_COPY(copy, text))
-        return error_set(err, "the list of GPUs is longer than %d bytes", JOB_GPU_LIST_SIZE - 1);
-    for (char *word = strtok_r(copy, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest))
-        if (find_one(node, word, list, err) < 0)
-            return -1;
-    return list->count ? 0 : error_set(err, "'gpus' must name a GPU");
-}
-
-static void withdraw(struct node *node, struct gpu *gpu, const char *reason)
-{
-    struct device *device = gpu_device(node, gpu);
-
-    if (!device->condition.withdrawn_wall) {
-        device->condition.withdrawn_wall = clock_wall();
-        vitals_note(node, device, INCIDENT_WITHDRAWN);
-    }
-    if (reason)
-        text_printable(device->condition.reason, sizeof(device->condition.reason), reason);
-    device->dirty = node->ledger->urgent = true;
-}
-
-/* To restore a GPU is to restore its instances. */
-static void restore(struct node *node, struct gpu *gpu)
-{
-    const struct device *named = gpu_device(node, gpu);
-
-    ARRAY_FOREACH(each, &node->ledger->devices) {
-        struct device *device = *each;
-        struct condition *condition = &device->condition;
-
-        if ((device != named && !device_is_part_of(device, named)) ||
-            (!condition->withdrawn_wall &&
-             !(device == named && (condition->ailments & AILMENT_UNCORRECTED))))
-            continue;
-        condition->withdrawn_wall = 0;
-        condition->reason[0] = '\0';
-        device->dirty = true;
-        vitals_note(node, device, INCIDENT_RESTORED);
-    }
-    vitals_accept(node, gpu);
-}
-
 /* The answer is the status of the devices that were meant. */
+static void on_service_stored(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    struct request *request = wait->arg;
+    struct device_list list;
+
+    /* One that has left the node by now has no status. */
+    devices_parse_known(node_engine(node), field_text(request->body, "gpus"), &list, NULL);
+    if (problem)
+        request_fail(request, 503, "%s, so this holds only until the daemon restarts", problem);
+    else
+        request_reply(request, json_pack("{s:o}", "gpus", status_gpus_json(node->engine, &list)));
+}
+
 static void change_service(struct node *node, struct request *request, bool out)
 {
     const char *reason = field_text_or_null(request->body, "reason");
+    struct engine *engine = node_engine(node);
     struct device_list list;
-    struct error err;
+    struct error err = {"'gpus' must name a GPU"};
 
     if (reason && strlen(reason) >= REASON_SIZE) {
         request_fail(request, 400, "a reason is at most %d bytes", REASON_SIZE - 1);
         return;
     }
-    if (find_all(node, field_text_or_null(request->body, "gpus"), &list, &err) < 0) {
+    if (devices_parse_known(engine, field_text(request->body, "gpus"), &list, &err) < 0 ||
+        list.count == 0) {
         request_fail(request, 400, "%s", err.text);
         return;
     }
     for (size_t i = 0; i < list.count; i++) {
         if (out)
-            withdraw(node, &node->gpus.at[list.keys[i] - 1], reason);
+            vitals_withdraw(engine, &engine->gpus.at[list.keys[i] - 1], reason);
         else
-            restore(node, &node->gpus.at[list.keys[i] - 1]);
+            vitals_restore(engine, &engine->gpus.at[list.keys[i] - 1]);
     }
-    devices_retire(node);
-    if (node_commit(node, STORE_DURABLY) < 0)
-        request_fail(request, 503, "%s, so this holds only until the daemon restarts",
-                     node->store_problem.text);
-    else
-        request_reply(request, json_pack("{s:o}", "gpus", status_gpus_json(node, &list)));
-    leases_run(node);
-    condor_note_change(node);
+    node_review(node);
+    books_when_durable(node, (struct books_wait){on_service_stored, request, 0, 0});
+    plugins_run(node, true);
 }
 
 /* An upgrade may restart the daemon, which must then keep off the driver; a reboot ends that. */
@@ -146,11 +87,11 @@ void admin_resume(struct node *node)
     const char *rest = NULL;
     int64_t until;
 
-    if (!node_is_stand_in(node) && file_read(note_path(node, path), text, sizeof(text)) > 0)
+    if (!node->engine->stand_in && file_read(note_path(node, path), text, sizeof(text)) > 0)
         rest = text_after(text, clock_boot_id());
     if (rest && *rest == ' ' &&
         integer_parse(rest + 1, clock_boot(), clock_boot() + LONGEST_DETACHMENT, &until, NULL) == 0)
-        driver_detach(node, node_time(node, until));
+        driver_detach(node, book_time(node_engine(node), until));
 }
 
 /* It may be repeated, and its answer lists the children that still have the driver open. */
@@ -170,13 +111,13 @@ static void detach(struct node *node, struct request *request)
     }
     if (write_note(node, until, &err) < 0)
         log_warning("%s, so a restart will attach the driver again", err.text);
-    driver_detach(node, node_time(node, until));
+    driver_detach(node, book_time(node_engine(node), until));
     for (size_t i = 0, count = driver_pids(node, pids); i < count; i++)
         if (pids[i])
             array_add(&remaining, json_integer(pids[i]));
     request_reply(request, json_pack("{s:o, s:o}", "until", json_time(clock_wall() + duration),
                                      "pids", remaining));
-    condor_note_change(node);
+    plugins_run(node, true);
 }
 
 static void attach(struct node *node, struct request *request)
@@ -193,7 +134,7 @@ static void attach(struct node *node, struct request *request)
 
 void admin_route(struct node *node, struct request *request, const char *verb)
 {
-    if (!text_in_list("withdraw restore detach attach", verb) || node_is_stand_in(node))
+    if (!text_in_list("withdraw restore detach attach", verb) || node->engine->stand_in)
         request_fail(request, 404, "no route %.64s", request->path);
     else if (!request->post)
         request_fail(request, 405, "%.64s takes POST", request->path);

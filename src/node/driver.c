@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "node/node.h"
+#include "node/driver.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -43,7 +43,6 @@ struct driver {
     size_t asked;          /* calls of the present batch that have no reply */
     usec_t detached_until; /* 0 unless it is detached */
     pid_t leaving;         /* the child that was active then */
-    char detachment[96];
     char logged[sizeof(((struct gpu_driver *)0)->problem)];
 };
 
@@ -80,35 +79,6 @@ static void lengthen_patience(struct child *child)
     child->patience = child->patience ? min64(2 * child->patience, LONGEST_PATIENCE) : PATIENCE;
 }
 
-bool driver_is_idle(const struct node *node)
-{
-    return node->driver->active.sampler && !node->driver->busy;
-}
-
-bool driver_is_stuck(const struct node *node, int index)
-{
-    return node->driver->stuck[index + 1].sampler != NULL;
-}
-
-bool driver_is_detached(const struct node *node)
-{
-    return node->driver->detached_until != 0;
-}
-
-struct lookout *driver_lookout(const struct node *node)
-{
-    return node->driver->active.sampler ? sampler_lookout(node->driver->active.sampler) : NULL;
-}
-
-const char *driver_problem(const struct node *node)
-{
-    if (driver_is_detached(node))
-        return node->driver->detachment;
-    if (node->info.fault != FAULT_NONE)
-        return node->info.problem;
-    return node->matched ? NULL : "the driver has not answered yet";
-}
-
 size_t driver_pids(const struct node *node, pid_t pids[GPU_MAX_DEVICES + 2])
 {
     const struct driver *driver = node->driver;
@@ -124,18 +94,11 @@ size_t driver_pids(const struct node *node, pid_t pids[GPU_MAX_DEVICES + 2])
     return count;
 }
 
-void driver_works(struct node *node)
-{
-    node->driver->pause = 0;
-}
-
 static void drop_active(struct node *node)
 {
     dismiss(&node->driver->active);
     node->driver->busy = false;
-    for (int i = 0; i < GPU_MAX_DEVICES; i++)
-        node->slots[i].attached = false;
-    rounds_abort(node);
+    sampling_abort(node_engine(node));
 }
 
 void driver_restart(struct node *node)
@@ -151,7 +114,7 @@ void driver_restart(struct node *node)
 static void report(struct node *node)
 {
     struct driver *driver = node->driver;
-    const struct gpu_driver *info = &node->info;
+    const struct gpu_driver *info = devices_driver(node->engine);
     char line[sizeof(driver->logged)];
 
     if (info->fault == FAULT_NONE)
@@ -170,8 +133,11 @@ static void report(struct node *node)
 
 static void set_fault(struct node *node, enum gpu_fault fault, const char *problem)
 {
-    node->info.fault = fault;
-    TEXT_COPY(node->info.problem, problem);
+    struct gpu_driver info = *devices_driver(node->engine);
+
+    info.fault = fault;
+    TEXT_COPY(info.problem, problem);
+    devices_set_driver(node_engine(node), &info);
     report(node);
 }
 
@@ -179,7 +145,7 @@ static void give_up(struct node *node)
 {
     node->driver->pause = max64(node->driver->pause, SECOND);
     driver_restart(node);
-    node_after_look(node);
+    node_review(node);
 }
 
 static void on_stuck_readable(evutil_socket_t fd, short what, void *arg);
@@ -246,7 +212,7 @@ static bool needs_trial(struct child *child)
     usec_t took = clock_boot() - since;
 
     child->waking = attaching && took <= SLOWEST_ATTACH ? took : 0;
-    return child->hung.index != GPU_NO_DEVICE && !driver_is_detached(child->node) &&
+    return child->hung.index != GPU_NO_DEVICE && !child->node->driver->detached_until &&
            (child->killed || (!child->on_trial && !child->waking));
 }
 
@@ -271,9 +237,8 @@ static void on_stuck_readable(evutil_socket_t fd, short what, void *arg)
         return;
     if (child->hung.index != GPU_NO_DEVICE)
         log_info("the call that hung on GPU %d is over; trying that GPU again", child->hung.index);
-    if (node->driver->active.sampler)
-        rounds_continue(node);
-    else if (!evtimer_pending(node->driver->retry, NULL))
+    devices_set_stuck(node_engine(node), child->hung.index, false);
+    if (!node->driver->active.sampler && !evtimer_pending(node->driver->retry, NULL))
         start(node);
 }
 
@@ -296,6 +261,7 @@ static void abandon(struct node *node, struct gpu_request call)
     lengthen_patience(stuck);
     if (watch_child(stuck, on_stuck_readable, on_stuck_timer) == 0)
         timer_set(stuck->timer, stuck->patience);
+    devices_set_stuck(node_engine(node), call.index, stuck->sampler != NULL);
     start(node);
 }
 
@@ -339,14 +305,14 @@ static void on_death(struct node *node)
     bool in_call = node->driver->busy;
 
     if (in_call && call.call == GPU_OPEN) {
-        if (node->info.fault != FAULT_HUNG)
+        if (devices_driver(node->engine)->fault != FAULT_HUNG)
             set_fault(node, FAULT_OTHER, "the driver's library crashed as it started");
         give_up(node);
         return;
     }
     log_warning("the process that calls the driver has died; starting another");
     if (in_call && call.index != GPU_NO_DEVICE)
-        devices_note_failure(node, call.index, false, "the driver's library crashed");
+        devices_note_failure(node_engine(node), call.index, false, "the driver's library crashed");
     driver_restart(node);
 }
 
@@ -366,35 +332,27 @@ static void on_replies(evutil_socket_t fd, short what, void *arg)
     if (state <= 0)
         return;
     event_del(active->timer);
-    while ((reply = sampler_next(active->sampler, &answer))) {
-        struct call_cost *cost = &node->costs[reply->request.call];
 
+    struct engine *engine = node_engine(node);
+    while ((reply = sampler_next(active->sampler, &answer))) {
         node->driver->asked--;
-        cost->count++;
-        cost->time += reply->took;
-        cost->longest = max64(cost->longest, reply->took);
-        if (reply->request.call == GPU_OPEN) {
-            node->info = answer->driver;
+        sampling_take(engine, reply, answer);
+        outdated |= reply->result == GPU_OUTDATED;
+        if (reply->request.call == GPU_OPEN)
             report(node);
-        } else if (reply->result == GPU_OUTDATED) {
-            outdated = true;
-        } else {
-            readings_take(node, reply, answer);
-        }
     }
     node->driver->busy = false;
-    node->cut_short = node->driver->asked > 0;
-    if (node->info.fault != FAULT_NONE) {
+    if (devices_driver(node->engine)->fault != FAULT_NONE) {
         give_up(node);
     } else if (outdated) {
-        driver_works(node);
+        node->driver->pause = 0;
         driver_restart(node);
     } else {
-        rounds_continue(node);
+        sampling_note_idle(engine, node->driver->asked > 0);
     }
 }
 
-void driver_ask(struct node *node, const struct gpu_request *requests, size_t count, bool divisible)
+static void ask(struct node *node, const struct gpu_request *requests, size_t count, bool divisible)
 {
     struct child *active = &node->driver->active;
 
@@ -405,12 +363,49 @@ void driver_ask(struct node *node, const struct gpu_request *requests, size_t co
     timer_set(active->timer, CALL_DEADLINE);
 }
 
+void driver_inform(struct node *node)
+{
+    const struct sampler *sampler = node->driver->active.sampler;
+
+    if (sampler)
+        sampling_note_calm(node->engine, sampler_lookout(sampler)->calm_at);
+}
+
+void driver_obey(struct node *node)
+{
+    struct effects *effects = &node->engine->effects;
+    const struct sampler *sampler = node->driver->active.sampler;
+
+    if (effects->driver_works)
+        node->driver->pause = 0;
+    if (effects->post_lookout && sampler) {
+        struct lookout *lookout = sampler_lookout(sampler);
+
+        memcpy(lookout->on, effects->lookout.on,
+               (size_t)effects->lookout.count * sizeof(*lookout->on));
+        lookout->count = effects->lookout.count;
+        lookout->at = effects->lookout.at;
+    }
+    if (effects->restart_driver)
+        driver_restart(node);
+    else if (effects->batch.count > 0)
+        ask(node, effects->batch.at, effects->batch.count, effects->batch.divisible);
+    effects->driver_works = effects->post_lookout = effects->restart_driver = false;
+    effects->batch.count = 0;
+}
+
+static void on_nudge(evutil_socket_t fd, short what, void *node)
+{
+    (void)fd, (void)what;
+    sampling_note_change(node_engine(node));
+}
+
 static bool all_are_stuck(const struct node *node)
 {
-    for (int i = 0; i < node->info.devices; i++)
-        if (!driver_is_stuck(node, i))
+    for (int i = 0; i < devices_driver(node->engine)->devices; i++)
+        if (!devices_is_stuck(node->engine, i))
             return false;
-    return node->info.devices > 0;
+    return devices_driver(node->engine)->devices > 0;
 }
 
 static void start(struct node *node)
@@ -422,12 +417,13 @@ static void start(struct node *node)
         timer_set(node->driver->retry, node->driver->detached_until - node_now(node));
         return;
     }
-    if (driver_is_detached(node))
+    if (devices_are_detached(node_engine(node)))
         log_info("attaching to the driver again");
     node->driver->detached_until = 0;
+    devices_detach(node_engine(node), NULL);
     if (all_are_stuck(node)) {
-        devices_match(node);
-        node_after_look(node);
+        devices_match(node_engine(node), NULL);
+        node_review(node);
         return;
     }
     error_memory(&err);
@@ -437,45 +433,39 @@ static void start(struct node *node)
         give_up(node);
         return;
     }
-    driver_ask(node, &(struct gpu_request){GPU_OPEN, GPU_NO_DEVICE, 0}, 1, false);
+    ask(node, &(struct gpu_request){GPU_OPEN, GPU_NO_DEVICE, 0}, 1, false);
 }
 
 void driver_detach(struct node *node, usec_t until)
 {
     struct driver *driver = node->driver;
 
-    snprintf(driver->detachment, sizeof(driver->detachment),
-             "an admin has detached the daemon from the driver until %s",
-             time_format_local(until + node->ledger->skew).text);
+    char why[96];
+
+    snprintf(why, sizeof(why), "an admin has detached the daemon from the driver until %s",
+             time_format_local(until + node->engine->ledger->skew).text);
     if (!driver->detached_until) {
-        log_info("%s", driver->detachment);
+        log_info("%s", why);
         driver->leaving = driver->active.sampler ? sampler_pid(driver->active.sampler) : 0;
     }
     driver->detached_until = until;
     for (size_t i = 0; i < COUNT_OF(driver->stuck); i++)
         if (driver->stuck[i].sampler)
             sampler_kill(driver->stuck[i].sampler);
-    /* Nothing is known of a device until it has answered the next child. */
-    ARRAY_FOREACH(gpu, &node->gpus)
-        gpu->answered_at = 0;
-    driver_works(node);
+    driver->pause = 0;
     driver_restart(node);
-    for (int i = 0; i < GPU_MAX_DEVICES; i++) {
-        node->slots[i].retry_at = node->slots[i].failures = 0;
-        node->slots[i].failed = false;
-    }
+    devices_detach(node_engine(node), why);
 }
 
 void driver_attach(struct node *node)
 {
-    if (driver_is_detached(node))
+    if (devices_are_detached(node_engine(node)))
         node->driver->detached_until = node_now(node);
-    for (int i = 0; i < GPU_MAX_DEVICES; i++)
-        node->slots[i].retry_at = 0;
+    devices_retry(node_engine(node));
     /* A child that hangs as it starts may never go, and must not get company. */
-    if (node->info.fault == FAULT_HUNG && node->driver->active.sampler)
+    if (devices_driver(node->engine)->fault == FAULT_HUNG && node->driver->active.sampler)
         return;
-    driver_works(node);
+    node->driver->pause = 0;
     driver_restart(node);
 }
 
@@ -491,7 +481,7 @@ int driver_create(struct node *node)
     struct driver *driver = node->driver = calloc(1, sizeof(*driver));
 
     if (!driver || !(driver->retry = evtimer_new(node->base, on_retry, node)) ||
-        !(driver->nudge = evsignal_new(node->base, SIGURG, lookout_on_nudge, node)) ||
+        !(driver->nudge = evsignal_new(node->base, SIGURG, on_nudge, node)) ||
         event_add(driver->nudge, NULL) < 0)
         return -1;
     driver->active.node = node;

@@ -1,287 +1,318 @@
-/* A job's beginning and end, as hooks, `begin`, `end` and `run` tell them.
- *
- * A hook that gets no answer in time also spools its event, so one may come twice, and late. Each
- * is judged by the time that it carries. */
-#include <stdio.h>
-#include <unistd.h>
+#include "node/events.h"
 
-#include "node/node.h"
+#include <sys/stat.h>
+
+#include "api/readers.h"
+#include "api/spool.h"
+#include "node/books.h"
+#include "node/names.h"
+#include "node/plugins.h"
 #include "util/text.h"
 
-#define SAME_MOMENT MSEC
-#define SAME_LABEL  (100 * MSEC) /* a job's wall times can be off by half of this */
+#define LISTING_WAIT (800 * MSEC)
+#define END_WAIT     (1900 * MSEC)
+#define LOOKUP_WAIT  (1500 * MSEC) /* of that, for the scheduler to say where the report goes */
+#define MOST_WAITING 1024
+#define NEW_LISTING  (-1) /* for a job: it waits for the MIG instances to be listed again */
 
-struct occasion {
-    struct node *node;
-    const struct job_facts *facts;
-    const struct request *sender;
-    usec_t time;
-    int64_t *key;
-    struct error *err;
+struct waiter {
+    struct request *request;
+    int64_t job; /* NOBODY: it waits for the first review */
+    usec_t since;
 };
 
-#define REFUSE(status, ...) (error_set(it->err, __VA_ARGS__), (status))
+struct spool {
+    struct node *node;
+    struct timespec changed; /* its folder, as it was last seen */
+    usec_t since;
+    bool empty;
+    /* Events go only once they are on the disk. Nobody else removes any, so a count names them. */
+    int64_t applied, durable;
+    bool syncing;
+};
 
-/* Only the wall clock places such an event, and roughly. One that was booked before the reboot must
- * come out at the very same time, or it would be taken for another run's. */
-static usec_t time_in_earlier_boot(const struct node *node, const struct job_event *event)
-{
-    const struct job *job = jobs_find(node, &event->facts.label);
+struct waiters {
+    ARRAY(struct waiter) all;
+    struct event *timer;
+    bool serving;
+    struct spool spools[2];
+};
 
-    if (job && event->kind == EVENT_BEGIN && job->announced &&
-        llabs(event->wall - (job->start_wall + job->announced - job->start)) < SAME_LABEL)
-        return job->announced;
-    if (job && event->kind == EVENT_END && job->end != FOREVER &&
-        llabs(event->wall - job->end_wall) < SAME_LABEL)
-        return job->end;
-    return min64(event->wall - node->ledger->skew, node_time(node, 0));
-}
-
-static usec_t time_of(const struct node *node, const struct job_event *event)
-{
-    if (text_equal(event->boot_id, clock_boot_id()))
-        return min64(node_time(node, event->boot), node_now(node));
-    return time_in_earlier_boot(node, event);
-}
-
-static int done(const struct occasion *it, const struct job *job)
-{
-    *it->key = job ? job->key : 0;
-    return job ? 200 : REFUSE(503, "out of memory");
-}
-
-static int begin_run(const struct occasion *it)
-{
-    struct node *node = it->node;
-    struct owner owner;
-    struct proc command;
-
-    if (owner_find(it->sender->pid, &owner) < 0)
-        return REFUSE(409, "the daemon cannot see this process; it is in another PID namespace");
-
-    const struct job *outer = jobs_by_ancestry(node, &owner.proc);
-    if ((outer && outer->end == FOREVER) || (owner.scheduler && !node_is_stand_in(node)))
-        return REFUSE(409, "this process is in a job already, which is booked in full");
-    ARRAY_FOREACH(job, &node->ledger->jobs)
-        if ((*job)->end == FOREVER && job_is(*job, SCHEDULER_RESERVE) &&
-            (*job)->label.uid == (int64_t)it->sender->uid)
-            return REFUSE(409, "this user's work is booked to the reservation %s",
-                          (*job)->label.id);
-    if (jobs_check_room(node, it->sender->uid, it->err) < 0)
-        return 429;
-
-    struct job *job = jobs_add_local(node, SCHEDULER_RUN, "run", it->sender->uid, node_now(node));
-    if (!job)
-        return done(it, NULL);
-    /* No ledger will have it, so its id must not look like one that a ledger has. */
-    if (node_is_stand_in(node))
-        snprintf(job->label.id, sizeof(job->label.id), "pid-%d", (int)owner.proc.id.pid);
-    job->holds_where_seen = 1;
-    job->pid = owner.proc.id.pid;
-    job->pid_start = owner.proc.id.start;
-    /* The driver's accounting may be all that ever names a brief command. */
-    if (proc_read((pid_t)it->facts->pid, &command) == 0 && command.parent == owner.proc.id.pid) {
-        job->backup_pid = command.id.pid;
-        job->backup_start = command.id.start;
-    }
-    jobs_follow(node, job, owner.proc.id);
-    watch_edge(node, job);
-    return done(it, job);
-}
-
-static int end_run(const struct occasion *it)
-{
-    struct job *job = jobs_find(it->node, &it->facts->label);
-
-    if (!job)
-        return REFUSE(404, "unknown job '%s'", it->facts->label.id);
-    if (job->label.uid != (int64_t)it->sender->uid || job->pid != it->sender->pid)
-        return REFUSE(403, "only the process that began %s can end it", job->label.id);
-    if (!job->leased || !jobs_outlives_root(it->node, job))
-        jobs_end(it->node, job, node_now(it->node));
-    return done(it, job);
-}
-
-static bool holds_just(const struct job *job, const struct device_list *list)
-{
-    size_t held = 0;
-
-    ARRAY_FOREACH(gpu, &job->gpus) {
-        if (gpu->held && !device_list_has(list, gpu->device))
-            return false;
-        held += (size_t)gpu->held;
-    }
-    return held == list->count;
-}
-
-/* What a person typed is checked; what a scheduler says is booked as well as it can be. */
-static int check_begin(const struct occasion *it, const struct job *running)
-{
-    const struct job_label *label = &it->facts->label;
-    struct device_list list;
-
-    if (devices_parse(it->node, it->facts->gpus, &list, it->err) < 0)
-        return 400;
-    if (list.count == 0)
-        return REFUSE(400, "the job's list of GPUs is empty");
-    if (!label->user[0])
-        return REFUSE(400, "the job has no user");
-    if (running && (!holds_just(running, &list) || !text_equal(running->label.user, label->user)))
-        return REFUSE(409,
-                      "job '%s' is running already, for %s and maybe on other GPUs; end it first",
-                      label->id, running->label.user);
-    return 200;
-}
-
-static void learn_scheduler(struct node *node, const struct job_facts *facts)
-{
-    const struct config *site = node->options.config;
-
-    leases_note_scheduler(node, facts->label.scheduler);
-    if (!text_equal(facts->label.scheduler, "slurm"))
-        return;
-    node->last_hook = clock_wall();
-    if (!site->slurm.conf[0] && facts->scheduler_conf[0])
-        TEXT_COPY(node->config.slurm.conf, facts->scheduler_conf);
-    if (!site->slurm.node_name[0] && facts->scheduler_node[0])
-        TEXT_COPY(node->config.slurm.node_name, facts->scheduler_node);
-}
-
-static int begin_job(const struct occasion *it)
-{
-    const struct job_facts *facts = it->facts;
-    struct node *node = it->node;
-    struct job *job = jobs_find(node, &facts->label);
-    bool by_hand = text_equal(facts->label.scheduler, SCHEDULER_BEGIN);
-    int status;
-
-    if (!job || job->end != FOREVER) {
-        if (it->time <= jobs_last_end(node, &facts->label, it->key))
-            return 200;
-        job = NULL;
-    } else if (job->announced && it->time < job->announced + SAME_MOMENT) {
-        return done(it, job);
-    }
-    if (by_hand && it->sender && (status = check_begin(it, job)) != 200)
-        return status;
-    /* The id is in use again, and we missed the end of its last run. */
-    if (job &&
-        ((job->announced && !by_hand) || (node->rebooted && job->start < node_time(node, 0)))) {
-        jobs_end(node, job, min64(job->last_alive, it->time));
-        job = NULL;
-    }
-    if (!job && !(job = jobs_add(node, &facts->label, it->time)))
-        return done(it, NULL);
-    job_label_merge(&job->label, &facts->label);
-    ledger_backdate_job(node->ledger, job, it->time);
-    job->announced = it->time;
-    job->het_leader = facts->het_leader;
-    job->holds_where_seen = 1;
-    jobs_set_gpus(node, job, facts);
-    if (facts->pid && !job->pid) {
-        job->pid = facts->pid;
-        job->pid_start = facts->pid_start;
-    }
-    if (facts->pid && it->time > node_time(node, 0))
-        jobs_follow(node, job, (struct proc_id){(pid_t)facts->pid, facts->pid_start});
-    ledger_touch_job(node->ledger, job);
-    tenants_reconsider(node);
-    return done(it, job);
-}
-
-/* `end` names no scheduler and need name no cluster, so that an admin can end any job with it. */
-static int find_by_id(const struct occasion *it, struct job **found)
-{
-    const struct job_label *label = &it->facts->label;
-
-    ARRAY_FOREACH(each, &it->node->ledger->jobs) {
-        struct job *job = *each;
-
-        if (!text_equal(job->label.id, label->id) || job_is(job, SCHEDULER_OUTSIDER) ||
-            (label->scope[0] && !text_equal(job->label.scope, label->scope)) ||
-            (*found && (*found)->end == FOREVER && job->end != FOREVER))
-            continue;
-        if (*found && (*found)->end == FOREVER)
-            return REFUSE(409, "more than one running job has the id '%s'; give its --cluster",
-                          label->id);
-        *found = job;
-    }
-    return 200;
-}
-
-static int end_job(const struct occasion *it)
-{
-    const struct job_facts *facts = it->facts;
-    struct node *node = it->node;
-    struct job *job = jobs_find(node, &facts->label);
-    bool by_hand = text_equal(facts->label.scheduler, SCHEDULER_BEGIN);
-
-    if (by_hand && (!job || job->end != FOREVER)) {
-        job = NULL;
-        if (find_by_id(it, &job) != 200)
-            return 409;
-    }
-    /* A second Epilog is for a second run, whose Prolog Slurm can skip after a quick requeue. */
-    if (job && !by_hand && job->end_told && it->time >= job->end + SAME_MOMENT)
-        job = NULL;
-    if (!job) {
-        usec_t last_end = jobs_last_end(node, &facts->label, it->key);
-
-        if (*it->key && (by_hand || it->time < last_end + SAME_MOMENT))
-            return 200;
-        if (by_hand)
-            return REFUSE(404, "unknown job '%s': it was never begun on this node",
-                          facts->label.id);
-        /* Its beginning was missed. The scheduler will be asked when that was. */
-        if (!(job = jobs_add(node, &facts->label, it->time)))
-            return done(it, NULL);
-        job->holds_where_seen = 1;
-    }
-    if (it->time < job->announced)
-        return done(it, job); /* this ended an earlier run */
-    if (!by_hand) {
-        job_label_merge(&job->label, &facts->label);
-        job->het_leader = facts->het_leader;
-        if (!job->announced && facts->start > 0)
-            ledger_backdate_job(node->ledger, job, facts->start - node->ledger->skew);
-        if (job->holds_where_seen && job->end == FOREVER)
-            jobs_set_gpus(node, job, facts);
-    }
-    jobs_end(node, job, it->time);
-    job->end_told = true;
-    return done(it, job);
-}
-
-bool events_may_send(struct node *node, const struct request *sender)
-{
-    uid_t uid = sender->uid;
-
-    return uid == 0 || uid == geteuid() || names_is_scheduler(node, uid) ||
-           starters_vouch_for(node, sender);
-}
-
-int events_apply(struct node *node, const struct job_event *event, const struct request *sender,
+static int apply(struct node *node, const struct job_event *event, const struct caller *sender,
                  int64_t *key, struct error *err)
 {
-    const struct occasion *it =
-        &(struct occasion){node, &event->facts, sender, time_of(node, event), key, err};
-    const char *scheduler = event->facts.label.scheduler;
-    bool begins = event->kind == EVENT_BEGIN;
+    int status = events_apply(node_engine(node), event, sender, key, err);
 
-    if (begins && sender && jobs_check_room(node, NO_UID, err) < 0)
-        return 503;
-    if (text_equal(scheduler, SCHEDULER_RUN) && sender)
-        return begins ? begin_run(it) : end_run(it);
-    if (sender && !events_may_send(node, sender))
-        return REFUSE(403,
-                      "permission denied: only root, the daemon's user and scheduler_users may "
-                      "begin and end jobs");
-    if (!text_in_list(SCHEDULER_BEGIN " slurm " SCHEDULER_CONDOR, scheduler))
-        return REFUSE(400, "unknown scheduler '%s'", scheduler);
-    if (!event->facts.label.id[0])
-        return REFUSE(400, "the job has no id");
-    if (text_equal(scheduler, SCHEDULER_CONDOR))
-        return starters_apply(node, event, it->time, key, err);
-    learn_scheduler(node, &event->facts);
-    return begins ? begin_job(it) : end_job(it);
+    if (status == 200)
+        plugins_note_event(node, &event->facts);
+    return status;
+}
+
+static int apply_spooled(const struct job_event *event, void *arg)
+{
+    struct spool *spool = arg;
+    struct error err;
+    int64_t key;
+    int status = apply(spool->node, event, NULL, &key, &err);
+
+    if (status == 503)
+        return -1;
+    /* Said once, as it is about to go. */
+    if (++spool->applied <= spool->durable && status != 200)
+        log_warning("a spooled event was of no use: %s", err.text);
+    return 0;
+}
+
+static void on_spool_stored(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    struct spool *spool = wait->arg;
+
+    spool->syncing = false;
+    spool->durable = problem ? 0 : wait->key;
+    if (!problem)
+        events_replay_spools(node);
+}
+
+static int commit_spooled(void *arg)
+{
+    struct spool *spool = arg;
+    bool stored = spool->applied == spool->durable;
+
+    spool->durable = 0;
+    if (!stored && !spool->syncing) {
+        spool->syncing = true;
+        books_when_durable(spool->node,
+                           (struct books_wait){on_spool_stored, spool, spool->applied, 0});
+    }
+    return stored ? 0 : -1;
+}
+
+/* A folder's time is coarse, so it vouches only for a listing made well after it was first seen. */
+static int replay_spool(struct spool *spool, const char *path)
+{
+    usec_t now = node_now(spool->node);
+    struct stat st;
+
+    if (stat(path, &st) < 0)
+        return 0;
+    if (memcmp(&st.st_ctim, &spool->changed, sizeof(st.st_ctim)) != 0) {
+        spool->changed = st.st_ctim;
+        spool->since = now;
+    } else if (spool->empty) {
+        return 0;
+    }
+    spool->applied = 0;
+
+    int result = spool_replay(path, apply_spooled, commit_spooled, spool);
+    spool->empty = result == 0 && spool->applied == 0 && now - spool->since > 2 * SECOND;
+    return result;
+}
+
+int events_replay_spools(struct node *node)
+{
+    int result = 0;
+
+    for (size_t i = 0; node->engine->books_open && i < COUNT_OF(node->options.spools); i++)
+        if (node->options.spools[i])
+            result |= replay_spool(&node->waiters->spools[i], node->options.spools[i]);
+    return result;
+}
+
+static void wait_for(struct node *node, struct request *request, int64_t job, usec_t since)
+{
+    struct waiters *waiters = node->waiters;
+    struct waiter *waiter = waiters->all.count < MOST_WAITING ? array_push(&waiters->all) : NULL;
+
+    if (!waiter) {
+        request_fail(request, 503, "too many requests are waiting");
+        return;
+    }
+    *waiter = (struct waiter){request, job, since};
+    if (waiters->serving && !evtimer_pending(waiters->timer, NULL))
+        timer_set(waiters->timer, since + LOOKUP_WAIT - node_now(node));
+}
+
+bool events_defer(struct node *node, struct request *request)
+{
+    if (!node->waiters->serving)
+        wait_for(node, request, NOBODY, node_now(node));
+    return !node->waiters->serving;
+}
+
+json_t *events_context_json(void *node)
+{
+    return json_pack("{s:o}", "ledger_problem",
+                     json_text(((struct node *)node)->engine->store_problem.text));
+}
+
+/* With a key, it is the answer to an event: the job that the event was about. */
+static void reply_with_job(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    const struct job *job = ledger_job(node->engine->ledger, wait->key);
+    struct request *request = wait->arg;
+    struct error err;
+    json_t *answer;
+
+    (void)problem; /* the answer's context has it */
+    /* A hook runs as root, and hands the report to the job's owner. */
+    if (request->post && node->config.privacy.private) {
+        request->viewer = (struct viewer){.known = job, .uid = NO_UID};
+        TEXT_COPY(request->viewer.name, job ? job->label.user : NULL);
+    }
+
+    struct source source = {node->store,
+                            &node->config,
+                            node->config.node.name,
+                            &request->viewer,
+                            events_context_json(node),
+                            false};
+    int status = request->post
+                     ? query_event(&source, wait->key, &answer, &err)
+                     : queries_answer(&source, request->path, request->query, &answer, &err);
+    json_decref(source.context);
+    if (status != 200) {
+        request_fail(request, status, "%s", err.text);
+        return;
+    }
+    if (job && job->output)
+        json_object_set_new(answer, "output", json_string(job->output));
+    request_reply(request, answer);
+}
+
+void events_route_job(struct node *node, struct request *request)
+{
+    books_when_stored(node, (struct books_wait){reply_with_job, request, NOBODY, 0});
+}
+
+/* When the waiter is to be answered at the latest; that is past if what it waits for has come. */
+static usec_t due_time(struct node *node, const struct waiter *waiter)
+{
+    const struct job *job = ledger_job(node->engine->ledger, waiter->job);
+
+    if (waiter->job == NEW_LISTING)
+        return sampling_is_idle(node->engine) ? 0 : waiter->since + LISTING_WAIT;
+    /* A lease shorter than one sample has nothing to wait for that is worth the wait. */
+    if (!job || job->end == FOREVER || (job->leased && job->end - job->start < 150 * MSEC))
+        return 0;
+    if (!job->final || sampling_owes_look(node->engine, job))
+        return waiter->since + END_WAIT;
+    return plugins_await(node, job) ? waiter->since + LOOKUP_WAIT : 0;
+}
+
+static enum event_kind kind_of(const struct request *request)
+{
+    return text_equal(request->path, "/api/v1/begin") ? EVENT_BEGIN : EVENT_END;
+}
+
+static void on_event_stored(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    struct waiter waiter = {wait->arg, wait->key, wait->since};
+
+    if (problem)
+        request_fail(wait->arg, 503, "%s, so this is booked only in the daemon's memory for now",
+                     problem);
+    else if (kind_of(wait->arg) == EVENT_END && due_time(node, &waiter) > node_now(node))
+        wait_for(node, wait->arg, wait->key, wait->since);
+    else
+        books_when_stored(node, (struct books_wait){reply_with_job, wait->arg, wait->key, 0});
+}
+
+static void post(struct node *node, struct request *request, bool relisted)
+{
+    struct books_wait wait = {on_event_stored, request, NOBODY, 0};
+    struct caller sender = names_caller(node, request);
+    struct job_event event;
+    struct error err;
+    int status = 400;
+
+    /* What was spooled happened earlier. A hook that is refused so spools its own behind it. */
+    if (events_replay_spools(node) < 0) {
+        request_fail(request, 503, "earlier events wait in the spool, and cannot be read yet");
+        return;
+    }
+    if (event_from_json(request->body, &event, &err) == 0) {
+        if (kind_of(request) == EVENT_BEGIN && !relisted && sender.trusted &&
+            instances_look_for(node_engine(node), event.facts.gpus)) {
+            wait_for(node, request, NEW_LISTING, node_now(node));
+            return;
+        }
+        if (event.kind == kind_of(request))
+            status = apply(node, &event, &sender, &wait.key, &err);
+        else
+            error_set(&err, "'event' is not what the route says");
+    }
+    if (status != 200) {
+        request_fail(request, status, "%s", err.text);
+        return;
+    }
+    plugins_run(node, false);
+    names_run(node);
+    /* Anyone can start a `run`, and must not be able to keep the disk busy. */
+    (text_equal(event.facts.label.scheduler, SCHEDULER_RUN) ? books_when_stored
+                                                            : books_when_durable)(node, wait);
+}
+
+void events_route(struct node *node, struct request *request)
+{
+    post(node, request, false);
+}
+
+void events_release(struct node *node)
+{
+    struct waiters *waiters = node->waiters;
+    usec_t next = FOREVER;
+
+    waiters->serving = true;
+    for (size_t i = 0; i < waiters->all.count;) {
+        struct waiter waiter = waiters->all.at[i];
+        usec_t due = due_time(node, &waiter);
+
+        if (due > node_now(node)) {
+            next = min64(next, due);
+            i++;
+            continue;
+        }
+        array_remove(&waiters->all, i, 1);
+        if (waiter.job == NOBODY)
+            request_resubmit(waiter.request);
+        else if (waiter.job == NEW_LISTING)
+            post(node, waiter.request, true);
+        else
+            books_when_stored(node,
+                              (struct books_wait){reply_with_job, waiter.request, waiter.job, 0});
+    }
+    if (next == FOREVER)
+        event_del(waiters->timer);
+    else
+        timer_set(waiters->timer, next - node_now(node));
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *node)
+{
+    (void)fd, (void)what;
+    node_review(node);
+}
+
+int events_create(struct node *node)
+{
+    struct waiters *waiters = node->waiters = calloc(1, sizeof(*waiters));
+
+    if (!waiters)
+        return -1;
+    waiters->spools[0].node = waiters->spools[1].node = node;
+    return (waiters->timer = evtimer_new(node->base, on_timer, node)) ? 0 : -1;
+}
+
+void events_destroy(struct node *node)
+{
+    struct waiters *waiters = node->waiters;
+
+    if (!waiters)
+        return;
+    ARRAY_FOREACH(waiter, &waiters->all)
+        request_fail(waiter->request, 503, "the daemon is stopping");
+    array_free(&waiters->all);
+    if (waiters->timer)
+        event_free(waiters->timer);
+    free(waiters);
 }

@@ -1,5 +1,7 @@
 /* When a round of policy runs, and what the daemon does for it. */
 #include "node/policy.h"
+#include "node/books.h"
+#include "node/status.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -34,7 +36,7 @@ static bool is_of_interest(const struct node *node, const struct job *job)
     ARRAY_FOREACH(gpu, &job->gpus)
         if (gpu->rhythm.idle >= warn)
             return true;
-    return verdict_of(node->ledger, job) == VERDICT_UNKNOWN;
+    return verdict_of(node->engine->ledger, job) == VERDICT_UNKNOWN;
 }
 
 /* Most nodes have nothing to decide, and then nothing is spent on it. Rounds go on for a while
@@ -43,36 +45,41 @@ static bool wants_round(struct node *node)
 {
     bool cause = false;
 
-    ARRAY_FOREACH(ticket, &node->queue->tickets) {
+    ARRAY_FOREACH(ticket, leases_queue(node->engine))
         cause |= ticket->waits;
-        ticket->held &= node->config.policy.mode == POLICY_MODE_ENFORCE;
-    }
-    ARRAY_FOREACH(job, &node->ledger->jobs)
+    if (cause && node->config.policy.mode != POLICY_MODE_ENFORCE)
+        leases_hold(node_engine(node), NULL, false);
+    ARRAY_FOREACH(job, &node->engine->ledger->jobs)
         cause = cause || is_of_interest(node, *job);
     if (cause)
         node->policy->lively_until =
             node_now(node) + 2 * (node->config.policy.idle_warn + node->config.policy.interval);
-    return node->books_open && node->config.policy.mode != POLICY_MODE_OFF &&
+    return node->engine->books_open && node->config.policy.mode != POLICY_MODE_OFF &&
            node_now(node) < node->policy->lively_until;
 }
 
-static int do_favour(struct node *node, const struct favour *favour)
+static void answer(struct node *node, const struct books_wait *wait, const char *problem)
 {
-    struct job *job = favour->kind == FAVOUR_END ? ledger_job(node->ledger, favour->job) : NULL;
+    int result = problem ? -1 : 0;
 
-    if (job && job->end == FOREVER) {
-        jobs_end(node, job, node_now(node));
-        return node_commit(node, STORE_DURABLY);
+    if (node->policy && node->policy->child == wait->key)
+        send(node->policy->fd, &result, sizeof(result), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void serve(struct node *node, const struct round_request *request)
+{
+    struct books_wait wait = {.done = answer, .key = node->policy->child};
+    struct engine *engine = node_engine(node);
+    struct job *job = ledger_job(engine->ledger, request->job);
+
+    if (request->kind != ROUND_END)
+        leases_hold(engine, &request->asker, request->kind == ROUND_HOLD);
+    if (request->kind == ROUND_END && job && job->end == FOREVER) {
+        jobs_end(engine, job, engine->now);
+        books_when_durable(node, wait);
+    } else {
+        answer(node, &wait, NULL);
     }
-    ARRAY_FOREACH(ticket, &node->queue->tickets) {
-        if (favour->kind == FAVOUR_END || ticket->asker.pid != favour->asker.pid ||
-            ticket->asker.start != favour->asker.start)
-            continue;
-        ticket->held = favour->kind == FAVOUR_HOLD;
-        ticket->place_told = 0;
-    }
-    timer_set(node->queue->timer, MSEC);
-    return 0;
 }
 
 static void end_child(struct node *node)
@@ -91,17 +98,14 @@ static void end_child(struct node *node)
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct node *node = arg;
-    struct favour favour;
-    ssize_t got = recv(fd, &favour, sizeof(favour), MSG_DONTWAIT);
+    struct round_request request;
+    ssize_t got = recv(fd, &request, sizeof(request), MSG_DONTWAIT);
 
     (void)what;
-    if (got == sizeof(favour)) {
-        int result = do_favour(node, &favour);
-
-        send(fd, &result, sizeof(result), MSG_DONTWAIT | MSG_NOSIGNAL);
-    } else if (got >= 0 || (errno != EAGAIN && errno != EINTR)) {
+    if (got == sizeof(request))
+        serve(node, &request);
+    else if (got >= 0 || (errno != EAGAIN && errno != EINTR))
         end_child(node);
-    }
 }
 
 static void start_child(struct node *node)
@@ -144,7 +148,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     }
     if (wants_round(node) && !policy->child)
         start_child(node);
-    ARRAY_FOREACH(ticket, &node->queue->tickets)
+    ARRAY_FOREACH(ticket, leases_queue(node->engine))
         interval = ticket->held ? min64(interval, HOLDING_INTERVAL) : interval;
     timer_set(policy->timer, interval);
 }
@@ -165,7 +169,7 @@ void policy_route(struct node *node, struct request *request, const char *verb)
 
 static json_t *give_status(void *node)
 {
-    return status_json(node);
+    return status_json(node_engine(node));
 }
 
 static void on_posted(void *arg)
@@ -182,7 +186,7 @@ int policy_create(struct node *node)
                                       give_status,   on_posted, node};
     struct policy *policy;
 
-    if (node_is_stand_in(node))
+    if (node->engine->stand_in)
         return 0;
     if (!(policy = node->policy = calloc(1, sizeof(*policy))) ||
         !(policy->routes = policy_routes_create(node->base, node->tasks, &host)) ||
@@ -207,4 +211,5 @@ void policy_destroy(struct node *node)
     if (policy->timer)
         event_free(policy->timer);
     free(policy);
+    node->policy = NULL;
 }

@@ -1,23 +1,28 @@
 /* Policy for the node's own leases and outsiders. Each round runs in a child, which has the
- * daemon's state as it was at the fork. Private to this folder. */
+ * daemon's state as it was at the fork. */
 #ifndef GPUTALLY_NODE_POLICY_H
 #define GPUTALLY_NODE_POLICY_H
 
-#include "node/leases.h"
+#include "node/node.h"
+
+int policy_create(struct node *node);
+void policy_destroy(struct node *node);
+void policy_reload(struct node *node);
+/* `verb` is what follows /api/v1/policy/. */
+void policy_route(struct node *node, struct request *request, const char *verb);
 
 /* What only the daemon can do. The child asks on its descriptor 0, and waits for an int. */
-struct favour {
+struct round_request {
     enum {
-        FAVOUR_HOLD,
-        FAVOUR_RELEASE,
-        FAVOUR_END,
+        ROUND_HOLD,
+        ROUND_RELEASE,
+        ROUND_END,
     } kind;
     struct proc_id asker; /* of the ticket */
     int64_t job;
 };
 
-/* ---- policy_levers.c: the child ---- */
-
+/* What the child runs. */
 void policy_run_round(struct node *node);
 
 #endif

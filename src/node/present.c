@@ -1,10 +1,13 @@
-/* The node as a cluster of one, for the answers that it shares with the hub. */
-#include "node/node.h"
+#include "node/present.h"
+#include "api/metrics.h"
+#include "node/leases.h"
+#include "node/status.h"
 #include "util/json.h"
 
 static json_t *queue_json(struct node *node)
 {
-    json_t *leases = leases_json(node), *queue = leases ? waiting_add_leases(NULL, leases) : NULL;
+    json_t *leases = leases_json(node_engine(node), 0),
+           *queue = leases ? waiting_add_leases(NULL, leases) : NULL;
 
     json_decref(leases);
     return queue;
@@ -15,17 +18,18 @@ static struct live gather(struct node *node)
     return (struct live){
         .role = "node",
         .config = &node->config,
-        .status = status_json(node),
+        .status = status_json(node_engine(node)),
         .nodes = json_pack("[{s:s, s:o, s:s, s:o, s:o}]", "node", node->config.node.name, "address",
                            json_text(node->options.tcp_address), "state", "ok", "problem",
-                           json_text(driver_problem(node)), "last_seen", json_time(clock_wall())),
+                           json_text(devices_problem(node_engine(node))), "last_seen",
+                           json_time(clock_wall())),
         .queue = queue_json(node),
     };
 }
 
 void present_status(struct node *node, struct request *request)
 {
-    json_t *status = status_json(node);
+    json_t *status = status_json(node_engine(node));
 
     live_reply_status(request, status);
     json_decref(status);
@@ -49,8 +53,10 @@ void present_queue(struct node *node, struct request *request)
 
 json_t *present_totals(struct node *node)
 {
-    ledger_book(node->ledger);
-    return node->ledger->broken ? NULL : counters_totals_json(node->ledger, store_id(node->store));
+    ledger_book(node->engine->ledger);
+    return node->engine->ledger->broken
+               ? NULL
+               : counters_totals_json(node->engine->ledger, store_id(node->store));
 }
 
 static void count(struct node *node, bool from_birth)
@@ -64,7 +70,7 @@ static void count(struct node *node, bool from_birth)
 void present_metrics(struct node *node, struct request *request)
 {
     struct live live = gather(node);
-    json_t *health = health_json(node);
+    json_t *health = diagnosis_json(node, true);
 
     count(node, true);
     metrics_reply(request, &live, health, node->counters);
@@ -74,7 +80,7 @@ void present_metrics(struct node *node, struct request *request)
 
 int present_create(struct node *node)
 {
-    const char *folder = node_is_stand_in(node) ? NULL : node->config.node.state_dir;
+    const char *folder = node->engine->stand_in ? NULL : node->config.node.state_dir;
 
     if (!(node->counters = counters_create(folder, clock_boot_id())))
         return -1;

@@ -1,4 +1,4 @@
-/* Answering a hub, and waiting for its last pull. MUNGE can hang, so a child opens the ask, and
+/* MUNGE can hang, so a child opens the ask, and
  * another seals the answer, once it has carried any order to forget to policy's journal. */
 #include <stdio.h>
 #include <unistd.h>
@@ -6,7 +6,12 @@
 #include "api/pull.h"
 #include "http/gate_proxy.h"
 #include "http/munge.h"
-#include "node/node.h"
+#include "node/books.h"
+#include "node/leases.h"
+#include "node/present.h"
+#include "node/pull.h"
+#include "node/retention.h"
+#include "node/status.h"
 #include "policy/journal.h"
 #include "util/file.h"
 #include "util/json.h"
@@ -27,6 +32,7 @@ struct pull {
     uid_t hub;               /* NO_UID without MUNGE */
     struct pull_ask ask;
     char *answer;
+    bool has_news;
 };
 
 struct pulls {
@@ -115,11 +121,11 @@ static void on_sealed(struct evbuffer *output, void *pull)
 static char *live_text(struct node *node, const struct pull_ask *ask)
 {
     struct object object = object_new();
-    json_t *status = status_json(node);
+    json_t *status = status_json(node_engine(node));
 
     pull_rekey(status, ask);
     object_set(&object, "status", status);
-    object_set(&object, "leases", leases_json(node));
+    object_set(&object, "leases", leases_json(node_engine(node), 0));
     object_set(&object, "totals", present_totals(node));
     object_set(&object, "private", json_boolean(node->config.privacy.private));
 
@@ -153,7 +159,7 @@ static void note_progress(struct node *node, const struct pull_ask *ask)
     if (reached >= pulls->offered) {
         pulls->held_until = pulls->offered_at;
         pulls->offered = store_change(node->store);
-        pulls->offered_at = now + node->ledger->skew;
+        pulls->offered_at = now + node->engine->ledger->skew;
     }
     if (pulls->last_change)
         timer_set(pulls->stopper, time_to_wait(node));
@@ -164,7 +170,7 @@ static void note_progress(struct node *node, const struct pull_ask *ask)
     } else if (pulls->last_change || (INTERVALS_BEHIND * ask->interval < MINUTE &&
                                       now - pulls->freshened >= INTERVALS_BEHIND * ask->interval)) {
         pulls->freshened = now;
-        node_store_bookings(node);
+        books_commit(node, STORE_BOOKINGS, NULL);
     }
 }
 
@@ -184,6 +190,7 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
         note_progress(node, ask);
     if (store_make_page(node->store, ask->bookmark, (size_t)ask->size, &answer.page, err) < 0)
         return -1;
+    pull->has_news = !text_equal(ask->bookmark, answer.page.bookmark);
     TEXT_COPY(answer.nonce, ask->nonce);
     TEXT_COPY(answer.node, node->config.node.name);
     answer.leaving = node->pulls->last_change;
@@ -196,20 +203,32 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
     return pull->answer ? 0 : error_memory(err);
 }
 
-static void answer_ask(struct pull *pull, const char *text, size_t size)
+static void send_answer(struct node *node, const struct books_wait *wait, const char *problem)
 {
-    struct pull_ask *ask = &pull->ask;
-    struct error err;
+    struct pull *pull = wait->arg;
 
-    if (pull_ask_parse(text, size, ask, &err) < 0)
-        finish(pull, 400, err.text, 0);
-    else if (make_answer(pull, ask, &err) < 0)
-        finish(pull, 503, err.text, 0);
+    if (problem)
+        finish(pull, 503, problem, 0);
     else if (pull->hub == NO_UID)
         finish(pull, 200, pull->answer, strlen(pull->answer));
-    else if (task_start(pull->node->tasks, seal_answer, on_sealed, pull,
-                        ask->order_count ? FORGET_WAIT : MUNGE_WAIT) < 0)
+    else if (task_start(node->tasks, seal_answer, on_sealed, pull,
+                        pull->ask.order_count ? FORGET_WAIT : MUNGE_WAIT) < 0)
         finish(pull, 503, "cannot start a process for MUNGE", 0);
+}
+
+static void answer_ask(struct pull *pull, const char *text, size_t size)
+{
+    struct books_wait wait = {.done = send_answer, .arg = pull};
+    struct error err;
+
+    if (pull_ask_parse(text, size, &pull->ask, &err) < 0)
+        finish(pull, 400, err.text, 0);
+    else if (make_answer(pull, &pull->ask, &err) < 0)
+        finish(pull, 503, err.text, 0);
+    else if (pull->has_news) /* a power cut must not take back what the hub has been told */
+        books_when_synced(pull->node, wait);
+    else
+        send_answer(pull->node, &wait, NULL);
 }
 
 static bool is_hub(const struct config *config, uid_t uid)
@@ -280,7 +299,7 @@ void pulls_route(struct node *node, struct request *request)
 
     /* It has not been through the gate. */
     request->remote |= proxy_suspects_rebinding(&node->config, request);
-    if (!request->post || node_is_stand_in(node)) {
+    if (!request->post || node->engine->stand_in) {
         request_fail(request, 405, PULL_PATH " takes POST, from a hub");
     } else if (!sealed && (request->remote || node->config.privacy.private)) {
         request_fail(request, 403, "this node gives its books %s only under MUNGE",
@@ -308,7 +327,7 @@ bool pulls_await_last(struct node *node)
     if (pulls->stop_by)
         return false;
     pulls->stop_by = node_now(node) + node->config.node.last_pull;
-    if (!pulls->next_due || time_to_wait(node) <= 0 || node_commit(node, STORE_DURABLY) < 0)
+    if (!pulls->next_due || time_to_wait(node) <= 0 || books_commit(node, STORE_BOOKINGS, NULL) < 0)
         return false;
     pulls->last_change = store_change(node->store);
     log_info("waiting up to %.0f s for the hub's last pull", clock_seconds(time_to_wait(node)));

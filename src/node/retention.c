@@ -1,9 +1,9 @@
-/* Dropping what is old, and forgetting a user. */
 #include <linux/magic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "node/node.h"
+#include "node/books.h"
+#include "node/retention.h"
 #include "policy/journal.h"
 #include "util/field.h"
 #include "util/json.h"
@@ -21,7 +21,7 @@ static int64_t allowance(const struct node *node)
 {
     struct statfs fs;
 
-    if (node_is_stand_in(node) || statfs(node->config.node.state_dir, &fs) < 0 ||
+    if (node->engine->stand_in || statfs(node->config.node.state_dir, &fs) < 0 ||
         fs.f_type != TMPFS_MAGIC || fs.f_blocks == 0)
         return UNKNOWN;
     return (int64_t)(fs.f_blocks * (uint64_t)fs.f_bsize / 2);
@@ -29,19 +29,20 @@ static int64_t allowance(const struct node *node)
 
 /* Past its allowance the old minutes go, and then the jobs that a hub has stored. In memory a step
  * of pruning is quick, so it goes on until there is room. */
-static int make_room(struct node *node, usec_t wall, struct error *err)
+static int make_room(struct node *node, struct retention *retention, usec_t held_until, usec_t wall,
+                     struct error *err)
 {
-    const usec_t jobs[] = {0, max64(pulls_held_until(node) - LEAST_KEPT, 0)};
+    const usec_t jobs[] = {0, max64(held_until - LEAST_KEPT, 0)};
     int64_t most = allowance(node);
 
     for (size_t i = 0; most != UNKNOWN && i < COUNT_OF(jobs);) {
         store_empty_log(node->store);
         if (store_size(node->store) <= most)
             break;
-        if (!node->crowded)
+        if (!retention->crowded)
             log_warning("the ledger has half of its tmpfs; old minutes are dropped, and then old "
                         "jobs that a hub has stored");
-        node->crowded = true;
+        retention->crowded = true;
 
         int more = store_prune(node->store, wall - LEAST_KEPT, jobs[i], err);
         if (more < 0)
@@ -51,17 +52,17 @@ static int make_room(struct node *node, usec_t wall, struct error *err)
     return 0;
 }
 
-void retention_run(struct node *node)
+void retention_run(struct node *node, struct retention *retention, usec_t held_until)
 {
-    usec_t now = node_now(node), wall = now + node->ledger->skew;
+    usec_t now = node_now(node), wall = now + node->engine->ledger->skew;
     struct error err;
-    int more = make_room(node, wall, &err);
+    int more = make_room(node, retention, held_until, wall, &err);
 
-    if (more == 0 && now >= node->next_pruning &&
-        (!node->stepped_at || now - node->stepped_at >= DISTRUST)) {
+    if (more == 0 && now >= retention->next_pruning &&
+        (!node->engine->stepped_at || now - node->engine->stepped_at >= DISTRUST)) {
         more = store_prune(node->store, wall - node->config.node.keep_minutes,
                            max64(wall - node->config.node.keep_jobs, 0), &err);
-        node->next_pruning = more > 0 ? now : now + HOUR;
+        retention->next_pruning = more > 0 ? now : now + HOUR;
     }
     if (more < 0)
         log_error("cannot drop old rows: %s", err.text);
@@ -69,59 +70,92 @@ void retention_run(struct node *node)
 
 int forget_in_ledger(struct node *node, const struct forgetting *order, struct error *err)
 {
-    if (node_commit(node, STORE_DURABLY) < 0)
-        return error_set(err, "%s", node->store_problem.text);
+    if (books_commit(node, STORE_BOOKINGS, err) < 0)
+        return -1;
 
-    int count = store_forget(node->store, node->ledger, order, err);
-    if (count > 0)
+    int count = store_forget(node->store, node->engine->ledger, order, err);
+    if (count > 0) {
         log_info("a user is now %s, in %d jobs", order->pseudonym, count);
+        books_scrub(node);
+    }
     return count;
 }
+
+/* One user is forgotten at a time. */
+static struct {
+    struct request *request; /* NULL for none */
+    struct forgetting order;
+    int jobs;
+} forget;
 
 /* Prints a list that holds why it failed, or null. */
 static void forget_in_journal(void *arg)
 {
     const struct node *node = arg;
-    const struct forgetting *order = &node->forget.order;
     struct error err;
-    int result = journal_forget(node->config.node.state_dir, order->user, order->pseudonym, &err);
+    int result = journal_forget(node->config.node.state_dir, forget.order.user,
+                                forget.order.pseudonym, &err);
 
     task_print_line(json_pack("[o]", json_text(result < 0 ? err.text : NULL)));
 }
 
+static void finish(const char *problem)
+{
+    if (problem)
+        request_fail(forget.request, 503, "%s", problem);
+    else
+        request_reply(forget.request,
+                      json_pack("{s:s, s:i}", "user", forget.order.pseudonym, "jobs", forget.jobs));
+    memset(&forget, 0, sizeof(forget));
+}
+
 static void on_forgotten(struct evbuffer *output, void *arg)
 {
-    struct node *node = arg;
     json_t *result = task_read_line(output);
-    const char *problem =
-        result ? json_string_value(json_array_get(result, 0)) : "policy's journal has not answered";
 
-    if (problem)
-        request_fail(node->forget.request, 503, "%s", problem);
-    else
-        request_reply(node->forget.request,
-                      json_pack("{s:s, s:i}", "user", node->forget.order.pseudonym, "jobs",
-                                node->forget.jobs));
+    (void)arg;
+    finish(result ? json_string_value(json_array_get(result, 0))
+                  : "policy's journal has not answered");
     json_decref(result);
-    memset(&node->forget, 0, sizeof(node->forget));
+}
+
+static void on_scrubbed(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    (void)wait;
+    if (problem || task_start(node->tasks, forget_in_journal, on_forgotten, node, FORGET_WAIT) < 0)
+        finish(problem ? problem : "cannot start a process for policy's journal");
+}
+
+static void on_stored(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    struct error err;
+
+    (void)wait;
+    if (problem || (forget.jobs = forget_in_ledger(node, &forget.order, &err)) < 0)
+        finish(problem ? problem : err.text);
+    else
+        books_when_synced(node, (struct books_wait){.done = on_scrubbed});
 }
 
 void forget_route(struct node *node, struct request *request)
 {
-    struct forgetting *order = &node->forget.order;
     struct error err;
 
-    if (request->uid != 0 && request->uid != geteuid())
+    if (request->uid != 0 && request->uid != geteuid()) {
         request_fail(request, 403, "only root or the daemon's own user may forget a user");
-    else if (node->forget.request)
+    } else if (forget.request) {
         request_fail(request, 503, "another user is being forgotten; try again");
-    else if (forgetting_make(order, field_text_or_null(request->body, "user"),
-                             clock_wall() + SECOND, &err) < 0)
+    } else if (forgetting_make(&forget.order, field_text_or_null(request->body, "user"),
+                               clock_wall() + SECOND, &err) < 0) {
         request_fail(request, 400, "%s", err.text);
-    else if ((node->forget.jobs = forget_in_ledger(node, order, &err)) < 0)
-        request_fail(request, 503, "%s", err.text);
-    else if (task_start(node->tasks, forget_in_journal, on_forgotten, node, FORGET_WAIT) < 0)
-        request_fail(request, 503, "cannot start a process for policy's journal");
-    else
-        node->forget.request = request;
+    } else {
+        forget.request = request;
+        books_when_durable(node, (struct books_wait){.done = on_stored});
+    }
+}
+
+void forget_stop(void)
+{
+    if (forget.request)
+        finish("the daemon is stopping");
 }

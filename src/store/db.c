@@ -6,8 +6,8 @@
 #include "core/verdict.h"
 #include "util/text.h"
 
-struct store *db_create(const struct engine *engine, const struct schema *schema, const char *path,
-                        struct error *err)
+struct store *db_create(const struct sql_engine *engine, const struct schema *schema,
+                        const char *path, struct error *err)
 {
     struct store *store = calloc(1, sizeof(*store));
 

@@ -46,7 +46,7 @@ struct query {
 };
 
 /* Only reset(), release(), finish() and close() are called on a store that has failed. */
-struct engine {
+struct sql_engine {
     bool remote; /* a server, from which rows are dear to fetch */
     void (*script)(struct store *store, const char *sql);
     /* NULL if it fails. With a `table`, `sql` inserts one row into those `columns` of it. */
@@ -87,13 +87,13 @@ struct schema {
 
 struct store {
     const struct schema *schema;
-    const struct engine *engine;
+    const struct sql_engine *engine;
     void *connection;
     char *path; /* or what stands for it in messages */
     char id[LEDGER_ID_SIZE];
     bool hub;     /* it holds copies of many nodes' ledgers */
     bool started; /* this process's row of `starts` is written */
-    bool durable;
+    bool log_is_long;
     bool damaged; /* so nothing more is written */
     bool failed;
     bool refusal; /* the failure was that rows broke a constraint or a range */
@@ -101,8 +101,8 @@ struct store {
     ARRAY(struct query *) queries;
 };
 
-struct store *db_create(const struct engine *engine, const struct schema *schema, const char *path,
-                        struct error *err);
+struct store *db_create(const struct sql_engine *engine, const struct schema *schema,
+                        const char *path, struct error *err);
 /* Gives back the store, or closes it if db_finish() fails. */
 struct store *db_finish_opening(struct store *store, struct error *err);
 

@@ -197,9 +197,6 @@ int store_make_page(struct store *store, const char *from, size_t size, struct p
         bookmark = (struct bookmark){0};
     fill(store, page, &bookmark, size);
     bookmark_format(&bookmark, page->bookmark);
-    /* A power cut must not take back what the hub has been told. */
-    if (!text_equal(from, page->bookmark))
-        sqlite_sync(store);
     if (db_finish(store, err) == 0)
         return 0;
     json_decref(page->tables);

@@ -62,7 +62,5 @@ int store_forget(struct store *store, struct ledger *ledger, const struct forget
     if (db_finish(store, err) < 0)
         return -1;
     forget_in_memory(ledger, order);
-    if (count > 0)
-        store->engine->scrub(store);
     return (int)count;
 }

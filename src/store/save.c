@@ -290,11 +290,7 @@ int store_save(struct store *store, struct ledger *ledger, const struct store_cl
     if (ledger->broken)
         return error_memory(err);
 
-    bool bookings = depth != STORE_FACTS || ledger->urgent, durable = depth == STORE_DURABLY;
-    if (durable != store->durable)
-        db_script(store, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
-    if (!store->failed)
-        store->durable = durable;
+    bool bookings = depth != STORE_FACTS || ledger->urgent;
     db_begin_writing(store);
     if (bookings || !store->started)
         save_clock(store, clock);

@@ -167,20 +167,9 @@ static void scrub(struct store *store)
     sqlite3_wal_checkpoint_v2(store->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 }
 
-void sqlite_sync(struct store *store)
-{
-    sqlite3_file *log = NULL;
-
-    if (!store->failed &&
-        sqlite3_file_control(store->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log) ==
-            SQLITE_OK &&
-        log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK)
-        db_fail(store, "ledger %s: its log cannot be written to the disk", store->path);
-}
-
-static const struct engine engine = {false, script,  prepare, bind,    step,
-                                     reset, release, is_null, integer, real,
-                                     text,  begin,   finish,  scrub,   close_file};
+static const struct sql_engine engine = {false, script,  prepare, bind,    step,
+                                         reset, release, is_null, integer, real,
+                                         text,  begin,   finish,  scrub,   close_file};
 
 struct store *sqlite_connect(const char *path, const struct schema *schema, bool to_write,
                              struct error *err)

@@ -16,9 +16,6 @@ int64_t sqlite_identify(struct store *store);
 /* Brings it to the present version, in a transaction that db_finish() commits. */
 void sqlite_migrate(struct store *store);
 
-/* Waits until every commit so far is on the disk. */
-void sqlite_sync(struct store *store);
-
 struct store *sqlite_open_hub(const char *path, bool to_keep, struct error *err);
 
 #endif

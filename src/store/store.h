@@ -40,13 +40,21 @@ struct ledger *store_load(struct store *store, const struct thresholds *threshol
 enum store_depth {
     STORE_FACTS,    /* new facts and cursors: cheap, and enough to survive a crash */
     STORE_BOOKINGS, /* also the rows that queries read */
-    STORE_DURABLY,  /* and wait for the disk */
 };
 
 /* Books the ledger and commits it, all or nothing. It goes deeper than asked if the ledger is
  * urgent. After a failure nothing is lost from `ledger`, and a later call stores it all. */
 int store_save(struct store *store, struct ledger *ledger, const struct store_clock *clock,
                enum store_depth depth, struct error *err);
+
+/* Between these, its commits never wait for the disk, and another process makes the next two calls
+ * on its file. No commit may be made during a checkpoint, which is due once the log is long. */
+int store_stop_syncing(struct store *store, struct error *err);
+int store_resume_syncing(struct store *store, struct error *err);
+bool store_log_is_long(const struct store *store);
+/* Both wait until every commit so far is on the disk. `scrub` leaves no old page in the log. */
+int store_sync(const char *path, struct error *err);
+int store_checkpoint(const char *path, bool scrub, struct error *err);
 
 /* Drops some of what is older than the two wall-clock times. Returns 1 if more is left to drop. */
 int store_prune(struct store *store, usec_t minutes_before, usec_t jobs_before, struct error *err);
@@ -58,7 +66,8 @@ struct forgetting {
 };
 
 int forgetting_make(struct forgetting *order, const char *user, usec_t now, struct error *err);
-/* Carries it out in a ledger that has just been saved, and in its store. Returns how many jobs. */
+/* Carries it out in a ledger that has just been saved, and in its store. Returns how many jobs.
+ * The name stays in the log until store_checkpoint() scrubs that. */
 int store_forget(struct store *store, struct ledger *ledger, const struct forgetting *order,
                  struct error *err);
 

@@ -26,6 +26,7 @@ enum fault {
     FAULT_KILL,
     FAULT_IO,
     FAULT_MEMORY,
+    FAULT_HUNG_SYNC, /* until the plan changes */
 };
 
 struct plan {
@@ -139,9 +140,12 @@ static void keep_copy(int fd)
 /* Nothing is really flushed: only the copies stand for the disk, and a kill loses no write. */
 int fsync(int fd)
 {
+    plan->struck += victim && plan->fault == FAULT_HUNG_SYNC;
+    while (victim && plan->fault == FAULT_HUNG_SYNC)
+        usleep(10000);
     if (change_fails())
         return -1;
-    if (plan->keep_synced && getpid() == victim)
+    if (plan->keep_synced && victim)
         keep_copy(fd);
     return 0;
 }

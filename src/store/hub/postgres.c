@@ -360,9 +360,9 @@ static void disconnect(struct store *store)
     free(connection);
 }
 
-const struct engine postgres_engine = {true,  script,  prepare, bind,    step,
-                                       reset, release, is_null, integer, real,
-                                       text,  begin,   finish,  scrub,   disconnect};
+const struct sql_engine postgres_engine = {true,  script,  prepare, bind,    step,
+                                           reset, release, is_null, integer, real,
+                                           text,  begin,   finish,  scrub,   disconnect};
 
 void postgres_set_patience(struct store *store, usec_t patience)
 {

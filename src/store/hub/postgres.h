@@ -6,7 +6,7 @@
 
 #define POSTGRES_PATIENCE (20 * SECOND)
 
-extern const struct engine postgres_engine;
+extern const struct sql_engine postgres_engine;
 
 /* A failure sticks to the store. */
 void postgres_connect(struct store *store, const char *url);

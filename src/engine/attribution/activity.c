@@ -1,0 +1,75 @@
+/* The counters of Hopper and later. They give an instance its busy time, since it has no ring, and
+ * tell a job that has a device to itself how much of it was at work. */
+#include "engine/attribution/state.h"
+
+#define WHOLE   1000000
+#define PERCENT (WHOLE / 100)
+
+/* Steps are of whole percentages, so two of them make up a mean that lies between. */
+static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
+                      usec_t now)
+{
+    struct device *device = gpu_device(engine, gpu);
+    struct steps steps = {.until = device->cursor.until};
+    usec_t from = now - activity->span;
+
+    if (!gpu->overtaken)
+        gpu->drain_from = steps.until;
+    /* The two clocks are read a moment apart. */
+    if (from - steps.until > 20 * MSEC || activity->busy == UNKNOWN)
+        steps_extend(&steps, activity->busy == UNKNOWN ? now : from, PERCENT_GAP);
+    if (activity->busy != UNKNOWN) {
+        int percent = (int)(activity->busy / PERCENT);
+
+        steps_extend(&steps, now - (now - steps.until) * (activity->busy % PERCENT) / PERCENT,
+                     percent);
+        steps_extend(&steps, now, percent + 1);
+    }
+    device->cursor.ring.read_at = now;
+    device->cursor_dirty = true;
+    ledger_add_time(engine->ledger, device, &steps);
+}
+
+/* The counters are read at each edge of a hold, so a neighbour in time has only a sliver. */
+static void credit(struct engine *engine, const struct gpu *gpu, const struct gpu_activity *activity,
+                   usec_t now)
+{
+    usec_t from = now - activity->span, longest = 0;
+    int64_t sole = UNKNOWN;
+
+    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims) {
+        usec_t overlap = min64(claim->to, now) - max64(claim->from, from);
+
+        if (overlap <= activity->span / 20)
+            continue;
+        if (sole != UNKNOWN && sole != claim->job)
+            return;
+        sole = claim->job;
+        longest = max64(longest, overlap);
+    }
+
+    struct job *job = longest >= activity->span * 4 / 5 ? ledger_job(engine->ledger, sole) : NULL;
+    struct job_gpu *used = job ? job_find_gpu(job, gpu->key) : NULL;
+    if (!used)
+        return;
+    used->profiled += longest;
+    used->sm_busy += longest * activity->multiprocessors / WHOLE;
+    used->tensor_busy += longest * activity->tensor_cores / WHOLE;
+    job->dirty = true;
+}
+
+void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
+                   usec_t now)
+{
+    if (gpu->unsupported & CALL(GPU_SAMPLES)) {
+        /* A first reading only marks where measuring begins; one that came too soon, nothing. */
+        if (activity->span > 0 || now - gpu_device(engine, gpu)->cursor.ring.read_at > SECOND)
+            book_busy(engine, gpu, activity, now);
+        else
+            gpu->drain_from = gpu_device(engine, gpu)->cursor.until;
+        gpu->answered |= CALL(GPU_SAMPLES);
+    }
+    if (activity->span > 0 && activity->multiprocessors != UNKNOWN &&
+        activity->tensor_cores != UNKNOWN)
+        credit(engine, gpu, activity, now);
+}

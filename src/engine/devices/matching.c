@@ -1,0 +1,262 @@
+/* A device is its UUID. An index is only what the running driver calls it, and stands in for the
+ * UUID of a device that does not answer.
+ *
+ * While a GPU has MIG instances, they stand for it: they are what jobs hold and what time passes
+ * on. The GPU itself keeps only what cannot be divided, its energy and its health. */
+#include "engine/devices/state.h"
+#include "gpu/vendor.h"
+#include "util/text.h"
+
+/* The first GPU that is on the node's list and has no index now, of those that last had this index.
+ * A card that the driver has left out comes after the others, and so not at its old index: with
+ * `anywhere`, any of that index's vendor will do. */
+static struct gpu *find_unseated(const struct engine *engine, int index, bool anywhere)
+{
+    const int *made_by = engine->devices->driver.made_by;
+    bool attached = engine->devices->slots[index].attached;
+    int vendor = 0;
+
+    for (int end = made_by[0]; index >= end && vendor < gpu_vendor_count - 1;)
+        end += made_by[++vendor];
+    ARRAY_FOREACH(gpu, &engine->gpus) {
+        const struct device *device = gpu_device(engine, gpu);
+
+        if (gpu->slot == GPU_NO_DEVICE && (device->present || device->partitioned) &&
+            !device->parent[0] && (!attached || !device->uuid[0]) &&
+            (anywhere ? gpu_vendor_of(device->uuid) == vendor : device->index == index))
+            return gpu;
+    }
+    return NULL;
+}
+
+/* What a new ledger finds at its first look has not just appeared. */
+static void note_arrival(struct engine *engine, const struct device *device)
+{
+    if (engine->devices->matched || engine->last_stored)
+        vitals_note(engine, device, INCIDENT_ADDED);
+}
+
+static void set_name(struct engine *engine, struct gpu *gpu, const char *uuid, const char *name)
+{
+    struct device *device = gpu_device(engine, gpu);
+    bool new = !device->uuid[0];
+
+    if (!text_equal(device->uuid, uuid) || !text_equal(device->name, name))
+        device->dirty = engine->ledger->urgent = true;
+    TEXT_COPY(device->uuid, uuid);
+    TEXT_COPY(device->name, name);
+    if (new)
+        note_arrival(engine, device);
+}
+
+static void revive(struct engine *engine, struct gpu *gpu)
+{
+    struct device *device = gpu_device(engine, gpu);
+
+    if (device->present)
+        return;
+    ledger_revive_device(engine->ledger, device, engine->now);
+    gpu->looked_at = engine->now;
+    gpu->listed_at = gpu->answered_at = 0;
+    gpu->memory_used = gpu->memory_floor = UNKNOWN;
+    note_arrival(engine, device);
+}
+
+static void seat(struct engine *engine, struct gpu *gpu, int index)
+{
+    struct device *device = gpu_device(engine, gpu);
+    const struct gpu_identity *identity = &engine->devices->slots[index].identity;
+
+    gpu->slot = index;
+    devices_set(engine, device, &device->index, index);
+    if (!engine->devices->slots[index].attached)
+        return;
+    set_name(engine, gpu, identity->uuid, identity->name);
+    devices_set(engine, device, &device->minor, identity->minor);
+    devices_set(engine, device, &device->power_limit, identity->power_limit);
+}
+
+static void seat_instance(struct engine *engine, int64_t whole_key, const struct gpu_instance *instance)
+{
+    const struct device *whole = ledger_device(engine->ledger, whole_key);
+    struct gpu *gpu = devices_by_uuid(engine, instance->uuid);
+
+    if (gpu ? gpu->slot != GPU_NO_DEVICE : !(gpu = devices_add(engine, (int)whole->index)))
+        return;
+
+    struct device *device = gpu_device(engine, gpu);
+    if (!text_equal(device->parent, whole->uuid))
+        device->dirty = engine->ledger->urgent = true;
+    TEXT_COPY(device->parent, whole->uuid);
+    devices_set(engine, device, &device->index, whole->index);
+    devices_set(engine, device, &device->instance, instance->place);
+    devices_set(engine, device, &device->minor, whole->minor);
+    set_name(engine, gpu, instance->uuid, instance->name);
+    revive(engine, gpu);
+    gpu->slot = (int)whole->index;
+    gpu->slice = instance->slice;
+    gpu->part = instance->part;
+}
+
+/* Matches the instances of a GPU that has just been matched. */
+static void seat_instances(struct engine *engine, int64_t whole_key)
+{
+    struct device *whole = ledger_device(engine->ledger, whole_key);
+    const struct slot *slot = &engine->devices->slots[whole->index];
+    bool any = false;
+
+    if (slot->attached && slot->listed) {
+        devices_set(engine, whole, &whole->partitioned, slot->partitioned);
+        ARRAY_FOREACH(instance, &slot->instances)
+            seat_instance(engine, whole_key, instance);
+    }
+    /* A GPU that does not answer is taken to have the instances that it had. */
+    ARRAY_FOREACH(gpu, &engine->gpus) {
+        struct device *device = gpu_device(engine, gpu);
+
+        if (!device->present || !device_is_part_of(device, whole))
+            continue;
+        if (!slot->attached || !slot->listed) {
+            gpu->slot = (int)whole->index;
+            devices_set(engine, device, &device->index, whole->index);
+        }
+        any |= gpu->slot != GPU_NO_DEVICE;
+    }
+    engine->gpus.at[whole_key - 1].divided = any;
+}
+
+
+void devices_match(struct engine *engine, void (*greet)(struct engine *engine, struct gpu *gpu))
+{
+    bool seated[GPU_MAX_DEVICES] = {false};
+
+    ARRAY_FOREACH(gpu, &engine->gpus) {
+        gpu->slot = GPU_NO_DEVICE;
+        gpu->divided = false;
+    }
+    for (int i = 0; i < engine->devices->driver.devices; i++) {
+        struct gpu *gpu =
+            engine->devices->slots[i].attached ? devices_by_uuid(engine, engine->devices->slots[i].identity.uuid) : NULL;
+
+        if ((seated[i] = gpu && gpu->slot == GPU_NO_DEVICE))
+            seat(engine, gpu, i);
+        else if (gpu)
+            devices_note_failure(engine, i, true, "it has the UUID of another GPU");
+    }
+    for (int i = 0; i < engine->devices->driver.devices; i++) {
+        struct gpu *gpu = seated[i] ? NULL : find_unseated(engine, i, false);
+
+        if (gpu)
+            seat(engine, gpu, i);
+        seated[i] |= gpu != NULL;
+    }
+    for (int i = 0; i < engine->devices->driver.devices; i++) {
+        const struct slot *slot = &engine->devices->slots[i];
+        struct gpu *gpu = slot->failed && !slot->attached ? find_unseated(engine, i, true) : NULL;
+
+        if (!seated[i] && (gpu || (gpu = devices_add(engine, i))))
+            seat(engine, gpu, i);
+    }
+    for (int i = 0; i < engine->devices->driver.devices; i++) {
+        const struct gpu *gpu = devices_asked(engine, &(struct gpu_request){GPU_ATTACH, i, 0});
+        int64_t key = gpu ? gpu->key : 0;
+
+        if (key)
+            seat_instances(engine, key);
+        if (key && !engine->gpus.at[key - 1].divided)
+            revive(engine, &engine->gpus.at[key - 1]);
+    }
+    engine->devices->matched = true;
+    if (!greet)
+        return;
+    engine->due.match = false;
+    ARRAY_FOREACH(gpu, &engine->gpus)
+        if (gpu_is_reachable(engine, gpu) && engine->devices->slots[gpu->slot].fresh)
+            greet(engine, gpu);
+    for (int i = 0; i < engine->devices->driver.devices; i++)
+        engine->devices->slots[i].fresh = false;
+}
+
+static bool is_same_listing(const struct slot *slot, const struct gpu_instance *instances,
+                            size_t count)
+{
+    for (size_t i = 0; i < count && count == slot->instances.count; i++)
+        if (instances[i].place != slot->instances.at[i].place ||
+            !text_equal(instances[i].uuid, slot->instances.at[i].uuid))
+            return false;
+    return count == slot->instances.count;
+}
+
+bool instances_take(struct engine *engine, const struct gpu_reply *reply,
+                    const struct gpu_instance *instances)
+{
+    struct slot *slot = &engine->devices->slots[reply->request.index];
+    bool partitioned = reply->result == GPU_OK;
+    size_t count = partitioned ? reply->size / sizeof(*instances) : 0;
+
+    if ((!partitioned && reply->result != GPU_UNSUPPORTED) || !slot->attached ||
+        (slot->listed && partitioned == slot->partitioned &&
+         is_same_listing(slot, instances, count)))
+        return false;
+    slot->instances.count = 0;
+    if (array_reserve(&slot->instances, count) < 0) {
+        engine->ledger->broken = true;
+        return false;
+    }
+    if (count > 0)
+        memcpy(slot->instances.at, instances, reply->size);
+    slot->instances.count = count;
+    slot->partitioned = partitioned;
+    slot->listed = true;
+    /* At once, since the replies that follow this one are of the new instances. */
+    bool changed = !slot->fresh;
+    if (changed) {
+        engine_inform(engine, "GPU %d is %s MIG mode, with %zu instance%s", reply->request.index,
+                 partitioned ? "in" : "out of", count, count == 1 ? "" : "s");
+        devices_match(engine, NULL);
+    }
+    slot->fresh = engine->due.match = true;
+    return changed;
+}
+
+static bool is_held(const struct device *device)
+{
+    ARRAY_FOREACH(claim, &device->claims)
+        if (claim->to > device->cursor.until)
+            return true;
+    return false;
+}
+
+/* A GPU that drops out while the machine runs has failed, unless it has been taken out of service.
+ * One that is missing after a reboot has been removed, and so has an instance whenever it is. */
+static bool is_removed(const struct engine *engine, const struct gpu *gpu)
+{
+    const struct device *device = gpu_device(engine, gpu);
+
+    return gpu->slot == GPU_NO_DEVICE &&
+           ((!device->cursor.ring.read_at && !gpu->answered_at) || vitals_withdrawal(engine, gpu) ||
+            (device->parent[0] && instances_whole(engine, gpu)->slot != GPU_NO_DEVICE));
+}
+
+void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, struct gpu *gpu))
+{
+    if (devices_problem(engine))
+        return;
+    ARRAY_FOREACH(gpu, &engine->gpus) {
+        struct device *device = gpu_device(engine, gpu);
+        bool removed = is_removed(engine, gpu);
+
+        if (removed)
+            devices_set(engine, device, &device->partitioned, 0);
+        if (!device->present || (!removed && !gpu->divided))
+            continue;
+        evict(engine, gpu);
+        if (is_held(device))
+            continue;
+        if (removed && device->uuid[0])
+            vitals_note(engine, device, INCIDENT_REMOVED);
+        devices_set(engine, device, &device->present, 0);
+        devices_set(engine, device, &device->condition.ailments,
+                    device->condition.ailments & ~AILMENTS_SILENT);
+    }
+}

@@ -1,0 +1,36 @@
+/* Private to this folder. */
+#ifndef GPUTALLY_ENGINE_DEVICES_STATE_H
+#define GPUTALLY_ENGINE_DEVICES_STATE_H
+
+#include "engine/devices.h"
+
+/* One index of the running driver. */
+struct slot {
+    bool attached, fresh; /* to the present child; and not looked at since */
+    struct gpu_identity identity;
+    bool listed, partitioned; /* the present child has said whether it is in MIG mode; and it is */
+    ARRAY(struct gpu_instance) instances;
+    int failures; /* in a row */
+    bool failed;
+    char why[96];
+    usec_t retry_at;
+};
+
+struct devices {
+    struct gpu_driver driver;
+    bool matched; /* the slots have been matched to devices */
+    bool stuck[GPU_MAX_DEVICES + 1]; /* by index + 1 */
+    char detachment[96];
+    usec_t slow_at;
+    struct slot slots[GPU_MAX_DEVICES];
+};
+
+struct gpu *devices_by_uuid(const struct engine *engine, const char *uuid);
+/* It moves every struct gpu. */
+struct gpu *devices_add(struct engine *engine, int index);
+/* Sets a field of a device, to be stored at once if that changes it. */
+void devices_set(struct engine *engine, struct device *device, int64_t *field, int64_t value);
+/* Records something that has just happened to the device, and is no job's concern. */
+void vitals_note(struct engine *engine, const struct device *device, enum incident_kind kind);
+
+#endif

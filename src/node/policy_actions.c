@@ -1,0 +1,330 @@
+/* The node as a scheduler: its leases and their queue as a listing, and the actions on them. All of
+ * this runs in the round's child. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "node/policy.h"
+#include "node/status.h"
+#include "node/terminal.h"
+#include "policy/round.h"
+#include "util/command.h"
+#include "util/field.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/text.h"
+#include "util/units.h"
+
+#define KILL_WAIT (10 * SECOND)
+#define MOST_TOLD 8 /* of a job's processes, until one has a terminal */
+
+/* Actions are given no more than the configuration, and a child has one node. */
+static struct node *this_node;
+
+typedef ARRAY(struct proc_id) proc_ids;
+
+/* A listed job's handle is its key, or its position in the queue. */
+static int64_t number_in(const struct listed_job *listed)
+{
+    int64_t number = 0;
+
+    integer_parse(listed->handle, 0, INT64_MAX, &number, NULL);
+    return number;
+}
+
+static int ask(struct round_request request, struct error *err)
+{
+    int result = -1;
+
+    if (send(STDIN_FILENO, &request, sizeof(request), MSG_NOSIGNAL) < 0 ||
+        recv(STDIN_FILENO, &result, sizeof(result), 0) != sizeof(result) || result < 0)
+        return error_set(err, "the daemon could not record it");
+    return 0;
+}
+
+static int ask_for_each(int kind, const struct listed_job *const jobs[], size_t count,
+                        struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ask(
+                (struct round_request){
+                    kind, leases_queue(this_node->engine)->at[number_in(jobs[i])].asker, 0},
+                err) < 0)
+            return -1;
+    return 0;
+}
+
+static int hold(const struct config *config, const struct listed_job *const jobs[], size_t count,
+                const char *reason, struct error *err)
+{
+    (void)config;
+    (void)reason;
+    return ask_for_each(ROUND_HOLD, jobs, count, err);
+}
+
+static int release(const struct config *config, const struct listed_job *const jobs[], size_t count,
+                   struct error *err)
+{
+    (void)config;
+    return ask_for_each(ROUND_RELEASE, jobs, count, err);
+}
+
+static void add_process(proc_ids *ids, const struct job *job, struct proc_id id)
+{
+    struct proc_id *added;
+
+    ARRAY_FOREACH(each, ids)
+        if (each->pid == id.pid)
+            return;
+    if (id.pid > 1 && proc_alive(id) && (int64_t)proc_uid(id.pid) == job->label.uid &&
+        (added = array_push(ids)))
+        *added = id;
+}
+
+/* Only its owner's, and those on its devices first. */
+static proc_ids processes_of(const struct job *job)
+{
+    proc_ids ids = {0};
+    DIR *all = opendir("/proc");
+    struct proc proc;
+    int64_t pid;
+
+    ARRAY_FOREACH(gpu, &this_node->engine->gpus)
+        ARRAY_FOREACH(tenant, tenants_of(gpu))
+            if (tenant->job == job->key && !tenant->mps_server && proc_driver_pids_are_ours())
+                add_process(&ids, job, tenant->id);
+    for (struct dirent *entry; all && (entry = readdir(all));)
+        if (integer_parse(entry->d_name, 2, INT32_MAX, &pid, NULL) == 0 &&
+            (int64_t)proc_uid((pid_t)pid) == job->label.uid && proc_read((pid_t)pid, &proc) == 0 &&
+            jobs_by_ancestry(this_node->engine, &proc) == job)
+            add_process(&ids, job, proc.id);
+    if (all)
+        closedir(all);
+    return ids;
+}
+
+struct note {
+    const struct job *job;
+    const char *text;
+};
+
+/* Where `gputally run` will print its report. The path is the user's to steer, so it is opened
+ * with their rights alone. */
+static int append_to_output(void *arg)
+{
+    const struct note *note = arg;
+    uid_t uid = (uid_t)note->job->label.uid;
+    char path[64];
+    struct stat st;
+
+    close(STDIN_FILENO);
+    file_close_from(3);
+    snprintf(path, sizeof(path), "/proc/%d/fd", (int)note->job->pid);
+    if (!proc_alive(job_root(note->job)) || stat(path, &st) < 0 || st.st_uid != uid ||
+        (geteuid() != uid &&
+         (setgroups(0, NULL) < 0 || setresgid(st.st_gid, st.st_gid, st.st_gid) < 0 ||
+          setresuid(uid, uid, uid) < 0)))
+        return 1;
+    text_append(path, sizeof(path), "/2");
+    if (stat(path, &st) < 0 || (!S_ISREG(st.st_mode) && !S_ISFIFO(st.st_mode)))
+        return 1;
+
+    int fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
+    return fd >= 0 && dprintf(fd, "%s\n", note->text) > 0 ? 0 : 1;
+}
+
+static int tell(const struct config *config, const struct listed_job *listed, const char *text,
+                struct error *err)
+{
+    const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
+    proc_ids ids = processes_of(job);
+    char line[1024], framed[sizeof(line) + 8];
+    bool told = false;
+
+    (void)config;
+    (void)err;
+    snprintf(framed, sizeof(framed), "\r\n\a%s\r\n", text_printable(line, sizeof(line), text));
+    for (size_t i = 0; !told && i < ids.count && i < MOST_TOLD; i++)
+        told = terminal_write(ids.at[i], framed);
+    array_free(&ids);
+    if (!told && job_is(job, SCHEDULER_RUN))
+        told = command_guard(append_to_output, &(struct note){job, line}, TELLING_TIME) == 0;
+    return told ? 0 : 1;
+}
+
+/* `gputally run` itself is left to report. Returns the number of processes that it reached, or -1
+ * if one is not ours to signal. */
+static int signal_each(const struct job *job, const proc_ids *ids, int number)
+{
+    int count = 0;
+
+    ARRAY_FOREACH(id, ids) {
+        if ((job_is(job, SCHEDULER_RUN) && id->pid == job->pid) || !proc_alive(*id))
+            continue;
+        if (kill(id->pid, number) < 0 && errno == EPERM)
+            return -1;
+        count++;
+    }
+    return count;
+}
+
+static int send_signal(const struct config *config, const struct listed_job *listed, int number,
+                       struct error *err)
+{
+    const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
+    proc_ids ids = processes_of(job);
+    int count = signal_each(job, &ids, number);
+
+    (void)config;
+    array_free(&ids);
+    return count < 0 ? error_set(err, "the daemon may not signal that user's processes") : 0;
+}
+
+/* A lease has no queue to go back to, so every stop is a cancel. */
+static int stop(const struct config *config, const struct listed_job *listed, enum lever_stop how,
+                const char *reason, struct error *err)
+{
+    const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
+    usec_t deadline = clock_boot() + KILL_WAIT;
+    proc_ids ids = processes_of(job);
+    int left = signal_each(job, &ids, SIGTERM);
+
+    (void)how;
+    (void)reason;
+    while (left > 0 && clock_boot() < deadline) {
+        usleep(50 * MSEC);
+        left = signal_each(job, &ids, 0);
+    }
+    if (left > 0)
+        left = signal_each(job, &ids, SIGKILL);
+    array_free(&ids);
+    if (left < 0 || send_signal(config, listed, SIGKILL, err) < 0)
+        return error_set(err, "the daemon may not signal that user's processes");
+    return job->expires ? ask((struct round_request){.kind = ROUND_END, .job = job->key}, err) : 0;
+}
+
+/* Until the name service has answered, a label has the uid for a name. One user must never pass for
+ * two, or their own request could stop their job. */
+static const char *user_of(const struct job_label *label)
+{
+    const char *name = label->user;
+
+    ARRAY_FOREACH(job, &this_node->engine->ledger->jobs) {
+        const char *other = (*job)->label.user;
+
+        if (label->uid != UNKNOWN && (*job)->label.uid == label->uid &&
+            other[strspn(other, "0123456789")])
+            name = other;
+    }
+    return name;
+}
+
+static int list_job(struct listing *listing, const struct job *job, struct error *err)
+{
+    char handle[24];
+
+    snprintf(handle, sizeof(handle), "%lld", (long long)job->key);
+    return listing_add(listing,
+                       &(struct listed_job){.scope = job->label.scope,
+                                            .id = job->label.id,
+                                            .handle = handle,
+                                            .user = user_of(&job->label),
+                                            .uid = job->label.uid,
+                                            .start = job->start_wall,
+                                            .state = LISTED_RUNNING,
+                                            .indirect = leases_is_for_scheduler(job)},
+                       err);
+}
+
+/* A request may choose among any of the GPUs, so each GPU stands for a host of its own. */
+static int list_ticket(struct listing *listing, size_t position, struct error *err)
+{
+    const struct ticket *ticket = &leases_queue(this_node->engine)->at[position];
+    char id[32], handle[24], hosts[GPU_MAX_DEVICES * 24] = "";
+    bool waits = ticket->waits && !ticket->adopts && ticket->kind != ORDER_JOB &&
+                 (ticket->obstacle == OBSTACLE_TAKEN || ticket->obstacle == OBSTACLE_QUEUE ||
+                  ticket->obstacle == OBSTACLE_HELD);
+
+    snprintf(id, sizeof(id), "request-%d", (int)ticket->asker.pid);
+    snprintf(handle, sizeof(handle), "%zu", position);
+    for (size_t i = 0; i < ticket->among.count; i++)
+        text_append(
+            hosts, sizeof(hosts), "%sgpu%lld", i ? "," : "",
+            (long long)ledger_device(this_node->engine->ledger, ticket->among.keys[i])->index);
+    return listing_add(
+        listing,
+        &(struct listed_job){.scope = this_node->config.node.name,
+                             .id = id,
+                             .handle = handle,
+                             .user = user_of(&ticket->label),
+                             .hosts = hosts,
+                             .uid = ticket->label.uid,
+                             .gpus = ticket->count,
+                             .nodes = ticket->count,
+                             .submit = ticket->since + this_node->engine->ledger->skew,
+                             .state = ticket->held ? LISTED_HELD_BY_US
+                                      : waits      ? LISTED_WAITING
+                                                   : LISTED_BLOCKED,
+                             .marked = ticket->held},
+        err);
+}
+
+static int list(struct listing *listing, struct error *err)
+{
+    listing->time = clock_wall();
+    ARRAY_FOREACH(job, &this_node->engine->ledger->jobs)
+        if ((*job)->end == FOREVER && list_job(listing, *job, err) < 0)
+            return -1;
+    for (size_t i = 0; i < leases_queue(this_node->engine)->count; i++)
+        if (list_ticket(listing, i, err) < 0)
+            return -1;
+    listing_sort(listing);
+    return 0;
+}
+
+static int name_places(json_t *status)
+{
+    json_t *shown;
+    size_t i;
+
+    json_array_foreach(json_object_get(status, "gpus"), i, shown) {
+        ARRAY_FOREACH(gpu, &this_node->engine->gpus) {
+            const struct device *device = gpu_device(this_node->engine, gpu);
+
+            if (text_equal(device->uuid, field_text_or_null(shown, "uuid")) &&
+                (json_object_set_new(shown, "place",
+                                     json_sprintf("gpu%lld", (long long)device->index)) < 0 ||
+                 json_object_set_new(shown, "excluded",
+                                     json_boolean(leases_excludes(this_node->engine, gpu))) < 0))
+                return -1;
+        }
+    }
+    return status ? 0 : -1;
+}
+
+void policy_run_round(struct node *node)
+{
+    static const struct scheduler leases = {.name = "leases",
+                                            .usual_stop = LEVER_CANCEL,
+                                            .tell = tell,
+                                            .signal = send_signal,
+                                            .stop = stop,
+                                            .hold = hold,
+                                            .release = release};
+    struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true};
+    struct error err = {"out of memory"};
+    struct listing listing = {0};
+    json_t *status = status_json(node_engine(node));
+
+    this_node = node;
+    if (name_places(status) < 0 || list(&listing, &err) < 0 ||
+        policy_round(&host, status, &listing, NULL, clock_wall(), &err) < 0)
+        log_error("policy: %s", err.text);
+    listing_free(&listing);
+    json_decref(status);
+}

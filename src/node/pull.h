@@ -1,0 +1,16 @@
+/* Answering a hub, and waiting for its last pull. */
+#ifndef GPUTALLY_NODE_PULL_H
+#define GPUTALLY_NODE_PULL_H
+
+#include "node/node.h"
+
+int pulls_create(struct node *node);
+void pulls_destroy(struct node *node);
+void pulls_route(struct node *node, struct request *request);
+/* A hub has stored all that was booked before this wall-clock time; 0 if none is known to have. */
+usec_t pulls_held_until(const struct node *node);
+/* Whether a hub is expected. If so, the loop ends once it has the books, or has not come in time.
+ */
+bool pulls_await_last(struct node *node);
+
+#endif
