@@ -38,6 +38,7 @@ gputallyd measures the node's GPUs, books their use to jobs, and grants leases.
 %package hub
 Summary:        gputally's hub for a cluster
 Requires:       %{name} = %{version}-%{release}
+Requires(pre):  /usr/sbin/useradd
 Recommends:     munge
 Provides:       bundled(js-uplot)
 
@@ -84,6 +85,11 @@ install -D -m 644 packaging/gputally.conf %{buildroot}%{_sysconfdir}/gputally/gp
 %postun node
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 [ "$1" -eq 0 ] || [ ! -d /run/systemd/system ] || systemctl try-restart gputallyd.service || :
+
+%pre hub
+getent passwd gputally-hub >/dev/null ||
+    useradd --system --user-group --no-create-home --home-dir /var/lib/gputally-hub \
+        --shell /sbin/nologin gputally-hub
 
 %post hub
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :

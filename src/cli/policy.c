@@ -1,16 +1,56 @@
 /* gputally policy: its words, and the short ones among them. */
 #include "cli/policy.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/table.h"
+#include "policy/helper.h"
 #include "policy/journal.h"
 #include "policy/round.h"
 #include "policy/texts.h"
 #include "util/array.h"
 #include "util/file.h"
 #include "util/text.h"
+
+struct release {
+    struct policy_host host;
+    bool unrecorded;
+};
+
+static int release(const struct scheduler *scheduler, void *arg)
+{
+    struct release *order = arg;
+    struct error err;
+
+    order->host.scheduler = scheduler;
+
+    int count = policy_release_all(&order->host, order->unrecorded, &err);
+    if (count < 0)
+        return cli_fail("%s", err.text);
+    printf("Released %s.\n", table_count(count, "job").text);
+    return EXIT_OK;
+}
+
+/* Root leaves the journal to a child that has become the owner of its folder. */
+static int release_as_owner(struct release *order)
+{
+    const struct policy_host *host = &order->host;
+    struct account owner = {geteuid(), getegid(), geteuid(), "the owner of the books", ""};
+    struct error err;
+    struct stat st;
+
+    if (lstat(host->state_dir, &st) < 0 || (st.st_uid == 0 && stat(host->state_dir, &st) < 0))
+        return cli_fail("cannot use the state directory %s: %s", host->state_dir, strerror(errno));
+    if (owner.uid == 0) {
+        owner.uid = st.st_uid;
+        owner.gid = st.st_gid;
+    }
+
+    int status = helper_run(host->config, host->scheduler, &owner, release, order, &err);
+    return status < 0 ? cli_fail("%s", err.text) : status;
+}
 
 /* It needs no hub, only its journal and the scheduler. */
 static int release_all(struct cli *cli, int argc, char **argv)
@@ -48,12 +88,7 @@ static int release_all(struct cli *cli, int argc, char **argv)
         return cli_fail("there is no policy.db in %s. Run this on the hub's machine, with its "
                         "--state-dir; or, if the journal is lost, with --unrecorded",
                         host.state_dir);
-
-    int count = policy_release_all(&host, unrecorded, &err);
-    if (count < 0)
-        return cli_fail("%s", err.text);
-    printf("Released %s.\n", table_count(count, "job").text);
-    return EXIT_OK;
+    return release_as_owner(&(struct release){host, unrecorded});
 }
 
 static int digest(struct cli *cli, int argc, char **argv)

@@ -55,12 +55,21 @@ static int find_account(const char *name, uid_t *uid, struct error *err)
 
 int proxy_load(struct proxy *proxy, const struct config *config, struct error *err)
 {
+    /* A daemon that has given up root may be unable to read the same file again at a reload. */
+    static char last_path[CONFIG_TEXT_SIZE], last_secret[PROXY_SECRET_SIZE];
     const char *user = config->privacy.proxy_user, *path = config->privacy.proxy_secret_file;
     struct proxy loaded = {.uid = NO_UID};
 
-    if ((*user && find_account(user, &loaded.uid, err) < 0) ||
-        (*path && load_secret(path, loaded.secret, err) < 0))
+    if (*user && find_account(user, &loaded.uid, err) < 0)
         return -1;
+    if (*path && text_equal(path, last_path) && access(path, R_OK) < 0 && errno == EACCES)
+        memcpy(loaded.secret, last_secret, sizeof(last_secret));
+    else if (*path && load_secret(path, loaded.secret, err) < 0)
+        return -1;
+    if (*path) {
+        TEXT_COPY(last_path, path);
+        memcpy(last_secret, loaded.secret, sizeof(last_secret));
+    }
     *proxy = loaded;
     return 0;
 }

@@ -21,6 +21,9 @@
 /* What a round may still take once the hub has gone. Cutting it short is safe, by the journal. */
 #define LAST_WORK_TIME (15 * SECOND)
 
+static struct config config;
+static struct account account;
+
 /* A child's end shows as the end of `alive`, which none of its commands inherits. */
 static void await(pid_t child, int alive)
 {
@@ -39,7 +42,7 @@ static void await(pid_t child, int alive)
     waitpid(child, NULL, fds[0].revents ? 0 : WNOHANG);
 }
 
-static void work(const struct config *config, const char *scheduler, int document)
+static void work(const char *scheduler, int document)
 {
     int alive[2];
 
@@ -53,7 +56,7 @@ static void work(const struct config *config, const char *scheduler, int documen
         setpgid(0, 0);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() == parent)
-            actor_work(config, scheduler, document, LINE);
+            actor_work(&config, &account, scheduler, document, LINE);
         _exit(0);
     }
     close(alive[1]);
@@ -70,22 +73,22 @@ static void work(const struct config *config, const char *scheduler, int documen
 }
 
 /* The scheduler stays, since our holds are with it, and so do the paths that flags can set. */
-static void reload(struct config *config)
+static void reload(void)
 {
     static struct config file;
     struct error err;
 
-    if (config_load(&file, *config->path ? config->path : NULL, &err) < 0) {
+    if (config_load(&file, *config.path ? config.path : NULL, &err) < 0) {
         log_warning("policy keeps its settings: %s", err.text);
         return;
     }
-    memcpy(file.policy.scheduler, config->policy.scheduler, sizeof(file.policy.scheduler));
-    memcpy(file.hub.state_dir, config->hub.state_dir, sizeof(file.hub.state_dir));
-    memcpy(file.hub.socket, config->hub.socket, sizeof(file.hub.socket));
-    *config = file;
+    memcpy(file.policy.scheduler, config.policy.scheduler, sizeof(file.policy.scheduler));
+    memcpy(file.hub.state_dir, config.hub.state_dir, sizeof(file.hub.state_dir));
+    memcpy(file.hub.socket, config.hub.socket, sizeof(file.hub.socket));
+    config = file;
 }
 
-static void serve(struct config *config)
+static void serve(void)
 {
     struct actor_message message;
     int document, got;
@@ -94,9 +97,9 @@ static void serve(struct config *config)
         if (got < 0) {
             poll(&(struct pollfd){LINE, POLLIN, 0}, 1, -1);
         } else if (message.word == ACTOR_RELOAD) {
-            reload(config);
+            reload();
         } else if (message.word == ACTOR_ROUND || message.word == ACTOR_LIST) {
-            work(config, message.word == ACTOR_ROUND ? config->policy.scheduler : message.scheduler,
+            work(message.word == ACTOR_ROUND ? config.policy.scheduler : message.scheduler,
                  document);
             actor_send(LINE, (struct actor_message){.word = ACTOR_DONE}, NULL);
         }
@@ -105,38 +108,41 @@ static void serve(struct config *config)
     }
 }
 
-static int release(void *config)
+static int release(void *unused)
 {
+    (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return actor_release_all(config) < 0;
+    return actor_release_all(&config, &account) < 0;
 }
 
 /* A terminal or a service manager may signal all of the hub's processes, and this one has yet to
  * release the holds. It ends when the hub does. */
-static int run(const struct config *given, int line)
+static int run(int line)
 {
     static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGPIPE};
-    static struct config config;
+    pid_t hub = getppid();
 
-    config = *given;
     for (size_t i = 0; i < sizeof(ignored) / sizeof(*ignored); i++)
         signal(ignored[i], SIG_IGN);
     prctl(PR_SET_NAME, "gputally-actor");
     if (dup2(line, LINE) < 0)
         return 1;
     file_close_from(STDERR_FILENO + 1);
-    serve(&config);
+    serve();
 
-    int result = command_guard(release, &config, ACTOR_STOPPING_TIME - LAST_WORK_TIME - SECOND);
+    int result = command_guard(release, NULL, ACTOR_STOPPING_TIME - LAST_WORK_TIME - SECOND);
     if (result < 0)
         log_error("policy: the scheduler is too slow, and holds may remain; run `gputally policy "
                   "release-all`");
+    /* The hub may no longer be able to. Once it has gone, the socket can be another hub's. */
+    if (getppid() == hub)
+        unlink(config.hub.socket);
     if (result == 0)
         actor_send(LINE, (struct actor_message){.word = ACTOR_RELEASED}, NULL);
     return result != 0;
 }
 
-int actor_start(const struct config *config, struct error *err)
+int actor_start(const struct config *settings, const struct account *user, struct error *err)
 {
     int ends[2];
 
@@ -147,7 +153,9 @@ int actor_start(const struct config *config, struct error *err)
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        _exit(run(config, ends[1]));
+        config = *settings;
+        account = *user;
+        _exit(run(ends[1]));
     }
     if (pid < 0) {
         error_errno(err, "cannot start the actor");

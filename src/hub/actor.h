@@ -1,12 +1,14 @@
-/* The actor: the only process of the hub's that runs a scheduler's commands. It is forked before
- * the hub gives up root, and reads nothing from the network. It takes its settings from the file,
- * so the hub can ask it for no action, only tell it what the nodes have seen. */
+/* The actor: it is forked before the hub gives up root, and starts each round of policy. A round is
+ * a helper (policy/helper.h) and its unprivileged child, and only that child reads what the hub has
+ * sent. The actor takes its settings from the file, so the hub can ask it for no action, only tell
+ * it what the nodes have seen. */
 #ifndef GPUTALLY_HUB_ACTOR_H
 #define GPUTALLY_HUB_ACTOR_H
 
 #include <jansson.h>
 #include <stdint.h>
 
+#include "util/account.h"
 #include "util/config.h"
 
 #define ACTOR_DOCUMENT_LIMIT (256 << 20)
@@ -34,7 +36,7 @@ struct actor_message {
 
 /* Returns the hub's end of the line. When that is shut or closed, as by the hub's death, the actor
  * releases every hold and ends. */
-int actor_start(const struct config *config, struct error *err);
+int actor_start(const struct config *config, const struct account *account, struct error *err);
 
 /* ---- actor_messages.c ---- */
 
@@ -51,8 +53,9 @@ json_t *actor_read_document(int document);
 /* ---- actor_work.c: the actor's child ---- */
 
 /* Lists the queue and sends it. Then, given a document, runs a round of policy. */
-void actor_work(const struct config *config, const char *scheduler, int document, int line);
+void actor_work(const struct config *config, const struct account *account, const char *scheduler,
+                int document, int line);
 
-int actor_release_all(const struct config *config);
+int actor_release_all(const struct config *config, const struct account *account);
 
 #endif

@@ -1,6 +1,9 @@
 /* What the actor is for: the scheduler's queue, and policy's round. */
+#include <sys/prctl.h>
+
 #include "hub/actor.h"
 #include "policy/answers.h"
+#include "policy/helper.h"
 #include "policy/round.h"
 #include "util/json.h"
 #include "util/log.h"
@@ -74,38 +77,68 @@ static void send_queue(int line, const char *scheduler, const struct listing *li
     json_decref(queue);
 }
 
-void actor_work(const struct config *config, const char *scheduler, int document, int line)
+struct work {
+    const struct config *config;
+    int document, line;
+};
+
+static int list_and_decide(const struct scheduler *scheduler, void *arg)
 {
-    struct policy_books books = policy_books_of(config, false, NULL);
-    struct policy_host host = {config, books.state_dir, scheduler_find(scheduler), false};
+    const struct work *work = arg;
+    struct policy_books books = policy_books_of(work->config, false, NULL);
+    struct policy_host host = {work->config, books.state_dir, scheduler, false};
     struct listing listing = {0};
     struct error problem, err;
 
-    if (!host.scheduler)
-        return;
+    prctl(PR_SET_NAME, "gputally-round");
 
-    bool listed = host.scheduler->list(config, &listing, &problem) == 0;
-    send_queue(line, scheduler, listed ? &listing : NULL, listed ? NULL : problem.text);
+    bool listed = scheduler->list(work->config, &listing, &problem) == 0;
+    send_queue(work->line, scheduler->name, listed ? &listing : NULL, listed ? NULL : problem.text);
 
-    json_t *status = document < 0 ? NULL : actor_read_document(document);
-    if (document >= 0 && !status)
+    json_t *status = work->document < 0 ? NULL : actor_read_document(work->document);
+    if (work->document >= 0 && !status)
         log_warning("policy: the cluster's status is too large, or cannot be read");
     if (status && policy_round(&host, status, listed ? &listing : NULL,
                                listed ? NULL : problem.text, clock_wall(), &err) < 0)
         log_warning("policy: %s", err.text);
     json_decref(status);
     listing_free(&listing);
+    return 0;
 }
 
-int actor_release_all(const struct config *config)
+void actor_work(const struct config *config, const struct account *account, const char *scheduler,
+                int document, int line)
 {
-    struct policy_books books = policy_books_of(config, false, NULL);
-    struct policy_host host = {config, books.state_dir, scheduler_find(config->policy.scheduler),
-                               false};
     struct error err;
 
-    if (!host.scheduler || policy_release_all(&host, false, &err) >= 0)
+    if (scheduler_find(scheduler) &&
+        helper_run(config, scheduler_find(scheduler), account, list_and_decide,
+                   &(struct work){config, document, line}, &err) < 0)
+        log_warning("policy: %s", err.text);
+}
+
+static int release_all(const struct scheduler *scheduler, void *arg)
+{
+    const struct work *work = arg;
+    struct policy_books books = policy_books_of(work->config, false, NULL);
+    struct error err;
+
+    if (policy_release_all(&(struct policy_host){work->config, books.state_dir, scheduler, false},
+                           false, &err) >= 0)
         return 0;
     log_error("policy: holds may remain; run `gputally policy release-all`: %s", err.text);
-    return -1;
+    return 1;
+}
+
+int actor_release_all(const struct config *config, const struct account *account)
+{
+    const struct scheduler *scheduler = scheduler_find(config->policy.scheduler);
+    struct error err;
+    int result = scheduler ? helper_run(config, scheduler, account, release_all,
+                                        &(struct work){.config = config}, &err)
+                           : 0;
+
+    if (result < 0)
+        log_error("policy: holds may remain; run `gputally policy release-all`: %s", err.text);
+    return result == 0 ? 0 : -1;
 }

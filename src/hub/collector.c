@@ -113,6 +113,7 @@ static int add_target(const char *address, void *arg)
     if (!target)
         return -1;
     target->collector = collector;
+    target->uid = NO_UID;
     TEXT_COPY(target->address, address);
     return 0;
 }

@@ -28,7 +28,7 @@
 struct collector_setup {
     const struct config *config;
     const char *ledger; /* for store_open_hub() */
-    uid_t node_uids[2]; /* that the nodes' credentials may come from */
+    uid_t node_uids[2]; /* that the nodes' credentials may come from, besides NODE_UID */
 };
 
 /* Calls visit() with each node's HOST:PORT, once, and returns their number. */
@@ -54,6 +54,7 @@ struct target {
     char address[ADDRESS_SIZE];
     char name[NODE_NAME_SIZE]; /* which no other target may answer with; empty until known */
     struct standing standing;
+    uid_t uid; /* that it has last answered from; NO_UID until then, and after a failure */
     bool in_round, failing;
     bool behind;   /* it has more to give */
     bool suspect;  /* the store has refused its rows, so they go in alone */

@@ -85,6 +85,10 @@ static int fill_ask(struct target *target, struct pull_ask *ask, struct error *e
     TEXT_COPY(ask->nonce, target->nonce);
     TEXT_COPY(ask->ledger, target->standing.ledger);
     TEXT_COPY(ask->bookmark, target->standing.bookmark);
+    target->forgetting = 0;
+    /* An order names a user, so it waits for an ask that only this node's uid can open. */
+    if (collector->setup.config->hub.auth && target->uid == NO_UID)
+        return 0;
     ARRAY_FOREACH(order, &collector->orders) {
         if (order->before <= target->forgot || ask->order_count == PULL_ORDERS)
             continue;
@@ -109,9 +113,8 @@ static char *make_body(struct target *target, struct error *err)
         return text;
 
     /* A hung munged takes seconds to fail, so it is tried once in a round. */
-    uid_t reader = setup->node_uids[0] == setup->node_uids[1] ? setup->node_uids[0] : NO_UID;
     if (!collector->munge_problem.text[0])
-        credential = credential_seal(setup->config->munge.socket, text, strlen(text), reader,
+        credential = credential_seal(setup->config->munge.socket, text, strlen(text), target->uid,
                                      &collector->munge_problem);
     if (!credential)
         error_set(err, "on the hub, %s", collector->munge_problem.text);

@@ -6,13 +6,13 @@
 #define GPUTALLY_HUB_HUB_H
 
 #include <limits.h>
-#include <pwd.h>
 
 #include "api/counters.h"
 #include "api/live.h"
 #include "api/readers.h"
 #include "http/gate.h"
 #include "hub/collector.h"
+#include "util/account.h"
 #include "util/service.h"
 
 /* A node in [hub] nodes. */
@@ -42,6 +42,7 @@ struct hub {
     char ledger[PATH_MAX];            /* a file's path, or a URL that may hold a password */
     const char *tcp_address;          /* or NULL */
     uid_t starter;                    /* who started it */
+    struct account account;           /* that it runs as */
     uid_t node_uids[2];
     usec_t started;
 
@@ -67,12 +68,9 @@ struct hub {
 
 /* ---- serve.c: start, reload and stop ---- */
 
-/* Takes over the listening sockets, either of which may be -1. It gives up root for `user` once all
- * that needs root is set up. Returns 0 after SIGTERM or SIGINT. */
-int hub_serve(struct hub *hub, const int listeners[2], const struct passwd *user,
-              struct error *err);
-/* `user` may be NULL. */
-int hub_become(const struct passwd *user, struct error *err);
+/* Takes over the listening sockets, either of which may be -1. It gives up root once all that needs
+ * root is set up. Returns 0 after SIGTERM or SIGINT. */
+int hub_serve(struct hub *hub, const int listeners[2], struct error *err);
 
 /* ---- collector_link.c: the collector, from this side ---- */
 

@@ -153,7 +153,7 @@ int policy_create(struct hub *hub, struct error *err)
     if (!policy)
         return error_memory(err);
     policy->scheduler = scheduler_find(hub->config.policy.scheduler);
-    return (policy->line = actor_start(&hub->config, err)) < 0 ? -1 : 0;
+    return (policy->line = actor_start(&hub->config, &hub->account, err)) < 0 ? -1 : 0;
 }
 
 int policy_begin(struct hub *hub, struct error *err)

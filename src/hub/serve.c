@@ -1,5 +1,4 @@
 /* Starting, reloading and stopping. */
-#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -27,6 +26,8 @@ static void warn_of_settings(const struct hub *hub)
 {
     if (!hub->config.hub.auth)
         log_warning("auth = none: whatever answers at a node's address is believed");
+    if (geteuid() == 0)
+        log_warning("all of the hub runs as root");
     if (hub->members.count == 0)
         log_warning("[hub] nodes names no node");
 }
@@ -58,17 +59,6 @@ static void on_stop(evutil_socket_t fd, short what, void *arg)
     event_base_loopbreak(hub->base);
 }
 
-int hub_become(const struct passwd *user, struct error *err)
-{
-    if (!user || user->pw_uid == geteuid())
-        return 0;
-    if (initgroups(user->pw_name, user->pw_gid) < 0 || setgid(user->pw_gid) < 0 ||
-        setuid(user->pw_uid) < 0)
-        return error_errno(err, "cannot become the user %s", user->pw_name);
-    /* libpq looks there for a password. */
-    return setenv("HOME", user->pw_dir, 1) < 0 ? error_memory(err) : 0;
-}
-
 /* A file that is damaged or from a newer release stops the hub, whereas a server may come back. */
 static int check_file(const struct hub *hub, struct error *err)
 {
@@ -80,8 +70,7 @@ static int check_file(const struct hub *hub, struct error *err)
     return store ? 0 : -1;
 }
 
-static int set_up(struct hub *hub, const int listeners[2], const struct passwd *user,
-                  struct error *err)
+static int set_up(struct hub *hub, const int listeners[2], struct error *err)
 {
     if (policy_create(hub, err) < 0)
         return -1;
@@ -95,7 +84,8 @@ static int set_up(struct hub *hub, const int listeners[2], const struct passwd *
         if (listeners[i] >= 0 && server_accept(hub->server, listeners[i], err) < 0)
             return -1;
     /* Whatever needs root comes before this. */
-    if (hub_become(user, err) < 0 || check_file(hub, err) < 0 || members_list(hub, err) < 0)
+    if (account_become(&hub->account, hub->books, err) < 0 || check_file(hub, err) < 0 ||
+        members_list(hub, err) < 0)
         return -1;
     if (!(hub->counters = counters_create(hub->books, clock_boot_id())) ||
         !(hub->readers = readers_create(
@@ -148,14 +138,14 @@ static void tear_down(struct hub *hub)
         event_base_free(hub->base);
 }
 
-int hub_serve(struct hub *hub, const int listeners[2], const struct passwd *user, struct error *err)
+int hub_serve(struct hub *hub, const int listeners[2], struct error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     hub->started = clock_boot();
     hub->round_time = FOREVER;
 
-    int result = set_up(hub, listeners, user, err) < 0 ? -1 : run(hub, err);
+    int result = set_up(hub, listeners, err) < 0 ? -1 : run(hub, err);
     tear_down(hub);
     return result;
 }

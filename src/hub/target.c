@@ -96,6 +96,7 @@ void target_fail(struct target *target, const char *problem)
     collector_tell(target->collector, json_pack("{s:s, s:I, s:s}", "news", "failed", "at",
                                                 place_of(target), "problem", valid.text));
     target->failing = true;
+    target->uid = NO_UID;
     target->behind = false;
     end_pull(target);
 }

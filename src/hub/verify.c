@@ -6,11 +6,13 @@
 #include "http/munge.h"
 #include "hub/collector.h"
 #include "util/field.h"
+#include "util/service_ids.h"
 #include "util/text.h"
 
 /* To be freed. Anyone in the cluster can make a credential, so it matters whose it is. */
-static char *open_credential(struct collector *collector, const char *body, struct error *err)
+static char *open_credential(struct target *target, const char *body, struct error *err)
 {
+    struct collector *collector = target->collector;
     const struct collector_setup *setup = &collector->setup;
     size_t size;
     uid_t sender;
@@ -26,12 +28,15 @@ static char *open_credential(struct collector *collector, const char *body, stru
         error_set(err, "on the hub, %s", err->text);
     } else if (!payload) {
         error_set(err, "its answer is not believed: %s", err->text);
-    } else if (sender != setup->node_uids[0] && sender != setup->node_uids[1]) {
+    } else if (sender != NODE_UID && sender != setup->node_uids[0] &&
+               sender != setup->node_uids[1]) {
         error_set(err,
                   "its answer is not believed: it is from uid %u, which is not [hub] node_user",
                   (unsigned)sender);
         free(payload);
         return NULL;
+    } else {
+        target->uid = sender;
     }
     return payload;
 }
@@ -103,7 +108,7 @@ void verify_answer(struct target *target, char *response, size_t size)
     char *text = body_of(response, size, &err), *payload = NULL;
 
     if (text && target->collector->setup.config->hub.auth)
-        text = payload = open_credential(target->collector, text, &err);
+        text = payload = open_credential(target, text, &err);
 
     size_t bytes = text ? strlen(text) : 0;
     if (text && check_answer(target, text, &answer, &err) == 0)

@@ -56,18 +56,13 @@ static void post(struct round *round, int job, const char *kind, int64_t key, co
 static int signal_or_stop(const struct round *round, const struct policy_action *action,
                           const char *text, struct error *err)
 {
-    static const enum lever_stop levers[] = {[STOP_BY_CANCEL] = LEVER_CANCEL,
-                                             [STOP_BY_HOLD] = LEVER_HOLD,
-                                             [STOP_BY_REQUEUE] = LEVER_REQUEUE};
     const struct scheduler *scheduler = round->host->scheduler;
     const struct listed_job *job = round->snapshot.subjects.at[action->job].listed;
-    int how = round->settings->stop_by;
 
     tell(round, action->job, text, NULL);
     if (action->verb == POLICY_STOP)
         return scheduler->stop(round->host->config, job,
-                               how == STOP_AS_USUAL ? scheduler->usual_stop : levers[how], text,
-                               err);
+                               policy_way_to_stop(round->settings, scheduler), text, err);
     if (!scheduler->signal)
         return error_set(err, "%s has no way to signal a job", scheduler->name);
     return scheduler->signal(round->host->config, job, round->settings->checkpoint_signal, err);

@@ -69,21 +69,15 @@ int64_t journal_last_row(struct store *journal)
     return DB_RUN(journal, "SELECT last_insert_rowid()", "");
 }
 
-/* The file belongs to its directory's owner, who on a hub takes snoozes without being root. For the
- * same reason root follows no link there. */
-static int make_file(const char *state_dir, const char *path, struct error *err)
+/* SQLite would make it readable by everyone. */
+static int make_file(const char *path, struct error *err)
 {
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), result = 0;
-    struct stat st;
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    if (fd < 0 && errno != EEXIST)
-        return error_errno(err, "cannot make %s", path);
     if (fd < 0)
-        return 0;
-    if (geteuid() == 0 && (stat(state_dir, &st) < 0 || fchown(fd, st.st_uid, st.st_gid) < 0))
-        result = error_errno(err, "cannot give %s to the owner of its directory", path);
+        return errno == EEXIST ? 0 : error_errno(err, "cannot make %s", path);
     close(fd);
-    return result;
+    return 0;
 }
 
 /* SQLite's own locks are of another kind, and do not meet this one. */
@@ -127,7 +121,7 @@ static struct store *connect_file(const char *state_dir, bool to_write, struct e
     struct stat st;
 
     snprintf(path, sizeof(path), "%s/policy.db", state_dir);
-    if (to_write && make_file(state_dir, path, err) < 0)
+    if (to_write && make_file(path, err) < 0)
         return NULL;
 
     bool exists = lstat(path, &st) == 0;

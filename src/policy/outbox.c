@@ -1,20 +1,15 @@
 /* Messages for the site's command. What there is to say to one user goes in one message, and a user
  * gets at most one in each idle_warn. */
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "policy/helper.h"
+#include "policy/notify.h"
 #include "policy/round_parts.h"
-#include "util/command.h"
-#include "util/file.h"
 #include "util/log.h"
 #include "util/text.h"
-#include "util/units.h"
 
-#define COMMAND_TIME (30 * SECOND)
-#define MOST_LINES   100 /* in a message; the rest are counted */
-#define MOST_MAILS   500 /* in a round */
+#define MOST_LINES 100 /* in a message; the rest are counted */
+#define MOST_MAILS 500 /* in a round */
 
 struct mail {
     char user[USER_NAME_SIZE], kind[16];
@@ -29,64 +24,6 @@ void outbox_add(struct store *journal, usec_t now, const char *user, const char 
         DB_RUN(journal, "DELETE FROM outbox WHERE job = ?", "i", job);
     DB_RUN(journal, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", "ittit", now, user, kind,
            job, text);
-}
-
-static int await(pid_t pid, const char *command, int said, struct error *err)
-{
-    usec_t deadline = clock_boot() + COMMAND_TIME;
-    char words[200] = "";
-    int status = 0;
-    pid_t found;
-
-    while ((found = waitpid(pid, &status, WNOHANG)) == 0 && clock_boot() < deadline)
-        usleep(5 * MSEC);
-    if (found == 0) {
-        kill(-pid, SIGKILL);
-        usleep(20 * MSEC);
-        waitpid(pid, NULL, WNOHANG);
-        return error_set(err, "%s did not end within %s", command,
-                         duration_format(COMMAND_TIME).text);
-    }
-    if (found < 0)
-        return error_errno(err, "cannot wait for %s", command);
-    if (command_status(status) == 0)
-        return 0;
-    bool spoke = pread(said, words, sizeof(words) - 1, 0) > 0;
-    return error_set(err, "%s exited with %d%s%s", command, command_status(status),
-                     spoke ? ": " : "", text_trim(words));
-}
-
-/* The first line of `message` is its subject. Whatever a header is made from is one clean line. */
-static int run_command(const char *command, const struct mail *mail, const char *message,
-                       struct error *err)
-{
-    char user[USER_NAME_SIZE + 16], kind[32], subject[256], line[200], clean[200];
-    const char *body = message + strcspn(message, "\n");
-    int in = file_anonymous(), said = file_anonymous();
-    pid_t pid = -1;
-
-    snprintf(user, sizeof(user), "GPUTALLY_USER=%s",
-             text_printable(clean, USER_NAME_SIZE, mail->user));
-    snprintf(kind, sizeof(kind), "GPUTALLY_KIND=%s", mail->kind);
-    snprintf(line, sizeof(line), "%.*s", (int)(body - message), message);
-    snprintf(subject, sizeof(subject), "GPUTALLY_SUBJECT=%s",
-             text_printable(clean, sizeof(clean), line));
-    body += strspn(body, "\n");
-    if (in < 0 || said < 0 || file_write_all(in, body, strlen(body)) < 0 ||
-        (*body && body[strlen(body) - 1] != '\n' && file_write_all(in, "\n", 1) < 0) ||
-        lseek(in, 0, SEEK_SET) < 0)
-        error_errno(err, "cannot start %s", command);
-    else
-        pid =
-            command_start((const char *[]){command, NULL},
-                          (const char *[]){user, kind, subject, NULL}, (int[]){in, -1, said}, err);
-
-    int result = pid < 0 ? -1 : await(pid, command, said, err);
-    if (in >= 0)
-        close(in);
-    if (said >= 0)
-        close(said);
-    return result;
 }
 
 /* An array's tasks turn idle one after another, so a message waits a little for those that are
@@ -202,6 +139,14 @@ static void settle(struct round *round, const struct mail *mail, const bool *war
            "tit", mail->user, mail->last_key, mail->kind);
 }
 
+static int deliver(const struct round *round, const struct mail *mail, const char *message,
+                   struct error *err)
+{
+    if (helper_serves(round->host->scheduler))
+        return helper_notify(mail->user, mail->kind, message, err);
+    return notify_send(round->settings->notify_command, mail->user, mail->kind, message, err);
+}
+
 static int send_mail(struct round *round, const struct mail *mail, struct error *err)
 {
     bool *warned = calloc(round->snapshot.jobs.count + 1, sizeof(*warned)), sent = false;
@@ -216,8 +161,7 @@ static int send_mail(struct round *round, const struct mail *mail, struct error 
         free(warned);
         return result;
     }
-    if (*message &&
-        !(sent = run_command(round->settings->notify_command, mail, message, &why) == 0))
+    if (*message && !(sent = deliver(round, mail, message, &why) == 0))
         log_warning("policy: cannot send a message to %s: %s", mail->user, why.text);
     db_begin_writing(round->journal);
     if (*message)

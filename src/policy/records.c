@@ -1,6 +1,7 @@
 /* What the engine must be told of the past, from and to the journal. */
 #include <stdio.h>
 
+#include "policy/helper.h"
 #include "policy/round_parts.h"
 #include "util/text.h"
 
@@ -74,14 +75,28 @@ static void resolve_doubt(struct round *round, int job)
     records_save(round, job);
 }
 
+/* The hub's helper goes by its own record, whatever the journal says. */
+static usec_t earliest_stop(const struct round *round, const struct subject *subject)
+{
+    const struct record *record = &subject->record;
+
+    if (!round->enforces || !helper_serves(round->host->scheduler) || !subject->listed ||
+        !record->deadline || record->arrival != ARRIVED || round->settings->idle_stop == FOREVER)
+        return record->deadline;
+    return max64(record->deadline, helper_stop_time(subject->listed));
+}
+
 /* A warning stands only if it arrived, and said what is now the case. */
 static void review(struct round *round, int index)
 {
     struct policy_job *job = &round->snapshot.jobs.at[index];
     struct record *record = &round->snapshot.subjects.at[index].record;
     struct policy_past *past = &job->past;
+    usec_t deadline = earliest_stop(round, &round->snapshot.subjects.at[index]);
 
     resolve_doubt(round, index);
+    if (deadline == FOREVER)
+        record->arrival = NOT_ARRIVED;
     record->mailing &= round->settings->notify_command[0] && round->now - past->warned_at < DAY;
     if (record->arrival == NOT_ARRIVED && !record->mailing &&
         round->now - past->warned_at >= round->settings->idle_warn)
@@ -91,8 +106,7 @@ static void review(struct round *round, int index)
     if (!record->deadline && wording_threatens(round, index))
         past->warned_at = 0;
     past->unreachable = record->arrival == CANNOT_ARRIVE;
-    past->untold =
-        record->arrival == NOT_ARRIVED || record->mailing || round->now < record->deadline;
+    past->untold = record->arrival == NOT_ARRIVED || record->mailing || round->now < deadline;
     /* A job that would have been stopped has gone back to work. */
     if (!round->enforces && past->leaving_until && job->known &&
         job->idle.length < round->settings->idle_warn && past->leaving_until < round->now) {

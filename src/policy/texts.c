@@ -2,10 +2,12 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "util/array.h"
 #include "util/file.h"
 #include "util/text.h"
+#include "util/units.h"
 
 #define JOB_FIELDS "job node gpus idle evidence deadline snooze"
 
@@ -161,4 +163,27 @@ char *texts_fill(const struct texts *texts, enum text_name name, const char *con
         return text;
     free(text);
     return NULL;
+}
+
+char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice,
+                        usec_t max_snooze)
+{
+    char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], gpus[16], snooze[256], when[64];
+    usec_t offer = min64(max_snooze, 4 * HOUR);
+    time_t seconds = (notice->deadline + SECOND - 1) / SECOND;
+    struct tm local;
+
+    text_printable(id, sizeof(id), notice->job);
+    snprintf(gpus, sizeof(gpus), "%d", notice->gpus);
+    snprintf(snooze, sizeof(snooze), "gputally snooze %s --for %s --reason TEXT", id,
+             offer == 4 * HOUR ? "4h" : duration_format(offer).text);
+    if (!notice->deadline || !localtime_r(&seconds, &local) ||
+        !strftime(when, sizeof(when), "%Y-%m-%d %H:%M:%S %Z", &local))
+        TEXT_COPY(when, "never");
+    return texts_fill(texts, name,
+                      (const char *[]){"job", id, "node",
+                                       text_printable(node, sizeof(node), notice->node), "gpus",
+                                       gpus, "idle", duration_format(notice->idle).text, "evidence",
+                                       notice->evidence, "deadline", when, "snooze",
+                                       offer > 0 ? snooze : "ask an administrator", NULL});
 }

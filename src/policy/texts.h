@@ -2,6 +2,7 @@
 #ifndef GPUTALLY_POLICY_TEXTS_H
 #define GPUTALLY_POLICY_TEXTS_H
 
+#include "core/job.h"
 #include "util/error.h"
 
 #define TEXT_FILE_LIMIT 4096
@@ -39,5 +40,16 @@ const char *texts_fields(enum text_name name);
 /* The text, to be freed; or NULL when memory is short. `values` are names and values in turn, and
  * end with NULL. */
 char *texts_fill(const struct texts *texts, enum text_name name, const char *const values[]);
+
+/* What is said of a running job. */
+struct notice {
+    char job[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], evidence[128];
+    int gpus;
+    usec_t idle, deadline; /* the second is 0 for none */
+};
+
+/* As texts_fill(), for a text about a job. */
+char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice,
+                        usec_t max_snooze);
 
 #endif

@@ -1,7 +1,7 @@
 /* The words in which a running job's owner is told of it. */
 #include <stdio.h>
-#include <time.h>
 
+#include "policy/helper.h"
 #include "policy/round_parts.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -33,25 +33,14 @@ char *wording_make(const struct round *round, int index, enum text_name name,
 {
     const struct policy_job *job = &round->snapshot.jobs.at[index];
     const struct subject *subject = &round->snapshot.subjects.at[index];
-    char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], gpus[16], evidence[128], snooze[256], when[64];
-    usec_t offer = min64(round->settings->max_snooze, 4 * HOUR);
-    time_t seconds = (deadline + SECOND - 1) / SECOND;
-    struct tm local;
+    struct notice notice = {.gpus = job->gpus, .idle = idle.length, .deadline = deadline};
 
-    text_printable(id, sizeof(id), *subject->alias ? subject->alias : subject->id);
-    snprintf(gpus, sizeof(gpus), "%d", job->gpus);
-    describe(job, idle, evidence, sizeof(evidence));
-    snprintf(snooze, sizeof(snooze), "gputally snooze %s --for %s --reason TEXT", id,
-             offer == 4 * HOUR ? "4h" : duration_format(offer).text);
-    if (!deadline || !localtime_r(&seconds, &local) ||
-        !strftime(when, sizeof(when), "%Y-%m-%d %H:%M:%S %Z", &local))
-        TEXT_COPY(when, "never");
-    return texts_fill(&round->texts, name,
-                      (const char *[]){"job", id, "node",
-                                       text_printable(node, sizeof(node), subject->node), "gpus",
-                                       gpus, "idle", duration_format(idle.length).text, "evidence",
-                                       evidence, "deadline", when, "snooze",
-                                       offer > 0 ? snooze : "ask an administrator", NULL});
+    TEXT_COPY(notice.job, *subject->alias ? subject->alias : subject->id);
+    TEXT_COPY(notice.node, subject->node);
+    describe(job, idle, notice.evidence, sizeof(notice.evidence));
+    if (name == TEXT_DEADLINE && subject->listed && helper_serves(round->host->scheduler))
+        return helper_word_warning(subject->listed, &notice);
+    return texts_fill_notice(&round->texts, name, &notice, round->settings->max_snooze);
 }
 
 char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at)

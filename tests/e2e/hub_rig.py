@@ -17,6 +17,7 @@ from harness import BIN, GPUTALLY, Daemon, as_user, run, wait_for
 from simnode import SimNode
 
 GPUTALLY_HUB = str(BIN / "gputally-hub")
+NODE_UID, HUB_UID = 2100009840, 2100009850
 PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
 _taken = []
 

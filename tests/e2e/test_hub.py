@@ -11,7 +11,7 @@ import sqlite3
 import pytest
 
 from harness import ALICE, BOB, Job, run, wait_for
-from hub_rig import GPUTALLY_HUB, Postgres, free_port
+from hub_rig import GPUTALLY_HUB, HUB_UID, Postgres, free_port
 from mounts import Mounts
 from parts import REPO
 from simnode import BUILD
@@ -277,8 +277,7 @@ def test_a_file_that_is_damaged_or_a_nodes_stops_the_hub_untouched(site):
 
 
 def test_the_hub_drops_root_and_follows_its_list(site, uids):
-    named = "[hub]\nuser = {}\n".format(BOB)
-    (_, first), (_, unaware) = site.node(config=named, munge=True), site.node(munge=True)
+    (_, first), (_, second) = site.node(munge=True), site.node(munge=True)
     hub = site.hub(nodes=[first], munge=True)
     hub.wait_for_node(first)
     hub.stop()
@@ -287,12 +286,13 @@ def test_the_hub_drops_root_and_follows_its_list(site, uids):
     hub.start().wait_for_node(first)
     collector = run(["pgrep", "-x", "-P", hub.process.pid, "gputally-pull"]).stdout.strip()
     for pid in hub.process.pid, collector:
-        assert run(["ps", "-o", "ruid=,suid=", "-p", pid]).stdout.split() == [str(uids[1])] * 2
+        assert run(["ps", "-o", "ruid=,suid=", "-p", pid]).stdout.split() == [
+            str(uids[1]), str(HUB_UID)]
     assert hub.json("jobs")["jobs"] == [] and hub.state.stat().st_uid == 0
 
-    hub.configure(["localhost" + first.address[len("127.0.0.1"):], unaware])
+    hub.configure(["localhost" + first.address[len("127.0.0.1"):], second])
     hub.process.send_signal(signal.SIGHUP)
     wait_for(lambda: len(hub.health()["nodes"]) == 2, "the new list")
-    hub.wait_for_node(unaware, "stale", "set [hub] user in this node's configuration")
+    hub.wait_for_node(second)
     wait_for(lambda: hub.health()["nodes"][0]["state"] == "ok", "the node under its host name")
-    assert hub.sql("SELECT count(*) FROM ledgers") == [("1",)]
+    assert hub.sql("SELECT count(*) FROM ledgers") == [("2",)]

@@ -12,7 +12,7 @@ import pytest
 
 import wire
 from harness import Job, run, wait_for
-from hub_rig import Munge
+from hub_rig import HUB_UID, NODE_UID, Munge
 from namespaces import Namespaces
 
 ASK = {"purpose": "gputally pull 1", "nonce": "0" * 32, "ledger": "", "bookmark": "",
@@ -69,11 +69,11 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
 
     def books(ask):
         """What the node would say to that ask, with the right nonce."""
-        return munge.open(pull(unlisted, ask)[1])
+        return munge.open(pull(unlisted, ask)[1], HUB_UID)
 
     stale = munge.open(pull(unlisted, munge.seal(json.dumps(ASK)))[1])
-    used = pull(unlisted, munge.seal(json.dumps(ASK)))[1]
-    assert munge.open(used)
+    used = pull(unlisted, munge.seal(json.dumps(ASK), HUB_UID))[1]
+    assert munge.open(used, HUB_UID)
     try:
         lies = {
             "is not believed: MUNGE": books,
@@ -92,6 +92,12 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
         # The same relay, once it alters nothing, is believed.
         fake.answer = lambda ask: pull(unlisted, ask)[1]
         hub.wait_for_job("forged")
+
+        # So is a node that has given up root, and the asks are then for its uid alone.
+        asks = []
+        fake.answer = lambda ask: asks.append(ask) or munge.seal(books(ask) or "", NODE_UID)
+        wait_for(lambda: len(asks) >= 2, "the next ask")
+        assert munge.open(asks[1], uids[0]) is None and munge.open(asks[1], NODE_UID)
         hub.stop()
     finally:
         foreign.stop()

@@ -1,6 +1,7 @@
 """The daemons as services: notices to systemd, SIGHUP and --check-config."""
 
 import contextlib
+import os
 import signal
 import socket
 from pathlib import Path
@@ -16,6 +17,8 @@ def manager(name):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
         line.settimeout(60)
         line.bind(name.replace("@", "\0"))
+        if name.startswith("/"):
+            os.chmod(name, 0o777)  # as systemd's is, for daemons that have given up root
         yield lambda: line.recv(4096).decode()
 
 
