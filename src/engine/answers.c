@@ -6,10 +6,13 @@
 static void close_missed(struct engine *engine, struct job *job, usec_t end_wall)
 {
     usec_t end = end_wall - engine->ledger->skew;
+    /* After a restart, last_alive is only a guess until the job is seen again. */
+    usec_t seen = job->last_alive > engine->last_stored ? job->last_alive : job->cpu_until;
 
     if (job->end == FOREVER && !job->has_processes)
         jobs_end(engine, job,
-                 end_wall && end <= engine->now ? max64(end, job->last_alive) : job->last_alive);
+                 end_wall && end <= engine->now ? max64(end, min64(seen, job->last_alive))
+                                                : job->last_alive);
 }
 
 /* It also goes on holding whatever it is seen on, so a wrong guess saves it nothing. */
@@ -55,7 +58,8 @@ struct job *events_adopt(struct engine *engine, const struct job_facts *facts)
     struct job *job = jobs_find(engine, &facts->label);
 
     if (job || !facts->gpus[0] || facts->over || facts->start <= 0 ||
-        start <= jobs_last_end(engine, &facts->label, NULL) || !(job = jobs_add(engine, &facts->label, start)))
+        start <= jobs_last_end(engine, &facts->label, NULL) ||
+        !(job = jobs_add(engine, &facts->label, start)))
         return job;
     engine_inform(engine, "adopted job %s, which was running already", job->label.id);
     job->holds_where_seen = 1;

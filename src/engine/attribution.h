@@ -47,7 +47,8 @@ int64_t rows_argument(const struct gpu *gpu);
 unsigned rows_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                    const struct gpu_row *rows, bool early);
 
-void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity, usec_t now);
+void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
+                   usec_t now);
 
 void accounts_take(struct engine *engine, struct gpu *gpu, const struct gpu_account *accounts,
                    size_t count, usec_t now);

@@ -136,8 +136,8 @@ struct gpu {
     usec_t drain_from;    /* where this round's drain began */
     bool overtaken;       /* this round has lasted into another drain */
     int64_t memory_used;
-    int64_t memory_floor; /* what is used with no tenant */
-    int64_t memory_high;  /* the most used since a monitor was last told */
+    int64_t memory_floor;     /* what is used with no tenant */
+    int64_t memory_high;      /* the most used since a monitor was last told */
     int64_t milliwatts, rate; /* the latter in percent, at rate_at */
     usec_t rate_at;
     ARRAY(struct gpu_process) lists[LISTS];
@@ -163,7 +163,7 @@ struct engine {
     usec_t last_stored;         /* by the daemon before this one */
     bool rebooted;              /* since then */
     bool books_open;
-    struct error store_problem; /* empty unless the last commit failed; the caller sets it */
+    struct error store_problem;        /* empty unless the last commit failed; the caller sets it */
     const char *assigned_by_scheduler; /* the refusal of leases, once such a one has been seen */
 
     ARRAY(struct gpu) gpus; /* in step with the ledger's devices */

@@ -24,7 +24,7 @@ struct device_list {
 };
 
 struct devices *devices_create(void);
-/* Makes a struct gpu for each of the ledger's devices, in place of those that there are. */
+/* Makes a struct gpu for each of the ledger's devices. */
 int devices_load(struct engine *engine);
 void devices_unload(struct engine *engine);
 
@@ -46,7 +46,8 @@ struct gpu *devices_asked(const struct engine *engine, const struct gpu_request 
 struct gpu *instances_whole(const struct engine *engine, const struct gpu *gpu);
 /* Whether any GPU is in MIG mode. */
 bool instances_exist(const struct engine *engine);
-enum gpu_health devices_health(const struct engine *engine, const struct gpu *gpu, const char **why);
+enum gpu_health devices_health(const struct engine *engine, const struct gpu *gpu,
+                               const char **why);
 
 /* ---- The driver, and its indices ---- */
 
@@ -88,7 +89,8 @@ void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, 
 
 /* Reads a list such as job_facts.gpus. A GPU that has instances means them all. While the driver is
  * away, an index is taken on trust. */
-int devices_parse(struct engine *engine, const char *text, struct device_list *list, struct error *err);
+int devices_parse(struct engine *engine, const char *text, struct device_list *list,
+                  struct error *err);
 /* The same, but a number is a position among the present devices. */
 int devices_parse_positions(struct engine *engine, const char *text, struct device_list *list,
                             struct error *err);
@@ -104,9 +106,10 @@ int device_list_add(struct device_list *list, int64_t key, struct error *err);
 
 /* ---- Ailments, and being out of service ---- */
 
-void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals *vitals, usec_t now);
-void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xid *xid, usec_t since,
-                     usec_t now);
+void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals *vitals,
+                 usec_t now);
+void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xid *xid,
+                     usec_t since, usec_t now);
 /* Records which devices have stopped answering, and which answer again. */
 void vitals_review(struct engine *engine);
 /* `reason` may be NULL. */

@@ -169,7 +169,11 @@ static void review(struct engine *engine)
 {
     struct reviews *reviews = engine->reviews;
 
+    assert(engine->books_open);
     engine->due.review = false;
+    /* The next daemon will take each job that runs at our first commit to have been alive then. */
+    if (!reviews->any)
+        jobs_poll(engine, false);
     sampling_book_gaps(engine);
     devices_retire(engine, tenants_evict);
     vitals_review(engine);
@@ -195,6 +199,7 @@ void engine_advance(struct engine *engine)
 {
     usec_t soon = engine->now + TIMER_SLACK;
 
+    assert(engine->gpus.count == engine->ledger->devices.count || engine->ledger->broken);
     if (engine->reviews->opening)
         close_after_reboot(engine);
     engine->reviews->opening = false;
@@ -212,6 +217,7 @@ void engine_advance(struct engine *engine)
         leases_run(engine);
     if (engine->due.batch)
         sampling_continue(engine);
+    assert(engine->effects.batch.count == 0 || !sampling_is_idle(engine));
 }
 
 usec_t engine_next(const struct engine *engine)

@@ -80,7 +80,8 @@ static int begin_run(const struct occasion *it)
     job->pid = owner.proc.id.pid;
     job->pid_start = owner.proc.id.start;
     /* The driver's accounting may be all that ever names a brief command. */
-    if (engine->host.proc_read((pid_t)it->facts->pid, &command) == 0 && command.parent == owner.proc.id.pid) {
+    if (engine->host.proc_read((pid_t)it->facts->pid, &command) == 0 &&
+        command.parent == owner.proc.id.pid) {
         job->backup_pid = command.id.pid;
         job->backup_start = command.id.start;
     }
@@ -139,6 +140,7 @@ static int begin_job(const struct occasion *it)
     struct engine *engine = it->engine;
     struct job *job = jobs_find(engine, &facts->label);
     bool by_hand = text_equal(facts->label.scheduler, SCHEDULER_BEGIN);
+    usec_t boot = book_time(engine, 0);
     int status;
 
     if (!job || job->end != FOREVER) {
@@ -151,13 +153,16 @@ static int begin_job(const struct occasion *it)
     if (by_hand && it->sender && (status = check_begin(it, job)) != 200)
         return status;
     /* The id is in use again, and we missed the end of its last run. */
-    if (job &&
-        ((job->announced && !by_hand) || (engine->rebooted && job->start < book_time(engine, 0)))) {
+    if (job && ((job->announced && !by_hand) ||
+                (engine->rebooted && job->start < boot && it->time > boot))) {
         jobs_end(engine, job, min64(job->last_alive, it->time));
         job = NULL;
     }
-    if (!job && !(job = jobs_add(engine, &facts->label, it->time)))
-        return done(it, NULL);
+    if (!job) {
+        if (!(job = jobs_add(engine, &facts->label, it->time)))
+            return done(it, NULL);
+        job->last_alive = it->time;
+    }
     job_label_merge(&job->label, &facts->label);
     ledger_backdate_job(engine->ledger, job, it->time);
     job->announced = it->time;
@@ -168,7 +173,7 @@ static int begin_job(const struct occasion *it)
         job->pid = facts->pid;
         job->pid_start = facts->pid_start;
     }
-    if (facts->pid && it->time > book_time(engine, 0))
+    if (facts->pid && it->time > boot)
         jobs_follow(engine, job, (struct proc_id){(pid_t)facts->pid, facts->pid_start});
     ledger_touch_job(engine->ledger, job);
     tenants_reconsider(engine);
@@ -212,8 +217,10 @@ static int end_job(const struct occasion *it)
         job = NULL;
     if (!job) {
         usec_t last_end = jobs_last_end(engine, &facts->label, it->key);
+        /* A stored run may have been ended on its scheduler's word, which is in whole seconds. */
+        usec_t margin = ledger_job(engine->ledger, *it->key) ? SAME_MOMENT : SECOND;
 
-        if (*it->key && (by_hand || it->time < last_end + SAME_MOMENT))
+        if (*it->key && (by_hand || it->time < last_end + margin))
             return 200;
         if (by_hand)
             return REFUSE(404, "unknown job '%s': it was never begun on this node",
@@ -223,8 +230,14 @@ static int end_job(const struct occasion *it)
             return done(it, NULL);
         job->holds_where_seen = 1;
     }
-    if (it->time < job->announced)
-        return done(it, job); /* this ended an earlier run */
+    /* This ended an earlier run, whose end may have had to be guessed. */
+    if (it->time < max64(job->announced, job->start)) {
+        struct job *earlier = jobs_find_at(engine, &facts->label, it->time);
+
+        if (earlier && earlier != job && !earlier->end_told)
+            jobs_end(engine, earlier, it->time);
+        return done(it, job);
+    }
     if (!by_hand) {
         job_label_merge(&job->label, &facts->label);
         job->het_leader = facts->het_leader;
@@ -234,7 +247,8 @@ static int end_job(const struct occasion *it)
             jobs_set_gpus(engine, job, facts);
     }
     jobs_end(engine, job, it->time);
-    job->end_told = true;
+    /* If a guess has ended it sooner, this same event may come again, and is no second run's. */
+    job->end_told |= it->time < job->end + SAME_MOMENT;
     return done(it, job);
 }
 

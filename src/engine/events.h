@@ -1,4 +1,5 @@
-/* What is said about a job's life: by hooks, `begin`, `end` and `run`, or by a scheduler that is asked. */
+/* What is said about a job's life: by hooks, `begin`, `end` and `run`, or by a scheduler that is
+ * asked. */
 #ifndef GPUTALLY_ENGINE_EVENTS_H
 #define GPUTALLY_ENGINE_EVENTS_H
 

@@ -6,11 +6,15 @@
 #include "engine/traits.h"
 
 /* What is asked of a device at each edge of a hold. */
-#define EDGE_CALLS (CALL(GPU_HEALTH) | CALL(GPU_ENERGY) | CALL(GPU_MEMORY) | CALL(GPU_SAMPLES) | CALL(GPU_COMPUTE) | CALL(GPU_ACTIVITY))
+#define EDGE_CALLS                                                                                 \
+    (CALL(GPU_HEALTH) | CALL(GPU_ENERGY) | CALL(GPU_MEMORY) | CALL(GPU_SAMPLES) |                  \
+     CALL(GPU_COMPUTE) | CALL(GPU_ACTIVITY))
 
 /* The latest run in memory, ended or not. An empty scope on either side matches any, except for
  * jobs from `begin`. */
 struct job *jobs_find(const struct engine *engine, const struct job_label *label);
+/* The same, of those that had begun by that time. */
+struct job *jobs_find_at(const struct engine *engine, const struct job_label *label, usec_t time);
 /* The end of the latest run, in memory or stored: FOREVER if it runs, and 0 if there is none. */
 usec_t jobs_last_end(const struct engine *engine, const struct job_label *label, int64_t *key);
 /* Gives a label that has only a uid its user's name, or for the time being the number. */
@@ -21,8 +25,8 @@ bool jobs_lacks_name(const struct job *job);
 int jobs_check_room(const struct engine *engine, uid_t uid, struct error *err);
 struct job *jobs_add(struct engine *engine, const struct job_label *label, usec_t start);
 /* Adds one that only this node knows: a `run` or a stay, whose id is `prefix` and its key. */
-struct job *jobs_add_local(struct engine *engine, const char *scheduler, const char *prefix, uid_t uid,
-                           usec_t start);
+struct job *jobs_add_local(struct engine *engine, const char *scheduler, const char *prefix,
+                           uid_t uid, usec_t start);
 /* ledger_settle(), having marked the jobs about which an answer is still to come. */
 void jobs_settle(struct engine *engine);
 

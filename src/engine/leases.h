@@ -23,7 +23,7 @@ struct ticket {
     usec_t since;                 /* the queue's order */
     usec_t asked_at;              /* the caller's latest request */
     bool decided;                 /* since then */
-    void *request; /* that request, if it is not yet answered */
+    void *request;                /* that request, if it is not yet answered */
     int64_t place_told;
     int64_t former_place; /* in the queue of the daemon before this one; else 0 */
 };
@@ -43,12 +43,15 @@ usec_t leases_next(const struct engine *engine);
 /* ---- Events ---- */
 
 /* Returns an HTTP status. With 200, the answer comes as an effect, now or later. */
-int leases_order(struct engine *engine, const struct caller *caller, const struct order *order, struct error *err);
+int leases_order(struct engine *engine, const struct caller *caller, const struct order *order,
+                 struct error *err);
 /* Returns whether a fresh look has to be taken first. If so, the answer comes as an effect. */
 bool leases_ask(struct engine *engine, const struct caller *caller, bool fresh);
 /* These two return an HTTP status. Only with `sees_all` does a refusal name another user. */
-int leases_release(struct engine *engine, const struct caller *caller, const char *id, bool sees_all, int64_t *key, struct error *err);
-int leases_extend(struct engine *engine, const struct caller *caller, const char *id, bool sees_all, usec_t more, int64_t *key, struct error *err);
+int leases_release(struct engine *engine, const struct caller *caller, const char *id,
+                   bool sees_all, int64_t *key, struct error *err);
+int leases_extend(struct engine *engine, const struct caller *caller, const char *id, bool sees_all,
+                  usec_t more, int64_t *key, struct error *err);
 /* Policy holds back that process's request, or lets it go on. With NULL, it is every request. */
 void leases_hold(struct engine *engine, const struct proc_id *asker, bool held);
 /* Refuses every request that waits, since the daemon is stopping. */
@@ -63,7 +66,8 @@ int leases_overview(struct engine *engine, usec_t fresh_since, struct lease_over
 const char *leases_refusal(const struct engine *engine);
 bool leases_excludes(const struct engine *engine, const struct gpu *gpu);
 /* Gives the variables that keep a program to that lease's GPUs. */
-void leases_steer(const struct engine *engine, const struct job *job, gpu_variable_setter *set, void *arg);
+void leases_steer(const struct engine *engine, const struct job *job, gpu_variable_setter *set,
+                  void *arg);
 
 static inline bool leases_is_in_force(const struct job *job)
 {

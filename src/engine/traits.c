@@ -11,7 +11,7 @@ const struct scheduler_traits *traits_named(const char *scheduler)
     static const struct scheduler_traits none, *const all[] = {
 #define SCHEDULER(name) &name##_traits,
 #include "sched/all.h"
-    };
+                                               };
 
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (text_equal(scheduler, all[i]->name))

@@ -25,8 +25,8 @@ static struct job *job_of_pid(const struct engine *engine, int64_t pid, usec_t f
     return NULL;
 }
 
-static struct job *sole_holder(const struct engine *engine, const struct device *device, usec_t from,
-                               usec_t to)
+static struct job *sole_holder(const struct engine *engine, const struct device *device,
+                               usec_t from, usec_t to)
 {
     int64_t sole = UNKNOWN;
     bool holds = false;

@@ -31,8 +31,8 @@ static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_a
 }
 
 /* The counters are read at each edge of a hold, so a neighbour in time has only a sliver. */
-static void credit(struct engine *engine, const struct gpu *gpu, const struct gpu_activity *activity,
-                   usec_t now)
+static void credit(struct engine *engine, const struct gpu *gpu,
+                   const struct gpu_activity *activity, usec_t now)
 {
     usec_t from = now - activity->span, longest = 0;
     int64_t sole = UNKNOWN;

@@ -58,7 +58,8 @@ static struct job *scheduler_job(struct engine *engine, const struct owner *owne
 
 /* A reservation, or a job begun with no PID, takes its user's processes on the devices that it
  * holds. */
-static struct job *holder_of_same_user(const struct engine *engine, const struct gpu *gpu, uid_t uid)
+static struct job *holder_of_same_user(const struct engine *engine, const struct gpu *gpu,
+                                       uid_t uid)
 {
     struct job *found = NULL;
 
@@ -87,7 +88,7 @@ static struct job *holder_by_default(const struct engine *engine, const struct g
     bool nameless = owner->kind == OWNER_CONTAINER ||
                     (owner->uid == 0 && job_is(holder, SCHEDULER_BEGIN) && !holder->pid);
     return nameless && book_time(engine, tenant->id.start) + CLOCK_TICK >= holder->start ? holder
-                                                                                       : NULL;
+                                                                                         : NULL;
 }
 
 struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct tenant *tenant)
@@ -97,8 +98,9 @@ struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct
 
     if (!tenant->id.start || engine->host.owner_find(tenant->id.pid, &owner) < 0 ||
         owner.proc.id.start != tenant->id.start)
-        return tenant->orphan || tenant->uid != NO_UID ? NULL
-                                                       : holder_by_default(engine, gpu, tenant, NULL);
+        return tenant->orphan || tenant->uid != NO_UID
+                   ? NULL
+                   : holder_by_default(engine, gpu, tenant, NULL);
     tenant->uid = owner.uid;
     tenant->mps_server =
         owner.kind == OWNER_MPS_SERVER ||
@@ -110,8 +112,9 @@ struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct
     if (job && job->end == FOREVER)
         return job;
     if (!job && owner.scheduler && !engine->stand_in)
-        job = traits_named(owner.scheduler)->job_of ? traits_named(owner.scheduler)->job_of(engine, &owner)
-                                                    : scheduler_job(engine, &owner, tenant);
+        job = traits_named(owner.scheduler)->job_of
+                  ? traits_named(owner.scheduler)->job_of(engine, &owner)
+                  : scheduler_job(engine, &owner, tenant);
     /* No hook will end such a job, so a restart must find its processes again by this one. */
     if (job && job->end == FOREVER && !job->announced && !traits_of(job)->job_of) {
         job->pid = tenant->id.pid;

@@ -13,7 +13,9 @@ static int signal_for(const struct engine *engine, const struct tenant *tenant,
     bool certain = tenant->uid != NO_UID && tenant->uid != 0 && holder->label.uid != UNKNOWN &&
                    holder->label.uid != (int64_t)tenant->uid && !tenant->mps_server;
 
-    return certain && engine->host.proc_driver_pids_are_ours() ? engine->config->leases.intruder_signal : 0;
+    return certain && engine->host.proc_driver_pids_are_ours()
+               ? engine->config->leases.intruder_signal
+               : 0;
 }
 
 static void warn(struct engine *engine, const struct device *device, const struct tenant *tenant,

@@ -42,16 +42,17 @@ static void weigh(struct engine *engine, struct gpu *gpu, enum split split,
 
 bool rows_prepare(struct engine *engine, struct gpu *gpu)
 {
+    struct occupancy *occupancy = gpu->occupancy;
     const struct device *device = gpu_device(engine, gpu);
     const struct ring *ring = &device->cursor.ring;
     usec_t now = engine->now;
 
-    gpu->occupancy->weighing_from = first_shared(
-        device, max64(gpu->occupancy->weighed_until, ring_lost_before(ring, now)), device->cursor.until);
-    if (gpu->occupancy->weighing_from == FOREVER)
+    occupancy->weighing_from = first_shared(
+        device, max64(occupancy->weighed_until, ring_lost_before(ring, now)), device->cursor.until);
+    if (occupancy->weighing_from == FOREVER)
         return false;
-    if (device_work(device, gpu->occupancy->weighing_from, FOREVER).busy == 0) {
-        gpu->occupancy->weighed_until = device->cursor.until;
+    if (device_work(device, occupancy->weighing_from, FOREVER).busy == 0) {
+        occupancy->weighed_until = device->cursor.until;
         return false;
     }
     if (tenants_under_mps(gpu) || (gpu->unsupported & CALL(GPU_ROWS))) {
@@ -59,10 +60,10 @@ bool rows_prepare(struct engine *engine, struct gpu *gpu)
         return false;
     }
 
-    usec_t from = min64(gpu->occupancy->weighing_from, now - SHORTEST_WINDOW);
-    gpu->occupancy->rows_after = gpu->occupancy->rows_silent        ? 0
-                      : gpu->occupancy->rows_on_the_wall ? engine->wall - (now - from)
-                                              : max64(from - ring->offset, 0);
+    usec_t from = min64(occupancy->weighing_from, now - SHORTEST_WINDOW);
+    occupancy->rows_after = occupancy->rows_silent        ? 0
+                            : occupancy->rows_on_the_wall ? engine->wall - (now - from)
+                                                          : max64(from - ring->offset, 0);
     return true;
 }
 
@@ -92,7 +93,8 @@ static bool is_sound(const struct engine *engine, struct gpu *gpu, const struct 
     return true;
 }
 
-static bool has_left(const struct engine *engine, const struct gpu *gpu, const struct tenant *tenant)
+static bool has_left(const struct engine *engine, const struct gpu *gpu,
+                     const struct tenant *tenant)
 {
     if (tenant->gone_at)
         return tenant->gone_at > gpu->occupancy->weighing_from;
@@ -114,7 +116,8 @@ static size_t weigh_leavers(const struct engine *engine, const struct gpu *gpu,
                             const struct gpu_row *rows, size_t count, struct weight *weights,
                             size_t kept)
 {
-    struct device_time work = device_work(gpu_device(engine, gpu), gpu->occupancy->weighing_from, FOREVER);
+    struct device_time work =
+        device_work(gpu_device(engine, gpu), gpu->occupancy->weighing_from, FOREVER);
     int64_t rest = work.covered ? 100 * work.busy / work.covered : 0, total = 0;
     size_t end = kept;
 
@@ -146,8 +149,8 @@ static size_t weigh_former_jobs(const struct engine *engine, const struct gpu *g
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants) {
         const struct job *former = ledger_job(engine->ledger, tenant->former);
 
-        if (former && former->end > gpu->occupancy->weighing_from && !tenant->gone_at && tenant->percent > 0 &&
-            kept < GPU_MAX_ITEMS)
+        if (former && former->end > gpu->occupancy->weighing_from && !tenant->gone_at &&
+            tenant->percent > 0 && kept < GPU_MAX_ITEMS)
             weights[kept++] = (struct weight){former->key, tenant->percent};
     }
     return kept;
@@ -189,7 +192,7 @@ static unsigned take_silence(struct engine *engine, struct gpu *gpu)
 }
 
 unsigned rows_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
-               const struct gpu_row *rows, bool early)
+                   const struct gpu_row *rows, bool early)
 {
     size_t count = reply->result == GPU_OK ? reply->size / sizeof(*rows) : 0, kept = 0;
     struct weight weights[GPU_MAX_ITEMS];
@@ -198,7 +201,7 @@ unsigned rows_take(struct engine *engine, struct gpu *gpu, const struct gpu_repl
 
     if (reply->result == GPU_UNSUPPORTED) {
         weigh(engine, gpu, SPLIT_IMPOSSIBLE, NULL, 0);
-        return again;
+        return 0;
     }
     for (const struct gpu_row *row = rows; row < rows + count; row++) {
         bool sound = is_sound(engine, gpu, reply, row);

@@ -45,7 +45,8 @@ bool tenants_note_deaths(const struct engine *engine, struct gpu *gpu)
     bool any = false;
 
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
-        if (!tenant->gone_at && !tenant->dead && tenant->id.start && !engine->host.proc_exists(tenant->id.pid))
+        if (!tenant->gone_at && !tenant->dead && tenant->id.start &&
+            !engine->host.proc_exists(tenant->id.pid))
             any = tenant->dead = true;
     return any;
 }
@@ -62,10 +63,13 @@ void tenants_reconsider(struct engine *engine)
 {
     ARRAY_FOREACH(gpu, &engine->gpus) {
         ARRAY_FOREACH(tenant, &gpu->occupancy->tenants) {
-            const struct job *job = ledger_job(engine->ledger, tenant->job);
+            struct job *job = ledger_job(engine->ledger, tenant->job);
 
             if (tenant->gone_at || !job || !job_is(job, SCHEDULER_OUTSIDER))
                 continue;
+            /* Until the device is listed again, the stay is known by this process alone. */
+            job->backup_pid = tenant->id.pid;
+            job->backup_start = tenant->id.start;
             jobs_unfollow(engine, job);
             tenant->assigned = false;
             gpu->pending |= CALL(GPU_COMPUTE);
@@ -112,8 +116,8 @@ static void merge_lists(struct engine *engine, struct gpu *gpu, usec_t now)
 }
 
 /* The earliest that a process first listed now can have come. */
-static usec_t arrival(const struct engine *engine, const struct gpu *gpu, const struct tenant *tenant,
-                      usec_t now)
+static usec_t arrival(const struct engine *engine, const struct gpu *gpu,
+                      const struct tenant *tenant, usec_t now)
 {
     usec_t since = gpu->looked_at;
 
@@ -123,7 +127,8 @@ static usec_t arrival(const struct engine *engine, const struct gpu *gpu, const 
     /* Counters give only a mean, so to cut it at the process's birth would give its work away. */
     if ((gpu->unsupported & CALL(GPU_SAMPLES)) && (gpu->answered & CALL(GPU_SAMPLES)) &&
         !gpu_is_active(engine, gpu))
-        return min64(max64(since, min64(book_time(engine, tenant->id.start), gpu->drain_from)), now);
+        return min64(max64(since, min64(book_time(engine, tenant->id.start), gpu->drain_from)),
+                     now);
     return min64(max64(since, book_time(engine, tenant->id.start)), now);
 }
 
@@ -143,8 +148,8 @@ static usec_t departure(const struct engine *engine, const struct gpu *gpu, int6
     return until;
 }
 
-static struct job *stay_of(struct engine *engine, const struct gpu *gpu, const struct tenant *tenant,
-                           usec_t since)
+static struct job *stay_of(struct engine *engine, const struct gpu *gpu,
+                           const struct tenant *tenant, usec_t since)
 {
     struct job *stay = NULL;
 

@@ -76,7 +76,8 @@ static void seat(struct engine *engine, struct gpu *gpu, int index)
     devices_set(engine, device, &device->power_limit, identity->power_limit);
 }
 
-static void seat_instance(struct engine *engine, int64_t whole_key, const struct gpu_instance *instance)
+static void seat_instance(struct engine *engine, int64_t whole_key,
+                          const struct gpu_instance *instance)
 {
     const struct device *whole = ledger_device(engine->ledger, whole_key);
     struct gpu *gpu = devices_by_uuid(engine, instance->uuid);
@@ -125,7 +126,6 @@ static void seat_instances(struct engine *engine, int64_t whole_key)
     engine->gpus.at[whole_key - 1].divided = any;
 }
 
-
 void devices_match(struct engine *engine, void (*greet)(struct engine *engine, struct gpu *gpu))
 {
     bool seated[GPU_MAX_DEVICES] = {false};
@@ -135,8 +135,9 @@ void devices_match(struct engine *engine, void (*greet)(struct engine *engine, s
         gpu->divided = false;
     }
     for (int i = 0; i < engine->devices->driver.devices; i++) {
-        struct gpu *gpu =
-            engine->devices->slots[i].attached ? devices_by_uuid(engine, engine->devices->slots[i].identity.uuid) : NULL;
+        struct gpu *gpu = engine->devices->slots[i].attached
+                              ? devices_by_uuid(engine, engine->devices->slots[i].identity.uuid)
+                              : NULL;
 
         if ((seated[i] = gpu && gpu->slot == GPU_NO_DEVICE))
             seat(engine, gpu, i);
@@ -212,7 +213,7 @@ bool instances_take(struct engine *engine, const struct gpu_reply *reply,
     bool changed = !slot->fresh;
     if (changed) {
         engine_inform(engine, "GPU %d is %s MIG mode, with %zu instance%s", reply->request.index,
-                 partitioned ? "in" : "out of", count, count == 1 ? "" : "s");
+                      partitioned ? "in" : "out of", count, count == 1 ? "" : "s");
         devices_match(engine, NULL);
     }
     slot->fresh = engine->due.match = true;

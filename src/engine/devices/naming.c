@@ -11,7 +11,8 @@
 #define CAPABILITIES_PER_GPU   135
 #define CAPABILITIES_PER_SLICE 9
 
-/* Whether /dev/nvidia-caps/nvidia-capN gives access to it. A slice has one file, and each of its instances one of those that follow. */
+/* Whether /dev/nvidia-caps/nvidia-capN gives access to it. A slice has one file, and each of its
+ * instances one of those that follow. */
 static bool has_capability(const struct engine *engine, const struct gpu *gpu, int64_t number)
 {
     int64_t minor = gpu_device(engine, gpu)->minor;
@@ -91,7 +92,8 @@ static int add_called(struct engine *engine, const char *word, struct device_lis
     return first ? 0 : take_on_trust(engine, word, list, err);
 }
 
-static int add_nth(struct engine *engine, const char *word, struct device_list *list, struct error *err)
+static int add_nth(struct engine *engine, const char *word, struct device_list *list,
+                   struct error *err)
 {
     const struct gpu *gpu = NULL;
     int64_t position;
@@ -104,7 +106,8 @@ static int add_nth(struct engine *engine, const char *word, struct device_list *
     return error_set(err, "this node has too few GPUs and instances for the number %.20s", word);
 }
 
-static int add_known(struct engine *engine, const char *word, struct device_list *list, struct error *err)
+static int add_known(struct engine *engine, const char *word, struct device_list *list,
+                     struct error *err)
 {
     struct device_list found = {.count = 0};
 
@@ -116,12 +119,14 @@ static int add_known(struct engine *engine, const char *word, struct device_list
     }
     ARRAY_FOREACH(device, &engine->ledger->devices)
         if ((*device)->present && device_is_called(*device, word))
-            return add_called(engine, word, &found, err) < 0 ? -1 : device_list_add(list, found.keys[0], err);
+            return add_called(engine, word, &found, err) < 0
+                       ? -1
+                       : device_list_add(list, found.keys[0], err);
     return error_set(err, "unknown GPU '%.64s'; `gputally status` lists them", word);
 }
 
-static int parse(struct engine *engine, const char *text, __typeof__(add_called) *add, struct device_list *list,
-                 struct error *err)
+static int parse(struct engine *engine, const char *text, __typeof__(add_called) *add,
+                 struct device_list *list, struct error *err)
 {
     char copy[JOB_GPU_LIST_SIZE], *rest = NULL;
 
@@ -134,7 +139,8 @@ static int parse(struct engine *engine, const char *text, __typeof__(add_called)
     return 0;
 }
 
-int devices_parse(struct engine *engine, const char *text, struct device_list *list, struct error *err)
+int devices_parse(struct engine *engine, const char *text, struct device_list *list,
+                  struct error *err)
 {
     return parse(engine, text, add_called, list, err);
 }
@@ -145,7 +151,8 @@ int devices_parse_positions(struct engine *engine, const char *text, struct devi
     return parse(engine, text, add_nth, list, err);
 }
 
-int devices_parse_known(struct engine *engine, const char *text, struct device_list *list, struct error *err)
+int devices_parse_known(struct engine *engine, const char *text, struct device_list *list,
+                        struct error *err)
 {
     return parse(engine, text, add_known, list, err);
 }

@@ -18,7 +18,7 @@ struct slot {
 
 struct devices {
     struct gpu_driver driver;
-    bool matched; /* the slots have been matched to devices */
+    bool matched;                    /* the slots have been matched to devices */
     bool stuck[GPU_MAX_DEVICES + 1]; /* by index + 1 */
     char detachment[96];
     usec_t slow_at;

@@ -58,7 +58,7 @@ void devices_unload(struct engine *engine)
 
 int devices_load(struct engine *engine)
 {
-    devices_unload(engine);
+    assert(engine->gpus.count == 0);
     engine->devices->matched = false;
     return catch_up(engine);
 }

@@ -18,8 +18,8 @@ struct mishap {
 static void record(struct engine *engine, const struct device *device, int64_t job, usec_t at,
                    enum incident_kind kind, int64_t number)
 {
-    ledger_add_incident(engine->ledger,
-                        (struct incident){at + engine->ledger->skew, device->key, job, kind, number});
+    ledger_add_incident(engine->ledger, (struct incident){at + engine->ledger->skew, device->key,
+                                                          job, kind, number});
 }
 
 static void announce(struct engine *engine, const struct device *device, usec_t at,
@@ -92,7 +92,8 @@ static void set_ailments(struct engine *engine, struct gpu *gpu, int64_t ailment
 }
 
 /* By how much a count has risen. One that has fallen has begun again. */
-static int64_t follow_count(struct engine *engine, struct device *device, int64_t *count, int64_t now)
+static int64_t follow_count(struct engine *engine, struct device *device, int64_t *count,
+                            int64_t now)
 {
     int64_t before = *count;
 
@@ -102,7 +103,8 @@ static int64_t follow_count(struct engine *engine, struct device *device, int64_
     return before == UNKNOWN ? 0 : now < before ? now : now - before;
 }
 
-void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals *vitals, usec_t now)
+void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals *vitals,
+                 usec_t now)
 {
     struct device *device = gpu_device(engine, gpu);
     struct condition *condition = &device->condition;
@@ -129,7 +131,8 @@ void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals
     gpu->vitals_at = now;
 }
 
-void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xid *xid, usec_t since, usec_t now)
+void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xid *xid,
+                     usec_t since, usec_t now)
 {
     struct device *device = gpu_device(engine, gpu);
 
@@ -144,7 +147,8 @@ void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xi
 static int64_t ailments_of(const struct engine *engine, const struct gpu *gpu)
 {
     return gpu_device(engine, gpu)->condition.ailments |
-           (gpu_device(engine, instances_whole(engine, gpu))->condition.ailments & ~AILMENTS_SILENT);
+           (gpu_device(engine, instances_whole(engine, gpu))->condition.ailments &
+            ~AILMENTS_SILENT);
 }
 
 /* A scheduler may give out a device that is known to be unfit. */
@@ -174,7 +178,8 @@ void vitals_review(struct engine *engine)
             ailments &= ~AILMENTS_SILENT;
         else if (health == HEALTH_FAILED)
             ailments |= AILMENT_LOST;
-        else if (gpu->answered_at && gpu->slot != GPU_NO_DEVICE && devices_is_stuck(engine, gpu->slot))
+        else if (gpu->answered_at && gpu->slot != GPU_NO_DEVICE &&
+                 devices_is_stuck(engine, gpu->slot))
             ailments |= AILMENT_HUNG;
         set_ailments(engine, gpu, ailments, 0, gpu->answered_at);
         tell_newcomers(engine, gpu);
@@ -202,12 +207,12 @@ struct standing vitals_standing(const struct engine *engine, const struct gpu *g
     if (!why && gpu_device(engine, gpu)->partitioned)
         why = gpu->divided ? "it is now in MIG mode" : "it is in MIG mode, and shows no instance";
     standing.fit = !why && !withdrawal;
-    standing.health = withdrawal                 ? "withdrawn"
+    standing.health = withdrawal                     ? "withdrawn"
                       : devices_are_detached(engine) ? "detached"
-                      : health == HEALTH_FAILED  ? "failed"
-                      : health == HEALTH_STALE   ? "stale"
-                      : why                      ? "unhealthy"
-                                                 : "good";
+                      : health == HEALTH_FAILED      ? "failed"
+                      : health == HEALTH_STALE       ? "stale"
+                      : why                          ? "unhealthy"
+                                                     : "good";
     if (withdrawal)
         snprintf(standing.problem, sizeof(standing.problem), "taken out of service%s%s%s",
                  *withdrawal->reason ? ": " : "", withdrawal->reason, why ? "; " : "");
@@ -246,5 +251,6 @@ void vitals_restore(struct engine *engine, struct gpu *gpu)
         vitals_note(engine, device, INCIDENT_RESTORED);
     }
     devices_set(engine, named, &named->condition.accepted, max64(named->condition.uncorrected, 0));
-    devices_set(engine, named, &named->condition.ailments, named->condition.ailments & ~AILMENT_UNCORRECTED);
+    devices_set(engine, named, &named->condition.ailments,
+                named->condition.ailments & ~AILMENT_UNCORRECTED);
 }

@@ -90,7 +90,8 @@ static void drop_guess(struct engine *engine, struct job *job, const struct devi
         if (gpu->seen)
             device_list_add(&seen, gpu->device, NULL);
     }
-    engine_warn(engine, "job %s is not on the instances that its GPU numbers were taken to mean; it will "
+    engine_warn(engine,
+                "job %s is not on the instances that its GPU numbers were taken to mean; it will "
                 "hold those that it is seen on",
                 job->label.id);
     hold_exactly(engine, job, &seen);
@@ -99,8 +100,8 @@ static void drop_guess(struct engine *engine, struct job *job, const struct devi
     job->other_gpus = NULL;
 }
 
-/* A scheduler's GPU numbers may be positions in a list whose order we can only infer. If all that the job
- * has been seen on fits their other meaning and not this one, the other is right. */
+/* A scheduler's GPU numbers may be positions in a list whose order we can only infer. If all that
+ * the job has been seen on fits their other meaning and not this one, the other is right. */
 static void check_numbering(struct engine *engine, struct job *job, const struct device *seen_on)
 {
     struct device_list other;
@@ -115,7 +116,8 @@ static void check_numbering(struct engine *engine, struct job *job, const struct
     ARRAY_FOREACH(gpu, &job->gpus)
         if (gpu->seen && !device_list_has(&other, gpu->device))
             return;
-    engine_warn(engine, 
+    engine_warn(
+        engine,
         "job %s runs on GPU %lld, which is not what its GPU numbers were taken to mean; its "
         "holds are moved. See gpu_numbering under [%s]",
         job->label.id, (long long)seen_on->index, job->label.scheduler);
@@ -132,15 +134,16 @@ void jobs_set_gpus(struct engine *engine, struct job *job, const struct job_fact
     if (!facts->gpus_known && !facts->gpus[0])
         return;
 
-    bool counted =
-        traits_of(job)->counts_instances && instances_exist(engine) && isdigit((unsigned char)*facts->gpus);
+    bool counted = traits_of(job)->counts_instances && instances_exist(engine) &&
+                   isdigit((unsigned char)*facts->gpus);
     const char *other = counted ? ANY_OTHER : facts->other_gpus;
     /* Where it has been seen is surer than a guess. */
     if (counted && job->holds_where_seen && job->gpus.count > 0)
         return;
     if ((counted ? devices_parse_positions : devices_parse)(engine, facts->gpus, &list, &err) < 0 &&
         (!*other || devices_parse(engine, other, &list, NULL) < 0)) {
-        engine_warn(engine, "job %s will hold the GPUs that it is seen on: %s", job->label.id, err.text);
+        engine_warn(engine, "job %s will hold the GPUs that it is seen on: %s", job->label.id,
+                    err.text);
         job->holds_where_seen = 1;
         return;
     }

@@ -102,6 +102,7 @@ struct job *jobs_by_ancestry(const struct engine *engine, const struct proc *pro
 
 void jobs_end(struct engine *engine, struct job *job, usec_t end)
 {
+    end = job->expires ? min64(end, job->expires) : end;
     if (job->end == FOREVER) {
         ledger_end_job(engine->ledger, job, end);
         /* What is read now says nothing of a job that ended long ago. */
@@ -116,7 +117,6 @@ void jobs_end(struct engine *engine, struct job *job, usec_t end)
             jobs_unfollow(engine, job);
     }
     ledger_end_job(engine->ledger, job, end);
-    assert(job->start <= job->end && job->end != FOREVER);
     jobs_look_at(engine, job);
 }
 
@@ -157,7 +157,9 @@ static void notice_absence(struct engine *engine, struct job *job, usec_t now)
     if (job_is(job, SCHEDULER_BEGIN) || job->expires ||
         (job_is(job, SCHEDULER_OUTSIDER) && !is_unwatched(engine, job)))
         return;
-    if (traits_of(job)->can_be_asked && engine->host.plugins_can_ask(engine->host.node, job))
+    if (job_is(job, SCHEDULER_OUTSIDER) && engine->host.proc_alive(job_backup(job)))
+        job->last_alive = now;
+    else if (traits_of(job)->can_be_asked && engine->host.plugins_can_ask(engine->host.node, job))
         ask_if_overdue(engine, job);
     else if (job->leased || !job->announced)
         jobs_end(engine, job, now - job->last_alive < 2 * DRAIN_PERIOD ? now : job->last_alive);

@@ -23,12 +23,18 @@ static bool is_same_job(const struct job *job, const struct job_label *label)
             (!job_is(job, SCHEDULER_BEGIN) && (!known->scope[0] || !label->scope[0])));
 }
 
-struct job *jobs_find(const struct engine *engine, const struct job_label *label)
+struct job *jobs_find_at(const struct engine *engine, const struct job_label *label, usec_t time)
 {
     for (size_t i = engine->ledger->jobs.count; i-- > 0;)
-        if (is_same_job(engine->ledger->jobs.at[i], label))
+        if (engine->ledger->jobs.at[i]->start <= time &&
+            is_same_job(engine->ledger->jobs.at[i], label))
             return engine->ledger->jobs.at[i];
     return NULL;
+}
+
+struct job *jobs_find(const struct engine *engine, const struct job_label *label)
+{
+    return jobs_find_at(engine, label, FOREVER);
 }
 
 struct last_run {
@@ -37,11 +43,12 @@ struct last_run {
     usec_t end;
 };
 
+/* The store orders runs by the wall clock, which may have stepped back between two of them. */
 static int note_run(const struct stored_job *stored, void *arg)
 {
     struct last_run *last = arg;
 
-    if (!last->key && is_same_job(stored->whole.job, last->label)) {
+    if (stored->whole.job->key > last->key && is_same_job(stored->whole.job, last->label)) {
         last->key = stored->whole.job->key;
         last->end = stored->whole.job->end;
     }
@@ -54,8 +61,9 @@ usec_t jobs_last_end(const struct engine *engine, const struct job_label *label,
     struct last_run last = {label, job ? job->key : 0, job ? job->end : 0};
 
     if (!job)
-        engine->host.store_each_job(engine->host.store, &(struct job_filter){.id = label->id, .limit = 16}, note_run,
-                       &last, NULL);
+        engine->host.store_each_job(engine->host.store,
+                                    &(struct job_filter){.id = label->id, .limit = 16}, note_run,
+                                    &last, NULL);
     if (key)
         *key = last.key;
     return last.end;
@@ -110,14 +118,15 @@ struct job *jobs_add(struct engine *engine, const struct job_label *label, usec_
     return job;
 }
 
-struct job *jobs_add_local(struct engine *engine, const char *scheduler, const char *prefix, uid_t uid,
-                           usec_t start)
+struct job *jobs_add_local(struct engine *engine, const char *scheduler, const char *prefix,
+                           uid_t uid, usec_t start)
 {
     struct job_label label = {.uid = uid, .nodes = 1};
 
     TEXT_COPY(label.scheduler, scheduler);
     TEXT_COPY(label.scope, engine->config->node.name);
-    snprintf(label.id, sizeof(label.id), "%s-%lld", prefix, (long long)engine->ledger->last_job + 1);
+    snprintf(label.id, sizeof(label.id), "%s-%lld", prefix,
+             (long long)engine->ledger->last_job + 1);
     return jobs_add(engine, &label, start);
 }
 

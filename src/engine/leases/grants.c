@@ -121,10 +121,9 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
                         gpu_set set)
 {
     usec_t now = engine->now;
-    struct job *job = add_job(engine, ticket, now);
+    struct job *job = add_job(engine, ticket, now), *holder;
 
-    assert((set & view->table.usable & ~view->table.held) == set);
-    assert(gpu_set_size(set) == ticket->count);
+    assert((set & view->table.usable) == set && gpu_set_size(set) == ticket->count);
     if (!job)
         return NULL;
     job->leased = 1;
@@ -139,6 +138,7 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
     for (int at = 0; at < view->table.count; at++) {
         if (!(set & gpu_set_of(at)))
             continue;
+        assert(jobs_holding(engine, view->gpus[at], &holder) == 0);
         ledger_hold(engine->ledger, gpu_device(engine, view->gpus[at]), job);
         tenants_forget_orphans(view->gpus[at]);
     }
@@ -161,13 +161,15 @@ static bool indices_are_sound(const struct engine *engine, int vendor)
     return !engine->config->leases.export_uuids && !instances_exist(engine);
 }
 
-void leases_steer(const struct engine *engine, const struct job *job, gpu_variable_setter *set, void *arg)
+void leases_steer(const struct engine *engine, const struct job *job, gpu_variable_setter *set,
+                  void *arg)
 {
     char uuids[UUID_SIZE * GPU_MAX_DEVICES] = "";
 
     for (int vendor = 0; vendor < gpu_vendor_count; vendor++) {
         struct gpu_choice choice = {.by_uuid = !indices_are_sound(engine, vendor),
-                                    .mixed = devices_driver(engine)->made_by[vendor] < devices_driver(engine)->devices};
+                                    .mixed = devices_driver(engine)->made_by[vendor] <
+                                             devices_driver(engine)->devices};
 
         ARRAY_FOREACH(held, &job->gpus) {
             const struct gpu *gpu = &engine->gpus.at[held->device - 1];
@@ -190,7 +192,8 @@ void leases_steer(const struct engine *engine, const struct job *job, gpu_variab
 }
 
 /* The lease of that id, if the caller may change it. */
-static int find_own(struct engine *engine, const struct caller *caller, const char *id, bool sees_all, struct job **job, struct error *err)
+static int find_own(struct engine *engine, const struct caller *caller, const char *id,
+                    bool sees_all, struct job **job, struct error *err)
 {
     *job = NULL;
     ARRAY_FOREACH(each, &engine->ledger->jobs)
@@ -199,13 +202,15 @@ static int find_own(struct engine *engine, const struct caller *caller, const ch
     if (!*job)
         return REFUSE(404, "no lease '%.128s' is in force; `gputally leases` lists them", id);
     if (!caller->trusted && (*job)->label.uid != (int64_t)caller->uid)
-        return REFUSE(403, "permission denied: lease %s is %s's", id, sees_all ? (*job)->label.user : "another user");
+        return REFUSE(403, "permission denied: lease %s is %s's", id,
+                      sees_all ? (*job)->label.user : "another user");
     if (!caller->trusted && leases_is_for_scheduler(*job))
         return REFUSE(403, "lease %s is a scheduler's job, and ends with it", id);
     return 200;
 }
 
-int leases_release(struct engine *engine, const struct caller *caller, const char *id, bool sees_all, int64_t *key, struct error *err)
+int leases_release(struct engine *engine, const struct caller *caller, const char *id,
+                   bool sees_all, int64_t *key, struct error *err)
 {
     struct job *job;
     int status = find_own(engine, caller, id, sees_all, &job, err);
@@ -213,13 +218,15 @@ int leases_release(struct engine *engine, const struct caller *caller, const cha
     if (status != 200)
         return status;
     if (job->label.uid != (int64_t)caller->uid)
-        engine_inform(engine, "uid %lu has released %s's lease %s", (unsigned long)caller->uid, job->label.user, id);
+        engine_inform(engine, "uid %lu has released %s's lease %s", (unsigned long)caller->uid,
+                      job->label.user, id);
     jobs_end(engine, job, engine->now);
     *key = job->key;
     return 200;
 }
 
-int leases_extend(struct engine *engine, const struct caller *caller, const char *id, bool sees_all, usec_t more, int64_t *key, struct error *err)
+int leases_extend(struct engine *engine, const struct caller *caller, const char *id, bool sees_all,
+                  usec_t more, int64_t *key, struct error *err)
 {
     usec_t longest = engine->config->leases.max_duration;
     struct job *job;
@@ -228,13 +235,15 @@ int leases_extend(struct engine *engine, const struct caller *caller, const char
     if (status != 200)
         return status;
     if (!job->expires)
-        return REFUSE(400, "lease %s lasts as long as its processes, and has no end to put off", id);
+        return REFUSE(400, "lease %s lasts as long as its processes, and has no end to put off",
+                      id);
     if (more < SECOND)
         return REFUSE(400, "an extension is of 1s or more");
     if (more > longest - (job->expires - job->start))
-        return REFUSE(400, "a reservation on this node lasts at most %s in all, so %s can have %s more",
-                     duration_format(longest).text, id,
-                     duration_format(max64(longest - (job->expires - job->start), 0)).text);
+        return REFUSE(400,
+                      "a reservation on this node lasts at most %s in all, so %s can have %s more",
+                      duration_format(longest).text, id,
+                      duration_format(max64(longest - (job->expires - job->start), 0)).text);
     job->expires += more;
     ledger_touch_job(engine->ledger, job);
     *key = job->key;

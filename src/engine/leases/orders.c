@@ -7,23 +7,22 @@ const char *leases_refusal(const struct engine *engine)
 {
     if (engine->config->leases.enabled == LEASES_AUTO)
         return engine->assigned_by_scheduler;
-    return engine->config->leases.enabled == LEASES_NO ? "leases are turned off on this node" : NULL;
+    return engine->config->leases.enabled == LEASES_NO ? "leases are turned off on this node"
+                                                       : NULL;
 }
 
 static struct job *lease_of_process(const struct engine *engine, struct proc_id asker)
 {
-    ARRAY_FOREACH(each, &engine->ledger->jobs) {
-        struct job *job = *each;
-
-        if (job->leased && job->end == FOREVER && job->asker == asker.pid &&
-            job->asker_start == asker.start)
-            return job;
-    }
+    ARRAY_FOREACH(job, &engine->ledger->jobs)
+        if (leases_is_in_force(*job) && (*job)->asker == asker.pid &&
+            (*job)->asker_start == asker.start)
+            return *job;
     return NULL;
 }
 
-static int identify_job(struct engine *engine, const struct caller *caller, const struct order *order,
-                        const struct owner *owner, struct ticket *ticket, struct error *err)
+static int identify_job(struct engine *engine, const struct caller *caller,
+                        const struct order *order, const struct owner *owner, struct ticket *ticket,
+                        struct error *err)
 {
     const struct job_facts *facts = &order->facts;
 
@@ -52,8 +51,8 @@ static int identify_job(struct engine *engine, const struct caller *caller, cons
     return 200;
 }
 
-static int identify_user(struct engine *engine, const struct order *order, const struct owner *owner,
-                         struct ticket *ticket, struct error *err)
+static int identify_user(struct engine *engine, const struct order *order,
+                         const struct owner *owner, struct ticket *ticket, struct error *err)
 {
     const struct job *outer = jobs_by_ancestry(engine, &owner->proc);
     usec_t longest = engine->config->leases.max_duration;
@@ -120,8 +119,9 @@ static int find_candidates(struct engine *engine, const struct order *order, str
             continue;
         ticket->among.keys[ticket->among.count++] = gpu->key;
         most_alike = (int)max64(most_alike, ++alike[vendor]);
-        lost += !vitals_standing(engine, gpu).fit &&
-                (devices_health(engine, gpu, NULL) != HEALTH_STALE || vitals_withdrawal(engine, gpu));
+        lost +=
+            !vitals_standing(engine, gpu).fit &&
+            (devices_health(engine, gpu, NULL) != HEALTH_STALE || vitals_withdrawal(engine, gpu));
     }
 
     int wanted = ticket->count, fitting = (int)ticket->among.count;
@@ -188,18 +188,18 @@ int orders_check(struct engine *engine, const struct caller *caller, const struc
         return status;
 
     struct job *job = order->kind == ORDER_JOB ? jobs_find(engine, &ticket->label) : NULL;
-    if (job && job->end == FOREVER && job->leased && job->pid == ticket->root.pid &&
+    if (job && leases_is_in_force(job) && job->pid == ticket->root.pid &&
         job->pid_start == ticket->root.start) {
         *granted = job;
         return 200;
     }
-    if (job && job->end == FOREVER && job->label.uid != ticket->label.uid &&
-        !caller->trusted)
+    if (job && job->end == FOREVER && job->label.uid != ticket->label.uid && !caller->trusted)
         return REFUSE(NOT_NOW, "another user's job is running here as %s", job->label.id);
     /* A caller that queued before a restart keeps its place, as far as its age bears that out. */
     usec_t claimed = book_time(engine, max64(order->since, ticket->asker.start));
     ticket->asked_at = engine->now;
-    bool returning = claimed < engine->started && ticket->asked_at - engine->started < 3 * REGATHERING;
+    bool returning =
+        claimed < engine->started && ticket->asked_at - engine->started < 3 * REGATHERING;
     ticket->since = returning ? claimed : ticket->asked_at;
     ticket->former_place = returning ? order->place : 0;
     return find_candidates(engine, order, ticket, err);

@@ -34,6 +34,7 @@ static int make_plan(struct engine *engine, usec_t fresh_since, struct plan *pla
         const struct ticket *ticket = &queue->tickets.at[plan->count];
         struct lease_wish *wish = &plan->wishes[plan->count];
 
+        assert(plan->count == 0 || ticket[-1].since <= ticket->since);
         if (fresh_since && ticket->since > fresh_since)
             break;
         *wish = (struct lease_wish){.uid = ticket->label.uid,
@@ -82,7 +83,8 @@ int leases_overview(struct engine *engine, usec_t fresh_since, struct lease_over
     if (make_plan(engine, fresh_since, &plan) < 0)
         return -1;
     free(plan.wishes);
-    *overview = (struct lease_overview){plan.view.table.count, granting ? gpu_set_size(plan.free) : 0, 0};
+    *overview =
+        (struct lease_overview){plan.view.table.count, granting ? gpu_set_size(plan.free) : 0, 0};
     for (int at = 0; at < plan.view.table.count; at++) {
         struct job *holder = NULL;
 
@@ -95,10 +97,12 @@ int leases_overview(struct engine *engine, usec_t fresh_since, struct lease_over
 /* Makes sure that one more request can be answered, whatever becomes of our memory. */
 static int reserve_answer(struct engine *engine)
 {
-    return array_reserve(&engine->effects.answers, engine->leases->tickets.count + engine->leases->questions.count + 2);
+    return array_reserve(&engine->effects.answers,
+                         engine->leases->tickets.count + engine->leases->questions.count + 2);
 }
 
-static void send_answer(struct engine *engine, void *request, int kind, int64_t number, const char *why)
+static void send_answer(struct engine *engine, void *request, int kind, int64_t number,
+                        const char *why)
 {
     struct lease_answer *answer = array_push(&engine->effects.answers);
 
@@ -108,7 +112,8 @@ static void send_answer(struct engine *engine, void *request, int kind, int64_t 
 }
 
 /* Returns whether the ticket stays in the queue. */
-static bool answer(struct engine *engine, struct ticket *ticket, const struct plan *plan, size_t i, bool may_grant, int64_t place)
+static bool answer(struct engine *engine, struct ticket *ticket, const struct plan *plan, size_t i,
+                   bool may_grant, int64_t place)
 {
     const struct lease_wish *wish = &plan->wishes[i];
     const struct job *job = NULL;
@@ -126,7 +131,8 @@ static bool answer(struct engine *engine, struct ticket *ticket, const struct pl
         error_set(&why, "no lease can be recorded: %s", engine->store_problem.text);
         send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, 503, why.text);
     } else if (!ticket->waits) {
-        error_set(&why, "%d GPU%s not free: %s", ticket->count, ticket->count > 1 ? "s are" : " is", why.text);
+        error_set(&why, "%d GPU%s not free: %s", ticket->count, ticket->count > 1 ? "s are" : " is",
+                  why.text);
         send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, NOT_NOW, why.text);
     } else if (place == ticket->place_told && engine->now - ticket->asked_at < LONGEST_SILENCE) {
         return true;
@@ -149,7 +155,8 @@ static void decide(struct engine *engine, usec_t fresh_since)
     if (make_plan(engine, fresh_since, &plan) < 0)
         return;
     for (size_t i = 0; i < queue->tickets.count; i++)
-        if (i >= plan.count || answer(engine, &queue->tickets.at[i], &plan, i, may_grant, (int64_t)kept + 1))
+        if (i >= plan.count ||
+            answer(engine, &queue->tickets.at[i], &plan, i, may_grant, (int64_t)kept + 1))
             queue->tickets.at[kept++] = queue->tickets.at[i];
     queue->tickets.count = kept;
     free(plan.wishes);
@@ -162,12 +169,16 @@ static void drop_the_departed(struct engine *engine)
     for (size_t i = queue->tickets.count; i-- > 0;) {
         const struct ticket *ticket = &queue->tickets.at[i];
 
+        /* A zombie is dearer to tell, so that is done only where it would keep a GPU from others.
+         */
         if (engine->host.proc_exists(ticket->asker.pid) &&
             (ticket->request || engine->now - ticket->asked_at < LONGEST_ABSENCE) &&
-            (i > 0 || engine->host.proc_alive(ticket->asker)))
+            ((i > 0 && ticket->obstacle != OBSTACLE_NONE) ||
+             engine->host.proc_alive(ticket->asker)))
             continue;
         if (ticket->request)
-            send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, NOT_NOW, "the caller has gone");
+            send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, NOT_NOW,
+                        "the caller has gone");
         array_remove(&queue->tickets, i, 1);
     }
 }
@@ -179,12 +190,10 @@ static void end_the_dead(struct engine *engine)
     ARRAY_FOREACH(each, &engine->ledger->jobs) {
         const struct job *job = *each;
 
-        if (job->leased && job->end == FOREVER)
-            any |=
-                job->expires
-                    ? engine->now >= job->expires
-                    : !engine->host.proc_alive(job_root(job)) &&
-                          !engine->host.proc_alive(job_backup(job));
+        if (leases_is_in_force(job))
+            any |= job->expires ? engine->now >= job->expires
+                                : !engine->host.proc_alive(job_root(job)) &&
+                                      !engine->host.proc_alive(job_backup(job));
     }
     if (any)
         jobs_poll(engine, false);
@@ -309,10 +318,13 @@ usec_t leases_next(const struct engine *engine)
     if (queue->tickets.count == 0 && queue->questions.count == 0)
         return FOREVER;
     /* A look that has nothing to ask the driver ends with no answer from it. */
-    return queue->ran_at + (queue->looking_since && sampling_is_idle(engine) ? MSEC : CHECK_PERIOD);
+    return queue->ran_at + (queue->looking_since == queue->ran_at && sampling_is_idle(engine)
+                                ? MSEC
+                                : CHECK_PERIOD);
 }
 
-static struct ticket *find_place(struct engine *engine, const struct ticket *fresh, struct error *err)
+static struct ticket *find_place(struct engine *engine, const struct ticket *fresh,
+                                 struct error *err)
 {
     struct leases *queue = engine->leases;
     size_t at = 0, own = 0;
@@ -336,7 +348,8 @@ static struct ticket *find_place(struct engine *engine, const struct ticket *fre
     return &queue->tickets.at[at];
 }
 
-int leases_order(struct engine *engine, const struct caller *caller, const struct order *order, struct error *err)
+int leases_order(struct engine *engine, const struct caller *caller, const struct order *order,
+                 struct error *err)
 {
     struct ticket fresh, *ticket;
     struct job *granted;
@@ -350,12 +363,14 @@ int leases_order(struct engine *engine, const struct caller *caller, const struc
         send_answer(engine, caller->request, LEASE_ANSWER_GRANT, granted->key, "");
         return 200;
     }
-    if (jobs_check_room(engine, caller->uid, err) < 0 || !(ticket = find_place(engine, &fresh, err)))
+    if (jobs_check_room(engine, caller->uid, err) < 0 ||
+        !(ticket = find_place(engine, &fresh, err)))
         return NOT_NOW;
     /* Asking again changes only whether the caller will go on waiting, and the devices there are.
      */
     if (ticket->request)
-        send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, NOT_NOW, "the caller has asked again");
+        send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, NOT_NOW,
+                    "the caller has asked again");
     ticket->request = caller->request;
     ticket->decided &= fresh.waits;
     ticket->waits = fresh.waits;
@@ -366,8 +381,8 @@ int leases_order(struct engine *engine, const struct caller *caller, const struc
     return 200;
 }
 
-/* A scheduler's job may print its report while it still holds its GPUs, so a look that it asks for takes
- * those in too. Returns whether one has begun. */
+/* A scheduler's job may print its report while it still holds its GPUs, so a look that it asks for
+ * takes those in too. Returns whether one has begun. */
 static bool look_at_callers_job(struct engine *engine, pid_t pid)
 {
     usec_t now = engine->now;
@@ -393,8 +408,11 @@ bool leases_ask(struct engine *engine, const struct caller *caller, bool fresh)
     void **question;
 
     end_the_dead(engine);
-    if (!fresh || !(look_at_callers_job(engine, caller->pid) || unseen(engine, engine->now - RECENT_LOOK, &view)) ||
-        queue->questions.count >= MOST_TICKETS || reserve_answer(engine) < 0 || !(question = array_push(&queue->questions)))
+    if (!fresh ||
+        !(look_at_callers_job(engine, caller->pid) ||
+          unseen(engine, engine->now - RECENT_LOOK, &view)) ||
+        queue->questions.count >= MOST_TICKETS || reserve_answer(engine) < 0 ||
+        !(question = array_push(&queue->questions)))
         return false;
     *question = caller->request;
     queue->ran_at = 0;
@@ -404,7 +422,8 @@ bool leases_ask(struct engine *engine, const struct caller *caller, bool fresh)
 void leases_hold(struct engine *engine, const struct proc_id *asker, bool held)
 {
     ARRAY_FOREACH(ticket, &engine->leases->tickets) {
-        if (ticket->held == held || (asker && (ticket->asker.pid != asker->pid || ticket->asker.start != asker->start)))
+        if (ticket->held == held ||
+            (asker && (ticket->asker.pid != asker->pid || ticket->asker.start != asker->start)))
             continue;
         ticket->held = held;
         ticket->place_told = engine->leases->ran_at = 0;
@@ -422,7 +441,8 @@ void leases_close(struct engine *engine)
 
     ARRAY_FOREACH(ticket, &queue->tickets)
         if (ticket->request)
-            send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, 503, "the daemon is stopping");
+            send_answer(engine, ticket->request, LEASE_ANSWER_REFUSAL, 503,
+                        "the daemon is stopping");
     ARRAY_FOREACH(question, &queue->questions)
         send_answer(engine, *question, LEASE_ANSWER_REFUSAL, 503, "the daemon is stopping");
     queue->tickets.count = queue->questions.count = 0;

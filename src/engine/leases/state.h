@@ -34,6 +34,7 @@ int orders_check(struct engine *engine, const struct caller *caller, const struc
 /* A device that was last listed before `fresh_since` counts as occupied. */
 void grants_view(struct engine *engine, usec_t fresh_since, struct view *view);
 int grants_held_by(const struct engine *engine, int64_t uid);
-struct job *grants_make(struct engine *engine, const struct ticket *ticket, const struct view *view, gpu_set set);
+struct job *grants_make(struct engine *engine, const struct ticket *ticket, const struct view *view,
+                        gpu_set set);
 
 #endif

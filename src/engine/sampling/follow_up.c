@@ -11,7 +11,7 @@
 #define END_PATIENCE    (2 * SECOND)
 #define NOISE_PERCENT   2
 
-#define MEASURES    (CALL(GPU_SAMPLES) | CALL(GPU_ACTIVITY))
+#define MEASURES (CALL(GPU_SAMPLES) | CALL(GPU_ACTIVITY))
 
 static int64_t bytes_in(const struct gpu *gpu, enum gpu_call list)
 {
@@ -42,24 +42,26 @@ static bool drain_found_work(const struct engine *engine, const struct gpu *gpu)
 /* Process lists are the dear calls, so they are read only on a sign of change. */
 static void want_lists(const struct engine *engine, struct gpu *gpu)
 {
-    bool no_memory_call = (gpu->round->wanted & CALL(GPU_MEMORY)) && (gpu->unsupported & CALL(GPU_MEMORY));
+    struct round *round = gpu->round;
+    bool no_memory_call =
+        (round->wanted & CALL(GPU_MEMORY)) && (gpu->unsupported & CALL(GPU_MEMORY));
     bool ownerless = !has_tenant(gpu) && drain_found_work(engine, gpu);
 
-    if (gpu->round->memory_changed || ownerless || no_memory_call)
-        gpu->round->wanted |= CALL(GPU_COMPUTE);
+    if (round->memory_changed || ownerless || no_memory_call)
+        round->wanted |= CALL(GPU_COMPUTE);
     if (ownerless)
-        gpu->round->wanted |= CALL(GPU_MEMORY);
-    if (!((gpu->round->done | gpu->unsupported) & CALL(GPU_COMPUTE)))
+        round->wanted |= CALL(GPU_MEMORY);
+    if (!((round->done | gpu->unsupported) & CALL(GPU_COMPUTE)))
         return;
 
     int64_t listed = bytes_in(gpu, GPU_COMPUTE);
-    bool explained = listed != gpu->round->listed_bytes &&
-                     llabs(gpu->memory_used - listed - gpu->round->residue) <= EXPLAINED_BYTES;
-    if ((gpu->round->memory_changed && !explained) || (ownerless && gpu->lists[0].count == 0))
-        gpu->round->wanted |= OTHER_LISTS;
+    bool explained = listed != round->listed_bytes &&
+                     llabs(gpu->memory_used - listed - round->residue) <= EXPLAINED_BYTES;
+    if ((round->memory_changed && !explained) || (ownerless && gpu->lists[0].count == 0))
+        round->wanted |= OTHER_LISTS;
     for (enum gpu_call list = GPU_GRAPHICS; list <= GPU_MPS; list++)
-        if ((gpu->round->memory_changed || no_memory_call) && gpu->lists[list - GPU_COMPUTE].count > 0)
-            gpu->round->wanted |= CALL(list);
+        if ((round->memory_changed || no_memory_call) && gpu->lists[list - GPU_COMPUTE].count > 0)
+            round->wanted |= CALL(list);
 }
 
 /* Memory that grows while nobody is listed is someone's, as from another PID namespace. */
@@ -120,7 +122,8 @@ void readings_follow_up(struct engine *engine, struct gpu *gpu)
         tenants_update(engine, gpu);
     }
     if ((gpu->round->done & CALL(GPU_COMPUTE)) &&
-        (!(gpu->refused & CALL(GPU_ACCOUNTS)) || gpu->round->asked_at[GPU_ACCOUNTS] < max64(gpu->edge, gpu->eager_until - EAGER_TIME)))
+        (!(gpu->refused & CALL(GPU_ACCOUNTS)) ||
+         gpu->round->asked_at[GPU_ACCOUNTS] < max64(gpu->edge, gpu->eager_until - EAGER_TIME)))
         gpu->round->wanted |= CALL(GPU_ACCOUNTS);
     if (!(gpu->answered & CALL(GPU_SAMPLES)))
         return;

@@ -65,11 +65,10 @@ static unsigned calls_on_divided(const struct gpu *gpu, usec_t now)
 
 static unsigned calls_at_drain(const struct gpu *gpu, bool active, usec_t now)
 {
-    unsigned calls =
-        CALL(GPU_SAMPLES) | if_older(gpu, GPU_MEMORY, QUICK_BEAT, now) |
-        if_older(gpu, GPU_COMPUTE, active ? slow_beat(gpu) / 2 : SLOW_BEAT, now) |
-        if_older(gpu, GPU_ENERGY, active ? QUICK_BEAT : SLOW_BEAT, now) |
-        if_older(gpu, GPU_HEALTH, active ? QUICK_BEAT : SLOW_BEAT, now);
+    unsigned calls = CALL(GPU_SAMPLES) | if_older(gpu, GPU_MEMORY, QUICK_BEAT, now) |
+                     if_older(gpu, GPU_COMPUTE, active ? slow_beat(gpu) / 2 : SLOW_BEAT, now) |
+                     if_older(gpu, GPU_ENERGY, active ? QUICK_BEAT : SLOW_BEAT, now) |
+                     if_older(gpu, GPU_HEALTH, active ? QUICK_BEAT : SLOW_BEAT, now);
 
     if (active)
         calls |= if_older(gpu, GPU_GRAPHICS, slow_beat(gpu), now);
@@ -153,9 +152,8 @@ void sampling_tick(struct engine *engine)
         }
     }
     engine->due.xids |= drain && now - engine->sampling->xids_at >= QUICK_BEAT - DRAIN_PERIOD / 4;
-    engine->due.count |= drain && now - engine->sampling->counted_at >= SLOW_BEAT - DRAIN_PERIOD / 4;
+    engine->due.count |=
+        drain && now - engine->sampling->counted_at >= SLOW_BEAT - DRAIN_PERIOD / 4;
     engine->due.batch = true;
     engine->due.review |= !engine->sampling->idle;
 }
-
-

@@ -6,7 +6,8 @@
 static void take_xids(struct engine *engine, const struct gpu_xid *xids, size_t count, usec_t now)
 {
     for (const struct gpu_xid *xid = xids; xid < xids + count; xid++) {
-        struct gpu *gpu = devices_asked(engine, &(struct gpu_request){GPU_XIDS, (int)xid->index, 0});
+        struct gpu *gpu =
+            devices_asked(engine, &(struct gpu_request){GPU_XIDS, (int)xid->index, 0});
 
         if (gpu)
             vitals_take_xid(engine, gpu, xid, engine->sampling->xids_at, now);
@@ -25,8 +26,8 @@ static void take_count(struct engine *engine, bool changed, usec_t now)
 static void take_meter(struct gpu *gpu, enum gpu_call call, int64_t value, usec_t now)
 {
     if (call == GPU_ENERGY && (gpu->answered & CALL(GPU_HEALTH)))
-        gpu->round->vitals_meter =
-            gpu->round->vitals_energy != UNKNOWN && llabs(value - gpu->round->vitals_energy) <= SAME_ENERGY;
+        gpu->round->vitals_meter = gpu->round->vitals_energy != UNKNOWN &&
+                                   llabs(value - gpu->round->vitals_energy) <= SAME_ENERGY;
     gpu->answered |= CALL(call);
     gpu->round->meter.value = value;
     gpu->round->meter.at = now;
@@ -47,7 +48,8 @@ static void take_memory(struct engine *engine, struct gpu *gpu, const struct gpu
     struct device *device = gpu_device(engine, gpu);
 
     /* A successor may use just as much as the process that it replaces. */
-    gpu->round->memory_changed = tenants_note_deaths(engine, gpu) || memory->used != gpu->memory_used;
+    gpu->round->memory_changed =
+        tenants_note_deaths(engine, gpu) || memory->used != gpu->memory_used;
     gpu->memory_used = memory->used;
     gpu->memory_high = max64(gpu->memory_high, memory->used);
     if (gpu->memory_floor == UNKNOWN && !memory->includes_reserve)
@@ -65,8 +67,8 @@ static void take_samples(struct engine *engine, struct gpu *gpu, const struct gp
 
     if (!gpu->overtaken)
         gpu->drain_from = steps.until;
-    gpu->round->ring_quiet = ring_drain(&device->cursor.ring, samples, reply->size / sizeof(*samples), now,
-                                 reply->clocks, &steps);
+    gpu->round->ring_quiet = ring_drain(&device->cursor.ring, samples,
+                                        reply->size / sizeof(*samples), now, reply->clocks, &steps);
     if (gpu->round->ring_quiet)
         gpu->round->wanted |= CALL(GPU_RATE);
     device->cursor_dirty = true;
@@ -103,10 +105,12 @@ static void take_list(struct engine *engine, struct gpu *gpu, const struct gpu_r
     gpu->round->lists_new = true;
 }
 
-static void take_rows(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply, const struct gpu_row *rows)
+static void take_rows(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
+                      const struct gpu_row *rows)
 {
     struct round *round = gpu->round;
-    unsigned again = rows_take(engine, gpu, reply, rows, gpu->overtaken && (gpu_calls_left(gpu) || round->lists_new));
+    unsigned again = rows_take(engine, gpu, reply, rows,
+                               gpu->overtaken && (gpu_calls_left(gpu) || round->lists_new));
 
     round->done &= ~(again & CALL(GPU_ROWS));
     if (again & CALL(GPU_COMPUTE))
@@ -221,6 +225,7 @@ void sampling_take(struct engine *engine, const struct gpu_reply *reply, union g
     struct call_cost *cost = &engine->sampling->costs[call];
     bool ok = reply->result == GPU_OK;
 
+    assert(!engine->sampling->idle);
     cost->count++;
     cost->time += reply->took;
     cost->longest = max64(cost->longest, reply->took);
@@ -241,5 +246,3 @@ void sampling_take(struct engine *engine, const struct gpu_reply *reply, union g
     if (call == GPU_INSTANCES && instances_take(engine, reply, answer->instances))
         devices_retire(engine, tenants_evict);
 }
-
-

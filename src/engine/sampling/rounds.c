@@ -66,7 +66,8 @@ static void plan_attaching(struct engine *engine, struct batch *batch)
 static void close_round(struct gpu *gpu)
 {
     gpu->round->wanted = gpu->round->asked = gpu->round->done = gpu->answered = 0;
-    gpu->round->memory_changed = gpu->round->lists_new = gpu->round->ring_quiet = gpu->overtaken = false;
+    gpu->round->memory_changed = gpu->round->lists_new = gpu->round->ring_quiet = gpu->overtaken =
+        false;
     gpu->awaited &= gpu->pending != 0;
 }
 
@@ -199,10 +200,11 @@ static void plan_batch(struct engine *engine, struct batch *batch)
         open_round(engine, gpu);
     if (rings_first)
         plan_calls(engine, true, batch);
-    engine->sampling->ring_batches = batch->count > 0 && engine->sampling->cut_short ? engine->sampling->ring_batches + 1 : 0;
+    engine->sampling->ring_batches =
+        batch->count > 0 && engine->sampling->cut_short ? engine->sampling->ring_batches + 1 : 0;
 
-    engine->sampling->xids_wanted =
-        (engine->sampling->xids_wanted || engine->due.xids) && !devices_is_stuck(engine, GPU_NO_DEVICE);
+    engine->sampling->xids_wanted = (engine->sampling->xids_wanted || engine->due.xids) &&
+                                    !devices_is_stuck(engine, GPU_NO_DEVICE);
     engine->due.xids = false;
     if (engine->sampling->xids_wanted)
         batch->at[batch->count++] = (struct gpu_request){GPU_XIDS, GPU_NO_DEVICE, 0};
@@ -241,7 +243,8 @@ void sampling_continue(struct engine *engine)
     }
     lookout_collect(engine);
 
-    bool looked = close_rounds(engine) && (sampling->cut_short || !sampling_is_under_way(engine, NULL));
+    bool looked =
+        close_rounds(engine) && (sampling->cut_short || !sampling_is_under_way(engine, NULL));
     plan_attaching(engine, batch);
     batch->divisible = batch->count == 0;
     if (batch->divisible)
@@ -250,7 +253,8 @@ void sampling_continue(struct engine *engine)
     lookout_post(engine, batch->count > 0);
     sampling->idle = batch->count == 0;
     /* With no device left, the fault may lie in the child: a reloaded driver needs a new one. */
-    if (sampling->idle && !close_rounds(engine) && (devices_all_failed(engine) || may_renumber(engine))) {
+    if (sampling->idle && !close_rounds(engine) &&
+        (devices_all_failed(engine) || may_renumber(engine))) {
         devices_retry(engine);
         sampling_abort(engine);
         engine->effects.restart_driver = true;
@@ -260,6 +264,7 @@ void sampling_continue(struct engine *engine)
 
 void sampling_note_idle(struct engine *engine, bool cut_short)
 {
+    assert(!engine->sampling->idle && engine->effects.batch.count == 0);
     engine->sampling->idle = engine->due.batch = true;
     engine->sampling->cut_short = cut_short;
 }
