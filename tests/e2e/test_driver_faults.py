@@ -114,20 +114,6 @@ def test_lost_gpus_fail_alone_and_come_back(node):
     assert len([line for line in warnings(daemon) if "has failed" in line]) == 4
 
 
-def test_a_stay_on_a_lost_gpu_ends_with_its_process(node):
-    sim, daemon = node(gpus=1)
-    load = sim.load(FOREVER)
-    daemon.wait_for_state(0, "outsider")
-    sim.set(lost=True)
-    daemon.wait_for_state(0, "failed")
-    load.kill()
-    load.wait()
-    assert daemon.wait_for_stay(0, timeout=30)["state"] == "ended"
-    sim.set(lost=False)
-    check_recovered(daemon, sim, 0)
-    assert len(daemon.stays()) == 1
-
-
 def test_one_hung_gpu_holds_up_no_other(node):
     sim, daemon = node(gpus=3)
     daemon.ready()

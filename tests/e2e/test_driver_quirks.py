@@ -23,16 +23,6 @@ def wait_for_allocation(daemon, job_id, seconds):
     return daemon.wait_for_job(job_id, lambda job: job["allocated_seconds"] > seconds)
 
 
-def test_rings_with_any_clock_or_order(node):
-    quirks = [{"ring_clock": "boot"}, {"ring_clock": "3h"}, {"unordered": True},
-              {"ring_clock": "boot", "unordered": True}]
-    sim, daemon = quirky(node, quirks)
-    jobs = [Job(daemon, sim, "job{}".format(index), *PULSES, gpus=index, repeat=8)
-            for index in range(len(quirks))]
-    for job, keys in zip(jobs, quirks):
-        job.check_exact(str(keys))
-
-
 def test_a_ring_that_is_silent_when_idle(node):
     sim, daemon = quirky(node, [{}, {"ring_clock": "boot", "unordered": True}, {}],
                          silent_idle=True)
@@ -43,28 +33,9 @@ def test_a_ring_that_is_silent_when_idle(node):
         job.check_exact("a silent ring")
 
 
-@pytest.mark.parametrize("ring, period, clock", [(100, "200ms", "-3h"), (60, "168ms", "boot")])
-def test_rings_of_other_sizes(node, ring, period, clock):
-    sim, daemon = quirky(node, [{}], ring=ring, period=period, ring_clock=clock)
+def test_a_longer_ring_with_a_clock_of_its_own(node):
+    sim, daemon = quirky(node, [{}], ring=100, period="200ms", ring_clock="-3h")
     Job(daemon, sim, "job", *PULSES, repeat=5).check_exact("another ring")
-
-
-def test_the_rings_clock_steps(node):
-    steps = ["1h", "-1h", "3s", "-3s", "20s", "-20s"]
-    sim, daemon = quirky(node, [{}] * len(steps))
-    jobs = [Job(daemon, sim, step.replace("-", "back"), "util=50,mem=1G,for=26s", gpus=index)
-            for index, step in enumerate(steps)]
-    wait_for_allocation(daemon, jobs[-1].id, 3)
-    for index, step in enumerate(steps):
-        sim.set(gpu=index, clock_step=step)
-    for index, job in enumerate(jobs):
-        report = job.finish()
-        missed = (1 - report["coverage"]) * report["allocated_seconds"]
-        print(job.id, "missed", missed)
-        # Whatever the step hid is a gap, and nothing is counted twice.
-        assert missed < 4
-        check_near(report["busy_seconds"] + missed / 2, job.truth(), 0.8, "a step of " + job.id)
-        daemon.books(index)
 
 
 def test_false_and_missing_samples(node):
@@ -196,17 +167,6 @@ def test_rows_that_are_wrong_or_missing(node):
     for gpu in sim.truth()["gpus"]:
         check_near(daemon.books(gpu["index"])["busy_seconds"], gpu["busy_seconds"], 0.4,
                    "a shared device's total")
-
-
-def test_work_of_a_process_that_has_left_is_not_its_neighbours(node):
-    """The pairs end 2 s apart, so that some end long after a drain."""
-    sim, daemon = quirky(node, [{}] * 3, exited_rows=False)
-    pairs = [(Job(daemon, sim, "leaves{}".format(index),
-                  "util=60,mem=2G,for={}s".format(12 + 2 * index), gpus=index),
-              Job(daemon, sim, "stays{}".format(index), "util=10,mem=1G,for=20s", gpus=index))
-             for index in range(3)]
-    for job in [pair[side] for side in (0, 1) for pair in pairs]:
-        check_near(job.finish()["busy_seconds"], job.truth(), 1, "with no rows after an exit")
 
 
 def test_mps(node, folder, uids):

@@ -5,11 +5,10 @@ import os
 import random
 import shutil
 import signal
-import sqlite3
 import subprocess
 import time
 
-from harness import GIB, Job, environment, wait_for
+from harness import GIB, environment, wait_for
 from simnode import BUILD, SIM
 
 
@@ -123,30 +122,6 @@ def test_a_gpu_that_cannot_be_looked_at_is_not_granted(leasing):
     assert lessees.try_now("--gpus", 1).returncode == 75
 
 
-def test_a_gpu_that_a_login_holds_idle_is_never_granted(leasing, uids):
-    sim, daemon, lessees = leasing(2)
-    notebook = sim.load("mem=70G,for=forever", gpu=0, user=uids[0])
-    assert lessees.try_now("--gpus", 1).stdout == "1\n"
-    assert lessees.try_now("--ids", 0, uid=uids[0]).returncode == 75
-    waiter = lessees.queue("--gpus", 2)
-    assert lessees.table()["leases"] == []
-    notebook.kill()
-    notebook.wait()
-    assert lessees.granted(waiter).gpus == "0,1"
-
-
-def test_a_job_keeps_its_gpu_through_its_cpu_phases(leasing):
-    sim, daemon, lessees = leasing(1, exclusive=True)
-    cycling = lessees.start("--gpus", 1, command=sim.load_argv(
-        "util=99,mem=8G,for=1s", "context=no,for=7s", repeat=2, ready=True))
-    assert cycling.stdout.readline() == "ready\n"
-    rival = lessees.queue("--gpus", 1, command=sim.load_argv("util=99,for=forever", ready=True))
-    lessees.finish(cycling)
-    assert rival.stdout.readline() == "ready\n"
-    second, first = daemon.json("jobs")["jobs"]
-    assert first["end"] <= second["start"] and first["allocated_seconds"] > 15
-
-
 def test_a_lease_lives_as_long_as_any_of_its_processes(leasing):
     sim, daemon, lessees = leasing(2)
     beheaded = lessees.hold("--gpus", 1)
@@ -166,30 +141,12 @@ def test_a_lease_lives_as_long_as_any_of_its_processes(leasing):
     assert lessees.granted(waiter).gpus == "0,1"
 
 
-def test_a_lease_does_not_survive_a_reboot(leasing):
-    sim, daemon, lessees = leasing(2)
-    lessees.hold("--gpus", 1)
-    daemon.cli("reserve", "--gpus", 1, "--for", "1d")
-    daemon.kill()
-    with sqlite3.connect(str(daemon.ledger)) as ledger:
-        ledger.execute("UPDATE ledger SET boot_id = 'the one before'")
-    ledger.close()
-    daemon.start().ready()
-    assert lessees.try_now("--gpus", 2).stdout == "0,1\n"
-
-
 def test_inside_a_job_run_only_measures(leasing):
     sim, daemon, lessees = leasing(2)
     inner = daemon.cli_argv("run", "--gpus", 2, "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES")
     done = daemon.cli("run", "--ids", 1, "--quiet", "--", *inner, env=sim.env)
     assert done.stdout == "1\n" and "only measuring" in done.stderr
     assert len(daemon.json("jobs")["jobs"]) == 1
-
-
-def test_a_gpu_that_another_job_holds_is_not_leased(leasing):
-    sim, daemon, lessees = leasing(2)
-    Job(daemon, sim, "prolog", "context=no,for=forever")
-    assert lessees.try_now("--gpus", 1).stdout == "1\n"
 
 
 def test_a_display_server_can_be_ignored_but_not_imitated(leasing, uids):

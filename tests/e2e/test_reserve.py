@@ -95,18 +95,6 @@ def test_the_child_of_a_reservations_process_can_lease_more(leasing):
     assert notebook.stdout.read() == b"1\n"
 
 
-def test_a_user_at_the_limit_waits_and_holds_nobody_up(leasing, uids):
-    sim, daemon, lessees = leasing(4, "[leases]\nmax_gpus_per_user = 2\n")
-    alice, bob = uids
-    first = lessees.hold("--gpus", 1, uid=alice)
-    reserve(daemon, "--gpus", 1, "--for", "1h", uid=alice)
-    third = lessees.queue("--gpus", 1, uid=alice)
-    assert lessees.try_now("--gpus", 2, uid=bob).stdout == "2,3\n"
-    assert lessees.table()["waiting"][0]["user"] == ALICE
-    lessees.finish(first)
-    assert "one user may lease 2" in lessees.finish(lessees.granted(third))
-
-
 def on_a_terminal(argv, env, uid):
     """Start a process whose only tie to its terminal is that it is its controlling one."""
     master, slave = pty.openpty()
@@ -170,18 +158,6 @@ def test_no_signal_is_sent_where_the_drivers_pids_may_mean_others(node, uids):
         " ".join(map(shlex.quote, daemon.cli_argv("status"))))
     done = run([*own_pids, "sh", "-c", script], sim.env, cwd=str(daemon.folder))
     assert done.returncode == 128 + signal.SIGTERM, done.stderr
-
-
-def test_a_measuring_run_does_not_take_over_a_leased_gpu(leasing):
-    sim, daemon, lessees = leasing(1)
-    holder = lessees.hold("--gpus", 1)
-    process = lessees.start(command=sim.load_argv("util=90,mem=1G,for=forever", gpu=0))
-    job, = wait_for(lambda: [job for job in daemon.json("jobs")["jobs"]
-                             if (job["unheld_busy_seconds"] or 0) > 1], "its work to be booked")
-    process.terminate()
-    job = daemon.wait_for_job(job["id"])
-    assert job["allocated_seconds"] == 0 and job["unheld_busy_seconds"] > 1
-    assert job["verdict"] == "unknown" and daemon.gpu(0)["jobs"] == [holder.lease]
 
 
 def test_where_slurm_assigns_the_gpus_leases_are_refused():

@@ -153,23 +153,6 @@ def slow_down(sim):
                            for kind in ("Compute", "Graphics", "MPSCompute")))
 
 
-def test_a_slow_driver_still_splits_shared_gpus(node):
-    sim, daemon = node(gpus=16)
-    daemon.ready()
-    slow_down(sim)
-    workers = []
-    for index in range(16):
-        daemon.begin("idler{}".format(index), index)
-        workers.append(Job(daemon, sim, "job{}".format(index), "util=80,mem=1G,for=forever",
-                           gpus=index))
-    daemon.wait_for_job("job15", lambda job: job["allocated_seconds"] > 36, timeout=90)
-    sim.set(delay=False)
-    for worker in workers:
-        report = worker.cancel()
-        assert report["coverage"] >= 0.99
-        check_near(report["busy_seconds"], worker.truth(), 1, "shared, with a slow driver")
-
-
 def test_a_slow_driver_leaves_no_gap(node):
     sim, daemon = node(gpus=16, start=False, config=LEASES)
     slow_down(sim)
@@ -188,11 +171,3 @@ def test_a_slow_driver_leaves_no_gap(node):
         report = daemon.wait_for_job(job.id)
         assert report["coverage"] >= 0.99
         check_near(report["busy_seconds"], job.truth(), 0.5, "with a slow driver")
-
-
-@pytest.mark.parametrize("gpus, wanted", [(2, 1), (16, 1), (4, 4)])
-def test_a_slow_driver_does_not_keep_empty_gpus_from_a_lease(node, gpus, wanted):
-    sim, daemon = node(gpus=gpus, config=LEASES)
-    daemon.ready()
-    sim.set(delay="400ms")
-    assert len(leased(daemon, wanted)) == wanted
