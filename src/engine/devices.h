@@ -30,7 +30,8 @@ void devices_unload(struct engine *engine);
 
 static inline struct device *gpu_device(const struct engine *engine, const struct gpu *gpu)
 {
-    return ledger_device(engine->ledger, gpu->key);
+    assert(gpu->key >= 1 && gpu->key <= (int64_t)engine->ledger->devices.count);
+    return engine->ledger->devices.at[gpu->key - 1];
 }
 
 /* Whether it is held, or someone is on it. */

@@ -218,7 +218,7 @@ static int end_job(const struct occasion *it)
     if (!job) {
         usec_t last_end = jobs_last_end(engine, &facts->label, it->key);
         /* A stored run may have been ended on its scheduler's word, which is in whole seconds. */
-        usec_t margin = ledger_job(engine->ledger, *it->key) ? SAME_MOMENT : SECOND;
+        usec_t margin = jobs_find(engine, &facts->label) ? SAME_MOMENT : SECOND;
 
         if (*it->key && (by_hand || it->time < last_end + margin))
             return 200;
