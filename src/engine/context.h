@@ -116,6 +116,7 @@ struct due {
 /* What is known of a device beyond its books. */
 struct gpu {
     int64_t key;
+    struct device *device;
     int slot;            /* its index in the running driver, or GPU_NO_DEVICE */
     int64_t slice, part; /* of an instance, as in struct gpu_instance */
     bool divided;        /* its instances stand for it */
@@ -149,7 +150,8 @@ struct gpu {
     struct occupancy *occupancy;
     struct round *round;
 };
-extern const size_t occupancy_size, round_size;
+/* Of the parts' own states. */
+extern const size_t occupancy_size, round_size, devices_size, sampling_size, leases_size;
 
 struct engine {
     const struct config *config;

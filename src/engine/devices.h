@@ -23,7 +23,6 @@ struct device_list {
     size_t count;
 };
 
-struct devices *devices_create(void);
 /* Makes a struct gpu for each of the ledger's devices. */
 int devices_load(struct engine *engine);
 void devices_unload(struct engine *engine);
@@ -35,7 +34,7 @@ static inline struct device *gpu_device(const struct engine *engine, const struc
 }
 
 /* Whether it is held, or someone is on it. */
-bool gpu_is_active(const struct engine *engine, const struct gpu *gpu);
+bool gpu_is_active(const struct gpu *gpu);
 bool gpu_is_reachable(const struct engine *engine, const struct gpu *gpu);
 /* NULL unless the driver has an index for it. */
 const struct gpu_identity *gpu_identity(const struct engine *engine, const struct gpu *gpu);

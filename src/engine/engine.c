@@ -24,8 +24,10 @@ struct engine *engine_create(const struct config *config, const struct host *hos
     engine->host = *host;
     engine->stand_in = stand_in;
     engine->due.cpu = FOREVER;
-    if ((engine->devices = devices_create()) && (engine->sampling = sampling_create()) &&
-        (engine->leases = leases_create()) && (engine->reviews = calloc(1, sizeof(struct reviews))))
+    if ((engine->devices = calloc(1, devices_size)) &&
+        (engine->sampling = calloc(1, sampling_size)) &&
+        (engine->leases = calloc(1, leases_size)) &&
+        (engine->reviews = calloc(1, sizeof(struct reviews))))
         return engine;
     engine_destroy(engine);
     return NULL;

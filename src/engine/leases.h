@@ -34,7 +34,6 @@ struct lease_overview {
     int gpus, free, scheduler_held;
 };
 
-struct leases *leases_create(void);
 void leases_destroy(struct leases *leases);
 /* Goes on with the queue; and says when that is next wanted. */
 void leases_run(struct engine *engine);

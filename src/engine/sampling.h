@@ -9,7 +9,6 @@ struct call_cost {
     usec_t time, longest;
 };
 
-struct sampling *sampling_create(void);
 void sampling_begin(struct engine *engine);
 
 /* When sampling_tick() is next wanted, and whether that is now. */

@@ -57,7 +57,7 @@ static void raise_peak(struct engine *engine, const struct gpu *gpu, struct job 
 static void take_unlisted(struct engine *engine, struct gpu *gpu, const struct gpu_account *account,
                           usec_t from, usec_t to)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     struct job *job = job_of_pid(engine, account->pid, from, to);
 
     if (from < device->settled || (!job && !(job = sole_holder(engine, device, from, to))))

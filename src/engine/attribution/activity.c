@@ -9,8 +9,7 @@
 static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
                       usec_t now)
 {
-    struct device *device = gpu_device(engine, gpu);
-    struct steps steps = {.until = device->cursor.until};
+    struct steps steps = {.until = gpu->device->cursor.until};
     usec_t from = now - activity->span;
 
     if (!gpu->overtaken)
@@ -25,9 +24,9 @@ static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_a
                      percent);
         steps_extend(&steps, now, percent + 1);
     }
-    device->cursor.ring.read_at = now;
-    device->cursor_dirty = true;
-    ledger_add_time(engine->ledger, device, &steps);
+    gpu->device->cursor.ring.read_at = now;
+    gpu->device->cursor_dirty = true;
+    ledger_add_time(engine->ledger, gpu->device, &steps);
 }
 
 /* The counters are read at each edge of a hold, so a neighbour in time has only a sliver. */
@@ -37,7 +36,7 @@ static void credit(struct engine *engine, const struct gpu *gpu,
     usec_t from = now - activity->span, longest = 0;
     int64_t sole = UNKNOWN;
 
-    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims) {
+    ARRAY_FOREACH(claim, &gpu->device->claims) {
         usec_t overlap = min64(claim->to, now) - max64(claim->from, from);
 
         if (overlap <= activity->span / 20)
@@ -63,10 +62,10 @@ void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_acti
 {
     if (gpu->unsupported & CALL(GPU_SAMPLES)) {
         /* A first reading only marks where measuring begins; one that came too soon, nothing. */
-        if (activity->span > 0 || now - gpu_device(engine, gpu)->cursor.ring.read_at > SECOND)
+        if (activity->span > 0 || now - gpu->device->cursor.ring.read_at > SECOND)
             book_busy(engine, gpu, activity, now);
         else
-            gpu->drain_from = gpu_device(engine, gpu)->cursor.until;
+            gpu->drain_from = gpu->device->cursor.until;
         gpu->answered |= CALL(GPU_SAMPLES);
     }
     if (activity->span > 0 && activity->multiprocessors != UNKNOWN &&

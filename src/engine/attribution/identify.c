@@ -63,7 +63,7 @@ static struct job *holder_of_same_user(const struct engine *engine, const struct
 {
     struct job *found = NULL;
 
-    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims) {
+    ARRAY_FOREACH(claim, &gpu->device->claims) {
         struct job *job = ledger_job(engine->ledger, claim->job);
 
         if (claim->kind == CLAIM_HOLD && claim->to == FOREVER && job &&

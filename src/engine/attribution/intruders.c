@@ -45,7 +45,7 @@ static void warn(struct engine *engine, const struct device *device, const struc
 
 void intruders_notice(struct engine *engine, struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
 
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants) {
         const struct job *intruder = ledger_job(engine->ledger, tenant->job);

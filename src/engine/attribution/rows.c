@@ -34,16 +34,14 @@ static usec_t first_shared(const struct device *device, usec_t from, usec_t to)
 static void weigh(struct engine *engine, struct gpu *gpu, enum split split,
                   const struct weight *weights, size_t count)
 {
-    struct device *device = gpu_device(engine, gpu);
-
-    ledger_weigh(engine->ledger, device, gpu->occupancy->weighing_from, split, weights, count);
-    gpu->occupancy->weighed_until = device->cursor.until;
+    ledger_weigh(engine->ledger, gpu->device, gpu->occupancy->weighing_from, split, weights, count);
+    gpu->occupancy->weighed_until = gpu->device->cursor.until;
 }
 
 bool rows_prepare(struct engine *engine, struct gpu *gpu)
 {
     struct occupancy *occupancy = gpu->occupancy;
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
     const struct ring *ring = &device->cursor.ring;
     usec_t now = engine->now;
 
@@ -81,8 +79,7 @@ static bool is_recent(int64_t stamp, usec_t now)
 static bool is_sound(const struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                      const struct gpu_row *row)
 {
-    usec_t ring_now =
-        book_time(engine, reply->clocks[HOST_BOOT]) - gpu_device(engine, gpu)->cursor.ring.offset;
+    usec_t ring_now = book_time(engine, reply->clocks[HOST_BOOT]) - gpu->device->cursor.ring.offset;
 
     if (row->pid > INT32_MAX || row->percent > GPU_FULLEST_ROW ||
         row->stamp < reply->request.argument)
@@ -116,8 +113,7 @@ static size_t weigh_leavers(const struct engine *engine, const struct gpu *gpu,
                             const struct gpu_row *rows, size_t count, struct weight *weights,
                             size_t kept)
 {
-    struct device_time work =
-        device_work(gpu_device(engine, gpu), gpu->occupancy->weighing_from, FOREVER);
+    struct device_time work = device_work(gpu->device, gpu->occupancy->weighing_from, FOREVER);
     int64_t rest = work.covered ? 100 * work.busy / work.covered : 0, total = 0;
     size_t end = kept;
 
@@ -159,7 +155,7 @@ static size_t weigh_former_jobs(const struct engine *engine, const struct gpu *g
 /* Whether the ring holds work of a process that is still there, and so must have a row. */
 static bool surely_worked(const struct engine *engine, const struct gpu *gpu)
 {
-    struct device_time work = device_work(gpu_device(engine, gpu), gpu->drain_from, FOREVER);
+    struct device_time work = device_work(gpu->device, gpu->drain_from, FOREVER);
 
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
         if (has_left(engine, gpu, tenant))

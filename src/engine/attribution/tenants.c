@@ -11,7 +11,7 @@ void attribution_resume(struct engine *engine, struct gpu *gpu)
 {
     gpu->occupancy->accounted_until = engine->last_stored;
     /* A drain may have been stored just before a crash, and its rows not. */
-    ARRAY_FOREACH(fact, &gpu_device(engine, gpu)->facts)
+    ARRAY_FOREACH(fact, &gpu->device->facts)
         if (fact->kind == FACT_TIME && fact->steps.count > 0 && fact->split != SPLIT_UNASKED)
             gpu->occupancy->weighed_until = max64(gpu->occupancy->weighed_until, fact->to);
 }
@@ -121,12 +121,12 @@ static usec_t arrival(const struct engine *engine, const struct gpu *gpu,
 {
     usec_t since = gpu->looked_at;
 
-    if (!gpu_is_active(engine, gpu) && (gpu->answered & CALL(GPU_SAMPLES)))
+    if (!gpu_is_active(gpu) && (gpu->answered & CALL(GPU_SAMPLES)))
         since = min64(since, gpu->drain_from);
-    since = max64(since, max64(now - LONGEST_BLINK, gpu_device(engine, gpu)->settled));
+    since = max64(since, max64(now - LONGEST_BLINK, gpu->device->settled));
     /* Counters give only a mean, so to cut it at the process's birth would give its work away. */
     if ((gpu->unsupported & CALL(GPU_SAMPLES)) && (gpu->answered & CALL(GPU_SAMPLES)) &&
-        !gpu_is_active(engine, gpu))
+        !gpu_is_active(gpu))
         return min64(max64(since, min64(book_time(engine, tenant->id.start), gpu->drain_from)),
                      now);
     return min64(max64(since, book_time(engine, tenant->id.start)), now);
@@ -138,7 +138,7 @@ static usec_t departure(const struct engine *engine, const struct gpu *gpu, int6
 {
     usec_t until = now - gpu->looked_at > LONGEST_BLINK ? gpu->looked_at : now;
 
-    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims) {
+    ARRAY_FOREACH(claim, &gpu->device->claims) {
         const struct job *holder = ledger_job(engine->ledger, claim->job);
 
         if (claim->kind == CLAIM_HOLD && claim->job != job && holder && holder->announced &&
@@ -183,7 +183,7 @@ static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant
         if (was && !job_is(was, SCHEDULER_OUTSIDER)) {
             tenant->orphan = true;
             tenant->former = was->key;
-            since = max64(was->end, gpu_device(engine, gpu)->settled);
+            since = max64(was->end, gpu->device->settled);
             if (tenant->uid == NO_UID && was->label.uid != UNKNOWN)
                 tenant->uid = (uid_t)was->label.uid;
         }
@@ -203,8 +203,8 @@ static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant
     if (!job && tenant->uid != NO_UID && (job = stay_of(engine, gpu, tenant, since)))
         tenant->job = job->key;
     if (job)
-        jobs_seen_on(engine, job, gpu_device(engine, gpu));
-    ledger_arrive(engine->ledger, gpu_device(engine, gpu), tenant->job, since);
+        jobs_seen_on(engine, job, gpu->device);
+    ledger_arrive(engine->ledger, gpu->device, tenant->job, since);
 }
 
 struct footprint {
@@ -238,7 +238,7 @@ static void note_memory(struct engine *engine, const struct gpu *gpu, struct job
     if (!used)
         return;
     if (mine.processes == 0 && (used->seen || tenants_under_mps(gpu))) {
-        ledger_note_memory(gpu_device(engine, gpu), job, now, tenants_under_mps(gpu) ? UNKNOWN : 0);
+        ledger_note_memory(gpu->device, job, now, tenants_under_mps(gpu) ? UNKNOWN : 0);
         return;
     }
     /* Where the driver cannot size a process, a sole tenant has what the empty device does not. */
@@ -247,7 +247,7 @@ static void note_memory(struct engine *engine, const struct gpu *gpu, struct job
         mine.bytes = max64(gpu->memory_used - gpu->memory_floor, 0);
     if (mine.processes == 0 && gpu->hidden_at > job->start)
         mine.bytes = UNKNOWN;
-    ledger_note_memory(gpu_device(engine, gpu), job, now, mine.bytes);
+    ledger_note_memory(gpu->device, job, now, mine.bytes);
     if (mine.bytes > used->peak_memory || (mine.bytes == UNKNOWN && used->peak_memory == 0)) {
         used->peak_memory = mine.bytes;
         ledger_touch_job(engine->ledger, job);
@@ -263,21 +263,20 @@ static void see_off(struct engine *engine, const struct gpu *gpu, int64_t key, u
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
         if (tenant->job == key && !tenant->gone_at)
             at = min64(at, gpu->looked_at);
-    ledger_leave(engine->ledger, gpu_device(engine, gpu), key, at);
+    ledger_leave(engine->ledger, gpu->device, key, at);
     if (job && job_is(job, SCHEDULER_OUTSIDER))
         jobs_end(engine, job, at);
 }
 
 void tenants_update(struct engine *engine, struct gpu *gpu)
 {
-    struct device *device = gpu_device(engine, gpu);
     usec_t now = engine->now;
 
     merge_lists(engine, gpu, now);
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
         if (!tenant->gone_at)
             assign(engine, gpu, tenant, now);
-    ARRAY_FOREACH(claim, &device->claims) {
+    ARRAY_FOREACH(claim, &gpu->device->claims) {
         struct job *job;
 
         if (claim->to != FOREVER)
@@ -291,7 +290,7 @@ void tenants_update(struct engine *engine, struct gpu *gpu)
 
     struct footprint all = footprint_of(gpu, UNKNOWN);
     if (all.others == 0 && (gpu->answered & CALL(GPU_MEMORY)) &&
-        (gpu->memory_floor == UNKNOWN || !gpu_is_active(engine, gpu) ||
+        (gpu->memory_floor == UNKNOWN || !gpu_is_active(gpu) ||
          gpu->memory_used < gpu->memory_floor))
         gpu->memory_floor = gpu->memory_used;
 }

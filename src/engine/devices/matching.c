@@ -19,7 +19,7 @@ static struct gpu *find_unseated(const struct engine *engine, int index, bool an
     for (int end = made_by[0]; index >= end && vendor < gpu_vendor_count - 1;)
         end += made_by[++vendor];
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
+        const struct device *device = gpu->device;
 
         if (gpu->slot == GPU_NO_DEVICE && (device->present || device->partitioned) &&
             !device->parent[0] && (!attached || !device->uuid[0]) &&
@@ -38,7 +38,7 @@ static void note_arrival(struct engine *engine, const struct device *device)
 
 static void set_name(struct engine *engine, struct gpu *gpu, const char *uuid, const char *name)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     bool new = !device->uuid[0];
 
     if (!text_equal(device->uuid, uuid) || !text_equal(device->name, name))
@@ -51,20 +51,18 @@ static void set_name(struct engine *engine, struct gpu *gpu, const char *uuid, c
 
 static void revive(struct engine *engine, struct gpu *gpu)
 {
-    struct device *device = gpu_device(engine, gpu);
-
-    if (device->present)
+    if (gpu->device->present)
         return;
-    ledger_revive_device(engine->ledger, device, engine->now);
+    ledger_revive_device(engine->ledger, gpu->device, engine->now);
     gpu->looked_at = engine->now;
     gpu->listed_at = gpu->answered_at = 0;
     gpu->memory_used = gpu->memory_floor = UNKNOWN;
-    note_arrival(engine, device);
+    note_arrival(engine, gpu->device);
 }
 
 static void seat(struct engine *engine, struct gpu *gpu, int index)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     const struct gpu_identity *identity = &engine->devices->slots[index].identity;
 
     gpu->slot = index;
@@ -85,7 +83,7 @@ static void seat_instance(struct engine *engine, int64_t whole_key,
     if (gpu ? gpu->slot != GPU_NO_DEVICE : !(gpu = devices_add(engine, (int)whole->index)))
         return;
 
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     if (!text_equal(device->parent, whole->uuid))
         device->dirty = engine->ledger->urgent = true;
     TEXT_COPY(device->parent, whole->uuid);
@@ -113,13 +111,11 @@ static void seat_instances(struct engine *engine, int64_t whole_key)
     }
     /* A GPU that does not answer is taken to have the instances that it had. */
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        struct device *device = gpu_device(engine, gpu);
-
-        if (!device->present || !device_is_part_of(device, whole))
+        if (!gpu->device->present || !device_is_part_of(gpu->device, whole))
             continue;
         if (!slot->attached || !slot->listed) {
             gpu->slot = (int)whole->index;
-            devices_set(engine, device, &device->index, whole->index);
+            devices_set(engine, gpu->device, &gpu->device->index, whole->index);
         }
         any |= gpu->slot != GPU_NO_DEVICE;
     }
@@ -232,11 +228,10 @@ static bool is_held(const struct device *device)
  * One that is missing after a reboot has been removed, and so has an instance whenever it is. */
 static bool is_removed(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
-
     return gpu->slot == GPU_NO_DEVICE &&
-           ((!device->cursor.ring.read_at && !gpu->answered_at) || vitals_withdrawal(engine, gpu) ||
-            (device->parent[0] && instances_whole(engine, gpu)->slot != GPU_NO_DEVICE));
+           ((!gpu->device->cursor.ring.read_at && !gpu->answered_at) ||
+            vitals_withdrawal(engine, gpu) ||
+            (gpu->device->parent[0] && instances_whole(engine, gpu)->slot != GPU_NO_DEVICE));
 }
 
 void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, struct gpu *gpu))
@@ -244,7 +239,7 @@ void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, 
     if (devices_problem(engine))
         return;
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        struct device *device = gpu_device(engine, gpu);
+        struct device *device = gpu->device;
         bool removed = is_removed(engine, gpu);
 
         if (removed)

@@ -13,9 +13,9 @@
 
 /* Whether /dev/nvidia-caps/nvidia-capN gives access to it. A slice has one file, and each of its
  * instances one of those that follow. */
-static bool has_capability(const struct engine *engine, const struct gpu *gpu, int64_t number)
+static bool has_capability(const struct gpu *gpu, int64_t number)
 {
-    int64_t minor = gpu_device(engine, gpu)->minor;
+    int64_t minor = gpu->device->minor;
     int64_t of_slice =
         FIRST_CAPABILITY + minor * CAPABILITIES_PER_GPU + (gpu->slice - 1) * CAPABILITIES_PER_SLICE;
 
@@ -39,16 +39,16 @@ bool device_is_called(const struct device *device, const char *word)
            text_equal(device_label(device).text, word);
 }
 
-static bool is_called(const struct engine *engine, const struct gpu *gpu, const char *word)
+static bool is_called(const struct gpu *gpu, const char *word)
 {
     const char *capability = text_after(word, "cap:");
     int64_t number;
 
-    if (!gpu_device(engine, gpu)->present || gpu->divided)
+    if (!gpu->device->present || gpu->divided)
         return false;
     if (capability && integer_parse(capability, 0, INT32_MAX, &number, NULL) == 0)
-        return has_capability(engine, gpu, number);
-    return device_is_called(gpu_device(engine, gpu), word);
+        return has_capability(gpu, number);
+    return device_is_called(gpu->device, word);
 }
 
 static int take_on_trust(struct engine *engine, const char *word, struct device_list *list,
@@ -76,16 +76,14 @@ static int add_called(struct engine *engine, const char *word, struct device_lis
 
     /* A device that has dropped out keeps its last index, which another may have taken. */
     ARRAY_FOREACH(gpu, &engine->gpus)
-        seated |= gpu->slot != GPU_NO_DEVICE && is_called(engine, gpu, word);
+        seated |= gpu->slot != GPU_NO_DEVICE && is_called(gpu, word);
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
-
-        if (!is_called(engine, gpu, word) || (seated && gpu->slot == GPU_NO_DEVICE))
+        if (!is_called(gpu, word) || (seated && gpu->slot == GPU_NO_DEVICE))
             continue;
-        if (first && (!first->parent[0] || !text_equal(first->parent, device->parent) ||
-                      is_start_of(device->uuid, word)))
+        if (first && (!first->parent[0] || !text_equal(first->parent, gpu->device->parent) ||
+                      is_start_of(gpu->device->uuid, word)))
             return error_set(err, "'%.64s' fits more than one GPU", word);
-        first = device;
+        first = gpu->device;
         if (device_list_add(list, gpu->key, err) < 0)
             return -1;
     }
@@ -112,7 +110,7 @@ static int add_known(struct engine *engine, const char *word, struct device_list
     struct device_list found = {.count = 0};
 
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
+        const struct device *device = gpu->device;
 
         if ((gpu->divided && device_is_called(device, word)) || !strcasecmp(device->uuid, word))
             return device_list_add(list, gpu->key, err);
@@ -183,7 +181,7 @@ bool instances_look_for(struct engine *engine, const char *list)
         devices_parse(engine, list, &found, NULL) == 0)
         return false;
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        if (gpu_device(engine, gpu)->parent[0])
+        if (gpu->device->parent[0])
             continue;
         gpu->unsupported &= ~CALL(GPU_INSTANCES);
         gpu->pending |= CALL(GPU_INSTANCES);

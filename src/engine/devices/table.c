@@ -17,6 +17,7 @@ static int catch_up(struct engine *engine)
             return -1;
         }
         gpu->key = device->key;
+        gpu->device = device;
         gpu->occupancy = occupancy;
         gpu->round = round;
         gpu->slot = GPU_NO_DEVICE;
@@ -36,10 +37,7 @@ static int catch_up(struct engine *engine)
     return 0;
 }
 
-struct devices *devices_create(void)
-{
-    return calloc(1, sizeof(struct devices));
-}
+const size_t devices_size = sizeof(struct devices);
 
 void devices_unload(struct engine *engine)
 {
@@ -76,7 +74,7 @@ struct gpu *devices_add(struct engine *engine, int index)
 struct gpu *devices_by_uuid(const struct engine *engine, const char *uuid)
 {
     ARRAY_FOREACH(gpu, &engine->gpus)
-        if (text_equal(gpu_device(engine, gpu)->uuid, uuid))
+        if (text_equal(gpu->device->uuid, uuid))
             return gpu;
     return NULL;
 }
@@ -86,7 +84,7 @@ struct gpu *devices_asked(const struct engine *engine, const struct gpu_request 
     int64_t instance = GPU_INSTANCE_CALLS & CALL(request->call) ? request->argument : 0;
 
     ARRAY_FOREACH(gpu, &engine->gpus)
-        if (gpu->slot == request->index && gpu_device(engine, gpu)->instance + 1 == instance)
+        if (gpu->slot == request->index && gpu->device->instance + 1 == instance)
             return gpu;
     return NULL;
 }
@@ -104,8 +102,7 @@ struct gpu *devices_next(const struct engine *engine, const struct gpu *gpu)
 
     ARRAY_FOREACH(each, &engine->ledger->devices)
         if ((*each)->present && (*each)->key <= (int64_t)engine->gpus.count &&
-            (!gpu || comes_before(gpu_device(engine, gpu), *each)) &&
-            (!next || comes_before(*each, next)))
+            (!gpu || comes_before(gpu->device, *each)) && (!next || comes_before(*each, next)))
             next = *each;
     return next ? &engine->gpus.at[next->key - 1] : NULL;
 }
@@ -119,7 +116,7 @@ void devices_set(struct engine *engine, struct device *device, int64_t *field, i
 
 struct gpu *instances_whole(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
     struct gpu *whole = device->parent[0] ? devices_by_uuid(engine, device->parent) : NULL;
 
     return whole ? whole : &engine->gpus.at[gpu->key - 1];
@@ -133,9 +130,9 @@ bool instances_exist(const struct engine *engine)
     return false;
 }
 
-bool gpu_is_active(const struct engine *engine, const struct gpu *gpu)
+bool gpu_is_active(const struct gpu *gpu)
 {
-    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims)
+    ARRAY_FOREACH(claim, &gpu->device->claims)
         if (claim->to == FOREVER)
             return true;
     return false;

@@ -47,22 +47,21 @@ void vitals_note(struct engine *engine, const struct device *device, enum incide
  * that was struck. A state that lasts concerns the job that has just begun too. */
 static void tell(struct engine *engine, const struct gpu *struck, struct mishap mishap)
 {
-    const struct device *whole = gpu_device(engine, struck);
+    const struct device *whole = struck->device;
     usec_t at = mishap.now - min64(mishap.now - mishap.since, MINUTE) / 2;
     bool lasts = mishap.kind >= INCIDENT_LOST;
 
     announce(engine, whole, at, mishap.kind, mishap.number);
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
-
-        if (gpu != struck &&
-            (!device_is_part_of(device, whole) || (mishap.slice && gpu->slice != mishap.slice)))
+        if (gpu != struck && (!device_is_part_of(gpu->device, whole) ||
+                              (mishap.slice && gpu->slice != mishap.slice)))
             continue;
-        ARRAY_FOREACH(claim, &device->claims) {
+        ARRAY_FOREACH(claim, &gpu->device->claims) {
             const struct job *job = ledger_job(engine->ledger, claim->job);
 
             if (job && at < claim->to && (lasts || claim->from <= at))
-                record(engine, device, job->key, max64(at, job->start), mishap.kind, mishap.number);
+                record(engine, gpu->device, job->key, max64(at, job->start), mishap.kind,
+                       mishap.number);
         }
         gpu->last_told = lasts ? engine->ledger->last_job : gpu->last_told;
     }
@@ -80,15 +79,14 @@ static void set_ailments(struct engine *engine, struct gpu *gpu, int64_t ailment
                          usec_t since)
 {
     const int64_t grave = AILMENTS_SILENT | AILMENTS_UNFIT;
-    struct device *device = gpu_device(engine, gpu);
-    int64_t before = device->condition.ailments;
+    int64_t before = gpu->device->condition.ailments;
 
-    devices_set(engine, device, &device->condition.ailments, ailments);
+    devices_set(engine, gpu->device, &gpu->device->condition.ailments, ailments);
     for (int64_t bit = 1; bit <= ailments; bit *= 2)
         if (bit & ailments & ~before & ~told)
             tell(engine, gpu, (struct mishap){kind_of(bit), bit, since, engine->now, 0});
     if ((before & grave) && !(ailments & grave))
-        vitals_note(engine, device, INCIDENT_RECOVERED);
+        vitals_note(engine, gpu->device, INCIDENT_RECOVERED);
 }
 
 /* By how much a count has risen. One that has fallen has begun again. */
@@ -106,7 +104,7 @@ static int64_t follow_count(struct engine *engine, struct device *device, int64_
 void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals *vitals,
                  usec_t now)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     struct condition *condition = &device->condition;
     int64_t ailments = vitals->ailments | (condition->ailments & AILMENTS_SILENT);
     int64_t corrected = condition->corrected;
@@ -134,7 +132,7 @@ void vitals_take(struct engine *engine, struct gpu *gpu, const struct gpu_vitals
 void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xid *xid,
                      usec_t since, usec_t now)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
 
     tell(engine, gpu, (struct mishap){INCIDENT_XID, xid->xid, since, now, xid->slice});
     devices_set(engine, device, &device->condition.xids, device->condition.xids + 1);
@@ -146,31 +144,28 @@ void vitals_take_xid(struct engine *engine, struct gpu *gpu, const struct gpu_xi
 
 static int64_t ailments_of(const struct engine *engine, const struct gpu *gpu)
 {
-    return gpu_device(engine, gpu)->condition.ailments |
-           (gpu_device(engine, instances_whole(engine, gpu))->condition.ailments &
-            ~AILMENTS_SILENT);
+    return gpu->device->condition.ailments |
+           (instances_whole(engine, gpu)->device->condition.ailments & ~AILMENTS_SILENT);
 }
 
 /* A scheduler may give out a device that is known to be unfit. */
 static void tell_newcomers(struct engine *engine, struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
     int64_t ailments = ailments_of(engine, gpu) & (AILMENTS_SILENT | AILMENTS_UNFIT);
     int64_t gravest = ailments & -ailments;
 
-    ARRAY_FOREACH(claim, &device->claims)
+    ARRAY_FOREACH(claim, &gpu->device->claims)
         if (gravest && claim->kind == CLAIM_HOLD && claim->job > gpu->last_told)
-            record(engine, device, claim->job, claim->from, kind_of(gravest), gravest);
+            record(engine, gpu->device, claim->job, claim->from, kind_of(gravest), gravest);
     gpu->last_told = engine->ledger->last_job;
 }
 
 void vitals_review(struct engine *engine)
 {
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
-        int64_t ailments = device->condition.ailments;
+        int64_t ailments = gpu->device->condition.ailments;
 
-        if (!device->present || !device->uuid[0])
+        if (!gpu->device->present || !gpu->device->uuid[0])
             continue;
 
         enum gpu_health health = devices_health(engine, gpu, NULL);
@@ -188,8 +183,8 @@ void vitals_review(struct engine *engine)
 
 const struct condition *vitals_withdrawal(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct condition *own = &gpu_device(engine, gpu)->condition;
-    const struct condition *whole = &gpu_device(engine, instances_whole(engine, gpu))->condition;
+    const struct condition *own = &gpu->device->condition;
+    const struct condition *whole = &instances_whole(engine, gpu)->device->condition;
 
     return own->withdrawn_wall ? own : whole->withdrawn_wall ? whole : NULL;
 }
@@ -204,7 +199,7 @@ struct standing vitals_standing(const struct engine *engine, const struct gpu *g
 
     if (!why)
         why = ailments_describe(ailments & AILMENTS_UNFIT);
-    if (!why && gpu_device(engine, gpu)->partitioned)
+    if (!why && gpu->device->partitioned)
         why = gpu->divided ? "it is now in MIG mode" : "it is in MIG mode, and shows no instance";
     standing.fit = !why && !withdrawal;
     standing.health = withdrawal                     ? "withdrawn"
@@ -222,7 +217,7 @@ struct standing vitals_standing(const struct engine *engine, const struct gpu *g
 
 void vitals_withdraw(struct engine *engine, struct gpu *gpu, const char *reason)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
 
     if (!device->condition.withdrawn_wall) {
         device->condition.withdrawn_wall = engine->wall;
@@ -235,7 +230,7 @@ void vitals_withdraw(struct engine *engine, struct gpu *gpu, const char *reason)
 
 void vitals_restore(struct engine *engine, struct gpu *gpu)
 {
-    struct device *named = gpu_device(engine, gpu);
+    struct device *named = gpu->device;
 
     ARRAY_FOREACH(each, &engine->ledger->devices) {
         struct device *device = *each;

@@ -10,7 +10,7 @@ int jobs_holding(const struct engine *engine, const struct gpu *gpu, struct job 
 {
     int count = 0;
 
-    ARRAY_FOREACH(claim, &gpu_device(engine, gpu)->claims) {
+    ARRAY_FOREACH(claim, &gpu->device->claims) {
         if (claim->kind == CLAIM_HOLD && claim->to == FOREVER) {
             *one = ledger_job(engine->ledger, claim->job);
             count++;

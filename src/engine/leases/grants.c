@@ -15,7 +15,7 @@ bool leases_excludes(const struct engine *engine, const struct gpu *gpu)
         return true; /* no variable could steer a program to it */
     TEXT_COPY(list, engine->config->leases.exclude_gpus);
     for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest))
-        if (device_is_called(gpu_device(engine, gpu), word))
+        if (device_is_called(gpu->device, word))
             return true;
     return false;
 }
@@ -40,12 +40,10 @@ static bool is_occupied(const struct engine *engine, const struct gpu *gpu, int6
 
 static bool is_squatted(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
-
-    ARRAY_FOREACH(claim, &device->claims)
+    ARRAY_FOREACH(claim, &gpu->device->claims)
         if (claim->kind == CLAIM_PRESENCE && claim->to == FOREVER &&
             engine->now - claim->from > LASTING &&
-            !device_open_claim(device, CLAIM_HOLD, claim->job))
+            !device_open_claim(gpu->device, CLAIM_HOLD, claim->job))
             return true;
     return false;
 }
@@ -65,7 +63,6 @@ void grants_view(struct engine *engine, usec_t fresh_since, struct view *view)
     *table = (struct lease_table){.per_user = engine->config->leases.max_gpus_per_user};
     view->unseen = 0;
     for (struct gpu *gpu = NULL; (gpu = devices_next(engine, gpu));) {
-        const struct device *device = gpu_device(engine, gpu);
         int at = table->count;
         struct job *holder;
 
@@ -76,7 +73,7 @@ void grants_view(struct engine *engine, usec_t fresh_since, struct view *view)
         table->place[at] = gpu_identity(engine, gpu) ? gpu_identity(engine, gpu)->place : "";
         if (vitals_standing(engine, gpu).fit && !leases_excludes(engine, gpu))
             table->usable |= gpu_set_of(at);
-        table->vendor[at] = gpu_vendor_of(device->uuid);
+        table->vendor[at] = gpu_vendor_of(gpu->device->uuid);
         if (jobs_holding(engine, gpu, &holder) > 0 ||
             jobs_holding(engine, instances_whole(engine, gpu), &holder) > 0)
             table->held |= gpu_set_of(at);
@@ -139,7 +136,7 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
         if (!(set & gpu_set_of(at)))
             continue;
         assert(jobs_holding(engine, view->gpus[at], &holder) == 0);
-        ledger_hold(engine->ledger, gpu_device(engine, view->gpus[at]), job);
+        ledger_hold(engine->ledger, view->gpus[at]->device, job);
         tenants_forget_orphans(view->gpus[at]);
     }
     jobs_follow(engine, job, ticket->root);
@@ -155,8 +152,8 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
 static bool indices_are_sound(const struct engine *engine, int vendor)
 {
     ARRAY_FOREACH(gpu, &engine->gpus)
-        if (gpu_device(engine, gpu)->present && devices_health(engine, gpu, NULL) != HEALTH_GOOD &&
-            gpu_vendor_of(gpu_device(engine, gpu)->uuid) == vendor)
+        if (gpu->device->present && devices_health(engine, gpu, NULL) != HEALTH_GOOD &&
+            gpu_vendor_of(gpu->device->uuid) == vendor)
             return false;
     return !engine->config->leases.export_uuids && !instances_exist(engine);
 }
@@ -173,16 +170,15 @@ void leases_steer(const struct engine *engine, const struct job *job, gpu_variab
 
         ARRAY_FOREACH(held, &job->gpus) {
             const struct gpu *gpu = &engine->gpus.at[held->device - 1];
-            const struct device *device = gpu_device(engine, gpu);
 
-            if (!held->held || gpu_vendor_of(device->uuid) != vendor ||
+            if (!held->held || gpu_vendor_of(gpu->device->uuid) != vendor ||
                 choice.count == GPU_MAX_DEVICES)
                 continue;
-            choice.at[choice.count].uuid = device->uuid;
-            choice.at[choice.count].index = device->index;
+            choice.at[choice.count].uuid = gpu->device->uuid;
+            choice.at[choice.count].index = gpu->device->index;
             choice.at[choice.count++].ordinal =
                 gpu_identity(engine, gpu) ? gpu_identity(engine, gpu)->ordinal : UNKNOWN;
-            text_append(uuids, sizeof(uuids), "%s%s", *uuids ? "," : "", device->uuid);
+            text_append(uuids, sizeof(uuids), "%s%s", *uuids ? "," : "", gpu->device->uuid);
         }
         if (choice.count > 0 || devices_driver(engine)->made_by[vendor] > 0)
             gpu_vendors[vendor]->steer(&choice, set, arg);

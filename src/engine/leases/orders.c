@@ -102,7 +102,7 @@ static int find_candidates(struct engine *engine, const struct order *order, str
     if (devices_parse(engine, order->ids, &ids, err) < 0)
         return 400;
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        const struct device *device = gpu_device(engine, gpu);
+        const struct device *device = gpu->device;
         int vendor = gpu_vendor_of(device->uuid);
         bool fits = device->present && !gpu->divided;
 

@@ -448,10 +448,7 @@ void leases_close(struct engine *engine)
     queue->tickets.count = queue->questions.count = 0;
 }
 
-struct leases *leases_create(void)
-{
-    return calloc(1, sizeof(struct leases));
-}
+const size_t leases_size = sizeof(struct leases);
 
 void leases_destroy(struct leases *leases)
 {

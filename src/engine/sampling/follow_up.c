@@ -30,22 +30,22 @@ static bool has_tenant(const struct gpu *gpu)
     return false;
 }
 
-static bool drain_found_work(const struct engine *engine, const struct gpu *gpu)
+static bool drain_found_work(const struct gpu *gpu)
 {
     if (!(gpu->answered & CALL(GPU_SAMPLES)))
         return false;
 
-    struct device_time work = device_work(gpu_device(engine, gpu), gpu->drain_from, FOREVER);
+    struct device_time work = device_work(gpu->device, gpu->drain_from, FOREVER);
     return work.busy * 100 > work.covered * NOISE_PERCENT;
 }
 
 /* Process lists are the dear calls, so they are read only on a sign of change. */
-static void want_lists(const struct engine *engine, struct gpu *gpu)
+static void want_lists(struct gpu *gpu)
 {
     struct round *round = gpu->round;
     bool no_memory_call =
         (round->wanted & CALL(GPU_MEMORY)) && (gpu->unsupported & CALL(GPU_MEMORY));
-    bool ownerless = !has_tenant(gpu) && drain_found_work(engine, gpu);
+    bool ownerless = !has_tenant(gpu) && drain_found_work(gpu);
 
     if (round->memory_changed || ownerless || no_memory_call)
         round->wanted |= CALL(GPU_COMPUTE);
@@ -109,7 +109,7 @@ void readings_follow_up(struct engine *engine, struct gpu *gpu)
     /* Rows come from the ring too, and cannot wait for the end of a long round. */
     if (gpu->overtaken && (gpu->round->done & CALL(GPU_SAMPLES)))
         want_rows(engine, gpu);
-    want_lists(engine, gpu);
+    want_lists(gpu);
     if (gpu_calls_left(gpu))
         return;
 
@@ -129,13 +129,13 @@ void readings_follow_up(struct engine *engine, struct gpu *gpu)
         return;
     want_rows(engine, gpu);
     if (now - gpu->round->asked_at[GPU_THROTTLE] >= slow_beat(gpu) - DRAIN_PERIOD / 4 &&
-        gpu_is_active(engine, gpu) && drain_found_work(engine, gpu))
+        gpu_is_active(gpu) && drain_found_work(gpu))
         gpu->round->wanted |= CALL(GPU_THROTTLE);
 }
 
 static void book_meter(struct engine *engine, struct gpu *gpu)
 {
-    struct device *device = gpu_device(engine, gpu);
+    struct device *device = gpu->device;
     struct cursor *cursor = &device->cursor;
     bool counter = gpu->answered & CALL(GPU_ENERGY) && !(gpu->answered & CALL(GPU_POWER));
     usec_t span = gpu->round->meter.at - cursor->energy_at;
@@ -171,7 +171,7 @@ static void cast_doubt(struct engine *engine)
 
 void readings_finish(struct engine *engine, struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
     usec_t now = engine->now;
 
     if (gpu->answered & (CALL(GPU_ENERGY) | CALL(GPU_POWER)))
@@ -187,7 +187,7 @@ void readings_finish(struct engine *engine, struct gpu *gpu)
     /* A change that the lists failed to explain must look like a change next time too. */
     if (gpu->round->memory_changed && !((gpu->answered | gpu->unsupported) & CALL(GPU_COMPUTE)))
         gpu->memory_used = UNKNOWN;
-    if (!has_tenant(gpu) && drain_found_work(engine, gpu))
+    if (!has_tenant(gpu) && drain_found_work(gpu))
         cast_doubt(engine);
     /* The sample that covers a job's end comes up to a period after it. */
     if ((gpu->answered & CALL(GPU_SAMPLES)) && device->cursor.until < gpu->edge &&
@@ -204,7 +204,7 @@ void sampling_book_gaps(struct engine *engine)
     bool blind = engine->gpus.count == 0;
 
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        struct device *device = gpu_device(engine, gpu);
+        struct device *device = gpu->device;
         enum gpu_health health = devices_health(engine, gpu, NULL);
         bool hopeless = health == HEALTH_FAILED || (gpu->unsupported & MEASURES) == MEASURES ||
                         !device->cursor.ring.read_at || devices_are_detached(engine);

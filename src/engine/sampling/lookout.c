@@ -40,13 +40,12 @@ static bool name_devices(const struct engine *engine, struct lookout *lookout)
     int count = 0;
 
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        if (!gpu_is_reachable(engine, gpu) || gpu->divided ||
-            !(expected || gpu_is_active(engine, gpu)))
+        if (!gpu_is_reachable(engine, gpu) || gpu->divided || !(expected || gpu_is_active(gpu)))
             continue;
         if (gpu->memory_used == UNKNOWN || count == GPU_MAX_DEVICES)
             return false;
         lookout->on[count].index = gpu->slot;
-        lookout->on[count].argument = gpu_device(engine, gpu)->instance + 1;
+        lookout->on[count].argument = gpu->device->instance + 1;
         lookout->on[count++].used = gpu->memory_used;
     }
     lookout->count = count;

@@ -12,11 +12,7 @@
 #define EARLY        (20 * MSEC) /* what is due this soon is done now */
 
 const size_t round_size = sizeof(struct round);
-
-struct sampling *sampling_create(void)
-{
-    return calloc(1, sizeof(struct sampling));
-}
+const size_t sampling_size = sizeof(struct sampling);
 
 void sampling_begin(struct engine *engine)
 {
@@ -29,7 +25,7 @@ void sampling_begin(struct engine *engine)
 static bool wants_memory_beat(const struct engine *engine)
 {
     ARRAY_FOREACH(gpu, &engine->gpus)
-        if (gpu_is_active(engine, gpu))
+        if (gpu_is_active(gpu))
             return true;
     return jobs_expect_someone(engine);
 }
@@ -134,16 +130,16 @@ void sampling_tick(struct engine *engine)
 
     bool expected = jobs_expect_someone(engine);
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        bool active = gpu_is_active(engine, gpu);
+        bool active = gpu_is_active(gpu);
 
         /* What is unsupported is tried again now and then: drivers say so of passing faults too. */
         if (drain && now - gpu->round->unsupported_at >= SLOW_BEAT)
-            gpu->unsupported = inapplicable(engine, gpu);
+            gpu->unsupported = inapplicable(gpu);
         if (drain && gpu->divided)
             gpu->pending |= calls_on_divided(gpu, now);
         else if (drain)
             gpu->pending |=
-                calls_at_drain(gpu, active, now) & (~inapplicable(engine, gpu) | CALL(GPU_SAMPLES));
+                calls_at_drain(gpu, active, now) & (~inapplicable(gpu) | CALL(GPU_SAMPLES));
         if ((memory && (active || expected)) || (eager && now < gpu->eager_until))
             gpu->pending |= CALL(GPU_MEMORY);
         if (gpu->round->drain_at && now >= gpu->round->drain_at - MSEC) {

@@ -45,8 +45,6 @@ static void take_vitals(struct engine *engine, struct gpu *gpu, const struct gpu
 
 static void take_memory(struct engine *engine, struct gpu *gpu, const struct gpu_memory *memory)
 {
-    struct device *device = gpu_device(engine, gpu);
-
     /* A successor may use just as much as the process that it replaces. */
     gpu->round->memory_changed =
         tenants_note_deaths(engine, gpu) || memory->used != gpu->memory_used;
@@ -54,38 +52,36 @@ static void take_memory(struct engine *engine, struct gpu *gpu, const struct gpu
     gpu->memory_high = max64(gpu->memory_high, memory->used);
     if (gpu->memory_floor == UNKNOWN && !memory->includes_reserve)
         gpu->memory_floor = 0;
-    if (device->memory_total != memory->total)
-        device->dirty = engine->ledger->urgent = true;
-    device->memory_total = memory->total;
+    if (gpu->device->memory_total != memory->total)
+        gpu->device->dirty = engine->ledger->urgent = true;
+    gpu->device->memory_total = memory->total;
 }
 
 static void take_samples(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                          struct ring_sample *samples, usec_t now)
 {
-    struct device *device = gpu_device(engine, gpu);
-    struct steps steps = {.until = device->cursor.until};
+    struct steps steps = {.until = gpu->device->cursor.until};
 
     if (!gpu->overtaken)
         gpu->drain_from = steps.until;
-    gpu->round->ring_quiet = ring_drain(&device->cursor.ring, samples,
+    gpu->round->ring_quiet = ring_drain(&gpu->device->cursor.ring, samples,
                                         reply->size / sizeof(*samples), now, reply->clocks, &steps);
     if (gpu->round->ring_quiet)
         gpu->round->wanted |= CALL(GPU_RATE);
-    device->cursor_dirty = true;
-    ledger_add_time(engine->ledger, device, &steps);
+    gpu->device->cursor_dirty = true;
+    ledger_add_time(engine->ledger, gpu->device, &steps);
 }
 
 static void take_rate(struct engine *engine, struct gpu *gpu, int64_t percent)
 {
-    struct device *device = gpu_device(engine, gpu);
-    struct steps steps = {.until = device->cursor.until};
+    struct steps steps = {.until = gpu->device->cursor.until};
 
     gpu->rate = percent;
     gpu->rate_at = engine->now;
     if (!gpu->round->ring_quiet)
         return;
-    ring_confirm(&device->cursor.ring, (int)percent, &steps);
-    ledger_add_time(engine->ledger, device, &steps);
+    ring_confirm(&gpu->device->cursor.ring, (int)percent, &steps);
+    ledger_add_time(engine->ledger, gpu->device, &steps);
 }
 
 static void take_list(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
@@ -145,7 +141,7 @@ static void note_health(struct engine *engine, struct gpu *gpu, const struct gpu
             devices_note_failure(engine, gpu->slot, reply->result == GPU_LOST, answer->why);
         gpu->round->drain_at = gpu_is_reachable(engine, gpu) ? now + SECOND / 2 : 0;
     } else if (reply->result == GPU_FAILED) {
-        if (gpu_device(engine, gpu)->parent[0])
+        if (gpu->device->parent[0])
             instances_whole(engine, gpu)->pending |= CALL(GPU_INSTANCES);
     } else if (gpu_is_reachable(engine, gpu) &&
                (vital || (ringless && (reply->result == GPU_OK || call == GPU_MEMORY)))) {

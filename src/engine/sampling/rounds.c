@@ -41,15 +41,13 @@ bool sampling_owes_look(const struct engine *engine, const struct job *job)
 /* A device that has just been attached gets a full look. */
 static void greet(struct engine *engine, struct gpu *gpu)
 {
-    struct device *device = gpu_device(engine, gpu);
-
-    gpu->unsupported = inapplicable(engine, gpu);
+    gpu->unsupported = inapplicable(gpu);
     gpu->refused &= ~gpu->unsupported;
     gpu->pending |= EDGE_CALLS | OTHER_LISTS | CALL(GPU_RATE);
     accounts_restart(gpu);
     /* What the ring holds from before we first looked may be the driver's own start-up. */
-    if (device->present && !gpu->divided && !device->cursor.ring.read_at)
-        ledger_add_gap(engine->ledger, device, engine->now);
+    if (gpu->device->present && !gpu->divided && !gpu->device->cursor.ring.read_at)
+        ledger_add_gap(engine->ledger, gpu->device, engine->now);
 }
 
 static void plan_attaching(struct engine *engine, struct batch *batch)
@@ -153,13 +151,11 @@ static int by_turn(const void *first, const void *second)
                                     : compare_keys(a, b, a->round->turn, b->round->turn);
 }
 
-static int64_t argument_of(const struct engine *engine, const struct gpu *gpu, enum gpu_call call)
+static int64_t argument_of(const struct gpu *gpu, enum gpu_call call)
 {
-    const struct device *device = gpu_device(engine, gpu);
-
     if (call == GPU_SAMPLES)
-        return device->cursor.ring.spot;
-    return call == GPU_ROWS ? rows_argument(gpu) : device->instance + 1;
+        return gpu->device->cursor.ring.spot;
+    return call == GPU_ROWS ? rows_argument(gpu) : gpu->device->instance + 1;
 }
 
 /* What does not fit is left for the next batch. */
@@ -184,7 +180,7 @@ static void plan_calls(struct engine *engine, bool urgent, struct batch *batch)
             gpu->round->asked |= CALL(*call);
             gpu->round->asked_at[*call] = engine->now;
             batch->at[batch->count++] =
-                (struct gpu_request){*call, gpu->slot, argument_of(engine, gpu, *call)};
+                (struct gpu_request){*call, gpu->slot, argument_of(gpu, *call)};
         }
     }
 }

@@ -63,11 +63,11 @@ static inline usec_t slow_beat(const struct gpu *gpu)
 }
 
 /* The calls that it would be senseless to make. */
-static inline unsigned inapplicable(const struct engine *engine, const struct gpu *gpu)
+static inline unsigned inapplicable(const struct gpu *gpu)
 {
     if (gpu->divided)
         return ~DIVIDED_CALLS;
-    return gpu_device(engine, gpu)->parent[0] ? ~GPU_INSTANCE_CALLS : 0;
+    return gpu->device->parent[0] ? ~GPU_INSTANCE_CALLS : 0;
 }
 
 /* Says what the child is to look for next. Only with a batch can it be told when. */
