@@ -44,6 +44,7 @@ class Node:
         for part in ("bin", "lib"):
             shutil.copytree(str(build / part), str(folder / part), symlinks=True)
         self.ledger.parent.mkdir()
+        folder.parent.chmod(0o755)  # for a daemon that gives up root
         (folder / "gputally.conf").touch()
         output(self._sim, "init", self._file, "--gpus", str(GPUS))
         self._env = {"PATH": os.defpath}

@@ -18,6 +18,7 @@ BuildRequires:  pkgconfig(libpq)
 BuildRequires:  pkgconfig(munge)
 BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(sqlite3) >= 3.26
+Requires(pre):  /usr/sbin/useradd
 Suggests:       munge-libs
 
 # The simulator's libraries must never pass for NVIDIA's.
@@ -73,6 +74,11 @@ done
 grep -v /lib/gputally folders >>gputally.files
 grep /lib/gputally folders >>gputally-sim.files
 install -D -m 644 packaging/gputally.conf %{buildroot}%{_sysconfdir}/gputally/gputally.conf
+
+%pre node
+getent passwd gputally >/dev/null ||
+    useradd --system --user-group --no-create-home --home-dir /var/lib/gputally \
+        --shell /sbin/nologin gputally
 
 # No package owns the ledgers, so removal leaves them. Leases are in the ledger, and so outlast the
 # restart of an upgrade. As is usual here, installing starts nothing.

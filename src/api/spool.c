@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,14 +13,34 @@
 #include "util/text.h"
 
 #define ENDING   ".event"
-#define ANSWER   "%s.answer"
 #define PATIENCE MINUTE /* with a file that cannot be read */
+
+/* The daemon's account can put a link in the spool's place. So one link at most is followed, and
+ * unless it is root's, only to a folder of the link's owner. */
+static int open_past_link(const char *path)
+{
+    int link = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC), fd = -1;
+    char target[PATH_MAX] = ".";
+    struct stat own, st;
+
+    if (link < 0)
+        return -1;
+    if (fstat(link, &own) == 0 &&
+        (!S_ISLNK(own.st_mode) || readlinkat(link, "", target, sizeof(target) - 1) > 0))
+        fd = openat(link, target, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    close(link);
+    if (fd < 0 || own.st_uid == 0 || (fstat(fd, &st) == 0 && st.st_uid == own.st_uid))
+        return fd;
+    close(fd);
+    errno = EPERM;
+    return -1;
+}
 
 /* Whoever can write in the spool can book jobs. Root may write for a daemon that runs as the owner,
  * but a daemon believes only a folder of its own or root's. */
 static int open_folder(const char *folder, bool to_write, struct error *err)
 {
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = to_write ? open_past_link(folder) : open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat st;
 
     if (fd < 0)
@@ -47,7 +68,7 @@ static void free_list(struct dirent **list, int count)
         free(list);
 }
 
-static int write_file(int folder, const char *name, const char *text, bool durably)
+static int write_file(int folder, const char *name, const char *text)
 {
     int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 
@@ -55,14 +76,14 @@ static int write_file(int folder, const char *name, const char *text, bool durab
         return -1;
 
     bool written = fchmod(fd, 0644) == 0 && file_write_all(fd, text, strlen(text)) == 0;
-    int result = written && (!durably || fsync(fd) == 0) ? 0 : -1;
+    int result = written && fsync(fd) == 0 ? 0 : -1;
     int saved = errno;
     close(fd);
     errno = saved;
     return result;
 }
 
-static int write_event(int folder, const char *name, const struct job_event *event, bool durably)
+static int write_event(int folder, const char *name, const struct job_event *event)
 {
     char draft[64];
     json_t *json = event_to_json(event);
@@ -71,9 +92,8 @@ static int write_event(int folder, const char *name, const struct job_event *eve
 
     snprintf(draft, sizeof(draft), "%020lld-%d.new", (long long)event->wall, (int)getpid());
     errno = ENOMEM;
-    if (text && write_file(folder, draft, text, durably) == 0 &&
-        renameat(folder, draft, folder, name) == 0)
-        result = durably ? fsync(folder) : 0;
+    if (text && write_file(folder, draft, text) == 0 && renameat(folder, draft, folder, name) == 0)
+        result = fsync(folder);
 
     int saved = errno;
     unlinkat(folder, draft, 0);
@@ -86,10 +106,15 @@ static int write_event(int folder, const char *name, const struct job_event *eve
 int spool_write(const char *folder, const struct job_event *event, struct error *err)
 {
     struct dirent **list;
-    char name[64];
+    char name[64], above[PATH_MAX];
     int fd, result = 0;
 
-    if (file_make_dirs(folder, 0700, err) < 0 || (fd = open_folder(folder, true, err)) < 0)
+    TEXT_COPY(above, folder);
+    if (file_make_dirs(dirname(above), 0755, err) < 0)
+        return -1;
+    if (mkdir(folder, 0700) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot make the folder %s", folder);
+    if ((fd = open_folder(folder, true, err)) < 0)
         return -1;
 
     int count = scandirat(fd, ".", &list, is_event, NULL);
@@ -97,7 +122,7 @@ int spool_write(const char *folder, const struct job_event *event, struct error 
     snprintf(name, sizeof(name), "%020lld-%d" ENDING, (long long)event->wall, (int)getpid());
     if (count >= SPOOL_LIMIT)
         result = error_set(err, "the spool %s holds its limit of %d events", folder, SPOOL_LIMIT);
-    else if (write_event(fd, name, event, true) < 0)
+    else if (write_event(fd, name, event) < 0)
         result = error_errno(err, "cannot write to the spool %s", folder);
     close(fd);
     return result;
@@ -139,48 +164,6 @@ static int read_event(int folder, const char *name, struct job_event *event, str
     int result = json ? event_from_json(json, event, err) : error_set(err, "%s", why.text);
     json_decref(json);
     return result;
-}
-
-static int open_answers(const char *folder, const char *id, char name[NAME_MAX])
-{
-    snprintf(name, NAME_MAX, ANSWER, id);
-    return strchr(id, '/') ? -1 : open_folder(folder, true, NULL);
-}
-
-void spool_save_answer(const char *folder, const struct job_event *answer)
-{
-    char name[NAME_MAX];
-    int fd = open_answers(folder, answer->facts.label.id, name);
-
-    if (fd < 0)
-        return;
-    write_event(fd, name, answer, false);
-    close(fd);
-}
-
-int spool_load_answer(const char *folder, const char *id, struct job_event *answer)
-{
-    char name[NAME_MAX];
-    struct error err;
-    int fd = open_answers(folder, id, name);
-
-    if (fd < 0)
-        return -1;
-
-    int result = read_event(fd, name, answer, &err);
-    close(fd);
-    return result == 0 && text_equal(answer->boot_id, clock_boot_id()) ? 0 : -1;
-}
-
-void spool_drop_answer(const char *folder, const char *id)
-{
-    char name[NAME_MAX];
-    int fd = open_answers(folder, id, name);
-
-    if (fd < 0)
-        return;
-    unlinkat(fd, name, 0);
-    close(fd);
 }
 
 static void set_aside(int folder, const char *name, const char *path, const struct error *why)

@@ -27,11 +27,4 @@ int spool_count(const char *folder, int *waiting, int *bad);
 int spool_replay(const char *folder, int (*apply)(const struct job_event *event, void *arg),
                  int (*commit)(void *arg), void *arg);
 
-/* The spool also keeps the scheduler's answer about each running job, so that nobody asks twice. It
- * has the form of an event, with the time of the asking, and is good only in this boot. One that is
- * lost just costs another query. */
-void spool_save_answer(const char *folder, const struct job_event *answer);
-int spool_load_answer(const char *folder, const char *id, struct job_event *answer);
-void spool_drop_answer(const char *folder, const char *id);
-
 #endif

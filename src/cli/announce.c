@@ -12,7 +12,7 @@
 /* An answer to a begin does not wait for the driver. */
 #define BEGIN_TIMEOUT (1500 * MSEC)
 
-int announce_find_spool(const struct cli *cli, char folder[PATH_MAX], struct error *err)
+static int find_spool(const struct cli *cli, char folder[PATH_MAX], struct error *err)
 {
     struct stat st;
 
@@ -24,7 +24,8 @@ int announce_find_spool(const struct cli *cli, char folder[PATH_MAX], struct err
 
         snprintf(above, sizeof(above), "%.*s/", (int)(strrchr(folder, '/') - folder), folder);
         if (st.st_uid != 0 && st.st_uid != geteuid() &&
-            (stat(above, &parent) < 0 || parent.st_uid != st.st_uid))
+            (stat(above, &parent) < 0 ||
+             (parent.st_uid != st.st_uid && (parent.st_mode & (S_IWGRP | S_IWOTH)))))
             return error_set(err, "%s belongs to another user", folder);
     } else if (text_equal(cli->socket, cli->config.node.socket)) {
         snprintf(folder, PATH_MAX, "%s/" SPOOL_FOLDER, cli->config.node.state_dir);
@@ -60,7 +61,7 @@ enum announced announce_spool(const struct cli *cli, const struct job_event *eve
     char folder[PATH_MAX];
     struct error why;
 
-    if (announce_find_spool(cli, folder, &why) == 0 && spool_write(folder, event, &why) == 0)
+    if (find_spool(cli, folder, &why) == 0 && spool_write(folder, event, &why) == 0)
         return ANNOUNCE_SPOOLED;
     error_set(err, "%s; and %s", err->text, why.text);
     return ANNOUNCE_FAILED;

@@ -15,8 +15,7 @@ enum announced {
 #define ANNOUNCE_TIMEOUT (2300 * MSEC)
 
 /* Returns by the clock_boot() `deadline`. The event carries the time at which event_prepare() was
- * called. When told, *answer is the job's JSON, the caller's to free. The answer to an `end` also
- * has "output", where the scheduler named a file for the report. */
+ * called. When told, *answer is the job's JSON, the caller's to free. */
 enum announced announce(const struct cli *cli, const struct job_event *event, usec_t deadline,
                         json_t **answer, struct error *err);
 
@@ -26,7 +25,5 @@ enum announced announce_tell(const struct cli *cli, const struct job_event *even
                              json_t **answer, struct error *err);
 enum announced announce_spool(const struct cli *cli, const struct job_event *event,
                               struct error *err);
-
-int announce_find_spool(const struct cli *cli, char folder[PATH_MAX], struct error *err);
 
 #endif

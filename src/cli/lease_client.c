@@ -7,10 +7,12 @@
 #include "gpu/vendor.h"
 #include "util/json.h"
 #include "util/log.h"
+#include "util/text.h"
 
 #define HOOK_TIME    (2500 * MSEC) /* for a scheduler's job, which can go back to its queue */
 #define ANSWER_TIME  (20 * SECOND) /* the daemon gives a slow driver 15 s */
 #define WAITING_TIME (30 * SECOND) /* the daemon says something more often than this */
+#define NAMES_SIZE   1024
 #define RETRY_PAUSE  (100 * MSEC)
 /* For a daemon that is being restarted: if it was never reached, and once it has been. */
 #define FIRST_CONTACT (5 * SECOND)
@@ -83,6 +85,28 @@ json_t *lease_no_gpu_variables(void)
     for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
         gpu_vendors[vendor]->steer(&none, set_variable, &variables);
     return object_done(&variables);
+}
+
+static void note_name(const char *name, const char *value, void *names)
+{
+    (void)value;
+    text_append(names, NAMES_SIZE, " %s", name);
+}
+
+json_t *lease_variables(const json_t *grant)
+{
+    const struct gpu_choice any = {1, {{"", 0, 0}}, false, false};
+    json_t *variables = json_object_get(grant, "environment"), *value;
+    char names[NAMES_SIZE] = "GPUTALLY_GPU_UUIDS GPUTALLY_LEASE";
+    const char *name;
+    void *next;
+
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        gpu_vendors[vendor]->steer(&any, note_name, names);
+    json_object_foreach_safe(variables, next, name,
+                             value) if (name[strcspn(name, ", \t")] || !text_in_list(names, name))
+        json_object_del(variables, name);
+    return variables;
 }
 
 void lease_print_exports(json_t *variables)

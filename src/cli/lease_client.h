@@ -38,6 +38,10 @@ void lease_print_exports(json_t *variables);
  *   "leases", "waiting" */
 #define LEASES_TARGET "/api/v1/leases?fresh=1"
 
+/* The grant's variables, less any that no lease sets: the daemon must not be able to put a path or
+ * a command in another user's environment. */
+json_t *lease_variables(const json_t *grant);
+
 /* ---- The options by which `run` and `reserve` choose GPUs. */
 
 /* Their values are upper-case letters, which leaves the rest to the verb. */

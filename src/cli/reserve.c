@@ -22,7 +22,7 @@ static const char *gpus_of(const json_t *variables)
 static int show(json_t *lease, bool as_json)
 {
     const char *id = field_text(lease, "id");
-    json_t *variables = json_object_get(lease, "environment");
+    json_t *variables = lease_variables(lease);
 
     if (as_json) {
         cli_print_json(lease);

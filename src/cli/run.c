@@ -188,7 +188,7 @@ static int run(const struct cli *cli, struct arguments *arguments, char **comman
         waitpid(child.pid, NULL, 0);
         return status;
     }
-    status = child_run(&child, json_object_get(grant, "environment"));
+    status = child_run(&child, lease_variables(grant));
 
     int why = errno;
     json_t *job = end_measuring(&measurement);

@@ -17,6 +17,8 @@ struct progress {
     struct lookout lookout;
 };
 
+_Static_assert(sizeof(struct progress) <= WORKER_PAGE_SIZE, "it must fit in the page");
+
 /* A message is its length in bytes, this header included, and then its contents. */
 struct message {
     ARRAY(char) bytes;
@@ -48,9 +50,28 @@ static int append(struct message *message, const void *data, size_t size)
 
 static union gpu_answer last_answer;
 
+/* The child may be root where its parent is not, so it trusts neither the line nor the page. */
+static bool is_valid(const struct gpu_request *request)
+{
+    static bool opened;
+    const unsigned deviceless = 1u << GPU_OPEN | 1u << GPU_XIDS | 1u << GPU_CHANGED;
+    bool first = !opened;
+
+    opened = true;
+    if ((unsigned)request->call >= GPU_CALLS || first != (request->call == GPU_OPEN))
+        return false;
+    if (deviceless & 1u << request->call)
+        return request->index == GPU_NO_DEVICE;
+    return request->index >= 0 && request->index < GPU_MAX_DEVICES &&
+           (!(GPU_INSTANCE_CALLS & 1u << request->call) ||
+            (request->argument >= 0 && request->argument <= GPU_MAX_INSTANCES));
+}
+
 static enum gpu_result call(struct progress *progress, const struct gpu_request *request,
                             size_t *size)
 {
+    if (!is_valid(request))
+        _exit(1);
     progress->since = clock_boot();
     progress->index = request->index;
     progress->argument = request->argument;
@@ -79,13 +100,13 @@ static void keep_lookout(struct progress *progress, int from)
     bool calm = true;
     size_t size;
 
-    if (!at || !worker_doze(from, at) || lookout->at != at)
+    if (at <= 0 || !worker_doze(from, at) || lookout->at != at)
         return;
     progress->looking = 1;
-    for (int i = 0; calm && i < lookout->count; i++) {
+    for (int i = 0; calm && i < lookout->count && i < GPU_MAX_DEVICES; i++) {
         struct gpu_request request = {GPU_MEMORY, lookout->on[i].index, lookout->on[i].argument};
 
-        calm = clock_boot() < at + OFFER_TIME / 2 && call(progress, &request, &size) == GPU_OK &&
+        calm = clock_boot() - OFFER_TIME / 2 < at && call(progress, &request, &size) == GPU_OK &&
                last_answer.memory.used == lookout->on[i].used;
     }
     progress->since = clock_boot();
@@ -118,7 +139,7 @@ void sampler_serve(void *progress, int from, int to)
             _exit(1);
 
         const struct gpu_request *request = batch, *last = &batch[got / sizeof(*batch) - 1];
-        usec_t stop = clock_boot() + last->argument;
+        usec_t stop = clock_boot() + min64(last->argument, DAY);
         do {
             if (answer_one(progress, request, &out) < 0)
                 _exit(1);

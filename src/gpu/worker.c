@@ -10,6 +10,10 @@
 #include <unistd.h>
 
 #include "util/command.h"
+#include "util/file.h"
+
+const struct worker_parent *worker_parent;
+static pid_t own_client;
 
 bool worker_doze(int from, usec_t until)
 {
@@ -21,35 +25,60 @@ bool worker_doze(int from, usec_t until)
 
 void worker_nudge(void)
 {
-    kill(getppid(), SIGURG);
+    kill(own_client, SIGURG);
+}
+
+static void *map_page(int fd)
+{
+    return mmap(NULL, WORKER_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
+pid_t worker_spawn(worker_body *serve, pid_t client, int fds[2])
+{
+    int file = file_anonymous(), line[2] = {-1, -1};
+    pid_t pid = -1;
+
+    /* The toolkit's stub prints a warning on stdout, which must reach nobody. */
+    if (file >= 0 && ftruncate(file, WORKER_PAGE_SIZE) == 0 &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) == 0 &&
+        (pid = command_fork((int[]){line[1], -1, file})) == 0) {
+        void *page = map_page(STDERR_FILENO);
+
+        own_client = client;
+        prctl(PR_SET_NAME, "gputally-driver");
+        if (page != MAP_FAILED && dup2(STDOUT_FILENO, STDERR_FILENO) >= 0)
+            serve(page, STDIN_FILENO, STDIN_FILENO);
+        _exit(1);
+    }
+
+    int saved = errno, made[] = {line[1], line[0], file};
+    for (int i = 0; i < (pid < 0 ? 3 : 1); i++)
+        if (made[i] >= 0)
+            close(made[i]);
+    fds[0] = pid < 0 ? -1 : line[0];
+    fds[1] = pid < 0 ? -1 : file;
+    errno = saved;
+    return pid;
 }
 
 int worker_start(struct worker *worker, worker_body *serve, size_t page_size, struct error *err)
 {
-    void *page = mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int line[2] = {-1, -1};
+    int fds[2];
+    pid_t pid = worker_parent ? worker_parent->spawn(fds) : worker_spawn(serve, getpid(), fds);
+    void *page = pid < 0 ? MAP_FAILED : map_page(fds[1]);
 
-    if (page != MAP_FAILED && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) == 0) {
-        /* The toolkit's stub prints a warning on stdout, which must reach nobody. */
-        pid_t pid = command_fork((int[]){line[1], -1, -1});
-
-        if (pid == 0) {
-            prctl(PR_SET_NAME, "gputally-driver");
-            serve(page, STDIN_FILENO, STDIN_FILENO);
-        }
-        if (pid > 0) {
-            close(line[1]);
-            fcntl(line[0], F_SETFL, O_NONBLOCK);
-            *worker = (struct worker){pid, line[0], line[0], page, page_size, NULL};
-            return 0;
-        }
+    if (page == MAP_FAILED)
+        error_errno(err, "cannot start the process that calls the driver");
+    if (pid < 0)
+        return -1;
+    close(fds[1]);
+    if (page == MAP_FAILED) {
+        close(fds[0]); /* which ends the child */
+        return -1;
     }
-    error_errno(err, "cannot start the process that calls the driver");
-    for (int i = 0; i < 2 && line[i] >= 0; i++)
-        close(line[i]);
-    if (page != MAP_FAILED)
-        munmap(page, page_size);
-    return -1;
+    fcntl(fds[0], F_SETFL, O_NONBLOCK);
+    *worker = (struct worker){pid, fds[0], fds[0], page, page_size, NULL};
+    return 0;
 }
 
 int worker_send(const struct worker *worker, const void *data, size_t size, const void *end,
@@ -83,7 +112,9 @@ void worker_hang_up(struct worker *worker)
 /* Once it is reaped, its PID may be another's. */
 void worker_kill(const struct worker *worker)
 {
-    if (worker->pid > 0)
+    if (worker_parent)
+        worker_parent->kill(worker->pid);
+    else if (worker->pid > 0)
         kill(worker->pid, SIGKILL);
 }
 

@@ -23,8 +23,19 @@ typedef void worker_body(void *page, int from, int to);
 
 /* For the child: sleeps until that time, and returns false if input comes first. */
 bool worker_doze(int from, usec_t until);
-/* For the child: wakes its parent. */
+/* For the child: wakes whoever sends it requests. */
 void worker_nudge(void);
+
+#define WORKER_PAGE_SIZE 4096 /* the most */
+
+/* On Linux: starts a child that nudges `client`, and gives its line and the file of its page. */
+pid_t worker_spawn(worker_body *serve, pid_t client, int fds[2]);
+
+/* On Linux: if this is set, it is another process that starts and kills the children. */
+extern const struct worker_parent {
+    pid_t (*spawn)(int fds[2]);
+    void (*kill)(pid_t pid);
+} * worker_parent;
 
 int worker_start(struct worker *worker, worker_body *serve, size_t page_size, struct error *err);
 

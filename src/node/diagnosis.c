@@ -6,6 +6,7 @@
 #include "api/cost.h"
 #include "gpu/loader.h"
 #include "node/driver.h"
+#include "node/helper.h"
 #include "node/plugins.h"
 #include "node/status.h"
 #include "util/file.h"
@@ -28,8 +29,20 @@ static json_t *calls_json(const struct node *node)
 static json_t *cost_json(const struct node *node, const pid_t *pids, size_t count)
 {
     struct object object = object_new();
-    usec_t in_driver = 0;
+    usec_t in_driver = 0, in_helpers = cost_cpu(RUSAGE_CHILDREN);
+    /* Reading the memory map of a process that is in the driver could hang us too. */
+    struct privop request = {.kind = PRIVOP_COST,
+                             .process.pid = sampling_is_idle(node->engine) ? pids[0] : 0};
+    struct privop_reply root;
+    bool known = helper_ask(&request, &root) == 0;
+    int64_t memory = root.memory;
 
+    if (helper_pid()) {
+        int64_t own = cost_memory(getpid());
+
+        in_helpers += root.cpu;
+        memory = own < 0 || memory < 0 ? UNKNOWN : own + memory;
+    }
     for (size_t i = 0; i < count; i++)
         in_driver += cost_cpu_of_child(pids[i]);
     object_set(&object, "uptime_seconds",
@@ -37,12 +50,10 @@ static json_t *cost_json(const struct node *node, const pid_t *pids, size_t coun
     object_set(&object, "daemon_cpu_seconds", json_seconds(cost_cpu(RUSAGE_SELF), true));
     object_set(&object, "startup_cpu_seconds", json_seconds(node->startup_cpu, true));
     object_set(&object, "driver_cpu_seconds", json_seconds(in_driver, true));
-    object_set(&object, "helper_cpu_seconds", json_seconds(cost_cpu(RUSAGE_CHILDREN), true));
-    object_set(&object, "daemon_pss_bytes", json_count(cost_memory(getpid()), UNKNOWN));
-    /* Reading the memory map of a process that is in the driver could hang us too. */
-    object_set(
-        &object, "driver_pss_bytes",
-        json_count(sampling_is_idle(node->engine) ? cost_memory(pids[0]) : UNKNOWN, UNKNOWN));
+    object_set(&object, "helper_cpu_seconds", json_seconds(in_helpers, known));
+    object_set(&object, "daemon_pss_bytes", json_count(known ? memory : UNKNOWN, UNKNOWN));
+    object_set(&object, "driver_pss_bytes",
+               json_count(known ? root.child_memory : UNKNOWN, UNKNOWN));
     object_set(&object, "calls", calls_json(node));
     return object_done(&object);
 }
@@ -135,7 +146,9 @@ json_t *diagnosis_json(struct node *node, bool sees_all)
     object_set(&object, "version", json_string(GPUTALLY_VERSION));
     object_set(&object, "node", json_string(node->config.node.name));
     object_set(&object, "pid", json_integer(getpid()));
-    object_set(&object, "uid", json_integer(geteuid()));
+    object_set(&object, "uid", json_integer(helper_pid() ? 0 : geteuid()));
+    object_set(&object, "account_uid", json_integer(geteuid()));
+    object_set(&object, "helper_pid", json_count(helper_pid(), 0));
     object_set(&object, "pid_namespace",
                json_count(stat("/proc/self/ns/pid", &st) == 0 ? (int64_t)st.st_ino : 0, 0));
     object_set(&object, "config", json_text(node->config.path));

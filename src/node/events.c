@@ -170,13 +170,10 @@ static void reply_with_job(struct node *node, const struct books_wait *wait, con
                      ? query_event(&source, wait->key, &answer, &err)
                      : queries_answer(&source, request->path, request->query, &answer, &err);
     json_decref(source.context);
-    if (status != 200) {
+    if (status == 200)
+        request_reply(request, answer);
+    else
         request_fail(request, status, "%s", err.text);
-        return;
-    }
-    if (job && job->output)
-        json_object_set_new(answer, "output", json_string(job->output));
-    request_reply(request, answer);
 }
 
 void events_route_job(struct node *node, struct request *request)

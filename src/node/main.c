@@ -1,4 +1,4 @@
-/* gputallyd: its arguments, its folders and its sockets. */
+/* gputallyd: its arguments, its account, its folders and its sockets. */
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,12 +7,16 @@
 #include "api/readers.h"
 #include "api/spool.h"
 #include "http/gate.h"
+#include "node/helper.h"
 #include "node/serve.h"
 #include "store/store.h"
-#include "util/file.h"
+#include "util/account.h"
 #include "util/log.h"
 #include "util/service.h"
+#include "util/service_ids.h"
 #include "util/text.h"
+
+#define ACCOUNT "gputally"
 
 static struct service service = {
     .program = "gputallyd",
@@ -23,41 +27,83 @@ static struct service service = {
 };
 
 /* Returns the second spool to read, if a client has made one beside the socket. */
-static const char *link_spool(const char *spool, const char *beside)
+static const char *link_spool(const struct account *account, const char *spool, const char *beside)
 {
+    struct error err;
     struct stat st;
 
-    if (lstat(beside, &st) == 0 && S_ISDIR(st.st_mode) && rmdir(beside) < 0)
+    if (lstat(beside, &st) == 0 && S_ISDIR(st.st_mode) && rmdir(beside) < 0) {
+        if (st.st_uid == 0 && !(st.st_mode & (S_IWGRP | S_IWOTH)) &&
+            account_give_folder(account, beside, &err) < 0)
+            log_warning("%s", err.text);
         return beside;
+    }
     unlink(beside);
     if (symlink(spool, beside) < 0)
         log_warning("cannot link %s to the spool: %s", beside, strerror(errno));
     return NULL;
 }
 
-static int serve(const struct config *config, struct error *err)
+/* The daemon must start while the name service hangs. So only /etc/passwd can give the account, and
+ * its other groups are not looked for. With root as the usual account, the bare uid is taken. */
+static int find_account(struct account *account, struct error *err)
+{
+    const char *usual = user_find_local(ACCOUNT, &(struct user){0}) ? ACCOUNT : "root";
+    int result = account_find(account, "", usual, NODE_UID, err);
+
+    account->home[0] = '\0';
+    return result;
+}
+
+static int claim_folders(const struct account *account, const char *state_dir, const char *spool,
+                         struct error *err)
+{
+    struct stat st;
+
+    if (service_claim(&service, state_dir, err) < 0)
+        return -1;
+    /* It is given anew each time, with any file that root has put there, such as a backup. */
+    if (helper_pid() && lstat(state_dir, &st) == 0 && st.st_uid == account->uid)
+        (void)!lchown(state_dir, 0, 0);
+    if (account_give_folder(account, state_dir, err) < 0)
+        return -1;
+    if (mkdir(spool, 0700) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot make the folder %s", spool);
+    return account_give_folder(account, spool, err);
+}
+
+static int serve(struct config *config, struct error *err)
 {
     char ledger[PATH_MAX], spool[PATH_MAX], beside[PATH_MAX], bound[80];
     struct node_options node = {config, ledger, {spool, NULL}, {-1, -1}, NULL, -1, &service};
     const char *socket_path = config->node.socket;
+    struct account account;
 
     snprintf(ledger, sizeof(ledger), "%s/" STORE_FILE, config->node.state_dir);
     snprintf(spool, sizeof(spool), "%s/" SPOOL_FOLDER, config->node.state_dir);
     snprintf(beside, sizeof(beside), "%s" SPOOL_SUFFIX, socket_path);
-    if (service_claim(&service, config->node.state_dir, err) < 0 ||
-        file_make_dirs(spool, 0700, err) < 0 ||
+    if (find_account(&account, err) < 0 ||
+        (account.uid != geteuid() && helper_start(config, service.path, err) < 0) ||
+        claim_folders(&account, config->node.state_dir, spool, err) < 0 ||
         server_bind_port(config->node.listen, CONFIG_DEFAULT_LISTEN, &node.listeners[1], bound,
                          sizeof(bound), err) < 0 ||
         (node.listeners[0] = server_bind_unix(socket_path, err)) < 0)
         return -1;
     node.tcp_address = node.listeners[1] >= 0 ? bound : NULL;
-    node.spools[1] = link_spool(spool, beside);
+    node.spools[1] = link_spool(&account, spool, beside);
+    /* Whatever needs root comes before this, or is the helper's to do. */
+    if (account_become(&account, config->node.state_dir, err) < 0 ||
+        (helper_pid() && *config->privacy.proxy_secret_file && helper_reload(config, err) < 0))
+        return -1;
+    if (helper_pid())
+        service.check = helper_reload;
     log_info("version %s, with its ledger in %s, on %s%s%s", GPUTALLY_VERSION,
              config->node.state_dir, socket_path, node.tcp_address ? " and http://" : "",
              node.tcp_address ? node.tcp_address : "");
 
     int result = node_serve(&node, err);
-    unlink(socket_path);
+    helper_set_config(config);
+    helper_ask(&(struct privop){.kind = PRIVOP_REMOVE_SOCKET}, &(struct privop_reply){0});
     return result;
 }
 

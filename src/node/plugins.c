@@ -101,3 +101,10 @@ void plugins_describe(struct node *node, struct object *health, bool sees_all)
     EACH_WITH(describe)
         row->plugin->describe(STATE, health, sees_all);
 }
+
+void plugins_as_root(const struct config *config, const char *name, const int64_t values[4])
+{
+    EACH_WITH(as_root)
+        if (text_equal(name, row->name))
+            row->plugin->as_root(config, values);
+}

@@ -24,6 +24,9 @@ struct node_plugin {
     void (*route)(void *state, struct request *request, const char *verb);
     /* Adds its members to /api/v1/health. */
     void (*describe)(void *state, struct object *health, bool sees_all);
+    /* Runs in a child of the root helper, which sends one answer on descriptor 1. The daemon has
+     * chosen the values, so they must name no path and no command. */
+    void (*as_root)(const struct config *config, const int64_t values[4]);
 };
 
 int plugins_start(struct node *node);
@@ -36,5 +39,6 @@ bool plugins_vouch(struct node *node, const struct request *sender);
 /* `verb` is what follows /api/v1/. Returns whether one of them has taken the request. */
 bool plugins_route(struct node *node, struct request *request, const char *verb);
 void plugins_describe(struct node *node, struct object *health, bool sees_all);
+void plugins_as_root(const struct config *config, const char *name, const int64_t values[4]);
 
 #endif

@@ -1,6 +1,7 @@
 /* When a round of policy runs, and what the daemon does for it. */
 #include "node/policy.h"
 #include "node/books.h"
+#include "node/helper.h"
 #include "node/status.h"
 
 #include <signal.h>
@@ -11,7 +12,6 @@
 #include "core/verdict.h"
 #include "policy/journal.h"
 #include "policy/scene.h"
-#include "util/command.h"
 #include "util/log.h"
 
 #define ROUND_TIME (5 * MINUTE)
@@ -116,7 +116,7 @@ static void start_child(struct node *node)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
 
-    pid_t pid = command_fork((int[]){ends[1], -1, STDERR_FILENO});
+    pid_t pid = helper_fork_client(ends[1]);
     if (pid == 0) {
         policy_run_round(node);
         _exit(0);

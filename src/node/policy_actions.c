@@ -1,21 +1,15 @@
 /* The node as a scheduler: its leases and their queue as a listing, and the actions on them. All of
  * this runs in the round's child. */
-#include <dirent.h>
-#include <fcntl.h>
-#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "node/helper.h"
 #include "node/policy.h"
 #include "node/status.h"
-#include "node/terminal.h"
 #include "policy/round.h"
-#include "util/command.h"
 #include "util/field.h"
-#include "util/file.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -90,52 +84,33 @@ static void add_process(proc_ids *ids, const struct job *job, struct proc_id id)
 static proc_ids processes_of(const struct job *job)
 {
     proc_ids ids = {0};
-    DIR *all = opendir("/proc");
+    proc_pids all = proc_list(0);
     struct proc proc;
-    int64_t pid;
 
     ARRAY_FOREACH(gpu, &this_node->engine->gpus)
         ARRAY_FOREACH(tenant, tenants_of(gpu))
             if (tenant->job == job->key && !tenant->mps_server && proc_driver_pids_are_ours())
                 add_process(&ids, job, tenant->id);
-    for (struct dirent *entry; all && (entry = readdir(all));)
-        if (integer_parse(entry->d_name, 2, INT32_MAX, &pid, NULL) == 0 &&
-            (int64_t)proc_uid((pid_t)pid) == job->label.uid && proc_read((pid_t)pid, &proc) == 0 &&
+    ARRAY_FOREACH(pid, &all)
+        if ((int64_t)proc_uid(*pid) == job->label.uid && proc_read(*pid, &proc) == 0 &&
             jobs_by_ancestry(this_node->engine, &proc) == job)
             add_process(&ids, job, proc.id);
-    if (all)
-        closedir(all);
+    array_free(&all);
     return ids;
 }
 
-struct note {
-    const struct job *job;
-    const char *text;
-};
-
-/* Where `gputally run` will print its report. The path is the user's to steer, so it is opened
- * with their rights alone. */
-static int append_to_output(void *arg)
+static bool write_for(enum privop_kind kind, struct proc_id process, const char *text)
 {
-    const struct note *note = arg;
-    uid_t uid = (uid_t)note->job->label.uid;
-    char path[64];
-    struct stat st;
+    struct privop request = {.kind = kind, .process = process};
+    struct privop_reply reply;
+    bool told = false;
 
-    close(STDIN_FILENO);
-    file_close_from(3);
-    snprintf(path, sizeof(path), "/proc/%d/fd", (int)note->job->pid);
-    if (!proc_alive(job_root(note->job)) || stat(path, &st) < 0 || st.st_uid != uid ||
-        (geteuid() != uid &&
-         (setgroups(0, NULL) < 0 || setresgid(st.st_gid, st.st_gid, st.st_gid) < 0 ||
-          setresuid(uid, uid, uid) < 0)))
-        return 1;
-    text_append(path, sizeof(path), "/2");
-    if (stat(path, &st) < 0 || (!S_ISREG(st.st_mode) && !S_ISFIFO(st.st_mode)))
-        return 1;
-
-    int fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
-    return fd >= 0 && dprintf(fd, "%s\n", note->text) > 0 ? 0 : 1;
+    TEXT_COPY(request.text, text);
+    if (helper_ask(&request, &reply) < 0)
+        return false;
+    recv(reply.fds[0], &told, sizeof(told), 0);
+    close(reply.fds[0]);
+    return told;
 }
 
 static int tell(const struct config *config, const struct listed_job *listed, const char *text,
@@ -150,10 +125,10 @@ static int tell(const struct config *config, const struct listed_job *listed, co
     (void)err;
     snprintf(framed, sizeof(framed), "\r\n\a%s\r\n", text_printable(line, sizeof(line), text));
     for (size_t i = 0; !told && i < ids.count && i < MOST_TOLD; i++)
-        told = terminal_write(ids.at[i], framed);
+        told = write_for(PRIVOP_TELL, ids.at[i], framed);
     array_free(&ids);
     if (!told && job_is(job, SCHEDULER_RUN))
-        told = command_guard(append_to_output, &(struct note){job, line}, TELLING_TIME) == 0;
+        told = write_for(PRIVOP_APPEND, job_root(job), line);
     return told ? 0 : 1;
 }
 
@@ -166,7 +141,10 @@ static int signal_each(const struct job *job, const proc_ids *ids, int number)
     ARRAY_FOREACH(id, ids) {
         if ((job_is(job, SCHEDULER_RUN) && id->pid == job->pid) || !proc_alive(*id))
             continue;
-        if (kill(id->pid, number) < 0 && errno == EPERM)
+        if (number &&
+            helper_ask(&(struct privop){.kind = PRIVOP_SIGNAL, .number = number, .process = *id},
+                       &(struct privop_reply){0}) < 0 &&
+            errno != ESRCH)
             return -1;
         count++;
     }

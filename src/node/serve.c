@@ -10,6 +10,7 @@
 #include "node/books.h"
 #include "node/driver.h"
 #include "node/events.h"
+#include "node/helper.h"
 #include "node/leases.h"
 #include "node/names.h"
 #include "node/plugins.h"
@@ -18,7 +19,6 @@
 #include "node/pull.h"
 #include "node/retention.h"
 #include "node/routes.h"
-#include "node/terminal.h"
 #include "util/text.h"
 
 struct daemon {
@@ -26,7 +26,7 @@ struct daemon {
     struct server *server;
     struct census *census;
     struct retention retention;
-    struct event *signals[3];
+    struct event *signals[3], *helper;
 };
 
 static bool take(bool *effect)
@@ -35,6 +35,18 @@ static bool take(bool *effect)
 
     *effect = false;
     return wanted;
+}
+
+static void deliver(struct node *node, const struct notice *notice)
+{
+    struct privop request = {.kind = PRIVOP_TELL, .number = notice->signal, .process = notice->to};
+    struct privop_reply reply;
+
+    TEXT_COPY(request.text, notice->text);
+    if (helper_ask(&request, &reply) < 0)
+        return;
+    close(reply.fds[0]);
+    tasks_reap(node->tasks, reply.result);
 }
 
 static void carry_out(struct daemon *daemon, struct effects *effects)
@@ -60,7 +72,7 @@ static void carry_out(struct daemon *daemon, struct effects *effects)
     }
     leases_send_answers(node);
     ARRAY_FOREACH(notice, &effects->notices)
-        terminal_deliver(node, notice);
+        deliver(node, notice);
     array_free(&effects->notices);
     ARRAY_FOREACH(entry, &effects->log)
         log_write(entry->level, "%s", entry->line.text);
@@ -113,12 +125,20 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
         return;
     if (!text_equal(schedulers, node->config.node.scheduler_users))
         names_forget_schedulers(node);
+    helper_lend_secret(&node->config);
     gate_reload(node->gate);
     node->engine->ledger->thresholds = node->config.verdict;
     daemon->retention.next_pruning = 0;
     policy_reload(node);
     if (node->engine->books_open)
         node_review(node);
+}
+
+static void on_helper(evutil_socket_t fd, short what, void *node)
+{
+    (void)fd, (void)what;
+    if (helper_has_gone())
+        node_fail(node, "the root helper has died");
 }
 
 static int create_engine(struct daemon *daemon, struct error *err)
@@ -162,7 +182,10 @@ static int watch_signals(struct daemon *daemon)
     for (size_t i = 0; i < COUNT_OF(daemon->signals) - !node->options.service; i++)
         if (!signals[i] || event_add(signals[i], NULL) < 0)
             return -1;
-    return 0;
+    if (helper_fd() < 0)
+        return 0;
+    daemon->helper = event_new(node->base, helper_fd(), EV_READ | EV_PERSIST, on_helper, node);
+    return daemon->helper ? event_add(daemon->helper, NULL) : -1;
 }
 
 static int set_up(struct daemon *daemon, struct error *err)
@@ -181,6 +204,8 @@ static int set_up(struct daemon *daemon, struct error *err)
     /* A stand-in serves only its own user, who cannot read the proxy's secret. */
     if (node->options.lifeline >= 0)
         memset(&config->privacy, 0, sizeof(config->privacy));
+    helper_set_config(config);
+    helper_lend_secret(config);
     if (!(node->gate = gate_create(node->base, node->tasks, config, err)) ||
         books_open(node, err) < 0 || create_engine(daemon, err) < 0)
         return -1;
@@ -226,6 +251,8 @@ static void tear_down(struct daemon *daemon)
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
         if (daemon->signals[i])
             event_free(daemon->signals[i]);
+    if (daemon->helper)
+        event_free(daemon->helper);
     if (node->step)
         event_free(node->step);
     if (node->base)

@@ -1,25 +1,24 @@
 #include "node/terminal.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/major.h>
-#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "util/command.h"
+#include "owner/proc.h"
 #include "util/file.h"
-#include "util/text.h"
 
 static unsigned terminal_of(pid_t pid)
 {
-    char path[40], stat[512];
+    char stat[512];
     unsigned device = 0;
+    const char *after_name =
+        proc_text(pid, "stat", stat, sizeof(stat)) > 0 ? strrchr(stat, ')') : NULL;
 
-    snprintf(path, sizeof(path), "/proc/%d/stat", (int)pid);
-
-    const char *after_name = file_read(path, stat, sizeof(stat)) > 0 ? strrchr(stat, ')') : NULL;
     return after_name && sscanf(after_name, ") %*s %*s %*s %*s %u", &device) == 1 ? device : 0;
 }
 
@@ -39,10 +38,8 @@ static bool write_to(const char *path, dev_t wanted, const char *text)
 /* Its controlling terminal, through its own descriptors if it has one there, since in a container
  * the same number can mean another terminal. Failing that, a terminal that its stderr is open on.
  */
-static int tell(void *arg)
+bool terminal_write(pid_t pid, const char *text)
 {
-    const struct notice *notice = arg;
-    int pid = (int)notice->to.pid;
     dev_t terminal = terminal_of(pid);
     char path[64];
     struct stat st;
@@ -53,40 +50,31 @@ static int tell(void *arg)
         terminal = st.st_rdev;
     for (int fd = 2; terminal && fd >= 0; fd--) {
         snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
-        if (write_to(path, terminal, notice->text))
-            return 0;
+        if (write_to(path, terminal, text))
+            return true;
     }
     snprintf(path, sizeof(path),
              major(terminal) == TTY_MAJOR ? "/proc/%d/root/dev/tty%u" : "/proc/%d/root/dev/pts/%u",
              pid, minor(terminal));
-    return terminal && write_to(path, terminal, notice->text) ? 0 : 1;
+    return terminal && write_to(path, terminal, text);
 }
 
-bool terminal_write(struct proc_id to, const char *text)
+/* The path is the user's to steer, so it is opened with their rights alone. */
+bool terminal_append(pid_t pid, const char *text)
 {
-    struct notice notice = {.to = to};
+    struct word path = proc_path(pid, "fd/2");
+    uid_t uid = proc_uid(pid);
+    struct stat st;
 
-    TEXT_COPY(notice.text, text);
-    return proc_alive(to) && command_guard(tell, &notice, TELLING_TIME) == 0;
-}
+    file_close_from(3);
+    if (stat(proc_path(pid, "fd").text, &st) < 0 || st.st_uid != uid ||
+        (geteuid() != uid &&
+         (setgroups(0, NULL) < 0 || setresgid(st.st_gid, st.st_gid, st.st_gid) < 0 ||
+          setresuid(uid, uid, uid) < 0)))
+        return false;
+    if (stat(path.text, &st) < 0 || (!S_ISREG(st.st_mode) && !S_ISFIFO(st.st_mode)))
+        return false;
 
-/* The words come first, while the process still has its terminal; but they may hang. */
-static void deliver(void *arg)
-{
-    const struct notice *notice = arg;
-
-    terminal_write(notice->to, notice->text);
-    if (notice->signal && proc_alive(notice->to))
-        kill(notice->to.pid, notice->signal);
-}
-
-static void delivered(struct evbuffer *output, void *notice)
-{
-    (void)output;
-    (void)notice;
-}
-
-void terminal_deliver(struct node *node, struct notice *notice)
-{
-    task_start(node->tasks, deliver, delivered, notice, 2 * TELLING_TIME);
+    int fd = open(path.text, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
+    return fd >= 0 && dprintf(fd, "%s\n", text) > 0;
 }

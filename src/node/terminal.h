@@ -1,13 +1,13 @@
-/* Writing to a process's terminal. */
+/* Writing to where a process's user will see it. Both block, and leave a descriptor open, so they
+ * are for a child that then exits. Each returns whether the text was taken. */
 #ifndef GPUTALLY_NODE_TERMINAL_H
 #define GPUTALLY_NODE_TERMINAL_H
 
-#include "node/node.h"
+#include <stdbool.h>
+#include <sys/types.h>
 
-#define TELLING_TIME (2 * SECOND)
-
-/* Whether that process has a terminal, and it took the text. This blocks. */
-bool terminal_write(struct proc_id to, const char *text);
-void terminal_deliver(struct node *node, struct notice *notice);
+bool terminal_write(pid_t pid, const char *text);
+/* Adds a line to its stderr, if that is a file or a pipe. The caller becomes its user. */
+bool terminal_append(pid_t pid, const char *text);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "util/array.h"
 #include "util/file.h"
@@ -107,9 +108,9 @@ static bool made_by_root(const struct cgroup *cgroup)
     return true;
 }
 
-static void read_place(const char *path, struct cgroup_place *place)
+static void read_place(pid_t pid, struct cgroup_place *place)
 {
-    char *text = file_load(path, TEXT_LIMIT, NULL, NULL);
+    char *text = proc_load(pid, "cgroup", TEXT_LIMIT);
 
     cgroup_parse(text ? text : "", made_by_root, place);
     free(text);
@@ -118,16 +119,10 @@ static void read_place(const char *path, struct cgroup_place *place)
 /* v1 shows a thread that has ended as being in no cgroup, so ask one that has not. */
 static pid_t living_thread(pid_t pid)
 {
-    const struct dirent *entry;
-    pid_t thread = pid;
+    proc_pids threads = proc_list(pid);
+    pid_t thread = threads.count > 1 ? threads.at[1] : pid;
 
-    DIR *dir = opendir(proc_path(pid, "task").text);
-    if (!dir)
-        return pid;
-    while (thread == pid && (entry = readdir(dir)))
-        if (entry->d_name[0] != '.')
-            thread = (pid_t)strtol(entry->d_name, NULL, 10);
-    closedir(dir);
+    array_free(&threads);
     return thread;
 }
 
@@ -136,10 +131,10 @@ void cgroupfs_place(const struct proc *proc, struct cgroup_place *place)
     pid_t pid = proc->headless ? living_thread(proc->id.pid) : proc->id.pid;
     struct cgroup_place own;
 
-    read_place(proc_path(pid, "cgroup").text, place);
+    read_place(pid, place);
     if (place->kind != OWNER_CONTAINER)
         return;
-    read_place("/proc/self/cgroup", &own);
+    read_place(getpid(), &own);
     if (own.kind == OWNER_CONTAINER && text_equal(own.id, place->id))
         cgroup_parse("", made_by_root, place);
 }

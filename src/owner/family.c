@@ -125,14 +125,15 @@ void family_gather(struct family *family, const struct roster *roster)
     }
 }
 
-/* Returns false if the member has gone. Being short of descriptors is no proof of that. */
+/* Returns false if the member has gone. Being short of descriptors, or of an answer from root, is
+ * no proof of that. */
 static bool read_member(struct member *member)
 {
     struct proc proc;
 
     if (proc_read(member->kin.pid, &proc) < 0) {
         member->unread = true;
-        return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+        return errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EAGAIN;
     }
     if (proc.id.start != member->kin.start || proc.thread)
         return false;

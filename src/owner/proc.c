@@ -1,9 +1,11 @@
 #include "owner/proc.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,8 @@
 #include "util/file.h"
 #include "util/text.h"
 #include "util/user.h"
+
+int (*proc_ask_root)(enum proc_question question, pid_t pid, const char *word);
 
 /* Numbered as in proc(5). */
 enum stat_field {
@@ -100,12 +104,79 @@ struct word proc_path(pid_t pid, const char *file)
     return path;
 }
 
+/* Whether the last call may have failed only because we are not root. */
+static bool is_for_root(pid_t pid)
+{
+    return proc_ask_root && pid > 0 && (errno == ENOENT || errno == EPERM || errno == EACCES) &&
+           (kill(pid, 0) == 0 || errno == EPERM);
+}
+
+int proc_open(pid_t pid, const char *file)
+{
+    int fd = open(proc_path(pid, file).text, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 && is_for_root(pid) ? proc_ask_root(PROC_OPEN, pid, file) : fd;
+}
+
+/* Closes `fd`, which may be -1. One read gives all of these files that fits. */
+static ssize_t take_text(int fd, char *text, size_t size)
+{
+    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
+    int saved = errno;
+
+    text[max64(got, 0)] = '\0';
+    if (fd >= 0)
+        close(fd);
+    errno = saved;
+    return got;
+}
+
+ssize_t proc_text(pid_t pid, const char *file, char *text, size_t size)
+{
+    return take_text(proc_open(pid, file), text, size);
+}
+
+char *proc_load(pid_t pid, const char *file, size_t limit)
+{
+    char *text = malloc(limit);
+
+    if (text && proc_text(pid, file, text, limit) >= 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+proc_pids proc_list(pid_t pid)
+{
+    proc_pids pids = {0};
+    pid_t found, *slot;
+    /* Init is root's, so hidepid hides it if it hides anything. */
+    int fd =
+        proc_ask_root && access("/proc/1/stat", R_OK) < 0 ? proc_ask_root(PROC_LIST, pid, "") : -1;
+
+    if (fd >= 0) {
+        off_t size = lseek(fd, 0, SEEK_END);
+
+        if (size > 0 && array_reserve(&pids, (size_t)size / sizeof(pid_t)) == 0)
+            pids.count = (size_t)max64(pread(fd, pids.at, (size_t)size, 0), 0) / sizeof(pid_t);
+        close(fd);
+        return pids;
+    }
+
+    DIR *folder = opendir(pid ? proc_path(pid, "task").text : "/proc");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if ((found = (pid_t)strtol(entry->d_name, NULL, 10)) > 0 && (slot = array_push(&pids)))
+            *slot = found;
+    if (folder)
+        closedir(folder);
+    return pids;
+}
+
 int proc_read(pid_t pid, struct proc *proc)
 {
     char text[1280];
 
-    return file_read(proc_path(pid, "stat").text, text, sizeof(text)) < 0 ? -1
-                                                                          : proc_parse(text, proc);
+    return proc_text(pid, "stat", text, sizeof(text)) < 0 ? -1 : proc_parse(text, proc);
 }
 
 bool proc_read_parent(const struct proc *child, struct proc *parent)
@@ -123,8 +194,7 @@ uid_t proc_uid(pid_t pid)
     char text[512];
     const char *line;
 
-    if (file_read(proc_path(pid, "status").text, text, sizeof(text)) < 0 ||
-        !(line = strstr(text, key)))
+    if (proc_text(pid, "status", text, sizeof(text)) < 0 || !(line = strstr(text, key)))
         return NO_UID;
 
     char *end;
@@ -165,6 +235,8 @@ static int runs(pid_t pid, const char *prefix, bool roots)
 
     snprintf(link, sizeof(link), "/proc/%d/exe", (int)pid);
     ssize_t length = readlink(link, target, sizeof(target) - 1);
+    if (length < 0 && is_for_root(pid))
+        return proc_ask_root(roots ? PROC_RUNS_PROGRAM : PROC_RUNS_FILE, pid, prefix);
     if (length < 0)
         return errno == EACCES || errno == EPERM ? -1 : 0;
     target[length] = '\0';
@@ -188,4 +260,64 @@ int proc_runs_program(pid_t pid, const char *prefix)
 int proc_runs_file(pid_t pid, const char *prefix)
 {
     return runs(pid, prefix, false);
+}
+
+bool proc_folder(pid_t pid, char *name, size_t size)
+{
+    ssize_t length = readlink(proc_path(pid, "cwd").text, name, size - 1);
+
+    if (length < 0 && is_for_root(pid))
+        length = take_text(proc_ask_root(PROC_FOLDER, pid, ""), name, size);
+    name[max64(length, 0)] = '\0';
+    return length > 0;
+}
+
+bool proc_has_socket(pid_t pid, const char *inode)
+{
+    char wanted[40], target[40];
+    int length = snprintf(wanted, sizeof(wanted), "socket:[%.20s]", inode);
+    const struct dirent *entry;
+    bool found = false;
+
+    DIR *fds = opendir(proc_path(pid, "fd").text);
+    if (!fds)
+        return is_for_root(pid) && proc_ask_root(PROC_HAS_SOCKET, pid, inode) == 1;
+    while (!found && (entry = readdir(fds)))
+        found = readlinkat(dirfd(fds), entry->d_name, target, sizeof(target)) == length &&
+                memcmp(target, wanted, (size_t)length) == 0;
+    closedir(fds);
+    return found;
+}
+
+static int as_file(const void *data, size_t size)
+{
+    int fd = file_anonymous();
+
+    if (fd < 0 || (file_write_all(fd, data, size) == 0 && lseek(fd, 0, SEEK_SET) == 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int proc_answer(enum proc_question question, pid_t pid, const char *word)
+{
+    static const char *const public[] = {"stat", "status", "cgroup", "cmdline", "net/unix"};
+    char name[PATH_MAX];
+
+    for (size_t i = 0; question == PROC_OPEN && i < COUNT_OF(public); i++)
+        if (text_equal(word, public[i]))
+            return proc_open(pid, word);
+    if (question == PROC_LIST) {
+        proc_pids pids = proc_list(pid);
+        int fd = as_file(pids.at, pids.count * sizeof(pid_t));
+
+        array_free(&pids);
+        return fd;
+    }
+    if (question == PROC_RUNS_PROGRAM || question == PROC_RUNS_FILE)
+        return runs(pid, word, question == PROC_RUNS_PROGRAM);
+    if (question == PROC_FOLDER && proc_uid(pid) == 0)
+        return proc_folder(pid, name, sizeof(name)) ? as_file(name, strlen(name)) : -1;
+    return question == PROC_HAS_SOCKET && proc_uid(pid) == 0 ? proc_has_socket(pid, word)
+                                                             : fail(EPERM);
 }

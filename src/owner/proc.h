@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "util/array.h"
 #include "util/units.h"
 
 /* The inode of /proc/self/ns/pid in the first PID namespace, on every kernel. */
@@ -36,6 +37,15 @@ bool proc_driver_pids_are_ours(void);
 
 struct word proc_path(pid_t pid, const char *file); /* "/proc/PID/FILE" */
 
+/* These four see past hidepid, if there is a root helper. The first three give the files that any
+ * user can read without it: stat, status, cgroup, cmdline and net/unix. */
+int proc_open(pid_t pid, const char *file);
+ssize_t proc_text(pid_t pid, const char *file, char *text, size_t size); /* as file_read() */
+char *proc_load(pid_t pid, const char *file, size_t limit); /* to be freed; cut at the limit */
+/* That process's threads; or with 0, all processes, in order. To be freed. */
+typedef ARRAY(pid_t) proc_pids;
+proc_pids proc_list(pid_t pid);
+
 /* -1 if there is no such process. */
 int proc_read(pid_t pid, struct proc *proc);
 
@@ -64,5 +74,26 @@ int proc_runs_program(pid_t pid, const char *prefix);
 
 /* The same, whoever owns the file. */
 int proc_runs_file(pid_t pid, const char *prefix);
+
+/* For a process of root's: the name of its working folder, and whether it has that socket open. */
+bool proc_folder(pid_t pid, char *name, size_t size);
+bool proc_has_socket(pid_t pid, const char *inode);
+
+/* ---- What the functions above ask of root, where the kernel refuses them. */
+
+enum proc_question {
+    PROC_OPEN,
+    PROC_LIST,
+    PROC_FOLDER,
+    PROC_LAST_FILE = PROC_FOLDER, /* up to here, the answer is a descriptor to read */
+    PROC_RUNS_PROGRAM,
+    PROC_RUNS_FILE,
+    PROC_HAS_SOCKET,
+};
+
+/* NULL if there is nobody to ask. */
+extern int (*proc_ask_root)(enum proc_question question, pid_t pid, const char *word);
+/* Root's side, which trusts none of its arguments, and never waits. */
+int proc_answer(enum proc_question question, pid_t pid, const char *word);
 
 #endif

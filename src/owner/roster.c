@@ -1,6 +1,5 @@
 #include "owner/roster.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
@@ -103,18 +102,12 @@ static void take_one(struct roster *roster, pid_t pid, const struct roster_visit
 static void take_listed(struct roster *roster, const struct pid_range *range,
                         const struct roster_visitor *visitor, void *arg)
 {
-    DIR *dir = opendir("/proc");
-    const struct dirent *entry;
+    proc_pids all = proc_list(0);
 
-    if (!dir)
-        return;
-    while ((entry = readdir(dir))) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-        if (pid > 0 && (range ? roster_in_range(*range, pid) : !roster_find(roster, pid)))
-            take_one(roster, pid, visitor, arg);
-    }
-    closedir(dir);
+    ARRAY_FOREACH(pid, &all)
+        if (range ? roster_in_range(*range, *pid) : !roster_find(roster, *pid))
+            take_one(roster, *pid, visitor, arg);
+    array_free(&all);
 }
 
 static void take_straight(struct roster *roster, struct pid_range range,

@@ -45,7 +45,6 @@ static const struct field {
     {"end_us", FIELD_NUMBER, AT(end), 0, FOREVER},
     {"stepless_until_us", FIELD_NUMBER, AT(stepless_until), 0, FOREVER},
     {"over", FIELD_FLAG, AT(over), 0, 0},
-    {"output", FIELD_TEXT, AT(output), 0, 0},
 };
 
 static int write_field(json_t *json, const struct field *field, const char *value)

@@ -93,11 +93,11 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
         fake.answer = lambda ask: pull(unlisted, ask)[1]
         hub.wait_for_job("forged")
 
-        # So is a node that has given up root, and the asks are then for its uid alone.
+        # That node has given up root, and the asks are now for its uid alone.
         asks = []
-        fake.answer = lambda ask: asks.append(ask) or munge.seal(books(ask) or "", NODE_UID)
-        wait_for(lambda: len(asks) >= 2, "the next ask")
-        assert munge.open(asks[1], uids[0]) is None and munge.open(asks[1], NODE_UID)
+        fake.answer = lambda ask: asks.append(ask) or ""
+        wait_for(lambda: asks, "the next ask")
+        assert munge.open(asks[0], uids[0]) is None and munge.open(asks[0], NODE_UID)
         hub.stop()
     finally:
         foreign.stop()

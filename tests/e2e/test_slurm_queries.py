@@ -34,7 +34,7 @@ def wait_for_report(cluster, node, job_id):
 
 
 def answers(node):
-    return list((node.folder / "state/spool").glob("*.answer"))
+    return list((node.folder / "run/gputally.sock.slurm").glob("[0-9]*"))
 
 
 def test_each_job_costs_one_query_a_node_and_a_start_none(cluster):

@@ -1,5 +1,7 @@
 /* The daemon and its files: configuration, spool and ledger. And what it costs. */
 #include <math.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -7,6 +9,8 @@
 #include "cli/doctor/doctor.h"
 #include "cli/table.h"
 #include "store/store.h"
+#include "util/account.h"
+#include "util/command.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -112,6 +116,43 @@ static int64_t room_at(const char *path)
                                                           : INT64_MAX;
 }
 
+struct inspection {
+    const char *path;
+    struct error problem;
+};
+
+/* The daemon's account can write the file, so root reads it as that account. */
+static int inspect_as_owner(void *arg)
+{
+    struct inspection *it = arg;
+    struct stat st;
+
+    if (geteuid() == 0 && lstat(it->path, &st) == 0 &&
+        account_become(&(struct account){st.st_uid, st.st_gid, st.st_uid, "the ledger's owner", ""},
+                       NULL, &it->problem) < 0)
+        return 0;
+    if (store_inspect(it->path, &it->problem) == 0)
+        it->problem.text[0] = '\0';
+    return 0;
+}
+
+static void inspect(const char *path, struct error *problem)
+{
+    struct inspection *it =
+        mmap(NULL, sizeof(*it), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (it == MAP_FAILED) {
+        error_memory(problem);
+        return;
+    }
+    it->path = path;
+    if (command_guard(inspect_as_owner, it, 10 * MINUTE) < 0)
+        error_errno(problem, "cannot check %s", path);
+    else
+        error_set(problem, "%.500s", it->problem.text);
+    munmap(it, sizeof(*it));
+}
+
 void doctor_check_ledger(const struct doctor *doctor)
 {
     const json_t *ledger = json_object_get(doctor->health, "ledger");
@@ -126,8 +167,7 @@ void doctor_check_ledger(const struct doctor *doctor)
         snprintf(path, sizeof(path), "%s/" STORE_FILE, state);
         if (access(path, R_OK | W_OK) < 0)
             return;
-        if (store_inspect(path, &problem) == 0)
-            problem.text[0] = '\0';
+        inspect(path, &problem);
     }
 
     int64_t room = room_at(path);

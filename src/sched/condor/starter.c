@@ -1,6 +1,5 @@
 #include "sched/condor/starter.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,8 +42,7 @@ bool starter_startd_vouches(pid_t pid, uid_t uid)
         !is_roots(&proc, STARTD_NAME))
         return false;
     snprintf(wanted, sizeof(wanted), "\nUid:\t0\t%lu\t", (unsigned long)uid);
-    return file_read(proc_path(proc.id.pid, "status").text, status, sizeof(status)) > 0 &&
-           strstr(status, wanted);
+    return proc_text(proc.id.pid, "status", status, sizeof(status)) > 0 && strstr(status, wanted);
 }
 
 bool starter_step_of(struct proc_id starter, const struct proc *proc, struct proc_id *step)
@@ -80,8 +78,6 @@ static void offer_child(const struct children *children, long pid)
 static void each_child(const struct children *children)
 {
     char path[64], *rest;
-    const struct dirent *entry;
-    DIR *all;
 
     snprintf(path, sizeof(path), "/proc/%d/task/%d/children", (int)children->parent,
              (int)children->parent);
@@ -91,11 +87,13 @@ static void each_child(const struct children *children)
         for (char *pid = strtok_r(list, " \n", &rest); pid; pid = strtok_r(NULL, " \n", &rest))
             offer_child(children, strtol(pid, NULL, 10));
         free(list);
-    } else if ((all = opendir("/proc"))) {
-        while ((entry = readdir(all)))
-            offer_child(children, strtol(entry->d_name, NULL, 10));
-        closedir(all);
+        return;
     }
+
+    proc_pids all = proc_list(0);
+    ARRAY_FOREACH(pid, &all)
+        offer_child(children, *pid);
+    array_free(&all);
 }
 
 static void note_birth(const struct proc *child, void *earliest)

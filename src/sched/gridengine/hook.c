@@ -96,7 +96,7 @@ static int hide_gpus(struct hook *hook)
  * name them all does as well. */
 static json_t *variables_of(const json_t *grant)
 {
-    json_t *variables = json_object_get(grant, "environment"), *value;
+    json_t *variables = lease_variables(grant), *value;
     char all[JOB_GPU_LIST_SIZE] = "";
     const char *name;
 

@@ -60,7 +60,7 @@ static int take_config(struct gridengine_job *job, const char *config, struct er
 int gridengine_job_read(struct gridengine_job *job, struct error *err)
 {
     struct proc self;
-    char path[64];
+    char path[PATH_MAX];
 
     if (geteuid() != 0 || proc_read(getpid(), &self) < 0 || !shepherd_above(&self, &job->shepherd))
         return error_set(err, "this must be run by Grid Engine's sge_shepherd, with the prefix "
@@ -127,7 +127,7 @@ int gridengine_job_mark(const struct gridengine_job *job, struct error *err)
 
 bool gridengine_job_is_marked(const struct gridengine_job *job)
 {
-    char path[64];
+    char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/" MARK, job->shepherd.folder);
     return access(path, F_OK) == 0;

@@ -12,8 +12,8 @@
 
 struct shepherd {
     struct proc_id id;
-    uint32_t job, task; /* the task is 1 outside arrays too */
-    char folder[32];    /* the way to the spool folder, through /proc */
+    uint32_t job, task;         /* the task is 1 outside arrays too */
+    char folder[PATH_MAX - 32]; /* its spool folder; there is room to add a file's name */
 };
 
 /* The nearest true sge_shepherd among the process and its ancestors. */

@@ -1,7 +1,6 @@
 #include "sched/gridengine/job.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,28 +19,19 @@
 #define STATUS_BYTES  (1 << 20) /* enough for the kernel's limit of 65,536 groups */
 #define LOCAL_TYPES   "ext2 ext3 ext4 xfs btrfs zfs f2fs tmpfs overlay"
 
-static bool read_folder_name(const struct shepherd *shepherd, char name[PATH_MAX])
-{
-    ssize_t length = readlink(shepherd->folder, name, PATH_MAX - 1);
-
-    name[max64(length, 0)] = '\0';
-    return length > 0;
-}
-
 static bool is_shepherd(const struct proc *proc, struct shepherd *shepherd)
 {
-    char name[PATH_MAX], job[12], task[12];
+    char job[12], task[12];
     const char *last = NULL;
     int64_t numbers[2];
     pid_t pid = proc->id.pid;
 
     if (!owner_is_host_root(proc, SHEPHERD_NAME) || proc_runs_program(pid, SHEPHERD_NAME) != 1)
         return false;
-    snprintf(shepherd->folder, sizeof(shepherd->folder), "/proc/%d/cwd", (int)pid);
-    if (!read_folder_name(shepherd, name))
+    if (!proc_folder(pid, shepherd->folder, sizeof(shepherd->folder)))
         return false;
     /* That of a parallel job's task works in a folder below the job's. */
-    for (const char *next = name; (next = strstr(next, ACTIVE_JOBS)); next++)
+    for (const char *next = shepherd->folder; (next = strstr(next, ACTIVE_JOBS)); next++)
         last = next;
     if (!last || sscanf(last, ACTIVE_JOBS "%11[0-9].%11[0-9]", job, task) != 2 ||
         integer_parse(job, 1, UINT32_MAX, &numbers[0], NULL) < 0 ||
@@ -73,16 +63,14 @@ void shepherd_job_id(const struct shepherd *shepherd, const char *config, char i
 /* Many sites spool on NFS, where a read can hang. This goes by names alone, and touches no file. */
 static bool spools_locally(const struct shepherd *shepherd)
 {
-    char name[PATH_MAX], line[2 * PATH_MAX];
+    char line[2 * PATH_MAX];
     struct mntent mount;
     size_t longest = 0;
     bool local = false;
 
-    FILE *mounts = read_folder_name(shepherd, name)
-                       ? setmntent(proc_path(shepherd->id.pid, "mounts").text, "re")
-                       : NULL;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
     while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
-        const char *rest = text_after(name, mount.mnt_dir);
+        const char *rest = text_after(shepherd->folder, mount.mnt_dir);
         size_t length = strlen(mount.mnt_dir);
 
         if (rest && (length == 1 || *rest == '/' || !*rest) && length >= longest) {
@@ -98,7 +86,7 @@ static bool spools_locally(const struct shepherd *shepherd)
 /* Grid Engine gives this file to the job's owner, which spares asking a name service. */
 static uid_t job_uid(const struct shepherd *shepherd)
 {
-    char path[64];
+    char path[PATH_MAX];
     struct stat st;
 
     snprintf(path, sizeof(path), "%s/trace", shepherd->folder);
@@ -109,7 +97,7 @@ static uid_t job_uid(const struct shepherd *shepherd)
 static bool has_job_group(const struct shepherd *shepherd, const struct owner *owner,
                           const char *groups)
 {
-    char path[64], gid[16];
+    char path[PATH_MAX], gid[16];
 
     snprintf(path, sizeof(path), "%s/addgrpid", shepherd->folder);
     return shepherd->id.start <= owner->proc.id.start && spools_locally(shepherd) &&
@@ -122,23 +110,20 @@ static bool search_shepherds(const struct owner *owner, const char *groups,
 {
     /* A node with no Grid Engine pays for this search once a minute at most. */
     static usec_t absent_until;
-    const struct dirent *entry;
     bool found = false, present = false;
     struct proc proc;
 
     if (clock_boot() < absent_until)
         return false;
 
-    DIR *all = opendir("/proc");
-    while (all && !found && (entry = readdir(all))) {
-        if (!isdigit((unsigned char)entry->d_name[0]) ||
-            proc_read((pid_t)strtol(entry->d_name, NULL, 10), &proc) < 0)
+    proc_pids all = proc_list(0);
+    for (size_t i = 0; !found && i < all.count; i++) {
+        if (proc_read(all.at[i], &proc) < 0)
             continue;
         present |= text_after(proc.name, "sge_") != NULL;
         found = is_shepherd(&proc, shepherd) && has_job_group(shepherd, owner, groups);
     }
-    if (all)
-        closedir(all);
+    array_free(&all);
     absent_until = present ? 0 : clock_boot() + MINUTE;
     return found;
 }
@@ -147,8 +132,7 @@ static bool shepherd_by_group(const struct owner *owner, struct shepherd *shephe
 {
     static const char key[] = "\nGroups:\t";
 
-    char *status =
-        file_load(proc_path(owner->proc.id.pid, "status").text, STATUS_BYTES, NULL, NULL);
+    char *status = proc_load(owner->proc.id.pid, "status", STATUS_BYTES);
     char *groups = status ? strstr(status, key) : NULL;
     bool found = false;
 
@@ -165,7 +149,7 @@ static bool shepherd_by_group(const struct owner *owner, struct shepherd *shephe
 static bool find(struct owner *owner)
 {
     struct shepherd shepherd;
-    char path[64], *config = NULL;
+    char path[PATH_MAX], *config = NULL;
 
     if (!shepherd_above(&owner->proc, &shepherd) && !shepherd_by_group(owner, &shepherd))
         return false;

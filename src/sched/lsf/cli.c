@@ -37,7 +37,7 @@ static int lease(const struct cli *cli, int64_t gpus)
         return requeue(err.text);
     if (outcome != LEASE_GRANTED)
         return cli_fail("the job cannot have its GPUs: %s", err.text);
-    lease_print_exports(json_object_get(grant, "environment"));
+    lease_print_exports(lease_variables(grant));
     puts("gputally_job=$GPUTALLY_LEASE");
     json_decref(grant);
     return EXIT_OK;

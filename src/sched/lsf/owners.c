@@ -25,7 +25,7 @@ struct res {
 };
 
 struct reading {
-    pid_t pid;
+    int fd;
     _Atomic bool done;
     char id[OWNER_ID_SIZE];
 };
@@ -71,10 +71,11 @@ static int read_arguments(void *arg)
     char arguments[3 * PATH_MAX];
 
     /* If it sticks, it must not keep the caller's sockets and locks. */
-    file_close_from(STDIN_FILENO);
+    if (dup2(reading->fd, STDIN_FILENO) < 0)
+        return 1;
+    file_close_from(STDOUT_FILENO);
 
-    ssize_t length =
-        file_read(proc_path(reading->pid, "cmdline").text, arguments, sizeof(arguments));
+    ssize_t length = read(STDIN_FILENO, arguments, sizeof(arguments));
     reading->done = length > 0 && lsf_parse_arguments(arguments, (size_t)length, reading->id);
     return 0;
 }
@@ -90,8 +91,11 @@ static void read_id(struct res *res)
         mmap(NULL, sizeof(*reading), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (reading == MAP_FAILED)
         return;
-    reading->pid = res->process.pid;
-    res->stalled = command_guard(read_arguments, reading, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
+    if ((reading->fd = proc_open(res->process.pid, "cmdline")) >= 0) {
+        res->stalled =
+            command_guard(read_arguments, reading, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
+        close(reading->fd);
+    }
     if (reading->done)
         TEXT_COPY(res->id, reading->id);
     munmap(reading, sizeof(*reading));

@@ -5,9 +5,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/spool.h"
 #include "cli/announce.h"
 #include "cli/job_text.h"
 #include "sched/slurm/cli.h"
@@ -46,12 +46,12 @@ static int read_numbering(void *arg)
 static int append_report(struct hook *hook, const json_t *job)
 {
     const struct job_label *label = &hook->event.facts.label;
-    const char *path = json_string_value(json_object_get(job, "output"));
+    const char *path = hook->answer.facts.output;
     int64_t gid = slurm_environment_gid();
     char *text = NULL;
     size_t size;
 
-    if (!path || *path != '/' || !hook->cli->config.slurm.report)
+    if (*path != '/' || !hook->cli->config.slurm.report)
         return 0;
     if (label->uid == UNKNOWN || gid == UNKNOWN)
         return error_set(&hook->err, "Slurm did not say whose job %s is", label->id);
@@ -91,22 +91,53 @@ static int ask_slurm(void *arg)
            slurm_lookup(&hook->cli->config, &hook->answer.facts, NULL) < 0;
 }
 
+static bool ask_in_time(struct hook *hook)
+{
+    usec_t time_left = hook->event.boot + SLURM_DEADLINE - clock_boot();
+
+    return time_left > 0 && command_guard(ask_slurm, hook, time_left) == 0;
+}
+
+static bool load_answer(struct hook *hook)
+{
+    return slurm_record_load(hook->cli->socket, hook->event.facts.label.id, &hook->answer);
+}
+
+/* Where the report goes is never the daemon's to say. If another user has started the daemon, what
+ * Slurm told it is not believed either. */
+static bool find_answer(struct hook *hook)
+{
+    struct stat st;
+
+    return load_answer(hook) || (stat(hook->cli->socket, &st) == 0 && st.st_uid != geteuid() &&
+                                 hook->cli->config.slurm.report && ask_in_time(hook));
+}
+
 /* Slurm may have forgotten the job by the time that the daemon is back, so the event takes Slurm's
  * answer with it. */
-static void spool_with_answer(struct hook *hook, const char *spool)
+static void spool_with_answer(struct hook *hook)
 {
     struct job_event *event = &hook->event, *answer = &hook->answer;
     bool begins = event->kind == EVENT_BEGIN;
-    usec_t time_left = event->boot + SLURM_DEADLINE - clock_boot();
-    bool answered = (!begins && spool_load_answer(spool, event->facts.label.id, answer) == 0) ||
-                    (time_left > 0 && command_guard(ask_slurm, hook, time_left) == 0);
+    bool answered = (!begins && load_answer(hook)) || ask_in_time(hook);
 
     if (answered) {
         job_label_merge(&event->facts.label, &answer->facts.label);
         event->facts.start = answer->facts.start;
     }
     if (announce_spool(hook->cli, event, &hook->err) == ANNOUNCE_SPOOLED && answered && begins)
-        spool_save_answer(spool, answer);
+        slurm_record_save(hook->cli->socket, event->facts.label.id, answer);
+}
+
+static void note_site(const struct hook *hook)
+{
+    const struct job_facts *facts = &hook->event.facts;
+    struct job_event known;
+
+    if (!slurm_record_load(hook->cli->socket, SLURM_SITE_RECORD, &known) ||
+        !text_equal(known.facts.scheduler_conf, facts->scheduler_conf) ||
+        !text_equal(known.facts.scheduler_node, facts->scheduler_node))
+        slurm_record_save(hook->cli->socket, SLURM_SITE_RECORD, &hook->event);
 }
 
 static int work(void *arg)
@@ -114,7 +145,6 @@ static int work(void *arg)
     struct hook *hook = arg;
     struct job_event *event = &hook->event;
     struct slurm_numbering numbering;
-    char spool[PATH_MAX];
     json_t *job = NULL;
 
     let_go_of_slurmd();
@@ -123,18 +153,18 @@ static int work(void *arg)
         numbering = hook->numbering;
     if (slurm_environment_facts(&numbering, &event->facts, &hook->err) < 0)
         return 1;
+    note_site(hook);
+
     usec_t deadline = min64(clock_boot() + ANNOUNCE_TIMEOUT, event->boot + ANNOUNCE_DEADLINE);
     enum announced told = announce_tell(hook->cli, event, deadline, &job, &hook->err);
-    int result = told != ANNOUNCE_TOLD      ? -1
-                 : event->kind == EVENT_END ? append_report(hook, job)
-                                            : 0;
+    int result = told != ANNOUNCE_TOLD                           ? -1
+                 : event->kind == EVENT_END && find_answer(hook) ? append_report(hook, job)
+                                                                 : 0;
     json_decref(job);
-    if (announce_find_spool(hook->cli, spool, NULL) < 0)
-        *spool = '\0';
     if (told == ANNOUNCE_SPOOLED)
-        spool_with_answer(hook, spool);
+        spool_with_answer(hook);
     if (event->kind == EVENT_END)
-        spool_drop_answer(spool, event->facts.label.id);
+        slurm_record_drop(hook->cli->socket, event->facts.label.id);
     return result < 0;
 }
 

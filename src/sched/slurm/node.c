@@ -1,12 +1,16 @@
 /* What Slurm can add to what its hooks say: labels, jobs that were running before us, and ends that
- * no Epilog told. It may be slow or hung, so it is asked in a child.
+ * no Epilog told. It may be slow or hung, and may answer only root, so a child of the
+ * root helper asks it.
  *
  * Every node asks about every GPU job, so a job is asked about once, by its id. The answer is saved
- * in the spool, where a restarted daemon finds it, and so does a hook that finds no daemon. */
+ * where the job's Epilog finds it, and so does a restarted daemon's helper. */
 #include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-#include "api/spool.h"
+#include "api/event.h"
 #include "node/events.h"
+#include "node/helper.h"
 #include "node/plugins.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/slurm.h"
@@ -15,13 +19,36 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define LOOKUP_TIMEOUT (30 * SECOND)
-#define LONGEST_PAUSE  (5 * MINUTE)
-#define MOST_LOOKUPS   8 /* at once */
+#define LONGEST_HOOK  (3 * SECOND)
+#define LONGEST_PAUSE (5 * MINUTE)
+#define MOST_LOOKUPS  8 /* at once */
+
+/* The values of a question to root. */
+enum {
+    VERB,
+    ID,
+    OTHER_ID,
+    NOT_BEFORE, /* a saved answer will do if it is no older than this, on the boot clock */
+};
+
+enum {
+    ASK,           /* OTHER_ID is that of the job's first component, or 0 */
+    GUESS_AND_ASK, /* the same, for a job whose GPUs no Prolog has told */
+    ADOPT,         /* the first job between the two ids that seems to have GPUs */
+    FORGET,
+};
+
+struct answer {
+    struct error problem; /* empty if there is an answer */
+    struct job_event event;
+};
 
 struct lookup {
     struct lookups *lookups; /* NULL if it is free */
     int64_t job;             /* NOBODY: the next one to adopt */
+    int64_t below;           /* for that: the lowest id on the books that is above adopted_to */
+    pid_t child;
+    struct event *answered;
 };
 
 struct lookups {
@@ -49,97 +76,127 @@ static int64_t slurm_id(const struct job_label *label)
     return text_equal(label->scheduler, "slurm") ? integer_or(label->id, 1, UINT32_MAX, 0) : 0;
 }
 
-/* ---- In the child, which prints an answer or an error ---- */
+/* ---- In the helper's child ---- */
 
-static int ask(const struct node *node, struct job_event *answer, struct error *err)
+static void name_job(struct job_event *answer, int64_t id)
 {
-    if (slurm_lookup(&node->config, &answer->facts, err) < 0)
+    event_prepare(answer, EVENT_BEGIN);
+    TEXT_COPY(answer->facts.label.scheduler, "slurm");
+    snprintf(answer->facts.label.id, sizeof(answer->facts.label.id), "%lld", (long long)id);
+}
+
+static int ask(const struct config *config, struct job_event *answer, struct error *err)
+{
+    if (slurm_lookup(config, &answer->facts, err) < 0)
         return -1;
-    if (!answer->facts.over)
-        spool_save_answer(node->options.spools[0], answer);
+    if (answer->facts.over)
+        slurm_record_drop(config->node.socket, answer->facts.label.id);
+    else
+        slurm_record_save(config->node.socket, answer->facts.label.id, answer);
     return 0;
 }
 
-static int ask_about_job(const struct node *node, const struct job *job, struct job_event *answer,
-                         struct error *err)
+static int ask_about_job(const struct config *config, const int64_t *values,
+                         struct job_event *answer, struct error *err)
 {
     slurm_tasks tasks = {0};
+    struct job_event saved;
 
-    /* An older answer is about an earlier run. */
-    if (job->lookups == 0 &&
-        spool_load_answer(node->options.spools[0], job->label.id, answer) == 0 &&
-        book_time(node->engine, answer->boot) >= job->start)
+    name_job(answer, values[ID]);
+    if (values[VERB] == FORGET) {
+        slurm_record_drop(config->node.socket, answer->facts.label.id);
         return 0;
-    event_prepare(answer, EVENT_BEGIN);
-    TEXT_COPY(answer->facts.label.scheduler, "slurm");
-    TEXT_COPY(answer->facts.label.id, job->label.id);
-    answer->facts.het_leader = job->het_leader;
-    if (!job->announced && slurm_steps_list(&tasks, NULL) == 0)
-        slurm_steps_guess_gpus(&node->config, &tasks, slurm_id(&job->label), &answer->facts);
+    }
+    if (slurm_record_load(config->node.socket, answer->facts.label.id, &saved) &&
+        saved.boot >= values[NOT_BEFORE]) {
+        *answer = saved;
+        return 0;
+    }
+    answer->facts.het_leader = min64(max64(values[OTHER_ID], 0), UINT32_MAX);
+    if (values[VERB] == GUESS_AND_ASK && slurm_steps_list(&tasks, NULL) == 0)
+        slurm_steps_guess_gpus(config, &tasks, values[ID], &answer->facts);
     array_free(&tasks);
-    return ask(node, answer, err);
+    return ask(config, answer, err);
 }
 
-/* Asks about the next job that seems to have GPUs and is not on the books. With none left, the
- * answer has no id, and has the node's name if it is one of Slurm's. */
-static int ask_about_next(const struct lookups *lookups, struct job_event *answer,
-                          struct error *err)
+/* With no such job, the answer has no id, and has the node's name if it is one of Slurm's. */
+static int ask_about_next(const struct config *config, const int64_t *values,
+                          struct job_event *answer, struct error *err)
 {
-    const struct node *node = lookups->node;
-    struct job_label *label = &answer->facts.label;
-    int64_t id = lookups->adopted_to;
+    int64_t id = values[ID];
     slurm_tasks tasks = {0};
     int result = slurm_steps_list(&tasks, err);
     char name[CONFIG_TEXT_SIZE];
     bool found = false;
 
-    event_prepare(answer, EVENT_BEGIN);
-    TEXT_COPY(label->scheduler, "slurm");
+    name_job(answer, 0);
     for (size_t i = 0; result == 0 && !found && i < tasks.count; i++) {
-        if (tasks.at[i].job <= id)
+        if (tasks.at[i].job <= id || tasks.at[i].job >= values[OTHER_ID])
             continue;
-        id = tasks.at[i].job;
-        snprintf(label->id, sizeof(label->id), "%lld", (long long)id);
-        found = !jobs_find(node->engine, label) &&
-                slurm_steps_guess_gpus(&node->config, &tasks, id, &answer->facts);
+        name_job(answer, id = tasks.at[i].job);
+        found = slurm_steps_guess_gpus(config, &tasks, id, &answer->facts);
     }
     array_free(&tasks);
     if (found)
-        return ask(node, answer, err);
-    label->id[0] = '\0';
-    if (slurm_conf_node(&node->config, name))
+        return ask(config, answer, err);
+    answer->facts.label.id[0] = '\0';
+    if (slurm_conf_node(config, name))
         TEXT_COPY(answer->facts.scheduler_node, name);
     return result;
 }
 
-static void ask_slurm(void *arg)
+static void fill_in(struct config *config, const struct config *file, const struct job_facts *hook)
 {
-    const struct lookup *lookup = arg;
-    const struct job *job = ledger_job(lookup->lookups->node->engine->ledger, lookup->job);
-    struct job_event answer;
-    struct error err;
-    int result = job ? ask_about_job(lookup->lookups->node, job, &answer, &err)
-                     : ask_about_next(lookup->lookups, &answer, &err);
+    if (!file->slurm.conf[0] && hook->scheduler_conf[0])
+        TEXT_COPY(config->slurm.conf, hook->scheduler_conf);
+    if (!file->slurm.node_name[0] && hook->scheduler_node[0])
+        TEXT_COPY(config->slurm.node_name, hook->scheduler_node);
+}
 
-    task_print_line(result == 0 ? event_to_json(&answer) : server_error_json(err.text));
+static void as_root(const struct config *file, const int64_t values[4])
+{
+    struct config config = *file;
+    struct answer answer = {0};
+
+    if (slurm_record_load(file->node.socket, SLURM_SITE_RECORD, &answer.event))
+        fill_in(&config, file, &answer.event.facts);
+    if ((values[VERB] == ADOPT ? ask_about_next : ask_about_job)(&config, values, &answer.event,
+                                                                 &answer.problem) == 0)
+        answer.problem.text[0] = '\0';
+    memset(answer.event.facts.output, 0, sizeof(answer.event.facts.output));
+    send(STDOUT_FILENO, &answer, sizeof(answer), MSG_NOSIGNAL);
 }
 
 /* ---- In the loop ---- */
 
-/* A later run of the same id has the file by now, if there is one. */
-static void drop_answer(const struct node *node, const struct job *job)
+static void forget(const struct node *node, const struct job_label *label)
 {
-    if (jobs_find(node->engine, &job->label) == job)
-        spool_drop_answer(node->options.spools[0], job->label.id);
+    struct privop request = {
+        .kind = PRIVOP_SCHEDULER, .values = {FORGET, slurm_id(label)}, .text = "slurm"};
+    struct privop_reply reply;
+
+    if (helper_ask(&request, &reply) < 0)
+        return;
+    close(reply.fds[0]);
+    tasks_reap(node->tasks, reply.result);
 }
 
-static struct job *adopt(struct lookups *lookups, const struct job_facts *facts)
+/* An Epilog that may still be running needs the record, and drops it itself. A later run of the
+ * same id has the record by now, if there is one. */
+static void drop_answer(const struct node *node, const struct job *job)
 {
+    if (node_now(node) - job->end > LONGEST_HOOK && jobs_find(node->engine, &job->label) == job)
+        forget(node, &job->label);
+}
+
+static struct job *adopt(const struct lookup *lookup, const struct job_facts *facts)
+{
+    struct lookups *lookups = lookup->lookups;
     struct job *job = facts->label.id[0] ? events_adopt(node_engine(lookups->node), facts) : NULL;
 
-    lookups->adopted_to = facts->label.id[0] ? slurm_id(&facts->label) : INT64_MAX;
+    lookups->adopted_to = facts->label.id[0] ? slurm_id(&facts->label) : lookup->below;
     if (facts->label.id[0] && !job)
-        spool_drop_answer(lookups->node->options.spools[0], facts->label.id);
+        forget(lookups->node, &facts->label);
     return job;
 }
 
@@ -152,38 +209,44 @@ static void note_problem(struct lookups *lookups, const char *problem)
     lookups->retry_at = node_now(lookups->node) + lookups->pause;
 }
 
-static void on_slurm_answer(struct evbuffer *output, void *arg)
+static void end_lookup(struct lookup *lookup)
+{
+    close(event_get_fd(lookup->answered));
+    event_free(lookup->answered);
+    tasks_reap(lookup->lookups->node->tasks, lookup->child);
+    lookup->lookups = NULL;
+}
+
+static void on_slurm_answer(evutil_socket_t fd, short what, void *arg)
 {
     struct lookup *lookup = arg;
     struct lookups *lookups = lookup->lookups;
     struct node *node = lookups->node;
-    json_t *line = task_read_line(output);
-    const char *problem = json_string_value(json_object_get(line, "error"));
-    struct job_event answer;
+    struct answer answer;
+    const struct job_facts *facts = &answer.event.facts;
 
+    (void)what;
+    if (recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) != sizeof(answer))
+        error_set(&answer.problem, "its commands did not answer");
     /* A spooled Epilog knows a job's end better than Slurm's whole seconds do. */
     events_replay_spools(node);
 
     struct job *job = ledger_job(node->engine->ledger, lookup->job);
-    if (event_from_json(line, &answer, NULL) == 0) {
-        if (answer.facts.label.id[0] || answer.facts.scheduler_node[0])
+    if (!answer.problem.text[0]) {
+        if (facts->label.id[0] || facts->scheduler_node[0])
             traits_note_presence(node_engine(node), "slurm");
         if (lookup->job == NOBODY)
-            job = adopt(lookups, &answer.facts);
+            job = adopt(lookup, facts);
         if (job)
-            events_take_answer(node_engine(node), job, &answer);
+            events_take_answer(node_engine(node), job, &answer.event);
         if (job && job->end != FOREVER)
             drop_answer(node, job);
-        note_problem(lookups, "");
-    } else {
-        if (job) {
-            job->lookups++;
-            job->next_lookup = node_now(node);
-        }
-        note_problem(lookups, problem ? problem : "its commands did not answer");
+    } else if (job) {
+        job->lookups++;
+        job->next_lookup = node_now(node);
     }
-    json_decref(line);
-    lookup->lookups = NULL;
+    note_problem(lookups, answer.problem.text);
+    end_lookup(lookup);
     node_review(node);
 }
 
@@ -217,6 +280,40 @@ static struct job *next_job(const struct lookups *lookups)
     return next;
 }
 
+static int start_lookup(struct lookups *lookups, struct lookup *lookup, const struct job *job)
+{
+    struct node *node = lookups->node;
+    struct privop request = {.kind = PRIVOP_SCHEDULER,
+                             .values = {ADOPT, lookups->adopted_to, INT64_MAX},
+                             .text = "slurm"};
+    int64_t *values = request.values;
+    struct privop_reply reply;
+
+    ARRAY_FOREACH(each, &node->engine->ledger->jobs)
+        if (!job && slurm_id(&(*each)->label) > values[ID])
+            values[OTHER_ID] = min64(values[OTHER_ID], slurm_id(&(*each)->label));
+    if (job) {
+        values[VERB] = job->announced ? ASK : GUESS_AND_ASK;
+        values[ID] = slurm_id(&job->label);
+        values[OTHER_ID] = job->het_leader;
+        /* An older answer is about an earlier run. */
+        values[NOT_BEFORE] = job->lookups ? FOREVER : job->start - book_time(node->engine, 0);
+    }
+    if (helper_ask(&request, &reply) < 0)
+        return -1;
+
+    struct event *answered = event_new(node->base, reply.fds[0], EV_READ, on_slurm_answer, lookup);
+    if (!answered) {
+        close(reply.fds[0]);
+        tasks_reap(node->tasks, reply.result);
+        return -1;
+    }
+    *lookup =
+        (struct lookup){lookups, job ? job->key : NOBODY, values[OTHER_ID], reply.result, answered};
+    timer_set(answered, PRIVOP_ASKING_TIME);
+    return 0;
+}
+
 static void run(void *state, bool changed)
 {
     struct lookups *lookups = state;
@@ -238,11 +335,8 @@ static void run(void *state, bool changed)
             lookups->adopt_at = now + MINUTE;
             return;
         }
-        *lookup = (struct lookup){lookups, job ? job->key : NOBODY};
-        if (task_start(node->tasks, ask_slurm, on_slurm_answer, lookup, LOOKUP_TIMEOUT) < 0) {
-            lookup->lookups = NULL;
+        if (start_lookup(lookups, lookup, job) < 0)
             return;
-        }
     }
 }
 
@@ -260,10 +354,7 @@ static void note_event(void *state, const struct job_facts *facts)
     struct node *node = lookups->node;
 
     lookups->last_hook = clock_wall();
-    if (!node->options.config->slurm.conf[0] && facts->scheduler_conf[0])
-        TEXT_COPY(node->config.slurm.conf, facts->scheduler_conf);
-    if (!node->options.config->slurm.node_name[0] && facts->scheduler_node[0])
-        TEXT_COPY(node->config.slurm.node_name, facts->scheduler_node);
+    fill_in(&node->config, node->options.config, facts);
 }
 
 /* What Slurm's commands have said may name anyone's job. */
@@ -285,10 +376,21 @@ static int start(void *state, struct node *node)
     return 0;
 }
 
+static void stop(void *state)
+{
+    struct lookups *lookups = state;
+
+    for (size_t i = 0; i < MOST_LOOKUPS; i++)
+        if (lookups->at[i].lookups)
+            end_lookup(&lookups->at[i]);
+}
+
 const struct node_plugin slurm_node = {sizeof(struct lookups),
                                        start,
+                                       stop,
                                        .run = run,
                                        .note_event = note_event,
                                        .can_ask = can_ask,
                                        .awaits = awaits,
-                                       .describe = describe};
+                                       .describe = describe,
+                                       .as_root = as_root};

@@ -1,6 +1,5 @@
 #include "sched/slurm/owners.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,22 +33,6 @@ bool stepd_parse_title(const char *title, char id[OWNER_ID_SIZE])
     return true;
 }
 
-static bool has_socket(pid_t pid, const char *inode)
-{
-    char wanted[40], target[40];
-    const struct dirent *entry;
-    bool found = false;
-
-    int length = snprintf(wanted, sizeof(wanted), "socket:[%s]", inode);
-    DIR *fds = opendir(proc_path(pid, "fd").text);
-    while (fds && !found && (entry = readdir(fds)))
-        found = readlinkat(dirfd(fds), entry->d_name, target, sizeof(target)) == length &&
-                memcmp(target, wanted, (size_t)length) == 0;
-    if (fds)
-        closedir(fds);
-    return found;
-}
-
 /* For a title that is cut short within the id, of which `start` is left: each slurmstepd listens on
  * a socket called NODE_JOB.STEP. */
 static bool job_by_socket(pid_t pid, const char *start, char id[OWNER_ID_SIZE])
@@ -57,17 +40,20 @@ static bool job_by_socket(pid_t pid, const char *start, char id[OWNER_ID_SIZE])
     char line[512], inode[24], digits[12], dot;
     bool found = false;
 
-    FILE *sockets = fopen(proc_path(pid, "net/unix").text, "re");
+    int fd = proc_open(pid, "net/unix");
+    FILE *sockets = fd < 0 ? NULL : fdopen(fd, "r");
     while (sockets && !found && fgets(line, sizeof(line), sockets)) {
         const char *name = strrchr(line, '_');
 
         found = name && sscanf(name, "_%10[0-9]%c", digits, &dot) == 2 && dot == '.' &&
                 text_after(digits, start) &&
                 sscanf(line, "%*s %*s %*s 00010000 %*s %*s %20s", inode) == 1 &&
-                has_socket(pid, inode);
+                proc_has_socket(pid, inode);
     }
     if (sockets)
         fclose(sockets);
+    else if (fd >= 0)
+        close(fd);
     if (found)
         text_copy(id, OWNER_ID_SIZE, digits);
     return found;
@@ -81,7 +67,7 @@ bool stepd_job(const struct proc *proc, char id[OWNER_ID_SIZE])
     if (!owner_is_host_root(proc, STEPD_NAME) || proc_runs_program(pid, STEPD_NAME) == 0)
         return false;
     /* Last, because this takes a lock on the process's memory, which a user could hold for ever. */
-    if (file_read(proc_path(pid, "cmdline").text, title, sizeof(title)) <= 0)
+    if (proc_text(pid, "cmdline", title, sizeof(title)) <= 0)
         return false;
 
     const char *start = text_after(title, STEPD_NAME ": [");

@@ -15,4 +15,16 @@ bool slurm_installed(const struct config *config);
  * understood. */
 int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err);
 
+/* ---- What the hook and the daemon's root helper keep for each other, in the folder SOCKET.slurm:
+ * under a job's id, Slurm's answer, so that nobody asks twice. They name paths that root acts on,
+ * so only a folder of the caller's own is used, and the daemon's account has no say in it. A record
+ * is good only in this boot, and a lost one just costs another query. */
+
+/* The record of how the last hook would have reached Slurm. */
+#define SLURM_SITE_RECORD "site"
+
+void slurm_record_save(const char *socket, const char *name, const struct job_event *record);
+bool slurm_record_load(const char *socket, const char *name, struct job_event *record);
+void slurm_record_drop(const char *socket, const char *name);
+
 #endif

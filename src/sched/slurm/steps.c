@@ -1,12 +1,14 @@
 #include "sched/slurm/steps.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "sched/slurm/conf.h"
 #include "sched/slurm/environment.h"
 #include "sched/slurm/owners.h"
+#include "util/account.h"
 #include "util/command.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -14,13 +16,13 @@
 
 /* Reading an environment takes a lock that the job's process can hold for ever. */
 #define READ_TIMEOUT (2 * SECOND)
+#define NOBODY       65534
 
-/* In memory that the reading child shares. */
 struct reading {
     const slurm_tasks *tasks;
     int64_t job;
     char node[CONFIG_TEXT_SIZE];
-    struct slurm_gpus gpus;
+    struct slurm_gpus *gpus; /* in memory that the reading child shares */
 };
 
 static int by_job(const void *a, const void *b)
@@ -32,26 +34,23 @@ static int by_job(const void *a, const void *b)
 
 int slurm_steps_list(slurm_tasks *tasks, struct error *err)
 {
-    DIR *all = opendir("/proc");
-    int result = 0;
+    proc_pids all = proc_list(0);
+    int result = all.count ? 0 : error_errno(err, "cannot read /proc");
 
-    if (!all)
-        return error_errno(err, "cannot read /proc");
-    for (const struct dirent *entry; result == 0 && (entry = readdir(all));) {
-        pid_t pid = (pid_t)integer_or(entry->d_name, 1, INT32_MAX, 0);
+    for (size_t i = 0; result == 0 && i < all.count; i++) {
+        pid_t pid = all.at[i];
         char id[OWNER_ID_SIZE];
         struct slurm_task *task;
         struct proc proc;
 
-        if (!pid || proc_read(pid, &proc) < 0 || !proc_read_parent(&proc, &proc) ||
-            !stepd_job(&proc, id))
+        if (proc_read(pid, &proc) < 0 || !proc_read_parent(&proc, &proc) || !stepd_job(&proc, id))
             continue;
         if ((task = array_push(tasks)))
             *task = (struct slurm_task){integer_or(id, 1, UINT32_MAX, 0), pid};
         else
             result = error_memory(err);
     }
-    closedir(all);
+    array_free(&all);
     if (tasks->count > 1)
         qsort(tasks->at, tasks->count, sizeof(*tasks->at), by_job);
     return result;
@@ -65,45 +64,54 @@ static const char *variable(const char *environment, size_t size, const char *na
     return NULL;
 }
 
+/* Only root can open them. They are the user's text, so it gives up root before it reads any. */
 static int read_environments(void *arg)
 {
-    struct reading *reading = arg;
+    const struct reading *reading = arg;
+    char *text = malloc(SLURM_MAX_ENVIRONMENT + 1);
+    int last = -1;
 
-    ARRAY_FOREACH(task, reading->tasks) {
-        char *text;
-        size_t size;
+    file_close_from(STDIN_FILENO);
+    ARRAY_FOREACH(task, reading->tasks)
+        if (task->job == reading->job)
+            last = (int)max64(last, open(proc_path(task->pid, "environ").text, O_RDONLY));
+    if (!text ||
+        (geteuid() == 0 &&
+         account_become(&(struct account){NOBODY, NOBODY, NOBODY, "", ""}, NULL, NULL) < 0))
+        last = -1;
+    for (int fd = 0; fd <= last; fd++) {
+        size_t size = (size_t)max64(read(fd, text, SLURM_MAX_ENVIRONMENT), 0);
 
-        if (task->job != reading->job || !(text = file_load(proc_path(task->pid, "environ").text,
-                                                            SLURM_MAX_ENVIRONMENT, &size, NULL)))
-            continue;
+        text[size] = '\0';
         /* A step inherits the script's list, which may be about another node. */
         bool step = variable(text, size, "SLURM_STEP_ID=");
         const char *list = variable(text, size, step ? "SLURM_STEP_GPUS=" : "SLURM_JOB_GPUS=");
         /* A machine can run several slurmd. */
         if (list && text_equal(variable(text, size, "SLURMD_NODENAME="), reading->node))
-            slurm_gpus_add(&reading->gpus, list);
-        free(text);
+            slurm_gpus_add(reading->gpus, list);
     }
+    free(text);
     return 0;
 }
 
 bool slurm_steps_guess_gpus(const struct config *config, const slurm_tasks *tasks, int64_t job,
                             struct job_facts *facts)
 {
-    struct reading *reading =
-        mmap(NULL, sizeof(*reading), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct reading reading = {.tasks = tasks, .job = job};
     struct slurm_numbering numbering;
+    struct slurm_gpus gpus;
 
-    if (reading == MAP_FAILED)
+    reading.gpus =
+        mmap(NULL, sizeof(gpus), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (reading.gpus == MAP_FAILED)
         return false;
-    *reading = (struct reading){.tasks = tasks, .job = job};
-    slurm_conf_node(config, reading->node);
-    command_guard(read_environments, reading, READ_TIMEOUT);
-    bool any = memchr(reading->gpus.has, true, sizeof(reading->gpus.has));
-    if (any) {
-        slurm_numbering_read(&numbering, config, reading->node);
-        slurm_numbering_apply(&numbering, &reading->gpus, facts);
-    }
-    munmap(reading, sizeof(*reading));
-    return any;
+    slurm_conf_node(config, reading.node);
+    command_guard(read_environments, &reading, READ_TIMEOUT);
+    gpus = *reading.gpus;
+    munmap(reading.gpus, sizeof(gpus));
+    if (!memchr(gpus.has, true, sizeof(gpus.has)))
+        return false;
+    slurm_numbering_read(&numbering, config, reading.node);
+    slurm_numbering_apply(&numbering, &gpus, facts);
+    return true;
 }
