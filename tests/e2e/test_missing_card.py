@@ -86,6 +86,7 @@ def test_cards_that_are_not_meant_for_us_are_no_faults(node, mounts):
     bus, dev = Bus(mounts, daemon, 1), mounts.tmpfs("/dev")
     for name, minor in ("null", 3), ("urandom", 9):
         os.mknod(str(dev / name), stat.S_IFCHR | 0o666, os.makedev(1, minor))
+        (dev / name).chmod(0o666)  # whatever the umask
     bus.add(0x40, "vfio-pci")
     bus.add(0x41, None, driver_override="vfio-pci")
     bus.add(0x42, None, device=OLD_DISPLAY_CARD, **{"class": "0x030000"})
