@@ -1,4 +1,7 @@
 add_custom_target(bench DEPENDS gputally gputallyd gputally-sim)
+if(TARGET faults)
+  add_dependencies(bench faults)
+endif()
 
 # bench_program(NAME SOURCE... LINK LIBRARY...)
 function(bench_program name)

@@ -10,6 +10,7 @@ from typing import List, Optional
 
 import churn
 import cost
+import disk
 import figures
 import leases
 import ledgers
@@ -35,6 +36,8 @@ def main(build: Path, condor: Optional[Path], parts: List[str]) -> int:
             found += ledgers.measure(build, Path(scratch))
         if "leases" in parts:
             found += leases.measure(build, Path(scratch))
+        if "disk" in parts:
+            found += disk.measure(build, Path(scratch))
         if "churn" in parts:
             print("running 12,000 short jobs, for about 5 minutes", file=sys.stderr)
             found += churn.measure(build, Path(scratch))
