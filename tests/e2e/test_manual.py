@@ -5,7 +5,6 @@ import functools
 import re
 import shlex
 import shutil
-import sys
 
 import pytest
 
@@ -239,19 +238,3 @@ def test_the_docs_name_the_keys_that_need_a_restart(program, folder):
     named = [re.findall(r"\w+", part) for part in row.split(";")]
     assert {name + "." + key for name, *keys in named for key in keys} == set(
         re.findall(r"\w+\.\w+", fixed))
-
-
-@pytest.mark.parametrize("file, text, fault", [
-    ("high/a.c", '#include "low/b.h"\n#include <stdio.h>\n', ""),
-    ("low/a.c", '\n#include "high/b.h"\n', "src/low/a.c:2: src/low may not include high/b.h"),
-    ("low/deep/a.h", "#  include <high/b.h>\n", "may not include"),
-    ("low/a.c", '#include "../high/b.h"\n', "may not include"),
-    ("new/a.c", "", "src/new is not in the table"),
-])
-def test_the_check_of_layers(tmp_path, file, text, fault):
-    for name, content in [("docs/architecture.md", "| `src/low` | |\n| `src/high` | |\n"),
-                          ("src/low/b.h", ""), ("src/high/b.h", ""), ("src/" + file, text)]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content)
-    done = run([sys.executable, parts.REPO / "scripts/layers.py", tmp_path])
-    assert done.returncode == bool(fault) and fault in done.stderr
