@@ -45,9 +45,17 @@ def _hooks(node: Node, first: int) -> None:
         list(pool.map(line, range(GPUS)))
 
 
+def _name(pid: int) -> str:
+    try:
+        return Path("/proc/{}/comm".format(pid)).read_text().strip()
+    except OSError:
+        return ""
+
+
 def _lasting(daemon: int) -> List[int]:
-    """The daemon and its sampler. Its other children are brief, and count once they are reaped."""
-    return [daemon, int(output("pgrep", "--parent", str(daemon), "--exact", "gputally-driver"))]
+    """The daemon and its own processes. Other children are brief, and count once reaped."""
+    return [pid for pid in meter.family(daemon, meter.children_by_parent())
+            if pid == daemon or _name(pid) in ("gputally-root", "gputally-driver", "gputally-disk")]
 
 
 def _ms_since(before: meter.Cpu, pids: List[int]) -> float:

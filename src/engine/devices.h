@@ -27,12 +27,6 @@ struct device_list {
 int devices_load(struct engine *engine);
 void devices_unload(struct engine *engine);
 
-static inline struct device *gpu_device(const struct engine *engine, const struct gpu *gpu)
-{
-    assert(gpu->key >= 1 && gpu->key <= (int64_t)engine->ledger->devices.count);
-    return engine->ledger->devices.at[gpu->key - 1];
-}
-
 /* Whether it is held, or someone is on it. */
 bool gpu_is_active(const struct gpu *gpu);
 bool gpu_is_reachable(const struct engine *engine, const struct gpu *gpu);

@@ -53,7 +53,7 @@ static void change_service(struct node *node, struct request *request, bool out)
             vitals_restore(engine, &engine->gpus.at[list.keys[i] - 1]);
     }
     node_review(node);
-    books_when_durable(node, (struct books_wait){on_service_stored, request, 0, 0});
+    books_when_durable(node, (struct books_wait){on_service_stored, request, .key = NOBODY});
     plugins_run(node, true);
 }
 

@@ -25,6 +25,7 @@ enum stage {
     FOR_COMMIT_AND_SYNC,
     FOR_SYNC,
     FOR_TASK, /* the one under way */
+    OUT_OF_PATIENCE,
 };
 
 struct waiting {
@@ -41,6 +42,8 @@ struct books {
     bool slow;
     ARRAY(struct waiting) waiting;
 };
+
+const char books_slow[] = "the daemon is waiting for its disk";
 
 static void serve_disk(const char *path)
 {
@@ -133,7 +136,7 @@ static int save(struct node *node, enum store_depth depth, struct error *err)
 int books_commit(struct node *node, enum store_depth depth, struct error *err)
 {
     if (!books_are_writable(node))
-        return error_set(err, "the ledger is waiting for its disk");
+        return error_set(err, "%s", books_slow);
     if (save(node, depth, err) < 0)
         return -1;
     if (node->books->child && !node->books->next && store_log_is_long(node->store))
@@ -163,6 +166,10 @@ static void serve_waiting(struct node *node)
         release(node, FOR_COMMIT_AND_SYNC, err.text);
     if (!failed || books_are_writable(node) || books->slow)
         release(node, FOR_COMMIT, failed ? err.text : NULL);
+    ARRAY_FOREACH(waiting, &books->waiting)
+        if (waiting->wait.patience && node_now(node) - waiting->wait.since > waiting->wait.patience)
+            waiting->stage = OUT_OF_PATIENCE;
+    release(node, OUT_OF_PATIENCE, books_slow);
     start_task(node);
 }
 

@@ -10,8 +10,10 @@ struct books_wait {
     void (*done)(struct node *node, const struct books_wait *wait, const char *problem);
     void *arg;
     int64_t key;
-    usec_t since; /* when it began to wait */
+    usec_t patience; /* 0 for no end; after it, the problem is books_slow */
+    usec_t since;    /* when it began to wait */
 };
+extern const char books_slow[];
 
 /* Opens the store, with a process beside it that waits for the disk. */
 int books_open(struct node *node, struct error *err);

@@ -60,7 +60,7 @@ static json_t *cost_json(const struct node *node, const pid_t *pids, size_t coun
 
 static json_t *gpu_json(const struct node *node, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(node->engine, gpu);
+    const struct device *device = gpu->device;
     json_t *unsupported = json_array();
     struct object object = object_new();
     int listed = 0, unseen = 0;

@@ -82,7 +82,7 @@ static int commit_spooled(void *arg)
     if (!stored && !spool->syncing) {
         spool->syncing = true;
         books_when_durable(spool->node,
-                           (struct books_wait){on_spool_stored, spool, spool->applied, 0});
+                           (struct books_wait){on_spool_stored, spool, .key = spool->applied});
     }
     return stored ? 0 : -1;
 }
@@ -178,7 +178,7 @@ static void reply_with_job(struct node *node, const struct books_wait *wait, con
 
 void events_route_job(struct node *node, struct request *request)
 {
-    books_when_stored(node, (struct books_wait){reply_with_job, request, NOBODY, 0});
+    books_when_stored(node, (struct books_wait){reply_with_job, request, .key = NOBODY});
 }
 
 /* When the waiter is to be answered at the latest; that is past if what it waits for has come. */
@@ -211,12 +211,12 @@ static void on_event_stored(struct node *node, const struct books_wait *wait, co
     else if (kind_of(wait->arg) == EVENT_END && due_time(node, &waiter) > node_now(node))
         wait_for(node, wait->arg, wait->key, wait->since);
     else
-        books_when_stored(node, (struct books_wait){reply_with_job, wait->arg, wait->key, 0});
+        books_when_stored(node, (struct books_wait){reply_with_job, wait->arg, .key = wait->key});
 }
 
 static void post(struct node *node, struct request *request, bool relisted)
 {
-    struct books_wait wait = {on_event_stored, request, NOBODY, 0};
+    struct books_wait wait = {on_event_stored, request, .key = NOBODY};
     struct caller sender = names_caller(node, request);
     struct job_event event;
     struct error err;
@@ -275,8 +275,8 @@ void events_release(struct node *node)
         else if (waiter.job == NEW_LISTING)
             post(node, waiter.request, true);
         else
-            books_when_stored(node,
-                              (struct books_wait){reply_with_job, waiter.request, waiter.job, 0});
+            books_when_stored(
+                node, (struct books_wait){reply_with_job, waiter.request, .key = waiter.job});
     }
     if (next == FOREVER)
         event_del(waiters->timer);

@@ -8,6 +8,9 @@
 #include "util/field.h"
 #include "util/json.h"
 
+/* Between the times after which a caller gives up: one who will not wait, and one who will. */
+#define GRANT_PATIENCE (22 * SECOND)
+
 static void set_variable(const char *name, const char *value, void *object)
 {
     object_set(object, name, value ? json_string(value) : json_null());
@@ -80,6 +83,11 @@ json_t *leases_json(struct engine *engine, usec_t fresh_since)
     return object_done(&object);
 }
 
+static json_t *place_json(int64_t place, const char *obstacle)
+{
+    return json_pack("{s:I, s:s}", "place", (json_int_t)place, "obstacle", obstacle);
+}
+
 static void reply_with_overview(struct node *node, struct request *request, usec_t fresh_since)
 {
     json_t *whole = leases_json(node_engine(node), fresh_since);
@@ -88,20 +96,25 @@ static void reply_with_overview(struct node *node, struct request *request, usec
     json_decref(whole);
 }
 
-/* A grant that cannot be put on the disk does not stand. */
+/* A grant that cannot be put on the disk does not stand, and neither does one that nobody is left
+ * to hear of. Whoever is told to wait asks again, and is given the same grant. */
 static void on_grant_stored(struct node *node, const struct books_wait *wait, const char *problem)
 {
     struct engine *engine = node_engine(node);
     struct job *job = ledger_job(engine->ledger, wait->key);
 
-    if (job && problem && !job->grant_told)
+    if (job && !job->grant_told &&
+        ((problem && problem != books_slow) ||
+         !proc_alive((struct proc_id){(pid_t)job->asker, job->asker_start})))
         jobs_end(engine, job, job->start);
-    if (job && job->end == FOREVER) {
-        job->grant_told = true;
-        request_reply(wait->arg, grant_json(engine, job));
-    } else {
+    if (!job || job->end != FOREVER) {
         request_fail(wait->arg, 503, "no lease can be recorded: %s",
                      problem ? problem : "it ended before it was on the disk");
+    } else if (problem == books_slow) {
+        request_reply(wait->arg, place_json(1, problem));
+    } else {
+        job->grant_told = true;
+        request_reply(wait->arg, grant_json(engine, job));
     }
 }
 
@@ -113,14 +126,13 @@ void leases_send_answers(struct node *node)
         const struct lease_answer *answer = &effects->answers.at[i];
 
         if (answer->kind == LEASE_ANSWER_GRANT)
-            books_when_durable(
-                node, (struct books_wait){on_grant_stored, answer->request, answer->number, 0});
+            books_when_durable(node,
+                               (struct books_wait){on_grant_stored, answer->request, answer->number,
+                                                   .patience = GRANT_PATIENCE});
         else if (answer->kind == LEASE_ANSWER_OVERVIEW)
             reply_with_overview(node, answer->request, answer->number);
         else if (answer->kind == LEASE_ANSWER_PLACE)
-            request_reply(answer->request,
-                          json_pack("{s:I, s:s}", "place", (json_int_t)answer->number, "obstacle",
-                                    answer->why.text));
+            request_reply(answer->request, place_json(answer->number, answer->why.text));
         else
             request_fail(answer->request, (int)answer->number, "%s", answer->why.text);
     }
@@ -178,7 +190,7 @@ static void change(struct node *node, struct request *request, bool extends)
                          : leases_release(node_engine(node), &caller, id, sees_all, &key, &err);
 
     if (status == 200)
-        books_when_durable(node, (struct books_wait){on_change_stored, request, key, 0});
+        books_when_durable(node, (struct books_wait){on_change_stored, request, .key = key});
     else
         request_fail(request, status, "%s", err.text);
 }

@@ -272,7 +272,7 @@ static int name_places(json_t *status)
 
     json_array_foreach(json_object_get(status, "gpus"), i, shown) {
         ARRAY_FOREACH(gpu, &this_node->engine->gpus) {
-            const struct device *device = gpu_device(this_node->engine, gpu);
+            const struct device *device = gpu->device;
 
             if (text_equal(device->uuid, field_text_or_null(shown, "uuid")) &&
                 (json_object_set_new(shown, "place",

@@ -82,7 +82,7 @@ static json_t *party_json(const struct engine *engine, const struct gpu *gpu, in
     const struct job *job = ledger_job(engine->ledger, key);
     usec_t idle = jobs_idle_time(engine, job ? job_find_gpu(job, gpu->key) : NULL);
     struct job *holder;
-    bool holds = device_open_claim(gpu_device(engine, gpu), CLAIM_HOLD, key);
+    bool holds = device_open_claim(gpu->device, CLAIM_HOLD, key);
     struct object object = object_new();
     int64_t bytes;
 
@@ -104,7 +104,7 @@ static json_t *party_json(const struct engine *engine, const struct gpu *gpu, in
 
 static json_t *utilization_json(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
     usec_t from = max64(device->cursor.until - DRAIN_PERIOD, engine->now - 2 * DRAIN_PERIOD);
     struct device_time work = device_work(device, from, FOREVER);
     bool rate_is_recent = engine->now - gpu->rate_at < 2 * DRAIN_PERIOD;
@@ -133,7 +133,7 @@ static json_t *errors_json(const struct condition *condition)
 
 static json_t *gpu_json(const struct engine *engine, const struct gpu *gpu)
 {
-    const struct device *device = gpu_device(engine, gpu);
+    const struct device *device = gpu->device;
     json_t *jobs = json_array(), *parties = json_array();
     struct object object = object_new();
     struct standing standing = vitals_standing(engine, gpu);
@@ -167,8 +167,7 @@ static json_t *gpu_json(const struct engine *engine, const struct gpu *gpu)
     object_set(&object, "problem", json_text(standing.problem));
     object_set(&object, "warning", json_text(standing.warning));
     object_set(&object, "withdrawn", withdrawal_json(vitals_withdrawal(engine, gpu)));
-    object_set(&object, "errors",
-               errors_json(&gpu_device(engine, instances_whole(engine, gpu))->condition));
+    object_set(&object, "errors", errors_json(&instances_whole(engine, gpu)->device->condition));
     object_set(&object, "utilization", good ? utilization_json(engine, gpu) : json_null());
     object_set(&object, "memory_used_bytes",
                json_count(good ? gpu->memory_used : UNKNOWN, UNKNOWN));

@@ -48,10 +48,11 @@ def test_a_lease_waits_for_the_disk_and_measuring_does_not(victim, folder):
     gap = victim.books(0)["gap_seconds"]
     victim.arm(HUNG_SYNC, 0)
     with subprocess.Popen(victim.cli_argv("run", "--gpus", "1", "--", "touch", folder / "ran"),
-                          env=environment()) as lessee:
+                          env=environment(), stderr=subprocess.PIPE) as lessee:
         try:
             wait_for(lambda: victim.plan.struck, "the lease's sync")
             outlast_the_ring(victim)
+            assert b"waiting for its disk" in lessee.stderr.readline()
             assert not (folder / "ran").exists()
             victim.disarm()
             assert lessee.wait(60) == 0 and (folder / "ran").exists()

@@ -94,7 +94,7 @@ static bool is_booked_to_exit(const struct run *run, const struct job *job)
         return false;
     ARRAY_FOREACH(gpu, &node->engine->gpus)
         if (job_find_gpu(job, gpu->key) &&
-            (gpu_device(node_engine(node), gpu)->cursor.until < run->exit ||
+            (gpu->device->cursor.until < run->exit ||
              (gpu->pending && devices_health(node_engine(node), gpu, NULL) == HEALTH_GOOD)))
             return false;
     return true;
@@ -125,7 +125,7 @@ static json_t *gpu_json(struct starters *starters, struct gpu *gpu)
 {
     struct node *node = starters->node;
     usec_t *reported = &starters->reported.at[gpu->key - 1];
-    const struct device *device = gpu_device(node_engine(node), gpu);
+    const struct device *device = gpu->device;
     struct device_time since =
         device_work(device, max64(*reported, starters->monitor_since), FOREVER);
     struct device_time recent = device_work(device, node_now(node) - MINUTE, FOREVER);
@@ -156,7 +156,7 @@ static json_t *poll_json(struct starters *starters)
     while (starters->reported.count < node->engine->gpus.count && array_push(&starters->reported))
         continue;
     ARRAY_FOREACH(gpu, &node->engine->gpus)
-        if (gpu_device(node->engine, gpu)->present && gpu->key <= (int64_t)starters->reported.count)
+        if (gpu->device->present && gpu->key <= (int64_t)starters->reported.count)
             array_add(&gpus, gpu_json(starters, gpu));
     ARRAY_FOREACH(run, &starters->runs)
         array_add(&runs, starters_run_json(*run));
