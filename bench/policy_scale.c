@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "../tests/unit/random.h"
+#include "api/live.h"
 #include "policy/snapshot.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -45,16 +46,17 @@ static json_t *gpu_json(int index, const char *id, const char *user, usec_t now,
     char node[16];
 
     snprintf(node, sizeof(node), "gpu%d", index / PER_NODE);
-    return json_pack(
-        "{ss ss ss ss s[{ss ss ss ss sb ss sf s{sb sb ss sf ss sf}}]}", "uuid", id, "node", node,
-        "name", "NVIDIA A100", "state", "held", "tenants", "id", id, "scheduler", "slurm", "scope",
-        "c", "user", user, "holds", 1, "start", time_format(now - 2 * DAY).text, "idle_seconds",
-        clock_seconds(idle), "evidence", "assigned", 1, "used", 1, "idle_since",
-        time_format(now - idle).text, "idle_seconds", clock_seconds(idle), "cpu_idle_since",
-        time_format(now - idle).text, "cpu_idle_seconds", clock_seconds(idle));
+    return json_pack("{si ss ss ss ss s[{ss ss ss ss sb ss sf s{sb sb ss sf ss sf}}]}", "index",
+                     index % PER_NODE, "uuid", id, "node", node, "name", "NVIDIA A100", "state",
+                     "held", "tenants", "id", id, "scheduler", "slurm", "scope", "c", "user", user,
+                     "holds", 1, "start", time_format(now - 2 * DAY).text, "idle_seconds",
+                     clock_seconds(idle), "evidence", "assigned", 1, "used", 1, "idle_since",
+                     time_format(now - idle).text, "idle_seconds", clock_seconds(idle),
+                     "cpu_idle_since", time_format(now - idle).text, "cpu_idle_seconds",
+                     clock_seconds(idle));
 }
 
-static json_t *make_cluster(struct listing *listing, usec_t now)
+static void make_cluster(gpu_statuses *status, struct listing *listing, usec_t now)
 {
     const int nodes = RUNNING / PER_NODE / PARTITIONS;
     json_t *gpus = json_array();
@@ -83,7 +85,8 @@ static json_t *make_cluster(struct listing *listing, usec_t now)
             json_array_append_new(gpus, gpu_json(i, id, user, now, &seed));
     }
     listing_sort(listing);
-    return json_pack("{so}", "gpus", gpus);
+    need(gpu_statuses_read(gpus, status, &err) == 0, &err);
+    json_decref(gpus);
 }
 
 static int by_time(const void *a, const void *b)
@@ -92,7 +95,7 @@ static int by_time(const void *a, const void *b)
 }
 
 /* Every idle job is past its deadline, and every pending job is new. */
-static void time_decision(const struct policy_host *host, const json_t *status,
+static void time_decision(const struct policy_host *host, const gpu_statuses *status,
                           const struct listing *listing, usec_t now)
 {
     struct snapshot snapshot = {.host = host, .listing = listing, .now = now};
@@ -138,7 +141,7 @@ int main(int argc, char **argv)
     struct policy_host host = {&config, argc > 1 ? argv[1] : ".", &slurm, false};
     struct listing listing = {0};
     usec_t now = clock_wall();
-    json_t *status = make_cluster(&listing, now);
+    gpu_statuses status = {0};
     double slowest = 0;
     struct error err;
 
@@ -147,15 +150,16 @@ int main(int argc, char **argv)
     TEXT_COPY(config.policy.scheduler, "slurm");
     config.policy.max_gpus_per_user.count = 32;
     config.policy.max_stops_per_hour = 0;
-    time_decision(&host, status, &listing, now);
+    make_cluster(&status, &listing, now);
+    time_decision(&host, &status, &listing, now);
     for (int run = 0; run < 5; run++) {
         double start = cpu_ms();
 
-        need(policy_round(&host, status, &listing, NULL, now + run * SECOND, &err) == 0, &err);
+        need(policy_round(&host, &status, &listing, NULL, now + run * SECOND, &err) == 0, &err);
         slowest = cpu_ms() - start > slowest ? cpu_ms() - start : slowest;
     }
     printf("\"round_ms\": %.0f}\n", slowest);
     listing_free(&listing);
-    json_decref(status);
+    gpu_statuses_free(&status);
     return 0;
 }

@@ -11,14 +11,9 @@ int query_audience(const struct source *source, const char *user, struct audienc
     *audience = (struct audience){.only = {user, user}};
     if (viewer->sees_all || source->entitled)
         return 200;
-    if (!viewer->known) {
-        error_set(err, "this site is private, and the request does not say who is asking");
-        return 401;
-    }
-    if (user && !viewer_is(viewer, user)) {
-        error_set(err, "this site is private: %s may see only their own jobs", viewer->name);
-        return 403;
-    }
+    if (user && !viewer_is(viewer, user))
+        return error_status(err, 403, "this site is private: %s may see only their own jobs",
+                            viewer->name);
     snprintf(audience->number, sizeof(audience->number), "%u", (unsigned)viewer->uid);
     audience->only =
         (struct whose){viewer->name, viewer->uid == NO_UID ? viewer->name : audience->number};

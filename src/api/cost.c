@@ -4,8 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
+#include "core/job.h"
 #include "util/file.h"
+#include "util/mapping.h"
+
+#define ROW struct cost
+static const struct mapping node_rows[] = {
+    MAP("startup_cpu_seconds", MILLIONTHS, startup_cpu),
+    MAP("driver_cpu_seconds", MILLIONTHS, driver_cpu),
+    MAP("driver_pss_bytes", COUNT, driver_memory),
+    /* A hub has only these. */
+    MAP("uptime_seconds", MILLIONTHS, uptime),
+    MAP("daemon_cpu_seconds", MILLIONTHS, daemon_cpu),
+    MAP("helper_cpu_seconds", MILLIONTHS, helper_cpu),
+    MAP("daemon_pss_bytes", COUNT, daemon_memory),
+    {0},
+};
+static const struct mapping *const hub_rows = &node_rows[3];
 
 usec_t cost_cpu(int who)
 {
@@ -34,4 +51,26 @@ int64_t cost_memory(pid_t pid)
 
     const char *line = file_read(path, text, sizeof(text)) > 0 ? strstr(text, "\nPss:") : NULL;
     return line ? strtoll(line + strlen("\nPss:"), NULL, 10) * 1024 : -1;
+}
+
+struct cost cost_measure(usec_t uptime)
+{
+    return (struct cost){uptime, cost_cpu(RUSAGE_SELF), cost_cpu(RUSAGE_CHILDREN),
+                         cost_memory(getpid()), .driver_memory = UNKNOWN};
+}
+
+json_t *cost_json(const struct cost *cost, bool is_hub)
+{
+    if (is_hub)
+        return mapping_json(hub_rows, cost);
+
+    struct object object = mapping_write(node_rows, cost, 0);
+    json_t *calls = json_array();
+    for (enum gpu_call call = 0; call < GPU_CALLS; call++)
+        array_add(&calls, json_pack("{s:s, s:I, s:f, s:f}", "call", gpu_call_name(call), "count",
+                                    (json_int_t)cost->calls[call].count, "seconds",
+                                    clock_seconds(cost->calls[call].time), "longest_seconds",
+                                    clock_seconds(cost->calls[call].longest)));
+    object_set(&object, "calls", calls);
+    return object_done(&object);
 }

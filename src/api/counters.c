@@ -116,40 +116,76 @@ static void advance(struct record *record, uint64_t ledger, const int64_t totals
     record->metered |= totals[COUNTER_METERED] > 0;
 }
 
-void counters_take(struct counters *counters, const char *node, json_t *totals, bool from_birth)
+static void take(struct counters *counters, const char *node, const char *ledger, const char *uuid,
+                 const int64_t totals[COUNTERS], bool from_birth)
+{
+    struct record *record = find(counters, hash(node), hash(uuid)), before = {0};
+
+    if (record) {
+        before = *record;
+    } else if ((record = add(counters, hash(node), hash(uuid)))) {
+        record->ledger = hash(ledger);
+        for (int i = 0; !from_birth && i < COUNTERS; i++)
+            record->base[i] = totals[i];
+    } else {
+        return;
+    }
+    advance(record, hash(ledger), totals);
+    counters->changed |= memcmp(&before, record, sizeof(before)) != 0;
+    record->heard = clock_wall();
+}
+
+void counters_take_json(struct counters *counters, const char *node, json_t *totals)
 {
     const char *ledger = field_text_or_null(totals, "ledger"), *uuid;
-    json_t *gpus = json_object_get(totals, "gpus"), *list;
-    usec_t now = clock_wall();
     int64_t values[COUNTERS];
     int taken = 0;
+    json_t *list;
 
-    if (!node || !ledger)
-        return;
-    json_object_foreach(gpus, uuid, list) {
-        struct record *record = find(counters, hash(node), hash(uuid)), before = {0};
+    json_object_foreach(json_object_get(totals, "gpus"), uuid, list)
+        if (ledger && read_totals(list, values) && ++taken <= MOST_PER_NODE)
+            take(counters, node, ledger, uuid, values, false);
+}
 
-        if (!read_totals(list, values) || ++taken > MOST_PER_NODE)
+/* Instances come and go for years, so the newest devices come first and the rest may be cut. */
+struct walk {
+    const struct ledger *ledger;
+    size_t left, absent;
+    const char *uuid;
+    int64_t totals[COUNTERS];
+};
+
+static bool next_device(struct walk *walk)
+{
+    while (walk->left > 0) {
+        const struct device *device = walk->ledger->devices.at[--walk->left];
+        const struct device_time *total = &device->total;
+
+        if (!device->uuid[0] || (!device->present && ++walk->absent > 16))
             continue;
-        if (record) {
-            before = *record;
-        } else if ((record = add(counters, hash(node), hash(uuid)))) {
-            record->ledger = hash(ledger);
-            for (int i = 0; !from_birth && i < COUNTERS; i++)
-                record->base[i] = values[i];
-        } else {
-            continue;
-        }
-        advance(record, hash(ledger), values);
-        counters->changed |= memcmp(&before, record, sizeof(before)) != 0;
-        record->heard = now;
+        *walk =
+            (struct walk){walk->ledger,
+                          walk->left,
+                          walk->absent,
+                          device->uuid,
+                          {total->covered, total->gap, total->held, total->busy, total->job_busy,
+                           total->outsider_busy, total->metered, total->energy}};
+        return true;
     }
+    return false;
+}
+
+void counters_take_ledger(struct counters *counters, const char *node, const struct ledger *ledger,
+                          const char *ledger_id, bool from_birth)
+{
+    for (struct walk walk = {ledger, .left = ledger->devices.count}; next_device(&walk);)
+        take(counters, node, ledger_id, walk.uuid, walk.totals, from_birth);
 }
 
 bool counters_read(const struct counters *counters, const char *node, const char *uuid,
                    int64_t values[COUNTERS])
 {
-    const struct record *record = node && uuid ? find(counters, hash(node), hash(uuid)) : NULL;
+    const struct record *record = find(counters, hash(node), hash(uuid));
 
     if (!record)
         return false;
@@ -165,21 +201,12 @@ json_t *counters_totals_json(const struct ledger *ledger, const char *ledger_id)
 {
     struct object gpus = object_new();
 
-    /* Instances come and go for years, so the newest devices come first and the rest may be cut. */
-    for (size_t i = ledger->devices.count, absent = 0; i-- > 0;) {
-        const struct device *device = ledger->devices.at[i];
-        const struct device_time *total = &device->total;
-        const int64_t values[COUNTERS] = {total->covered, total->gap,      total->held,
-                                          total->busy,    total->job_busy, total->outsider_busy,
-                                          total->metered, total->energy};
-
-        if (!device->uuid[0] || (!device->present && ++absent > 16))
-            continue;
-
+    for (struct walk walk = {ledger, .left = ledger->devices.count}; next_device(&walk);) {
         json_t *list = json_array();
+
         for (int n = 0; n < COUNTERS; n++)
-            array_add(&list, json_integer(values[n]));
-        object_set(&gpus, device->uuid, list);
+            array_add(&list, json_integer(walk.totals[n]));
+        object_set(&gpus, walk.uuid, list);
     }
     return json_pack("{s:s, s:o}", "ledger", ledger_id, "gpus", object_done(&gpus));
 }

@@ -35,9 +35,12 @@ void counters_destroy(struct counters *counters);
 /* {"ledger": id, "gpus": {uuid: [a total for each counter]}}. The ledger must be booked. */
 json_t *counters_totals_json(const struct ledger *ledger, const char *ledger_id);
 
-/* Takes a node's latest totals, which may be of any shape. A GPU that is new to us is counted from
- * now on, or with `from_birth`, from the start of its ledger. */
-void counters_take(struct counters *counters, const char *node, json_t *totals, bool from_birth);
+/* A hub takes a node's latest totals, which may be of any shape. A GPU that is new to it is counted
+ * from now on. */
+void counters_take_json(struct counters *counters, const char *node, json_t *totals);
+/* A node takes its own. With `from_birth`, a new GPU is counted from the start of its ledger. */
+void counters_take_ledger(struct counters *counters, const char *node, const struct ledger *ledger,
+                          const char *ledger_id, bool from_birth);
 
 /* False if we have had no totals for it. What has never been measured is UNKNOWN. */
 bool counters_read(const struct counters *counters, const char *node, const char *uuid,

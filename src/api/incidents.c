@@ -1,6 +1,4 @@
 /* What has happened to devices, in a job's report and as a list of its own. */
-#include "api/incidents.h"
-
 #include "api/queries.h"
 #include "util/json.h"
 

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "api/incidents.h"
 #include "core/verdict.h"
 #include "util/json.h"
 
@@ -170,12 +169,12 @@ static void set_label(struct object *object, const struct job_label *label)
 
 static void set_nodes(struct object *object, const struct source *source, const struct whole *whole)
 {
-    json_t *names = json_array(), *fresh = json_object_get(source->context, "fresh_nodes");
+    json_t *names = json_array(), *fresh = source->fresh_nodes;
     bool stale = false;
 
     ARRAY_FOREACH(node, &whole->nodes) {
         array_add(&names, json_string(node_or_own(source, node->name)));
-        stale |= node->running && fresh && !json_object_get(fresh, node->name);
+        stale |= node->running && json_is_object(fresh) && !json_object_get(fresh, node->name);
     }
     object_set(object, "node",
                whole->nodes.count == 1 ? json_incref(json_array_get(names, 0)) : json_null());

@@ -2,10 +2,9 @@
 #ifndef GPUTALLY_API_JOB_JSON_H
 #define GPUTALLY_API_JOB_JSON_H
 
-#include <jansson.h>
-
 #include "http/viewer.h"
 #include "store/store.h"
+#include "util/json.h"
 
 /* What an answer is drawn from. */
 struct source {
@@ -13,12 +12,16 @@ struct source {
     const struct config *config;
     const char *node; /* our own name */
     const struct viewer *viewer;
-    /* What only the daemon knows, or NULL: `ledger_problem`, and on a hub `fresh_nodes`, keyed by
-     * name. */
-    json_t *context;
-    bool entitled; /* to the job that is asked for, whosever it is */
+    const char *ledger_problem; /* NULL or empty for none */
+    json_t *fresh_nodes;        /* on a hub: an object with the name of each that is not stale */
+    const char *path;           /* of the request */
+    bool entitled;              /* to the job that is asked for, whosever it is */
 };
 
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline);
+
+/* incidents.c: an event's fields, but for those about another job. `device` may be NULL. */
+struct object incidents_object(const struct source *source, const struct incident *incident,
+                               const struct device *device);
 
 #endif

@@ -1,8 +1,8 @@
+/* The status: its GPUs are sent as text that is ready wherever that will do, which on a hub is many
+ * times as quick as writing them. */
 #include "api/live.h"
 
 #include "api/parameters.h"
-#include "api/privacy.h"
-#include "util/field.h"
 #include "util/hostlist.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -19,10 +19,107 @@ struct wanted {
 
 void live_release(struct live *live)
 {
-    json_decref(live->status);
-    json_decref(live->nodes);
-    json_decref(live->queue);
-    json_decref(live->problems);
+    array_free(&live->nodes);
+    gpu_statuses_free(&live->own.gpus);
+    array_free(&live->queue.rows);
+}
+
+json_t *live_nodes_json(const struct live *live)
+{
+    json_t *nodes = json_array();
+
+    ARRAY_FOREACH(each, &live->nodes) {
+        const struct node_status *node = *each;
+
+        array_add(&nodes,
+                  json_pack("{s:s, s:o, s:s, s:o, s:o}", "node", node_status_name(node), "address",
+                            json_text(node->address), "state", node->stale ? "stale" : "ok",
+                            "problem", json_text(node->problem), "last_seen",
+                            json_time_or_never(node->last_seen)));
+    }
+    return nodes;
+}
+
+static bool has_user(const struct gpu_status *gpu, const char *user)
+{
+    ARRAY_FOREACH(tenant, &gpu->tenants)
+        if (*user && text_equal(tenant->label.user, user))
+            return true;
+    return false;
+}
+
+/* NULL if there is none that is right for this viewer. */
+static const char *ready_text(const struct node_status *node, const struct viewer *viewer)
+{
+    if (viewer->sees_all)
+        return node->text;
+    ARRAY_FOREACH(gpu, &node->gpus)
+        ARRAY_FOREACH(tenant, &gpu->tenants)
+            if (viewer_is(viewer, tenant->label.user))
+                return NULL;
+    return node->masked_text;
+}
+
+static char *write_gpus(const struct node_status *node, const char *user,
+                        const struct viewer *viewer)
+{
+    json_t *list = json_array();
+
+    ARRAY_FOREACH(gpu, &node->gpus)
+        if (!user || has_user(gpu, user))
+            array_add(&list, gpu_status_json(gpu, viewer));
+    return json_take_text(list);
+}
+
+static char *write_head(const struct live *live)
+{
+    struct object object = object_new();
+
+    object_set(&object, "node", json_string(live->name));
+    object_set(&object, "time", json_time(clock_wall()));
+    object_set(&object, "driver_problem", json_text(live->driver_problem));
+    object_set(&object, "ledger_problem", json_text(live->ledger_problem));
+    if (live->is_hub)
+        object_set(&object, "nodes", live_nodes_json(live));
+    return json_take_text(object_done(&object));
+}
+
+static struct evbuffer *write_status(const struct live *live, const struct wanted *wanted,
+                                     const struct viewer *viewer)
+{
+    char *head = write_head(live);
+    struct evbuffer *text = evbuffer_new();
+    bool whole = head && text &&
+                 evbuffer_add_printf(text, "%.*s,\"gpus\":[", (int)strlen(head) - 1, head) > 0;
+    bool any = false;
+
+    ARRAY_FOREACH(node, &live->nodes) {
+        if ((*node)->gpus.count == 0 ||
+            (wanted->nodes && !json_object_get(wanted->nodes, (*node)->name)))
+            continue;
+
+        const char *list = wanted->user ? NULL : ready_text(*node, viewer);
+        char *made = NULL;
+        if (!list)
+            list = made = write_gpus(*node, wanted->user, viewer);
+
+        size_t length = list ? strlen(list) - strlen("[]") : 0;
+        whole = whole && list && evbuffer_add(text, ",", any && length) == 0 &&
+                evbuffer_add(text, list + 1, length) == 0;
+        any |= length > 0;
+        free(made);
+    }
+    free(head);
+    if (whole && evbuffer_add_printf(text, "]}\n") > 0)
+        return text;
+    if (text)
+        evbuffer_free(text);
+    return NULL;
+}
+
+struct evbuffer *live_status_text(const struct live *live)
+{
+    return write_status(live, &(struct wanted){0}, &viewer_of_all);
 }
 
 static int add_name(const char *name, void *arg)
@@ -31,9 +128,7 @@ static int add_name(const char *name, void *arg)
 
     if (++wanted->names > MOST_NAMES)
         return error_set(wanted->err, "the list has more than the limit of %d names", MOST_NAMES);
-    return json_object_set_new_nocheck(wanted->nodes, name, json_true()) < 0
-               ? error_memory(wanted->err)
-               : 0;
+    return json_number_for(wanted->nodes, name, 0) < 0 ? error_memory(wanted->err) : 0;
 }
 
 static int read_wanted(const struct evkeyvalq *parameters, struct wanted *wanted)
@@ -50,36 +145,7 @@ static int read_wanted(const struct evkeyvalq *parameters, struct wanted *wanted
     return 0;
 }
 
-static bool is_wanted(const struct wanted *wanted, json_t *gpu)
-{
-    const char *node = field_text_or_null(gpu, "node");
-    json_t *tenant;
-    size_t i;
-
-    if (!json_is_object(gpu) || (wanted->nodes && !(node && json_object_get(wanted->nodes, node))))
-        return false;
-    if (!wanted->user)
-        return true;
-    json_array_foreach(json_object_get(gpu, "tenants"), i, tenant)
-        if (text_equal(field_text_or_null(tenant, "user"), wanted->user))
-            return true;
-    return false;
-}
-
-static json_t *select_gpus(json_t *status, const struct wanted *wanted, const struct viewer *viewer)
-{
-    struct object object = object_copy(status);
-    json_t *gpus = json_array(), *gpu;
-    size_t i;
-
-    json_array_foreach(json_object_get(status, "gpus"), i, gpu)
-        if (is_wanted(wanted, gpu))
-            array_add(&gpus, privacy_gpu(gpu, viewer));
-    object_set(&object, "gpus", gpus);
-    return object_done(&object);
-}
-
-void live_reply_status(struct request *request, json_t *status)
+void live_reply_status(struct request *request, const struct live *live)
 {
     struct evkeyvalq parameters;
     struct error err;
@@ -91,27 +157,8 @@ void live_reply_status(struct request *request, json_t *status)
     else if (wanted.user && !viewer_sees(&request->viewer, wanted.user))
         request_fail(request, 403, "this site shows you only your own jobs");
     else
-        request_reply(request, status ? select_gpus(status, &wanted, &request->viewer) : NULL);
+        request_reply_made(request, "application/json",
+                           write_status(live, &wanted, &request->viewer));
     json_decref(wanted.nodes);
     parameters_free(&parameters);
-}
-
-static bool refuses_query(struct request *request)
-{
-    if (!*request->query)
-        return false;
-    request_fail(request, 400, "this route takes no parameters");
-    return true;
-}
-
-void live_reply_summary(struct request *request, const struct live *live)
-{
-    if (!refuses_query(request))
-        request_reply(request, live->status ? summary_json(live, &request->viewer) : NULL);
-}
-
-void live_reply_queue(struct request *request, json_t *queue)
-{
-    if (!refuses_query(request))
-        request_reply(request, waiting_for_viewer(queue, &request->viewer));
 }

@@ -1,126 +1,90 @@
 /* The series about the daemon that answers: its health and its cost. */
-#include <math.h>
-
 #include "api/metrics_text.h"
-#include "util/array.h"
-#include "util/field.h"
+#include "util/text.h"
 
 void metrics_own_labels(const struct live *live, char labels[LABELS_SIZE])
 {
     labels[0] = '\0';
-    labels_add(labels, "role", live->role);
-    labels_add(labels, "node", field_text_or_null(live->status, "node"));
+    labels_add(labels, "role", live->is_hub ? "hub" : "node");
+    labels_add(labels, "node", live->name);
 }
 
-static void add_by_process(struct sheet *sheet, const char *own, const char *process,
-                           const json_t *value)
+static void add_one(struct sheet *sheet, const char *own, const char *name, const char *help,
+                    int64_t value, double unit)
 {
-    char labels[LABELS_SIZE];
-
-    stpcpy(labels, own);
-    labels_add(labels, "process", process);
-    sheet_json(sheet, labels, value);
+    sheet_family(sheet, name, help);
+    sheet_add(sheet, own, value, unit);
 }
 
-/* A child's time passes from one figure to the other as it is reaped, and is in neither for a
- * moment. The process has one such counter, so this is where it is kept from falling. */
-static json_t *children_cpu(json_t *cost)
+static void add_cost(struct sheet *sheet, const char *own, const struct cost *cost)
 {
-    static double highest;
+    /* A child's time passes from one figure to the other as it is reaped, and is in neither for a
+     * moment. The process has one such counter, so this is where it is kept from falling. */
+    static usec_t children;
 
-    highest = fmax(highest,
-                   field_real(cost, "driver_cpu_seconds") + field_real(cost, "helper_cpu_seconds"));
-    return json_real(highest);
-}
-
-static void add_cost(struct sheet *sheet, const char *own, json_t *cost)
-{
-    json_t *children = children_cpu(cost);
-
-    sheet_family(sheet, "uptime_seconds", "Time since the daemon started.");
-    sheet_json(sheet, own, json_object_get(cost, "uptime_seconds"));
+    children =
+        max64(children, cost->helper_cpu == UNKNOWN ? 0 : cost->driver_cpu + cost->helper_cpu);
+    add_one(sheet, own, "uptime_seconds", "Time since the daemon started.", cost->uptime, 1e6);
     sheet_family(sheet, "cpu_seconds_total", "CPU time of the daemon, and of all its children.");
-    add_by_process(sheet, own, "daemon", json_object_get(cost, "daemon_cpu_seconds"));
-    add_by_process(sheet, own, "children", children);
+    sheet_add_with(sheet, own, "process", "daemon", cost->daemon_cpu, 1e6);
+    sheet_add_with(sheet, own, "process", "children", children, 1e6);
     sheet_family(sheet, "memory_bytes", "Proportional set size of the daemon, and of its sampler.");
-    add_by_process(sheet, own, "daemon", json_object_get(cost, "daemon_pss_bytes"));
-    add_by_process(sheet, own, "sampler", json_object_get(cost, "driver_pss_bytes"));
-    json_decref(children);
+    sheet_add_with(sheet, own, "process", "daemon", cost->daemon_memory, 1);
+    sheet_add_with(sheet, own, "process", "sampler", cost->driver_memory, 1);
 }
 
-static void add_calls(struct sheet *sheet, const char *own, json_t *calls)
+static void add_calls(struct sheet *sheet, const char *own, const struct cost_of_call *calls)
 {
-    static const struct {
-        const char *name, *help, *field;
-    } families[] = {
-        {"driver_calls_total", "Calls to the GPU driver.", "count"},
-        {"driver_call_seconds_total", "Time spent in them.", "seconds"},
-        {"driver_call_longest_seconds", "The longest since the daemon started.", "longest_seconds"},
-    };
-    char labels[LABELS_SIZE];
-    json_t *call;
-    size_t i;
+    sheet_family(sheet, "driver_calls_total", "Calls to the GPU driver.");
+    for (enum gpu_call call = 0; call < GPU_CALLS; call++)
+        sheet_add_with(sheet, own, "call", gpu_call_name(call), calls[call].count, 1);
+    sheet_family(sheet, "driver_call_seconds_total", "Time spent in them.");
+    for (enum gpu_call call = 0; call < GPU_CALLS; call++)
+        sheet_add_with(sheet, own, "call", gpu_call_name(call), calls[call].time, 1e6);
+    sheet_family(sheet, "driver_call_longest_seconds", "The longest since the daemon started.");
+    for (enum gpu_call call = 0; call < GPU_CALLS; call++)
+        if (calls[call].count > 0)
+            sheet_add_with(sheet, own, "call", gpu_call_name(call), calls[call].longest, 1e6);
+}
 
-    for (size_t n = 0; n < COUNT_OF(families); n++) {
-        sheet_family(sheet, families[n].name, families[n].help);
-        json_array_foreach(calls, i, call) {
-            /* No call has no longest. */
-            if (n == 2 && field_integer(call, "count") == 0)
-                continue;
-            stpcpy(labels, own);
-            labels_add(labels, "call", field_text_or_null(call, "call"));
-            sheet_json(sheet, labels, json_object_get(call, families[n].field));
-        }
+static void add_queue(struct sheet *sheet, const char *own, const struct queue_status *queue)
+{
+    struct queue_row sum = {0};
+
+    add_one(sheet, own, "queue_up", "Whether the queue could be read.", queue->known, 1);
+    if (!queue->known)
+        return;
+    ARRAY_FOREACH(row, &queue->rows) {
+        sum.jobs += row->jobs;
+        sum.gpus += row->gpus;
+        sum.blocked_jobs += row->blocked_jobs;
     }
+    add_one(sheet, own, "queue_jobs", "Jobs that wait for GPUs.", sum.jobs, 1);
+    add_one(sheet, own, "queue_gpus", "The GPUs that they ask for.", sum.gpus, 1);
+    add_one(sheet, own, "queue_blocked_jobs", "GPU jobs that are held, dependent or at a limit.",
+            sum.blocked_jobs, 1);
 }
 
-static void add_queue(struct sheet *sheet, const char *own, json_t *queue)
+void metrics_of_daemon(struct sheet *sheet, const struct live *live)
 {
-    static const struct {
-        const char *name, *help, *field;
-    } families[] = {
-        {"queue_jobs", "Jobs that wait for GPUs.", "jobs"},
-        {"queue_gpus", "The GPUs that they ask for.", "gpus"},
-        {"queue_blocked_jobs", "GPU jobs that are held, dependent or at a limit.", "blocked_jobs"},
-    };
-    json_t *users = json_object_get(queue, "users"), *row;
-    size_t i;
-
-    sheet_family(sheet, "queue_up", "Whether the queue could be read.");
-    sheet_number(sheet, own, json_is_array(users));
-    for (size_t n = 0; json_is_array(users) && n < COUNT_OF(families); n++) {
-        int64_t sum = 0;
-
-        json_array_foreach(users, i, row)
-            sum += field_count(row, families[n].field);
-        sheet_family(sheet, families[n].name, families[n].help);
-        sheet_number(sheet, own, (double)sum);
-    }
-}
-
-void metrics_of_daemon(struct sheet *sheet, const struct live *live, json_t *health)
-{
-    json_t *driver = json_object_get(health, "driver"), *round = json_object_get(health, "round");
-    json_t *store = json_object_get(health, driver ? "ledger" : "store");
-    char own[LABELS_SIZE], labels[LABELS_SIZE];
+    char own[LABELS_SIZE];
 
     metrics_own_labels(live, own);
-    stpcpy(labels, own);
-    labels_add(labels, "version", GPUTALLY_VERSION);
     sheet_family(sheet, "build_info", "Always 1.");
-    sheet_number(sheet, labels, 1);
-    sheet_family(sheet, "driver_up", "Whether the GPU driver could be opened, and answers.");
-    if (driver)
-        sheet_number(sheet, own, !field_text_or_null(driver, "problem"));
-    sheet_family(sheet, "store_up", "Whether the books are being written.");
-    sheet_number(sheet, own, !field_text_or_null(store, "problem"));
-    sheet_family(sheet, "store_size_bytes", "The size of the ledger.");
-    sheet_json(sheet, own, json_object_get(store, "size_bytes"));
-    sheet_family(sheet, "hub_round_seconds", "How long the last round of pulls took.");
-    sheet_json(sheet, own, json_object_get(round, "seconds"));
-    sheet_family(sheet, "hub_round_timestamp_seconds", "When that was.");
-    sheet_time(sheet, own, field_text_or_null(round, "time"));
-    add_queue(sheet, own, live->queue);
-    add_cost(sheet, own, json_object_get(health, "cost"));
-    add_calls(sheet, own, json_object_get(json_object_get(health, "cost"), "calls"));
+    sheet_add_with(sheet, own, "version", GPUTALLY_VERSION, 1, 1);
+    add_one(sheet, own, "store_up", "Whether the books are being written.",
+            !*text_or_empty(live->ledger_problem), 1);
+    add_queue(sheet, own, &live->queue);
+    add_cost(sheet, own, &live->cost);
+    if (!live->is_hub) {
+        add_one(sheet, own, "driver_up", "Whether the GPU driver could be opened, and answers.",
+                !*text_or_empty(live->driver_problem), 1);
+        add_one(sheet, own, "store_size_bytes", "The size of the ledger.", live->store_size, 1);
+        add_calls(sheet, own, live->cost.calls);
+    } else if (live->round_time) {
+        add_one(sheet, own, "hub_round_seconds", "How long the last round of pulls took.",
+                live->round_length, 1e6);
+        add_one(sheet, own, "hub_round_timestamp_seconds", "When that was.",
+                live->round_time / MSEC, 1e3);
+    }
 }

@@ -1,11 +1,9 @@
 #include "api/metrics_text.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "util/text.h"
-#include "util/units.h"
 
 #define VALUE_SIZE 257 /* of a label; a longer one is cut */
 
@@ -27,31 +25,30 @@ static void introduce(struct sheet *sheet)
 }
 
 /* A big hub writes over a hundred thousand of these, and most are whole numbers. */
-void sheet_number(struct sheet *sheet, const char *labels, double value)
+void sheet_add(struct sheet *sheet, const char *labels, int64_t value, double unit)
 {
     char line[LABELS_SIZE + 128];
-    char *end = stpcpy(stpcpy(stpcpy(stpcpy(line, "gputally_"), sheet->name), "{"), labels);
-    bool whole = fabs(value) < 1e15 && value == (double)(long long)value;
 
-    end += whole ? snprintf(end, 32, "} %lld\n", (long long)value)
-                 : snprintf(end, 32, "} %.15g\n", value);
+    if (value < 0 || sheet->failed)
+        return;
+
+    char *end = stpcpy(stpcpy(stpcpy(stpcpy(line, "gputally_"), sheet->name), "{"), labels);
+    end += value % (int64_t)unit == 0
+               ? snprintf(end, 32, "} %lld\n", (long long)(value / (int64_t)unit))
+               : snprintf(end, 32, "} %.15g\n", (double)value / unit);
     if (sheet->help)
         introduce(sheet);
     sheet->failed |= evbuffer_add(sheet->text, line, (size_t)(end - line)) < 0;
 }
 
-void sheet_json(struct sheet *sheet, const char *labels, const json_t *value)
+void sheet_add_with(struct sheet *sheet, const char *labels, const char *name, const char *text,
+                    int64_t value, double unit)
 {
-    if (json_is_number(value) || json_is_boolean(value))
-        sheet_number(sheet, labels, json_is_true(value) ? 1 : json_number_value(value));
-}
+    char more[LABELS_SIZE];
 
-void sheet_time(struct sheet *sheet, const char *labels, const char *time)
-{
-    usec_t wall;
-
-    if (time && time_parse(time, 0, &wall, NULL) == 0)
-        sheet_number(sheet, labels, clock_seconds(wall));
+    stpcpy(more, labels);
+    labels_add(more, name, text);
+    sheet_add(sheet, more, value, unit);
 }
 
 void labels_add(char labels[LABELS_SIZE], const char *name, const char *value)
@@ -72,12 +69,4 @@ void labels_add(char labels[LABELS_SIZE], const char *name, const char *value)
         *out++ = *c;
     }
     stpcpy(out, "\"");
-}
-
-bool labels_are_new(struct sheet *sheet, json_t *seen, const char *labels)
-{
-    if (json_object_get(seen, labels))
-        return false;
-    sheet->failed |= json_object_set_new_nocheck(seen, labels, json_true()) < 0;
-    return true;
 }

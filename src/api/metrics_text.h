@@ -15,21 +15,19 @@ struct sheet {
 /* The samples that follow are of gputally_NAME. It is a counter if that ends in _total. A family
  * without samples is left out. */
 void sheet_family(struct sheet *sheet, const char *name, const char *help);
-void sheet_number(struct sheet *sheet, const char *labels, double value);
-/* Nothing, unless it is a number or a boolean. */
-void sheet_json(struct sheet *sheet, const char *labels, const json_t *value);
-/* In seconds since 1970. Nothing, unless `time` is one as our answers write them. */
-void sheet_time(struct sheet *sheet, const char *labels, const char *time);
+/* A sample of value / unit; none if the value is UNKNOWN. */
+void sheet_add(struct sheet *sheet, const char *labels, int64_t value, double unit);
+/* The same, with one more label. */
+void sheet_add_with(struct sheet *sheet, const char *labels, const char *name, const char *text,
+                    int64_t value, double unit);
 
 /* Appends name="value". The value may be anyone's text; if it is NULL, nothing is appended. */
 void labels_add(char labels[LABELS_SIZE], const char *name, const char *value);
-/* Whether these labels are new to the set `seen`: Prometheus takes no series twice. */
-bool labels_are_new(struct sheet *sheet, json_t *seen, const char *labels);
 
 /* ---- metrics_daemon.c ---- */
 
 /* The labels of the series that are about the daemon that answers. */
 void metrics_own_labels(const struct live *live, char labels[LABELS_SIZE]);
-void metrics_of_daemon(struct sheet *sheet, const struct live *live, json_t *health);
+void metrics_of_daemon(struct sheet *sheet, const struct live *live);
 
 #endif

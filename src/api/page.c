@@ -1,7 +1,5 @@
-#include "api/page.h"
-
-#include <string.h>
-
+/* The web page. Its files are the same for everyone, and its figures come from the API. */
+#include "api/api.h"
 #include "api/page_files.h"
 #include "util/text.h"
 
@@ -11,8 +9,9 @@
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
-static void send_file(struct request *request, const struct page_file *file)
+static void send_file(struct request *request, void *arg)
 {
+    const struct page_file *file = arg;
     /* That header is a list, and a proxy that compresses puts "W/" before a tag. */
     const char *held = request_header(request, "If-None-Match");
     bool unchanged = held && strstr(held, file->tag);
@@ -33,18 +32,18 @@ static void send_file(struct request *request, const struct page_file *file)
         evbuffer_free(body);
 }
 
-bool page_serve(struct request *request)
+int page_add_routes(struct router *router)
 {
-    const char *path = text_equal(request->path, "/") ? "/index.html" : request->path;
-    const struct page_file *file = page_files;
+    for (const struct page_file *file = page_files; file->path; file++) {
+        const struct route rows[] = {
+            {file->path, GET, ACCESS_ANYONE, .answer = send_file},
+            {text_equal(file->path, "/index.html") ? "/" : NULL, GET, ACCESS_ANYONE,
+             .answer = send_file},
+            {0},
+        };
 
-    while (file->path && !text_equal(file->path, path))
-        file++;
-    if (!file->path)
-        return false;
-    if (request->post)
-        request_fail(request, 405, "%s takes GET", file->path);
-    else
-        send_file(request, file);
-    return true;
+        if (router_add(router, rows, (void *)file) < 0)
+            return -1;
+    }
+    return 0;
 }

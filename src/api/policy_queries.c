@@ -1,19 +1,10 @@
-#include "api/policy_queries.h"
-
+/* Policy's answers that are read from the store. */
+#include "api/queries.h"
 #include "policy/answers.h"
-
-#define REFUSE(status, ...) (error_set(err, __VA_ARGS__), (status))
 
 static struct policy_books books_of(const struct source *source, const struct config *config)
 {
     return policy_books_of(config, !store_is_hub(source->store), source->store);
-}
-
-static int check_viewer(const struct viewer *viewer, struct error *err)
-{
-    return viewer->sees_all ? 200
-                            : REFUSE(viewer->known ? 403 : 401,
-                                     "this site keeps jobs private, and this shows everyone's");
 }
 
 int query_replay(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
@@ -23,11 +14,8 @@ int query_replay(const struct source *source, const struct evkeyvalq *parameters
     struct policy_books books = books_of(source, &trial);
     struct window window = {0, FOREVER};
     char keys[] = REPLAYED_KEYS, *rest = NULL;
-    int status = check_viewer(source->viewer, err);
     bool assume = false;
 
-    if (status != 200)
-        return status;
     if (parameters_window(parameters, &window, err) < 0 ||
         parameters_flag(parameters, "assume_waiting", &assume, err) < 0)
         return 400;
@@ -35,10 +23,10 @@ int query_replay(const struct source *source, const struct evkeyvalq *parameters
         const char *value = parameters_text(parameters, key);
 
         if (value && config_set(&trial, "policy", key, value, err) < 0)
-            return REFUSE(400, "%s: %s", key, err->text);
+            return error_status(err, 400, "%s: %s", key, err->text);
     }
     if (trial.policy.idle_stop <= trial.policy.idle_warn)
-        return REFUSE(400, "idle_stop must be longer than idle_warn, or never");
+        return error_status(err, 400, "idle_stop must be longer than idle_warn, or never");
     return (*answer = policy_replay(&books, window, assume, err)) ? 200 : 503;
 }
 
@@ -47,10 +35,7 @@ int query_digest(const struct source *source, const struct evkeyvalq *parameters
 {
     struct policy_books books = books_of(source, source->config);
     struct window window = {0, FOREVER};
-    int status = check_viewer(source->viewer, err);
 
-    if (status != 200)
-        return status;
     if (parameters_window(parameters, &window, err) < 0)
         return 400;
     return (*answer = policy_digest(&books, min64(window.until, clock_wall()), err)) ? 200 : 503;
@@ -62,8 +47,6 @@ int query_post_digests(const struct source *source, const struct evkeyvalq *para
     struct policy_books books = books_of(source, source->config);
 
     (void)parameters;
-    if (!source->viewer->admin)
-        return REFUSE(404, "no such route");
 
     int count = policy_post_digests(&books, clock_wall(), err);
     return count >= 0 && (*answer = json_pack("{si}", "posted", count)) ? 200 : 503;

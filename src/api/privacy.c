@@ -1,12 +1,9 @@
-/* What may be shown is listed, rather than what may not, so that a new field is private until
- * someone decides otherwise. */
-#include "api/privacy.h"
-
+/* Leases less what a viewer may not see. What may be shown is listed, rather than what may not, so
+ * that a new field is private until someone decides otherwise. */
+#include "api/live.h"
 #include "util/field.h"
 #include "util/json.h"
-#include "util/text.h"
 
-#define OPEN_IN_TENANT  "scheduler holds intrudes memory_bytes idle_seconds"
 #define OPEN_IN_LEASE   "node scheduler expires idle_seconds gpus"
 #define OPEN_IN_WAITING "node place gpus since"
 
@@ -21,50 +18,23 @@ static json_t *mask(json_t *entry, const char *open)
     return object_done(&object);
 }
 
-static json_t *mask_others(json_t *entries, const char *open, const struct viewer *viewer)
+static void mask_others(struct object *leases, const char *name, const char *open,
+                        const struct viewer *viewer)
 {
     json_t *shown = json_array(), *entry;
     size_t i;
 
-    json_array_foreach(entries, i, entry)
-        array_add(&shown, viewer_is(viewer, field_text_or_null(entry, "user")) ? json_incref(entry)
-                                                                               : mask(entry, open));
-    return shown;
-}
-
-static json_t *own_holders(json_t *tenants, const struct viewer *viewer)
-{
-    json_t *ids = json_array(), *tenant;
-    size_t i;
-
-    json_array_foreach(tenants, i, tenant)
-        if (field_is(tenant, "holds") && viewer_is(viewer, field_text_or_null(tenant, "user")))
-            array_add(&ids, json_text(field_text_or_null(tenant, "id")));
-    return ids;
-}
-
-json_t *privacy_gpu(json_t *gpu, const struct viewer *viewer)
-{
-    json_t *tenants = json_object_get(gpu, "tenants");
-
-    if (viewer->sees_all)
-        return json_incref(gpu);
-
-    struct object object = object_copy(gpu);
-    object_set(&object, "jobs", own_holders(tenants, viewer));
-    object_set(&object, "tenants", mask_others(tenants, OPEN_IN_TENANT, viewer));
-    return object_done(&object);
+    json_array_foreach(json_object_get(leases->json, name), i, entry)
+        array_add(&shown, viewer_sees(viewer, field_text(entry, "user")) ? json_incref(entry)
+                                                                         : mask(entry, open));
+    object_set(leases, name, shown);
 }
 
 json_t *privacy_leases(json_t *leases, const struct viewer *viewer)
 {
-    if (viewer->sees_all || !leases)
-        return json_incref(leases);
+    struct object object = {leases, false};
 
-    struct object object = object_copy(leases);
-    object_set(&object, "leases",
-               mask_others(json_object_get(leases, "leases"), OPEN_IN_LEASE, viewer));
-    object_set(&object, "waiting",
-               mask_others(json_object_get(leases, "waiting"), OPEN_IN_WAITING, viewer));
+    mask_others(&object, "leases", OPEN_IN_LEASE, viewer);
+    mask_others(&object, "waiting", OPEN_IN_WAITING, viewer);
     return object_done(&object);
 }

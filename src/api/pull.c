@@ -10,14 +10,6 @@
 #define ASK_PURPOSE    "gputally pull 1"
 #define ANSWER_PURPOSE "gputally books 1"
 
-static char *dump(json_t *json)
-{
-    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-
-    json_decref(json);
-    return text;
-}
-
 char *pull_ask_format(const struct pull_ask *ask)
 {
     json_t *orders = json_array();
@@ -25,10 +17,11 @@ char *pull_ask_format(const struct pull_ask *ask)
     for (size_t i = 0; i < ask->order_count; i++)
         array_add(&orders, json_pack("[s,s,I]", ask->orders[i].user, ask->orders[i].pseudonym,
                                      (json_int_t)ask->orders[i].before));
-    return dump(json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I}", "purpose", ASK_PURPOSE,
-                          "nonce", ask->nonce, "ledger", ask->ledger, "bookmark", ask->bookmark,
-                          "size", (json_int_t)ask->size, "interval_us", (json_int_t)ask->interval,
-                          "forget", orders, "ledger_key", (json_int_t)ask->ledger_key));
+    return json_take_text(json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I}", "purpose",
+                                    ASK_PURPOSE, "nonce", ask->nonce, "ledger", ask->ledger,
+                                    "bookmark", ask->bookmark, "size", (json_int_t)ask->size,
+                                    "interval_us", (json_int_t)ask->interval, "forget", orders,
+                                    "ledger_key", (json_int_t)ask->ledger_key));
 }
 
 static bool take_text(char *out, size_t size, const json_t *object, const char *name)
@@ -100,7 +93,7 @@ char *pull_answer_format(const struct pull_answer *answer)
 {
     const struct page *page = &answer->page;
     char *tables = json_dumps(page->tables, JSON_COMPACT), *text = NULL;
-    char *head = dump(json_pack(
+    char *head = json_take_text(json_pack(
         "{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:I, s:I, s:I, s:I}", "purpose", ANSWER_PURPOSE,
         "nonce", answer->nonce, "node", answer->node, "leaving", answer->leaving, "ledger",
         page->ledger, "bookmark", page->bookmark, "more", page->more, "rewound",

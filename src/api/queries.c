@@ -3,54 +3,12 @@
 
 #include <event2/http.h>
 
-#include "api/policy_queries.h"
 #include "util/text.h"
 
-static const struct query_route {
-    const char *path, *parameters;
-    int (*answer)(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
-                  struct error *err);
-} routes[] = {
-    {"/api/v1/jobs",
-     "id, user, account, node, scope, running, outsiders, verdict, idle, since, until, timelines, "
-     "limit, before",
-     query_jobs},
-    {"/api/v1/report", "by, since, until, user, gpu_hour_price, kwh_price", query_report},
-    {"/api/v1/history", "since, until, user", query_history},
-    {"/api/v1/policy/replay", "since until assume_waiting " REPLAYED_KEYS, query_replay},
-    {"/api/v1/policy/digest", "until", query_digest},
-    {POST_DIGESTS, "", query_post_digests},
-    {"/api/v1/events", "since, until, limit", query_incidents},
-};
-
-static const struct query_route *route_of(const char *path)
+static int query_by_id(const struct source *source, const struct evkeyvalq *parameters,
+                       json_t **answer, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(routes); i++)
-        if (text_equal(path, routes[i].path))
-            return &routes[i];
-    return NULL;
-}
-
-static const char *job_in(const char *path)
-{
-    const char *id = text_after(path, "/api/v1/jobs/");
-
-    return id ? id : text_after(path, "/api/v1/job/");
-}
-
-bool queries_serve(const char *path)
-{
-    return route_of(path) || job_in(path);
-}
-
-bool queries_are_quick(const char *path)
-{
-    return job_in(path);
-}
-
-static int query_by_id(const struct source *source, const char *encoded,
-                       const struct evkeyvalq *parameters, json_t **answer, struct error *err)
-{
+    const char *encoded = strchr(source->path + strlen("/api/v1/"), '/') + 1;
     struct job_filter filter = {.scope = parameters_text(parameters, "scope")};
     size_t length;
     char *id = evhttp_uridecode(encoded, 0, &length);
@@ -66,17 +24,58 @@ static int query_by_id(const struct source *source, const char *encoded,
     return status;
 }
 
+static const struct query_route {
+    const char *path;
+    enum route_access access;
+    query_fn *answer;
+    const char *parameters;
+} queries[] = {
+    {POST_DIGESTS, ACCESS_OWNER, query_post_digests, ""},
+    {"/api/v1/jobs", ACCESS_READER, query_jobs,
+     "id, user, account, node, scope, running, outsiders, verdict, idle, since, until, timelines, "
+     "limit, before"},
+    {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key"},
+    {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key"},
+    {"/api/v1/report", ACCESS_READER, query_report,
+     "by, since, until, user, gpu_hour_price, kwh_price"},
+    {"/api/v1/history", ACCESS_READER, query_history, "since, until, user"},
+    {"/api/v1/events", ACCESS_READER, query_incidents, "since, until, limit"},
+    {"/api/v1/policy/replay", ACCESS_SEES_ALL, query_replay,
+     "since until assume_waiting " REPLAYED_KEYS},
+    {"/api/v1/policy/digest", ACCESS_SEES_ALL, query_digest, "until"},
+};
+
+int queries_add_routes(struct router *router, server_handler *answer, void *arg)
+{
+    for (const struct query_route *it = queries; it < queries + COUNT_OF(queries); it++)
+        if (*it->path == '/' &&
+            router_add(router, (struct route[]){{it->path, GET, it->access, .answer = answer}, {0}},
+                       arg) < 0)
+            return -1;
+    return 0;
+}
+
+static const struct query_route *query_at(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(queries); i++)
+        if (route_matches(queries[i].path, path))
+            return &queries[i];
+    return NULL;
+}
+
+bool queries_are_quick(const char *path)
+{
+    return query_at(path) && query_at(path)->answer == query_by_id;
+}
+
 /* Says so if the store is behind. A job that it lacks may then merely not be stored yet. */
 static int note_problem(const struct source *source, int status, json_t **answer, struct error *err)
 {
-    json_t *problem = json_object_get(source->context, "ledger_problem");
+    const char *problem = text_or_empty(source->ledger_problem);
 
-    if (status == 200 && json_is_string(problem))
-        json_object_set(*answer, "ledger_problem", problem);
-    if (status < 404 || !json_is_string(problem))
-        return status;
-    error_set(err, "%s", json_string_value(problem));
-    return 503;
+    if (status == 200 && *problem)
+        json_object_set_new(*answer, "ledger_problem", json_string(problem));
+    return status < 404 || !*problem ? status : error_status(err, 503, "%s", problem);
 }
 
 int query_event(const struct source *source, int64_t key, json_t **answer, struct error *err)
@@ -92,13 +91,16 @@ int query_event(const struct source *source, int64_t key, json_t **answer, struc
 int queries_answer(const struct source *source, const char *path, const char *query,
                    json_t **answer, struct error *err)
 {
-    const struct query_route *route = route_of(path);
+    const struct query_route *route = query_at(path);
+    struct source own = *source;
     struct evkeyvalq parameters;
     int status = 400;
 
-    if (parameters_parse(&parameters, query, route ? route->parameters : "scope, key", err) == 0)
-        status = route ? route->answer(source, &parameters, answer, err)
-                       : query_by_id(source, job_in(path), &parameters, answer, err);
+    if (!route)
+        return error_status(err, 404, "no such query");
+    own.path = path;
+    if (parameters_parse(&parameters, query, route->parameters, err) == 0)
+        status = route->answer(&own, &parameters, answer, err);
     parameters_free(&parameters);
     return note_problem(source, status, answer, err);
 }

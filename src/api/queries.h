@@ -5,12 +5,22 @@
 
 #include "api/job_json.h"
 #include "api/parameters.h"
+#include "http/router.h"
 
 #define JOBS_PAGE_LIMIT      500
 #define TIMELINES_PAGE_LIMIT 50
 
-/* Whether that path is one of these answers. */
-bool queries_serve(const char *path);
+/* No route, but a server's own errand, which queries_answer() takes for a path. */
+#define POST_DIGESTS "post-digests"
+
+/* The keys of [policy] that replay takes from its query. */
+#define REPLAYED_KEYS                                                                              \
+    "idle_warn idle_stop interval max_gpus_per_user checkpoint_signal checkpoint_grace "           \
+    "max_stops_per_hour stop_partly_used stop_cpu_busy exempt_users exempt_accounts "              \
+    "exempt_partitions exempt_qos"
+
+/* Adds a route for each of these answers, with that handler. */
+int queries_add_routes(struct router *router, server_handler *answer, void *arg);
 /* Whether it is a look-up by index, which is always quick. The others can take long. */
 bool queries_are_quick(const char *path);
 
@@ -26,14 +36,12 @@ int query_event(const struct source *source, int64_t key, json_t **answer, struc
 /* The latest run that matches. */
 int query_job(const struct source *source, struct job_filter filter, json_t **answer,
               struct error *err);
-int query_jobs(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
-               struct error *err);
-int query_report(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
-                 struct error *err);
-int query_history(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
-                  struct error *err);
-int query_incidents(const struct source *source, const struct evkeyvalq *parameters,
-                    json_t **answer, struct error *err);
+
+typedef int query_fn(const struct source *source, const struct evkeyvalq *parameters,
+                     json_t **answer, struct error *err);
+
+query_fn query_jobs, query_report, query_history, query_incidents, query_replay, query_digest,
+    query_post_digests;
 
 struct audience {
     struct whose only;

@@ -1,96 +1,182 @@
 /* The present in a few numbers, however many GPUs there are. */
-#include "api/summary_count.h"
-#include "util/field.h"
-#include "util/json.h"
+#include <stdio.h>
 
-static json_t *gpus_json(const struct gpu_counts *counts)
+#include "api/live.h"
+#include "util/mapping.h"
+#include "util/text.h"
+
+#define ROW struct user_counts
+static const struct mapping user_rows[] = {
+    MAP("user", TEXT, user),
+    MAP("jobs", COUNT, jobs),
+    MAP("gpus", COUNT, gpus),
+    MAP("idle_gpus", COUNT, idle_gpus),
+    MAP("longest_idle_seconds", MILLIONTHS, longest_idle),
+    MAP("waiting_jobs", COUNT, waiting_jobs),
+    MAP("waiting_gpus", COUNT, waiting_gpus),
+    {0},
+};
+
+struct counting {
+    const struct live *live;
+    const struct viewer *viewer;
+    users_counts *users;
+    json_t *user_numbers, *job_numbers;
+    bool failed;
+};
+
+struct gpu_counts {
+    int64_t total, in_state[GPU_STATES], idle;
+};
+
+usec_t summary_idle_time(const struct gpu_status *gpu)
+{
+    usec_t least = gpu_is_in_use(gpu) && gpu->tenants.count > 0 ? FOREVER : UNKNOWN;
+
+    ARRAY_FOREACH(tenant, &gpu->tenants)
+        least = min64(least, tenant->idle);
+    return least;
+}
+
+static struct user_counts *find_user(struct counting *counting, const char *name)
+{
+    const struct viewer *viewer = counting->viewer;
+    /* Under one name, even while some of the viewer's jobs have only a uid. */
+    const char *shown = viewer->sees_all ? name : viewer_is(viewer, name) ? viewer->name : "";
+    int next = (int)counting->users->count;
+    int number = counting->failed ? -1 : json_number_for(counting->user_numbers, shown, next);
+
+    if ((counting->failed = number < 0 || (number == next && !array_push(counting->users))))
+        return NULL;
+
+    struct user_counts *user = &counting->users->at[number];
+    if (number == next) {
+        TEXT_COPY(user->user, shown);
+        user->longest_idle = UNKNOWN;
+        user->waiting_jobs = user->waiting_gpus = counting->live->queue.known ? 0 : UNKNOWN;
+    }
+    return user;
+}
+
+static bool is_new_job(struct counting *counting, const struct job_label *label)
+{
+    int next = (int)json_object_size(counting->job_numbers);
+    char key[3 * JOB_TEXT_SIZE];
+
+    if (!label->id[0] || text_equal(label->scheduler, SCHEDULER_OUTSIDER))
+        return false;
+    snprintf(key, sizeof(key), "%s\n%s\n%s", label->scheduler, label->scope, label->id);
+
+    int number = json_number_for(counting->job_numbers, key, next);
+    counting->failed |= number < 0;
+    return number == next;
+}
+
+/* A GPU counts once for a user, and as idle only if all of that user's tenants on it are. */
+static void count_tenant(struct counting *counting, const struct gpu_status *gpu,
+                         const struct tenant_status *tenant)
+{
+    struct user_counts *user = find_user(counting, tenant->label.user);
+    usec_t length = gpu_is_in_use(gpu) ? tenant->idle : UNKNOWN;
+    bool idle = length >= counting->live->config->verdict.idle_after;
+
+    if (!user)
+        return;
+    user->jobs += is_new_job(counting, &tenant->label);
+    user->longest_idle = max64(user->longest_idle, length);
+    if (user->last_gpu != gpu) {
+        user->last_gpu = gpu;
+        user->gpus++;
+        user->idle_gpus += user->last_is_idle = idle;
+    } else if (user->last_is_idle && !idle) {
+        user->last_is_idle = false;
+        user->idle_gpus--;
+    }
+}
+
+static int by_waste(const void *left, const void *right)
+{
+    const struct user_counts *a = left, *b = right;
+
+    if (a->idle_gpus != b->idle_gpus)
+        return a->idle_gpus > b->idle_gpus ? -1 : 1;
+    if (a->gpus != b->gpus)
+        return a->gpus > b->gpus ? -1 : 1;
+    if (a->waiting_gpus != b->waiting_gpus)
+        return a->waiting_gpus > b->waiting_gpus ? -1 : 1;
+    return *a->user && *b->user ? strcmp(a->user, b->user) : !*a->user - !*b->user;
+}
+
+int summary_count_users(const struct live *live, const struct viewer *viewer, users_counts *users)
+{
+    struct counting counting = {live, viewer, users, json_object(), json_object(), false};
+    struct user_counts *user;
+
+    ARRAY_FOREACH(node, &live->nodes)
+        ARRAY_FOREACH(gpu, &(*node)->gpus)
+            ARRAY_FOREACH(tenant, &gpu->tenants)
+                count_tenant(&counting, gpu, tenant);
+    ARRAY_FOREACH(row, &live->queue.rows) {
+        if (live->queue.known && row->jobs > 0 && (user = find_user(&counting, row->user))) {
+            user->waiting_jobs += row->jobs;
+            user->waiting_gpus += row->gpus;
+        }
+    }
+    if (users->count > 0)
+        qsort(users->at, users->count, sizeof(*users->at), by_waste);
+    json_decref(counting.user_numbers);
+    json_decref(counting.job_numbers);
+    return counting.failed ? -1 : 0;
+}
+
+/* Of `count` nodes from the `first`. */
+static json_t *gpus_json(const struct live *live, size_t first, size_t count)
 {
     struct object object = object_new();
+    struct gpu_counts counts = {0};
 
-    object_set(&object, "total", json_integer(counts->total));
+    for (size_t i = first; i < first + count; i++) {
+        ARRAY_FOREACH(gpu, &live->nodes.at[i]->gpus) {
+            counts.total++;
+            counts.in_state[gpu->state]++;
+            counts.idle += summary_idle_time(gpu) >= live->config->verdict.idle_after;
+        }
+    }
+    object_set(&object, "total", json_integer(counts.total));
     for (int state = 0; state < GPU_STATES; state++)
-        object_set(&object, summary_states[state], json_integer(counts->in_state[state]));
-    object_set(&object, "idle", json_integer(counts->idle));
+        object_set(&object, gpu_state_names[state], json_integer(counts.in_state[state]));
+    object_set(&object, "idle", json_integer(counts.idle));
     return object_done(&object);
-}
-
-static json_t *nodes_json(const struct live *live, const struct counts *counts)
-{
-    static const char *const names[] = {"node", "address", "state", "problem", "last_seen"};
-    json_t *nodes = json_array(), *node;
-    size_t i;
-
-    json_array_foreach(live->nodes, i, node) {
-        struct object object = object_new();
-
-        for (size_t n = 0; n < COUNT_OF(names); n++)
-            object_set(&object, names[n], json_text(field_text_or_null(node, names[n])));
-        object_set(&object, "gpus", gpus_json(&counts->nodes[i]));
-        array_add(&nodes, object_done(&object));
-    }
-    return nodes;
-}
-
-static json_t *users_json(const struct counts *counts)
-{
-    json_t *users = json_array();
-
-    ARRAY_FOREACH(user, &counts->users) {
-        struct object object = object_new();
-
-        object_set(&object, "user", json_text(user->user));
-        object_set(&object, "jobs", json_integer(user->jobs));
-        object_set(&object, "gpus", json_integer(user->gpus));
-        object_set(&object, "idle_gpus", json_integer(user->idle_gpus));
-        object_set(&object, "longest_idle_seconds",
-                   user->longest_idle < 0 ? json_null() : json_real(user->longest_idle));
-        object_set(&object, "waiting_jobs",
-                   counts->queue_known ? json_integer(user->waiting_jobs) : json_null());
-        object_set(&object, "waiting_gpus",
-                   counts->queue_known ? json_integer(user->waiting_gpus) : json_null());
-        array_add(&users, object_done(&object));
-    }
-    return users;
-}
-
-static json_t *problems_json(const struct live *live)
-{
-    const char *own[] = {field_text_or_null(live->status, "driver_problem"),
-                         field_text_or_null(live->status, "ledger_problem")};
-    json_t *problems = json_array(), *problem;
-    size_t i;
-
-    for (i = 0; i < COUNT_OF(own); i++)
-        if (own[i])
-            array_add(&problems, json_string(own[i]));
-    json_array_foreach(live->problems, i, problem)
-        if (json_is_string(problem))
-            array_add(&problems, json_incref(problem));
-    return problems;
 }
 
 json_t *summary_json(const struct live *live, const struct viewer *viewer)
 {
+    const char *texts[] = {live->driver_problem, live->ledger_problem, live->warning};
+    json_t *nodes = live_nodes_json(live), *users = json_array(), *problems = json_array(), *node;
     struct object object = object_new();
-    struct counts counts;
+    users_counts counts = {0};
+    size_t i;
 
-    object.failed = summary_count(live, viewer, &counts) < 0;
-    if (!object.failed) {
-        object_set(&object, "role", json_string(live->role));
-        object_set(&object, "name", json_text(field_text_or_null(live->status, "node")));
-        object_set(&object, "version", json_string(GPUTALLY_VERSION));
-        object_set(&object, "time", json_time(clock_wall()));
-        object_set(&object, "private", json_boolean(live->config->privacy.private));
-        object_set(
-            &object, "viewer",
-            json_pack("{s:o, s:b}", "user", json_text(viewer->name), "admin", viewer->admin));
-        object_set(&object, "idle_after_seconds",
-                   json_seconds(live->config->verdict.idle_after, true));
-        object_set(&object, "gpus", gpus_json(&counts.all));
-        object_set(&object, "nodes", nodes_json(live, &counts));
-        object_set(&object, "users", users_json(&counts));
-        object_set(&object, "problems", problems_json(live));
-    }
-    summary_release(&counts);
+    object.failed = summary_count_users(live, viewer, &counts) < 0;
+    ARRAY_FOREACH(user, &counts)
+        array_add(&users, mapping_json(user_rows, user));
+    array_free(&counts);
+    json_array_foreach(nodes, i, node)
+        object.failed |= json_object_set_new(node, "gpus", gpus_json(live, i, 1)) < 0;
+    for (i = 0; i < COUNT_OF(texts); i++)
+        if (*text_or_empty(texts[i]))
+            array_add(&problems, json_string(texts[i]));
+    object_set(&object, "role", json_string(live->is_hub ? "hub" : "node"));
+    object_set(&object, "name", json_text(live->name));
+    object_set(&object, "version", json_string(GPUTALLY_VERSION));
+    object_set(&object, "time", json_time(clock_wall()));
+    object_set(&object, "private", json_boolean(live->config->privacy.private));
+    object_set(&object, "viewer",
+               json_pack("{s:o, s:b}", "user", json_text(viewer->name), "admin", viewer->admin));
+    object_set(&object, "idle_after_seconds", json_seconds(live->config->verdict.idle_after, true));
+    object_set(&object, "gpus", gpus_json(live, 0, live->nodes.count));
+    object_set(&object, "nodes", nodes);
+    object_set(&object, "users", users);
+    object_set(&object, "problems", problems);
     return object_done(&object);
 }

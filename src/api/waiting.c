@@ -1,85 +1,83 @@
 /* Who is waiting for GPUs. */
-#include <string.h>
-
 #include "api/live.h"
-#include "util/field.h"
-#include "util/json.h"
+#include "util/mapping.h"
+#include "util/text.h"
 
-struct rows {
-    json_t *list;
-    json_t *by_user; /* the same rows; those without a user are under "" */
-    bool failed;
+#define ROW struct queue_row
+static const struct mapping user_rows[] = {
+    MAP("user", TEXT, user),
+    MAP("jobs", COUNT, jobs, .most = INT32_MAX),
+    MAP("gpus", COUNT, gpus, .most = INT32_MAX, .marks = MAP_REQUIRED),
+    MAP("since", TIME, since),
+    MAP("blocked_jobs", COUNT, blocked_jobs, .most = INT32_MAX),
+    {0},
+};
+#undef ROW
+
+#define ROW struct queue_status
+static const struct mapping queue_rows[] = {
+    MAP("scheduler", TEXT, scheduler),
+    MAP("time", TIME, time),
+    MAP("problem", TEXT, problem),
+    {0},
 };
 
-static void add_to(struct rows *rows, json_t *row, const char *name, int64_t more)
+int queue_add(struct queue_status *queue, const struct queue_row *more)
 {
-    rows->failed |= json_object_set_new(row, name, json_integer(field_count(row, name) + more)) < 0;
+    struct queue_row *row = NULL;
+
+    for (size_t i = queue->rows.count; !row && i-- > 0;)
+        row = text_equal(queue->rows.at[i].user, more->user) ? &queue->rows.at[i] : NULL;
+    if (!row && !(row = array_push(&queue->rows)))
+        return -1;
+    memcpy(row->user, more->user, sizeof(row->user));
+    row->jobs = min64(row->jobs + more->jobs, INT32_MAX);
+    row->gpus = min64(row->gpus + more->gpus, INT32_MAX);
+    row->blocked_jobs = min64(row->blocked_jobs + max64(more->blocked_jobs, 0), INT32_MAX);
+    if (more->since && (!row->since || more->since < row->since))
+        row->since = more->since;
+    return 0;
 }
 
-/* Times in one format sort as text. */
-static void merge(struct rows *rows, const char *user, json_t *from, int64_t jobs)
+int queue_read_rows(struct queue_status *queue, const json_t *list, struct error *err)
 {
-    json_t *row = json_object_get(rows->by_user, user ? user : "");
-    const char *since = field_text_or_null(from, "since"),
-               *earliest = field_text_or_null(row, "since");
+    struct queue_row row;
 
-    if (!row) {
-        row = json_pack("{s:o, s:i, s:i, s:n, s:i}", "user", json_text(user), "jobs", 0, "gpus", 0,
-                        "since", "blocked_jobs", 0);
-        rows->failed |= json_array_append(rows->list, row) < 0;
-        rows->failed |= json_object_set_new(rows->by_user, user ? user : "", row) < 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (mapping_read(user_rows, json_array_get(list, i), &row, err) < 0)
+            return -1;
+        /* A request for a lease is one job, and does not say so. */
+        row.jobs = row.jobs == UNKNOWN ? 1 : row.jobs;
+        if (queue_add(queue, &row) < 0)
+            return error_memory(err);
     }
-    if (rows->failed)
-        return;
-    add_to(rows, row, "jobs", jobs);
-    add_to(rows, row, "gpus", field_count(from, "gpus"));
-    add_to(rows, row, "blocked_jobs", field_count(from, "blocked_jobs"));
-    if (since && (!earliest || strcmp(since, earliest) < 0))
-        rows->failed |= json_object_set_new(row, "since", json_string(since)) < 0;
+    return 0;
 }
 
-static json_t *regroup(json_t *queue, json_t *waiting, const struct viewer *viewer)
+int queue_read(struct queue_status *queue, const json_t *json, struct error *err)
 {
-    struct rows rows = {json_array(), json_object(), false};
-    struct object object = object_copy(queue);
-    json_t *entry;
-    size_t i;
+    const json_t *users = json_object_get(json, "users");
 
-    json_array_foreach(json_object_get(queue, "users"), i, entry) {
-        const char *user = field_text_or_null(entry, "user");
+    queue->known = json_is_array(users);
+    return mapping_read(queue_rows, json, queue, err) < 0 ? -1 : queue_read_rows(queue, users, err);
+}
 
-        merge(&rows, viewer_sees(viewer, user) ? user : NULL, entry, field_count(entry, "jobs"));
+json_t *queue_json(const struct queue_status *queue, const struct viewer *viewer)
+{
+    struct object object = mapping_write(queue_rows, queue, 0);
+    json_t *users = queue->known ? json_array() : json_null();
+    struct queue_status shown = {0};
+
+    for (size_t i = 0; queue->known && i < queue->rows.count; i++) {
+        struct queue_row row = queue->rows.at[i];
+
+        if (!viewer_sees(viewer, row.user))
+            row.user[0] = '\0';
+        object.failed |= queue_add(&shown, &row) < 0;
     }
-    json_array_foreach(waiting, i, entry)
-        merge(&rows, field_text_or_null(entry, "user"), entry, 1);
-    json_decref(rows.by_user);
-    object_set(&object, "users", rows.list);
-    object.failed |= rows.failed;
+    ARRAY_FOREACH(row, &shown.rows)
+        array_add(&users, mapping_json(user_rows, row));
+    array_free(&shown.rows);
+    object_set(&object, "users", users);
     return object_done(&object);
-}
-
-static bool is_known(json_t *queue)
-{
-    return json_is_array(json_object_get(queue, "users"));
-}
-
-json_t *waiting_add_leases(json_t *queue, json_t *leases)
-{
-    json_t *base = queue ? json_incref(queue)
-                         : json_pack("{s:s, s:o, s:n, s:[]}", "scheduler", "leases", "time",
-                                     json_time(clock_wall()), "problem", "users");
-
-    /* A part must not pass for the whole. */
-    if (!is_known(base))
-        return base;
-
-    json_t *sum =
-        regroup(base, json_object_get(leases, "waiting"), &(struct viewer){.sees_all = true});
-    json_decref(base);
-    return sum;
-}
-
-json_t *waiting_for_viewer(json_t *queue, const struct viewer *viewer)
-{
-    return viewer->sees_all || !is_known(queue) ? json_incref(queue) : regroup(queue, NULL, viewer);
 }

@@ -126,11 +126,9 @@ static int digest(struct cli *cli, int argc, char **argv)
 
 static int texts(struct cli *cli, int argc, char **argv)
 {
-    static const struct option options[] = {{0}};
     struct texts all;
 
-    while (cli_option(cli, argc, argv, options) != -1)
-        continue;
+    cli_no_options(cli, argc, argv);
     if (cli_no_arguments(cli, argc, argv))
         return EXIT_USAGE;
     texts_load(&all, cli->config.policy.texts_dir);

@@ -133,9 +133,8 @@ static int keep_the_served(struct playing *p, usec_t now)
     ARRAY_FOREACH(waiter, &p->waiters) {
         if (!last_served(waiter) || now - last_served(waiter) >= time)
             continue;
-        if (array_reserve(&p->served, 1) < 0)
+        if (array_put(&p->served, *waiter) < 0)
             return -1;
-        p->served.at[p->served.count++] = *waiter;
     }
     return 0;
 }
@@ -149,9 +148,8 @@ static int move_waiters(struct playing *p, usec_t now)
         return -1;
     for (; p->next_wait < replay->wait_count && replay->waits[p->next_wait].from <= now;
          p->next_wait++) {
-        if (array_reserve(&p->waiting, 1) < 0)
+        if (array_put(&p->waiting, p->next_wait) < 0)
             return -1;
-        p->waiting.at[p->waiting.count++] = p->next_wait;
     }
     p->waiters.count = 0;
     ARRAY_FOREACH(index, &p->waiting) {
@@ -187,11 +185,7 @@ static int apply(struct playing *p, const struct policy_action *action, usec_t n
         life->stopped_at = now;
         life->idle = action->idle.length;
     }
-    if (counts && array_reserve(&p->stops, 1) < 0)
-        return -1;
-    if (counts)
-        p->stops.at[p->stops.count++] = now;
-    return 0;
+    return counts ? array_put(&p->stops, now) : 0;
 }
 
 static int step(struct playing *p, usec_t now)

@@ -8,7 +8,6 @@
 #include "http/peer.h"
 #include "http/people.h"
 #include "http/voucher.h"
-#include "sched/schedulers.h"
 #include "util/array.h"
 #include "util/field.h"
 #include "util/log.h"
@@ -47,35 +46,6 @@ struct gate {
     struct event *timer;
 };
 
-static const char *verb_of(const struct request *request)
-{
-    const char *verb = text_after(request->path, "/api/v1/");
-
-    return verb ? verb : "";
-}
-
-/* Whether the answer can name a user. */
-static bool is_personal(const struct request *request)
-{
-    return !request->post && text_after(request->path, "/api/") &&
-           !text_equal(verb_of(request), "health");
-}
-
-/* Hooks and leases go by uid alone, and must not wait for the name service. */
-static bool needs_name(const struct gate *gate, const struct request *request)
-{
-    const char *verb = verb_of(request);
-    char first[32];
-
-    /* A scheduler's own routes are under its name. */
-    snprintf(first, sizeof(first), "%.*s", (int)strcspn(verb, "/"), verb);
-    if (request->post)
-        return !text_in_list("begin end lease extend release", verb) && !scheduler_find(first);
-    if (gate->config->privacy.private)
-        return is_personal(request) || text_equal(request->path, "/metrics");
-    return text_equal(verb, "summary");
-}
-
 /* It goes back to the server, so that many that have waited are not all handled at once. */
 static void let_in(const struct gate *gate, struct request *request)
 {
@@ -85,12 +55,7 @@ static void let_in(const struct gate *gate, struct request *request)
     viewer->sees_all = viewer->admin || !gate->config->privacy.private;
     if (viewer->known && !viewer->name[0])
         snprintf(viewer->name, sizeof(viewer->name), "%u", (unsigned)viewer->uid);
-    if (!viewer->known && !viewer->sees_all && is_personal(request))
-        request_fail(request, 401,
-                     "this site keeps jobs private, and this request does not say whose it is; use "
-                     "the command line, or the site's login page");
-    else
-        request_resubmit(request);
+    request_resubmit(request);
 }
 
 /* Returns whether its wait is over. */
@@ -108,9 +73,8 @@ static bool try_name(struct gate *gate, const struct waiting *pending)
     viewer->admin = person.in_admin_group;
     if (!pending->proxied)
         TEXT_COPY(viewer->name, person.user.name);
-    /* Without a name, their own jobs would be missing. Schedulers' sensors read only counts. */
-    if (knowledge != PERSON_KNOWN && !viewer->name[0] && gate->config->privacy.private &&
-        !text_equal(verb_of(request), "leases"))
+    /* Without a name, their own jobs would be missing. */
+    if (knowledge != PERSON_KNOWN && !viewer->name[0] && request->naming == NAME_NEEDED)
         request_fail(request, 503, "the name service has not said who uid %u is; try again",
                      (unsigned)viewer->uid);
     else
@@ -146,7 +110,7 @@ static void admit_uid(struct gate *gate, struct request *request, uid_t uid)
 
     *viewer = (struct viewer){.known = true, .uid = uid, .admin = uid == 0 || uid == geteuid()};
     request->share = uid;
-    if (!viewer->admin && needs_name(gate, request)) {
+    if (!viewer->admin && request->naming != NAME_UNUSED) {
         find_name(gate, request, false);
         return;
     }
@@ -287,20 +251,21 @@ static void admit_proxied(struct gate *gate, struct request *request)
     } else {
         viewer->known = true;
         request->share = peer_share_of(name);
-        if (needs_name(gate, request))
+        if (request->naming != NAME_UNUSED)
             find_name(gate, request, true);
         else
             let_in(gate, request);
     }
 }
 
-void gate_vet(struct gate *gate, struct request *request)
+void gate_vet(struct gate *gate, struct request *request, enum naming naming)
 {
     const struct config *config = gate->config;
     bool proxied = proxy_has_sent(&gate->proxy, request);
     bool suspect = !proxied && proxy_suspects_rebinding(config, request);
 
     request->viewer = (struct viewer){.uid = NO_UID};
+    request->naming = naming;
     /* Where strangers are served too, it gets what they get. */
     request->remote |= suspect;
     if (proxied)

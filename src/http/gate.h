@@ -1,5 +1,4 @@
-/* Stands before the routes. It fills in each request's viewer, which may take a
- * while, and on a private site turns away those who do not say who they are. */
+/* Finds out who is asking: it fills in each request's viewer, which may take a while. */
 #ifndef GPUTALLY_HTTP_GATE_H
 #define GPUTALLY_HTTP_GATE_H
 
@@ -21,6 +20,6 @@ int gate_check(const struct config *config, struct error *err);
 void gate_reload(struct gate *gate);
 
 /* For a request that is not yet `vetted`. It is refused, or comes to the server's handler again. */
-void gate_vet(struct gate *gate, struct request *request);
+void gate_vet(struct gate *gate, struct request *request, enum naming naming);
 
 #endif

@@ -110,10 +110,5 @@ bool proxy_suspects_rebinding(const struct config *config, const struct request 
         return false;
     gethostname(known, CONFIG_TEXT_SIZE - 1);
     text_append(known, sizeof(known), " %s", config->privacy.host_names);
-
-    char *rest = NULL;
-    for (char *word = strtok_r(known, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest))
-        if (evutil_ascii_strcasecmp(word, name) == 0)
-            return false;
-    return true;
+    return !text_in_list_any_case(known, name);
 }

@@ -77,6 +77,14 @@ const char *request_raw_body(const struct request *request, size_t *size)
     return text ? text : "";
 }
 
+bool request_is_sealed(const struct request *request)
+{
+    size_t size;
+    const char *body = request_raw_body(request, &size);
+
+    return size > strlen("MUNGE:") && memcmp(body, "MUNGE:", strlen("MUNGE:")) == 0;
+}
+
 void request_begin(struct request *request)
 {
     const struct server *server = exchange_of(request)->server;
@@ -138,21 +146,25 @@ void request_reply_as(struct request *request, int status, const char *type, str
     free(exchange);
 }
 
-void request_reply_text(struct request *request, int status, struct evbuffer *json_text)
+void request_reply_made(struct request *request, const char *type, struct evbuffer *body)
 {
-    request_reply_as(request, status, "application/json", json_text);
+    if (!body) {
+        request_fail(request, 503, "out of memory");
+        return;
+    }
+    request_reply_as(request, 200, type, body);
+    evbuffer_free(body);
 }
 
 static void send_json(struct request *request, int status, json_t *json)
 {
     struct evbuffer *body = evbuffer_new();
-    char *text = json_write(json);
+    char *text = json_take_text(json);
     bool whole = body && text && evbuffer_add(body, text, strlen(text)) == 0 &&
                  evbuffer_add(body, "\n", 1) == 0;
 
-    request_reply_text(request, whole ? status : 500, whole ? body : NULL);
+    request_reply_as(request, whole ? status : 500, "application/json", whole ? body : NULL);
     free(text);
-    json_decref(json);
     if (body)
         evbuffer_free(body);
 }

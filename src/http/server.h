@@ -16,6 +16,13 @@
 
 struct server;
 
+/* Whether the caller's name and groups are looked up, which can take a while. */
+enum naming {
+    NAME_UNUSED,
+    NAME_WANTED,
+    NAME_NEEDED, /* without it, the request is refused */
+};
+
 /* It lasts until it is answered, which may be later, even if the client has gone by then. */
 struct request {
     bool post;
@@ -27,6 +34,7 @@ struct request {
     bool remote;    /* over TCP, and not from loopback */
     uint64_t share; /* equal for requests of one user or machine, who take turns; see peer.h */
     struct viewer viewer;
+    enum naming naming;
     bool vetted; /* the gate has filled in the viewer */
 };
 
@@ -61,6 +69,8 @@ int request_count_headers(const struct request *request, const char *name);
 const char *request_header(const struct request *request, const char *name);
 const char *request_target(const struct request *request); /* the path and query, as sent */
 const char *request_raw_body(const struct request *request, size_t *size); /* with no NUL after */
+/* Whether its body has the form of a MUNGE credential. */
+bool request_is_sealed(const struct request *request);
 
 /* Has the handler called with it again, at its client's next turn. */
 void request_resubmit(struct request *request);
@@ -70,7 +80,8 @@ void request_add_header(struct request *request, const char *name, const char *v
 
 /* Each of these answers and frees the request. request_reply() takes over `json`. */
 void request_reply(struct request *request, json_t *json);
-void request_reply_text(struct request *request, int status, struct evbuffer *json_text);
+/* Takes over `body`, which is NULL if memory was short. */
+void request_reply_made(struct request *request, const char *type, struct evbuffer *body);
 /* Empties `body`, which may be NULL. */
 void request_reply_as(struct request *request, int status, const char *type, struct evbuffer *body);
 void request_fail(struct request *request, int status, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -4,6 +4,8 @@
 
 #include "util/text.h"
 
+const struct viewer viewer_of_all = {.uid = NO_UID, .admin = true, .sees_all = true};
+
 bool viewer_is(const struct viewer *viewer, const char *user)
 {
     char number[12];

@@ -12,6 +12,9 @@ struct viewer {
     bool sees_all;             /* an admin, or anyone where the site is not private */
 };
 
+/* For what the daemon reads itself. */
+extern const struct viewer viewer_of_all;
+
 /* Whether `user`, a job's user, is the viewer. Until a name is learnt, a job has its uid for one.
  */
 bool viewer_is(const struct viewer *viewer, const char *user);

@@ -19,20 +19,6 @@ char *voucher_format(const struct voucher *request, const char *name, const char
                : text;
 }
 
-static bool is_among(const char *list, const char *name)
-{
-    static const char separators[] = ", \t";
-
-    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
-        size_t length = strcspn(list, separators);
-
-        if (length == strlen(name) && strncasecmp(list, name, length) == 0)
-            return true;
-        list += length;
-    }
-    return false;
-}
-
 /* `name` is HOST:PORT, and is cut up. */
 static bool is_called(const struct voucher_server *server, char *name)
 {
@@ -44,7 +30,8 @@ static bool is_called(const struct voucher_server *server, char *name)
 
     bool same_port = text_equal(port, own_port);
     *port = '\0';
-    return is_among(server->aliases, name) || (same_port && is_among(server->host, name));
+    return text_in_list_any_case(server->aliases, name) ||
+           (same_port && text_in_list_any_case(server->host, name));
 }
 
 static bool names_server(const char *line, const struct voucher_server *server)

@@ -40,8 +40,8 @@ int actor_start(const struct config *config, const struct account *account, stru
 
 /* ---- actor_messages.c ---- */
 
-/* `document` may be NULL. */
-int actor_send(int line, struct actor_message message, const json_t *document);
+/* `document` is the text of a JSON object, or NULL. */
+int actor_send(int line, struct actor_message message, const char *document);
 
 /* Returns 1, with the document's descriptor or -1; or 0 once the line has ended or has carried
  * something malformed; or -1 if nothing has come yet. */

@@ -14,20 +14,17 @@ union control {
     char room[CMSG_SPACE(sizeof(int))];
 };
 
-static int write_document(const json_t *document)
+static int write_document(const char *text)
 {
-    char *text = json_dumps(document, JSON_COMPACT | JSON_FLAGS);
-    int fd = text ? file_anonymous() : -1;
+    int fd = file_anonymous();
 
-    if (fd >= 0 && file_write_all(fd, text, strlen(text)) < 0) {
-        close(fd);
-        fd = -1;
-    }
-    free(text);
-    return fd;
+    if (fd < 0 || file_write_all(fd, text, strlen(text)) == 0)
+        return fd;
+    close(fd);
+    return -1;
 }
 
-int actor_send(int line, struct actor_message message, const json_t *document)
+int actor_send(int line, struct actor_message message, const char *document)
 {
     struct iovec part = {&message, sizeof(message)};
     struct msghdr whole = {.msg_iov = &part, .msg_iovlen = 1};

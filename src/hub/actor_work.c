@@ -1,80 +1,61 @@
 /* What the actor is for: the scheduler's queue, and policy's round. */
 #include <sys/prctl.h>
 
+#include "api/live.h"
 #include "hub/actor.h"
 #include "policy/answers.h"
 #include "policy/helper.h"
 #include "policy/round.h"
 #include "util/json.h"
 #include "util/log.h"
-
-struct waiter {
-    const char *user;
-    int64_t jobs, gpus, blocked_jobs;
-    usec_t since;
-};
-
-static json_t *waiter_json(const struct waiter *waiter)
-{
-    return json_pack("{s:o, s:I, s:I, s:o, s:I}", "user", json_text(waiter->user), "jobs",
-                     (json_int_t)waiter->jobs, "gpus", (json_int_t)waiter->gpus, "since",
-                     json_time(waiter->since), "blocked_jobs", (json_int_t)waiter->blocked_jobs);
-}
-
-static void count(struct waiter *waiter, const struct listed_job *job)
-{
-    if (job->state != LISTED_WAITING) {
-        waiter->blocked_jobs++;
-        return;
-    }
-    waiter->jobs++;
-    waiter->gpus += job->gpus;
-    waiter->since = job->submit ? min64(waiter->since, job->submit) : waiter->since;
-}
+#include "util/text.h"
 
 static int by_user(const void *a, const void *b)
 {
-    return strcmp((*(const struct listed_job *const *)a)->user,
-                  (*(const struct listed_job *const *)b)->user);
+    return strcmp(((const struct queue_row *)a)->user, ((const struct queue_row *)b)->user);
 }
 
-static json_t *users_json(const struct listing *listing)
+static int count_waiting(struct queue_status *queue, const struct listing *listing)
 {
-    const struct listed_job **pending = calloc(listing->jobs.count + 1, sizeof(void *));
-    json_t *users = pending ? json_array() : NULL;
-    size_t found = 0;
+    ARRAY_FOREACH(job, &listing->jobs) {
+        struct queue_row row = {.blocked_jobs = 1};
 
-    ARRAY_FOREACH(job, &listing->jobs)
-        if (users && job->gpus > 0 && job->state < LISTED_RUNNING && !job->start)
-            pending[found++] = job;
-    if (found)
-        qsort((void *)pending, found, sizeof(void *), by_user);
-    for (size_t i = 0; i < found;) {
-        struct waiter waiter = {.user = pending[i]->user, .since = FOREVER};
-
-        while (i < found && strcmp(pending[i]->user, waiter.user) == 0)
-            count(&waiter, pending[i++]);
-        array_add(&users, waiter_json(&waiter));
+        if (job->gpus <= 0 || job->state >= LISTED_RUNNING || job->start)
+            continue;
+        if (job->state == LISTED_WAITING)
+            row = (struct queue_row){.jobs = 1, .gpus = job->gpus, .since = job->submit};
+        TEXT_COPY(row.user, job->user);
+        if (queue_add(queue, &row) < 0)
+            return -1;
     }
-    free((void *)pending);
-    return users;
+    if (queue->rows.count > 0)
+        qsort(queue->rows.at, queue->rows.count, sizeof(*queue->rows.at), by_user);
+    return 0;
 }
 
 /* `listing` is NULL if there is a `problem`. */
 static void send_queue(int line, const char *scheduler, const struct listing *listing,
                        const char *problem)
 {
-    struct object object = object_new();
+    struct queue_status queue = {.time = listing ? listing->time : clock_wall(), .known = listing};
+    char *text = NULL;
 
-    object_set(&object, "scheduler", json_text(scheduler));
-    object_set(&object, "time", json_time(listing ? listing->time : clock_wall()));
-    object_set(&object, "problem", json_text(problem));
-    object_set(&object, "users", listing ? users_json(listing) : json_null());
+    TEXT_COPY(queue.scheduler, scheduler);
+    TEXT_COPY(queue.problem, problem);
+    if ((!listing || count_waiting(&queue, listing) == 0) &&
+        (text = json_take_text(queue_json(&queue, &viewer_of_all))))
+        actor_send(line, (struct actor_message){.word = ACTOR_QUEUE}, text);
+    free(text);
+    array_free(&queue.rows);
+}
 
-    json_t *queue = object_done(&object);
-    if (queue)
-        actor_send(line, (struct actor_message){.word = ACTOR_QUEUE}, queue);
-    json_decref(queue);
+static int read_status(int document, gpu_statuses *gpus, struct error *err)
+{
+    json_t *status = actor_read_document(document);
+    int result = gpu_statuses_read(json_object_get(status, "gpus"), gpus, err);
+
+    json_decref(status);
+    return result < 0 ? error_set(err, "the cluster's status is too large, or cannot be read") : 0;
 }
 
 struct work {
@@ -88,20 +69,18 @@ static int list_and_decide(const struct scheduler *scheduler, void *arg)
     struct policy_books books = policy_books_of(work->config, false, NULL);
     struct policy_host host = {work->config, books.state_dir, scheduler, false};
     struct listing listing = {0};
+    gpu_statuses gpus = {0};
     struct error problem, err;
 
     prctl(PR_SET_NAME, "gputally-round");
 
     bool listed = scheduler->list(work->config, &listing, &problem) == 0;
     send_queue(work->line, scheduler->name, listed ? &listing : NULL, listed ? NULL : problem.text);
-
-    json_t *status = work->document < 0 ? NULL : actor_read_document(work->document);
-    if (work->document >= 0 && !status)
-        log_warning("policy: the cluster's status is too large, or cannot be read");
-    if (status && policy_round(&host, status, listed ? &listing : NULL,
-                               listed ? NULL : problem.text, clock_wall(), &err) < 0)
+    if (work->document >= 0 && (read_status(work->document, &gpus, &err) < 0 ||
+                                policy_round(&host, &gpus, listed ? &listing : NULL,
+                                             listed ? NULL : problem.text, clock_wall(), &err) < 0))
         log_warning("policy: %s", err.text);
-    json_decref(status);
+    gpu_statuses_free(&gpus);
     listing_free(&listing);
     return 0;
 }

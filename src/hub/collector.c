@@ -29,12 +29,13 @@ static int list_address(const char *name, void *arg)
     char address[ADDRESS_SIZE];
 
     snprintf(address, sizeof(address), strchr(name, ':') ? "%s" : "%s:%d", name, CONFIG_NODE_PORT);
-    if (json_object_get(listing->seen, address))
-        return 0;
-    if (json_object_size(listing->seen) >= MOST_NODES)
+
+    int next = (int)json_object_size(listing->seen);
+    int number = json_number_for(listing->seen, address, next);
+    if (number >= MOST_NODES)
         return error_set(listing->err, "[hub] nodes has more than the limit of %d", MOST_NODES);
-    if (json_object_set_new(listing->seen, address, json_true()) < 0 ||
-        (listing->visit && listing->visit(address, listing->arg) < 0))
+    if (number < 0 ||
+        (number == next && listing->visit && listing->visit(address, listing->arg) < 0))
         return error_memory(listing->err);
     return 0;
 }

@@ -5,7 +5,7 @@
  *   node    at, name, devices, pulled_us: a node as the store last knew it
  *   live    at, name, ledger; and then a line with the node's present state
  *   failed  at, problem
- *   round   seconds
+ *   round   length_us
  *   store   problem, or null
  *   forgot  pseudonym, and jobs or problem
  * `at` is a node's place in [hub] nodes. The parent sends orders to forget, as [user, pseudonym,

@@ -7,6 +7,7 @@
 #include "hub/hub.h"
 #include "util/command.h"
 #include "util/field.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -28,8 +29,8 @@ static void answer_forget(struct hub *hub, size_t at, int64_t jobs, const char *
 
 void collector_link_forget(struct hub *hub, struct request *request, const struct forgetting *order)
 {
-    json_t *json = json_pack("[s,s,I]", order->user, order->pseudonym, (json_int_t)order->before);
-    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    char *text = json_take_text(
+        json_pack("[s,s,I]", order->user, order->pseudonym, (json_int_t)order->before));
 
     if (!text || !hub->line || hub->forgets.count >= MOST_FORGETS ||
         array_reserve(&hub->forgets, 1) < 0 ||
@@ -38,7 +39,6 @@ void collector_link_forget(struct hub *hub, struct request *request, const struc
     else
         hub->forgets.at[hub->forgets.count++] = (struct forget_request){request, *order};
     free(text);
-    json_decref(json);
 }
 
 static void take_news(struct hub *hub, json_t *news, const char *live)
@@ -58,7 +58,7 @@ static void take_news(struct hub *hub, json_t *news, const char *live)
                        json_object_get(news, "devices"), field_integer(news, "pulled_us"));
     } else if (text_equal(kind, "round")) {
         hub->round_time = clock_wall();
-        hub->round_seconds = field_real(news, "seconds");
+        hub->round_length = field_integer(news, "length_us");
         policy_after_pull(hub);
     } else if (text_equal(kind, "store")) {
         TEXT_COPY(hub->store_problem.text, problem);

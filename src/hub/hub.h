@@ -7,26 +7,19 @@
 
 #include <limits.h>
 
-#include "api/counters.h"
-#include "api/live.h"
-#include "api/readers.h"
-#include "http/gate.h"
+#include "api/api.h"
 #include "hub/collector.h"
 #include "util/account.h"
 #include "util/service.h"
 
 /* A node in [hub] nodes. */
 struct member {
-    char address[ADDRESS_SIZE];
-    char name[NODE_NAME_SIZE]; /* empty until it has answered */
-    json_t *status, *leases;   /* the last known, or NULL; a stale node has no leases */
-    char *gpus_text;           /* the status's `gpus`, ready to be sent; or NULL */
-    char *masked_text;         /* the same, for one who may see none of its jobs */
-    usec_t last_seen;          /* wall clock, or FOREVER */
-    usec_t heard;              /* boot clock */
-    char problem[320];         /* why it is stale; empty if it is not */
-    bool logged;               /* that it is stale */
-    bool private;              /* by its own configuration */
+    struct node_status status;   /* the last known */
+    json_t *leases;              /* as it sent them, to be passed on; NULL if it is stale */
+    struct queue_status waiting; /* for those */
+    usec_t heard;                /* boot clock */
+    bool logged;                 /* that it is stale */
+    bool private;                /* by its own configuration */
 };
 
 struct forget_request {
@@ -49,16 +42,15 @@ struct hub {
     struct event_base *base;
     struct tasks *tasks;
     struct server *server;
-    struct gate *gate;
-    struct readers *readers;
-    struct counters *counters;
+    struct router router;
+    struct api api;
     struct policy *policy;
     struct event *timer;
 
     ARRAY(struct member) members;
     struct error store_problem; /* empty while the store is being written */
-    usec_t round_time;          /* wall clock; FOREVER before the first has ended */
-    double round_seconds;
+    usec_t round_time;          /* wall clock; 0 before the first has ended */
+    usec_t round_length;
 
     pid_t collector;
     struct bufferevent *line; /* to it; NULL while there is none */
@@ -92,22 +84,15 @@ void members_recall(struct hub *hub, struct member *member, const char *name, js
 /* `ledger` is the key of its ledger in the store, or 0. */
 void members_take(struct hub *hub, struct member *member, const char *name, int64_t ledger,
                   const char *live);
-/* The list of its GPUs as that viewer may see it, to be freed. */
-char *members_write_gpus(const struct member *member, const struct viewer *viewer);
 void members_fail(struct member *member, const char *problem);
 /* Finds those of which nothing has been heard for too long. */
 void members_age(struct hub *hub);
 
-/* ---- cluster.c: the members as one. Each gives a new reference, or NULL if memory is short ----
- */
+/* ---- routes.c: the members as one, and the hub's own answers ---- */
 
-json_t *cluster_status(const struct hub *hub);
-/* What the viewer may see of it, as text, which is much quicker to make. */
-struct evbuffer *cluster_status_text(const struct hub *hub, const struct viewer *viewer);
-json_t *cluster_leases(const struct hub *hub);
-json_t *cluster_health(const struct hub *hub);
-/* For the readers: a source's context. `arg` is the hub. */
-json_t *cluster_context(void *arg);
+/* Fills in hub->api, and starts it. */
+int routes_start(struct hub *hub);
+void routes_handle(struct request *request, void *arg);
 
 /* ---- policy.c: the actor (actor.h), from this side ---- */
 
@@ -119,13 +104,7 @@ int policy_end(struct hub *hub, struct error *err);
 void policy_destroy(struct hub *hub);
 void policy_reload(struct hub *hub);
 void policy_after_pull(struct hub *hub);
-/* The scheduler's queue, as a new reference; NULL where there is no scheduler. */
-json_t *policy_queue(const struct hub *hub);
-/* `verb` is what follows /api/v1/policy/. */
-void policy_route(struct hub *hub, struct request *request, const char *verb);
-
-/* ---- routes.c ---- */
-
-void routes_handle(struct request *request, void *arg);
+/* The scheduler's queue; NULL where there is no scheduler. */
+const struct queue_status *policy_queue(const struct hub *hub);
 
 #endif

@@ -4,11 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/policy_routes.h"
 #include "hub/actor.h"
 #include "hub/hub.h"
 #include "sched/schedulers.h"
-#include "util/field.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -18,9 +16,8 @@
 struct policy {
     int line;
     struct event *readable, *timer, *patience;
-    struct policy_routes *routes;
     const struct scheduler *scheduler; /* named, or last seen on the nodes; or NULL */
-    json_t *queue;                     /* NULL until it has been listed */
+    struct queue_status queue;
     bool due, working, lost;
 };
 
@@ -33,19 +30,41 @@ static bool is_named(const struct hub *hub)
 static const struct scheduler *find_scheduler(const struct hub *hub)
 {
     const struct scheduler *found = NULL;
-    size_t lead = 0, g, t;
-    json_t *gpu, *tenant;
+    size_t lead = 0;
 
     ARRAY_FOREACH(member, &hub->members)
-        json_array_foreach(json_object_get(member->status, "gpus"), g, gpu)
-            json_array_foreach(json_object_get(gpu, "tenants"), t, tenant) {
-                const struct scheduler *own =
-                    scheduler_find(field_text_or_null(tenant, "scheduler"));
+        ARRAY_FOREACH(gpu, &member->status.gpus)
+            ARRAY_FOREACH(tenant, &gpu->tenants) {
+                const struct scheduler *own = scheduler_find(tenant->label.scheduler);
 
                 found = own && !lead ? own : found;
                 lead = !own ? lead : own == found ? lead + 1 : lead - 1;
             }
     return found;
+}
+
+/* Until the actor has listed it. */
+static void name_queue(struct policy *policy)
+{
+    if (!policy->scheduler || policy->queue.scheduler[0])
+        return;
+    TEXT_COPY(policy->queue.scheduler, policy->scheduler->name);
+    TEXT_COPY(policy->queue.problem, "the queue has not been read yet");
+}
+
+static int send_status(struct hub *hub, struct actor_message message)
+{
+    struct live live;
+    struct evbuffer *text =
+        api_gather(&hub->api, &live, false) < 0 ? NULL : live_status_text(&live);
+    const char *whole =
+        text && evbuffer_add(text, "", 1) == 0 ? (char *)evbuffer_pullup(text, -1) : NULL;
+    int result = whole ? actor_send(hub->policy->line, message, whole) : -1;
+
+    if (text)
+        evbuffer_free(text);
+    live_release(&live);
+    return result;
 }
 
 static void start_work(struct hub *hub)
@@ -57,16 +76,15 @@ static void start_work(struct hub *hub)
     policy->due = false;
     event_del(policy->patience);
     policy->scheduler = seen ? seen : policy->scheduler;
+    name_queue(policy);
     if (!policy->scheduler || policy->working)
         return;
     members_age(hub);
     TEXT_COPY(message.scheduler, policy->scheduler->name);
-
-    json_t *status = is_named(hub) ? cluster_status(hub) : NULL;
-    policy->working = (status || !is_named(hub)) && actor_send(policy->line, message, status) == 0;
+    policy->working =
+        (is_named(hub) ? send_status(hub, message) : actor_send(policy->line, message, NULL)) == 0;
     if (!policy->working)
         log_warning("policy: cannot start a round: %s", strerror(errno));
-    json_decref(status);
 }
 
 /* A round follows a pull, so that a job which has just gone back to work is seen to have. */
@@ -91,12 +109,24 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     timer_set(policy->timer, hub->config.policy.interval);
-    if (hub->round_time != FOREVER && hub->config.policy.interval < hub->config.hub.interval) {
+    if (hub->round_time && hub->config.policy.interval < hub->config.hub.interval) {
         start_work(hub);
     } else if (!policy->due) {
         policy->due = true;
         timer_set(policy->patience, hub->config.hub.interval + PULL_PATIENCE);
     }
+}
+
+static void take_queue(struct policy *policy, json_t *json)
+{
+    struct error err;
+
+    array_free(&policy->queue.rows);
+    if (queue_read(&policy->queue, json, &err) < 0) {
+        policy->queue.known = false;
+        TEXT_COPY(policy->queue.problem, err.text);
+    }
+    json_decref(json);
 }
 
 /* Only root could start another actor, so the hub ends, and its service manager starts both. */
@@ -112,26 +142,15 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         policy->lost = true;
         event_base_loopbreak(hub->base);
     } else if (got > 0 && document >= 0) {
-        json_decref(policy->queue);
-        policy->queue = actor_read_document(document);
+        take_queue(policy, actor_read_document(document));
     } else if (got > 0 && message.word == ACTOR_DONE) {
         policy->working = false;
     }
 }
 
-json_t *policy_queue(const struct hub *hub)
+const struct queue_status *policy_queue(const struct hub *hub)
 {
-    const struct policy *policy = hub->policy;
-
-    if (policy->queue || !policy->scheduler)
-        return json_incref(policy->queue);
-    return json_pack("{s:s, s:n, s:s, s:n}", "scheduler", policy->scheduler->name, "time",
-                     "problem", "the queue has not been read yet", "users");
-}
-
-void policy_route(struct hub *hub, struct request *request, const char *verb)
-{
-    policy_routes_handle(hub->policy->routes, request, verb);
+    return hub->policy->scheduler ? &hub->policy->queue : NULL;
 }
 
 void policy_reload(struct hub *hub)
@@ -141,11 +160,6 @@ void policy_reload(struct hub *hub)
     timer_set(hub->policy->timer, 0);
 }
 
-static json_t *give_status(void *hub)
-{
-    return cluster_status(hub);
-}
-
 int policy_create(struct hub *hub, struct error *err)
 {
     struct policy *policy = hub->policy = calloc(1, sizeof(*policy));
@@ -153,16 +167,15 @@ int policy_create(struct hub *hub, struct error *err)
     if (!policy)
         return error_memory(err);
     policy->scheduler = scheduler_find(hub->config.policy.scheduler);
+    name_queue(policy);
     return (policy->line = actor_start(&hub->config, &hub->account, err)) < 0 ? -1 : 0;
 }
 
 int policy_begin(struct hub *hub, struct error *err)
 {
-    struct policy_routes_host host = {&hub->config, false, hub->readers, give_status, NULL, hub};
     struct policy *policy = hub->policy;
 
-    if (!(policy->routes = policy_routes_create(hub->base, hub->tasks, &host)) ||
-        !(policy->timer = evtimer_new(hub->base, on_timer, hub)) ||
+    if (!(policy->timer = evtimer_new(hub->base, on_timer, hub)) ||
         !(policy->patience = evtimer_new(hub->base, on_patience, hub)) ||
         !(policy->readable =
               event_new(hub->base, policy->line, EV_READ | EV_PERSIST, on_readable, hub)) ||
@@ -204,9 +217,8 @@ void policy_destroy(struct hub *hub)
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);
-    policy_routes_destroy(policy->routes);
     if (policy->line >= 0)
         close(policy->line);
-    json_decref(policy->queue);
+    array_free(&policy->queue.rows);
     free(policy);
 }

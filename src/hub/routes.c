@@ -1,145 +1,154 @@
-/* Which request goes where. */
+/* The hub's side of the API: its members as one cluster, and its own answers. */
+#include <stdio.h>
 #include <unistd.h>
 
-#include "api/metrics.h"
-#include "api/page.h"
-#include "api/privacy.h"
 #include "hub/hub.h"
 #include "util/field.h"
-#include "util/text.h"
+#include "util/json.h"
 
-#define POLICY_ROUTES "/api/v1/policy/"
-
-static void get_status(struct hub *hub, struct request *request)
+static struct cost measure(const struct hub *hub)
 {
-    struct evbuffer *text = *request->query ? NULL : cluster_status_text(hub, &request->viewer);
-    json_t *status = text ? NULL : cluster_status(hub);
+    struct cost cost = cost_measure(clock_boot() - hub->started);
 
-    if (text) {
-        request_reply_text(request, 200, text);
-        evbuffer_free(text);
-    } else {
-        live_reply_status(request, status);
-    }
-    json_decref(status);
+    cost.helper_cpu += cost_cpu_of_child(hub->collector);
+    return cost;
 }
 
-static json_t *cluster_queue(const struct hub *hub)
+/* The scheduler's queue, and those who wait for the nodes' leases. */
+static int gather_queue(const struct hub *hub, struct queue_status *queue)
 {
-    json_t *leases = cluster_leases(hub), *listed = policy_queue(hub);
-    json_t *queue = leases ? waiting_add_leases(listed, leases) : NULL;
+    const struct queue_status *listed = policy_queue(hub);
+    int result = 0;
 
-    json_decref(listed);
-    json_decref(leases);
-    return queue;
-}
-
-static struct live gather(const struct hub *hub)
-{
-    json_t *status = cluster_status(hub);
-
-    return (struct live){.role = "hub",
-                         .config = &hub->config,
-                         .status = status,
-                         .nodes = json_incref(json_object_get(status, "nodes")),
-                         .queue = cluster_queue(hub)};
-}
-
-static json_t *problems_json(const struct hub *hub)
-{
+    *queue =
+        listed ? *listed : (struct queue_status){"leases", .time = clock_wall(), .known = true};
+    memset(&queue->rows, 0, sizeof(queue->rows));
+    for (size_t i = 0; listed && i < listed->rows.count; i++)
+        result |= array_put(&queue->rows, listed->rows.at[i]);
     ARRAY_FOREACH(member, &hub->members)
-        if (member->private && !hub->config.privacy.private)
-            return json_pack(
-                "[s++]", "node ", member->name,
-                " is private and the hub is not, so the hub shows its jobs to everyone");
-    return NULL;
+        ARRAY_FOREACH(row, &member->waiting.rows)
+            result |= queue_add(queue, row);
+    return result;
 }
 
-static void get_summary(struct hub *hub, struct request *request)
+static int gather(void *arg, struct live *live, bool for_metrics)
 {
-    struct live live = gather(hub);
+    const struct hub *hub = arg;
 
-    live.problems = problems_json(hub);
-    live_reply_summary(request, &live);
+    live->ledger_problem = hub->store_problem.text;
+    live->round_time = hub->round_time;
+    live->round_length = hub->round_length;
+    if (for_metrics)
+        live->cost = measure(hub);
+    ARRAY_FOREACH(member, &hub->members) {
+        if (array_put(&live->nodes, &member->status) < 0)
+            return -1;
+        if (member->private && !hub->config.privacy.private && !live->warning[0])
+            snprintf(live->warning, sizeof(live->warning),
+                     "node %s is private and the hub is not, so the hub shows its jobs to everyone",
+                     member->status.name);
+    }
+    return gather_queue(hub, &live->queue);
+}
+
+static void get_leases(struct request *request, void *arg)
+{
+    static const char *const sums[] = {"gpus", "free", "scheduler_held"};
+    static const char *const lists[] = {"leases", "waiting"};
+    struct object object = object_new();
+    const struct hub *hub = arg;
+
+    object_set(&object, "node", json_string(hub->name));
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        int64_t sum = 0;
+
+        ARRAY_FOREACH(member, &hub->members)
+            sum += field_count(member->leases, sums[i]);
+        object_set(&object, sums[i], json_integer(sum));
+    }
+    object_set(&object, "refusal", json_null());
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        json_t *all = json_array();
+
+        ARRAY_FOREACH(member, &hub->members) {
+            json_t *list = json_object_get(member->leases, lists[i]);
+
+            object.failed |= json_is_array(list) && json_array_extend(all, list) < 0;
+        }
+        object_set(&object, lists[i], all);
+    }
+    request_reply(request, privacy_leases(object_done(&object), &request->viewer));
+}
+
+static void get_health(struct request *request, void *arg)
+{
+    struct object object = object_new();
+    const struct hub *hub = arg;
+    struct live live;
+
+    object.failed = api_gather(&hub->api, &live, true) < 0;
+    object_set(&object, "role", json_string("hub"));
+    object_set(&object, "version", json_string(GPUTALLY_VERSION));
+    object_set(&object, "node", json_string(hub->name));
+    object_set(&object, "pid", json_integer(getpid()));
+    object_set(&object, "uid", json_integer(geteuid()));
+    object_set(&object, "config", json_text(hub->config.path));
+    object_set(&object, "listen", json_text(hub->tcp_address));
+    object_set(&object, "auth", json_string(hub->config.hub.auth ? "munge" : "none"));
+    object_set(&object, "interval_seconds", json_seconds(hub->config.hub.interval, true));
+    object_set(&object, "store",
+               json_pack("{s:s, s:o}", "engine",
+                         store_is_postgres(hub->ledger) ? "postgresql" : "sqlite", "problem",
+                         json_text(hub->store_problem.text)));
+    object_set(&object, "round",
+               json_pack("{s:o, s:o}", "seconds", json_seconds(hub->round_length, hub->round_time),
+                         "time", json_time_or_never(hub->round_time)));
+    object_set(&object, "nodes", live_nodes_json(&live));
+    object_set(&object, "cost", cost_json(&live.cost, true));
     live_release(&live);
+    request_reply(request, object_done(&object));
 }
 
-static void get_metrics(struct hub *hub, struct request *request)
-{
-    struct live live = gather(hub);
-    json_t *health = cluster_health(hub);
-
-    metrics_reply(request, &live, health, hub->counters);
-    json_decref(health);
-    live_release(&live);
-}
-
-static void get_queue(struct hub *hub, struct request *request)
-{
-    json_t *queue = cluster_queue(hub);
-
-    live_reply_queue(request, queue);
-    json_decref(queue);
-}
-
-static void get_leases(struct hub *hub, struct request *request)
-{
-    json_t *leases = cluster_leases(hub);
-
-    request_reply(request, privacy_leases(leases, &request->viewer));
-    json_decref(leases);
-}
-
-static void get_health(struct hub *hub, struct request *request)
-{
-    request_reply(request, cluster_health(hub));
-}
-
-static void post_forget(struct hub *hub, struct request *request)
+static void post_forget(struct request *request, void *hub)
 {
     struct forgetting order;
     struct error err;
 
-    if (request->uid != 0 && request->uid != hub->starter)
-        request_fail(request, 403,
-                     "only root, or whoever started the hub, may forget a user, on its socket");
-    else if (forgetting_make(&order, field_text_or_null(request->body, "user"), clock_wall(),
-                             &err) < 0)
+    if (forgetting_make(&order, field_text_or_null(request->body, "user"), clock_wall(), &err) < 0)
         request_fail(request, 400, "%s", err.text);
     else
         collector_link_forget(hub, request, &order);
 }
 
-static const struct route {
-    const char *path;
-    bool post;
-    void (*answer)(struct hub *hub, struct request *request);
-} routes[] = {
-    {"/api/v1/status", false, get_status}, {"/api/v1/summary", false, get_summary},
-    {"/api/v1/queue", false, get_queue},   {"/api/v1/leases", false, get_leases},
-    {"/api/v1/health", false, get_health}, {"/api/v1/forget", true, post_forget},
-    {"/metrics", false, get_metrics},
-};
+static void query(struct request *request, void *arg)
+{
+    struct hub *hub = arg;
+
+    workers_submit(request, &hub->api.readers);
+}
+
+int routes_start(struct hub *hub)
+{
+    hub->api = (struct api){.config = &hub->config,
+                            .tasks = hub->tasks,
+                            .is_hub = true,
+                            .has_policy = true,
+                            .name = hub->name,
+                            .ledger = hub->ledger,
+                            .arg = hub,
+                            .gather = gather,
+                            .query = query,
+                            .leases = get_leases,
+                            .health = get_health,
+                            .forget = post_forget};
+    return api_start(&hub->api, &hub->router, hub->base, hub->books);
+}
 
 void routes_handle(struct request *request, void *arg)
 {
-    const struct route *route = routes;
-    struct hub *hub = arg;
+    const struct hub *hub = arg;
+    const struct route *route = router_admit(&hub->router, request);
 
-    while (route < routes + COUNT_OF(routes) && !text_equal(request->path, route->path))
-        route++;
-
-    bool known = route < routes + COUNT_OF(routes);
-    if (!request->vetted)
-        gate_vet(hub->gate, request);
-    else if (known && route->post == request->post)
-        route->answer(hub, request);
-    else if (text_after(request->path, POLICY_ROUTES))
-        policy_route(hub, request, text_after(request->path, POLICY_ROUTES));
-    else if (known || (queries_serve(request->path) && request->post))
-        request_fail(request, 405, "%.64s takes %s", request->path, request->post ? "GET" : "POST");
-    else if (queries_serve(request->path))
-        readers_submit(hub->readers, request);
-    else if (request->post || !page_serve(request))
-        request_fail(request, 404, "a hub has no route %.64s; try /api/v1/status", request->path);
+    if (route)
+        route->answer(request, route->arg);
 }

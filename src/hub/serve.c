@@ -42,7 +42,7 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
     (void)what;
     if (!service_reload(hub->service, &hub->config))
         return;
-    gate_reload(hub->gate);
+    gate_reload(hub->router.gate);
     policy_reload(hub);
     collector_link_close(hub, RELOAD_WAIT);
     if (members_list(hub, &err) < 0 || collector_link_open(hub, &err) < 0)
@@ -78,7 +78,8 @@ static int set_up(struct hub *hub, const int listeners[2], struct error *err)
         !(hub->server = server_create(hub->base, routes_handle, hub)) ||
         !(hub->timer = event_new(hub->base, -1, EV_PERSIST, on_beat, hub)))
         return error_memory(err);
-    if (!(hub->gate = gate_create(hub->base, hub->tasks, &hub->config, err)))
+    hub->router = (struct router){&hub->config, .owner = hub->starter};
+    if (!(hub->router.gate = gate_create(hub->base, hub->tasks, &hub->config, err)))
         return -1;
     for (int i = 0; i < 2; i++)
         if (listeners[i] >= 0 && server_accept(hub->server, listeners[i], err) < 0)
@@ -87,10 +88,7 @@ static int set_up(struct hub *hub, const int listeners[2], struct error *err)
     if (account_become(&hub->account, hub->books, err) < 0 || check_file(hub, err) < 0 ||
         members_list(hub, err) < 0)
         return -1;
-    if (!(hub->counters = counters_create(hub->books, clock_boot_id())) ||
-        !(hub->readers = readers_create(
-              &(struct readers_setup){hub->tasks, "gputally-hub", &hub->config, hub->name,
-                                      hub->ledger, cluster_context, hub})))
+    if (routes_start(hub) < 0)
         return error_memory(err);
     warn_of_settings(hub);
     timer_set(hub->timer, BEAT);
@@ -125,12 +123,12 @@ static int run(struct hub *hub, struct error *err)
 static void tear_down(struct hub *hub)
 {
     collector_link_close(hub, STOP_WAIT);
-    readers_destroy(hub->readers);
+    api_stop(&hub->api);
     policy_destroy(hub);
-    gate_destroy(hub->gate);
+    gate_destroy(hub->router.gate);
     tasks_destroy(hub->tasks);
     server_destroy(hub->server);
-    counters_destroy(hub->counters);
+    array_free(&hub->router.routes);
     members_release(hub);
     if (hub->timer)
         event_free(hub->timer);
@@ -143,7 +141,6 @@ int hub_serve(struct hub *hub, const int listeners[2], struct error *err)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     hub->started = clock_boot();
-    hub->round_time = FOREVER;
 
     int result = set_up(hub, listeners, err) < 0 ? -1 : run(hub, err);
     tear_down(hub);

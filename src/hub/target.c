@@ -2,6 +2,7 @@
 #include <event2/buffer.h>
 
 #include "hub/collector.h"
+#include "util/json.h"
 #include "util/task.h"
 #include "util/text.h"
 
@@ -49,7 +50,7 @@ void target_release(struct target *target)
 static void tell_with(struct collector *collector, json_t *news, const char *line)
 {
     struct evbuffer *output = bufferevent_get_output(collector->parent);
-    char *text = news ? json_dumps(news, JSON_COMPACT) : NULL;
+    char *text = json_take_text(news);
     const char *parts[] = {text, "\n", line, "\n"};
     size_t count = line ? 4 : 2, size = 0;
 
@@ -61,7 +62,6 @@ static void tell_with(struct collector *collector, json_t *news, const char *lin
         for (size_t i = 0; i < count; i++)
             evbuffer_add(output, parts[i], strlen(parts[i]));
     free(text);
-    json_decref(news);
 }
 
 void collector_tell(struct collector *collector, json_t *news)
@@ -84,8 +84,8 @@ static void end_pull(struct target *target)
     target->in_round = false;
     if (--collector->round_left > 0)
         return;
-    collector_tell(collector, json_pack("{s:s, s:f}", "news", "round", "seconds",
-                                        clock_seconds(clock_boot() - collector->round_began)));
+    collector_tell(collector, json_pack("{s:s, s:I}", "news", "round", "length_us",
+                                        (json_int_t)(clock_boot() - collector->round_began)));
 }
 
 void target_fail(struct target *target, const char *problem)

@@ -66,10 +66,8 @@ static void take_standing(const char *address, const char *node, const struct st
 static void take_order(const struct forgetting *order, void *arg)
 {
     struct collector *collector = arg;
-    struct forgetting *place = array_push(&collector->orders);
 
-    if (place)
-        *place = *order;
+    (void)array_put(&collector->orders, *order);
 }
 
 /* Returns how many jobs. */

@@ -95,7 +95,7 @@ void admin_resume(struct node *node)
 }
 
 /* It may be repeated, and its answer lists the children that still have the driver open. */
-static void detach(struct node *node, struct request *request)
+void admin_detach(struct request *request, void *node)
 {
     usec_t duration = json_integer_value(json_object_get(request->body, "duration_us"));
     usec_t until = clock_boot() + min64(max64(duration, 0), LONGEST_DETACHMENT);
@@ -120,7 +120,7 @@ static void detach(struct node *node, struct request *request)
     plugins_run(node, true);
 }
 
-static void attach(struct node *node, struct request *request)
+void admin_attach(struct request *request, void *node)
 {
     char path[PATH_MAX];
 
@@ -132,19 +132,12 @@ static void attach(struct node *node, struct request *request)
     request_reply(request, json_object());
 }
 
-void admin_route(struct node *node, struct request *request, const char *verb)
+void admin_withdraw(struct request *request, void *node)
 {
-    if (!text_in_list("withdraw restore detach attach", verb) || node->engine->stand_in)
-        request_fail(request, 404, "no route %.64s", request->path);
-    else if (!request->post)
-        request_fail(request, 405, "%.64s takes POST", request->path);
-    else if (request->uid != 0 && request->uid != geteuid())
-        request_fail(request, 403,
-                     "permission denied: only root or the daemon's user may, on the Unix socket");
-    else if (text_equal(verb, "detach"))
-        detach(node, request);
-    else if (text_equal(verb, "attach"))
-        attach(node, request);
-    else
-        change_service(node, request, text_equal(verb, "withdraw"));
+    change_service(node, request, true);
+}
+
+void admin_restore(struct request *request, void *node)
+{
+    change_service(node, request, false);
 }

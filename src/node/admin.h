@@ -6,8 +6,7 @@
 
 #include "node/node.h"
 
-/* `verb` is what follows /api/v1/gpu/. */
-void admin_route(struct node *node, struct request *request, const char *verb);
+server_handler admin_withdraw, admin_restore, admin_detach, admin_attach;
 /* Keeps off the driver if the daemon before this one had been told to. */
 void admin_resume(struct node *node);
 

@@ -12,50 +12,40 @@
 #include "util/file.h"
 #include "util/json.h"
 
-static json_t *calls_json(const struct node *node)
+struct cost diagnosis_cost(const struct node *node)
 {
-    json_t *calls = json_array();
-
-    for (enum gpu_call call = 0; call < GPU_CALLS; call++) {
-        const struct call_cost *cost = sampling_cost(node->engine, call);
-
-        array_add(&calls, json_pack("{s:s, s:I, s:f, s:f}", "call", gpu_call_name(call), "count",
-                                    (json_int_t)cost->count, "seconds", clock_seconds(cost->time),
-                                    "longest_seconds", clock_seconds(cost->longest)));
-    }
-    return calls;
-}
-
-static json_t *cost_json(const struct node *node, const pid_t *pids, size_t count)
-{
-    struct object object = object_new();
-    usec_t in_driver = 0, in_helpers = cost_cpu(RUSAGE_CHILDREN);
+    struct cost cost = cost_measure(node_now(node) - node->engine->started);
+    pid_t pids[GPU_MAX_DEVICES + 2];
+    size_t count = driver_pids(node, pids);
     /* Reading the memory map of a process that is in the driver could hang us too. */
     struct privop request = {.kind = PRIVOP_COST,
                              .process.pid = sampling_is_idle(node->engine) ? pids[0] : 0};
     struct privop_reply root;
-    bool known = helper_ask(&request, &root) == 0;
-    int64_t memory = root.memory;
 
-    if (helper_pid()) {
-        int64_t own = cost_memory(getpid());
-
-        in_helpers += root.cpu;
-        memory = own < 0 || memory < 0 ? UNKNOWN : own + memory;
+    if (helper_ask(&request, &root) < 0) {
+        cost.helper_cpu = cost.daemon_memory = UNKNOWN;
+    } else {
+        cost.driver_memory = root.child_memory;
+        cost.helper_cpu += helper_pid() ? root.cpu : 0;
+        if (helper_pid() && cost.daemon_memory != UNKNOWN)
+            cost.daemon_memory = root.memory < 0 ? UNKNOWN : cost.daemon_memory + root.memory;
     }
+    cost.startup_cpu = node->startup_cpu;
     for (size_t i = 0; i < count; i++)
-        in_driver += cost_cpu_of_child(pids[i]);
-    object_set(&object, "uptime_seconds",
-               json_seconds(node_now(node) - node->engine->started, true));
-    object_set(&object, "daemon_cpu_seconds", json_seconds(cost_cpu(RUSAGE_SELF), true));
-    object_set(&object, "startup_cpu_seconds", json_seconds(node->startup_cpu, true));
-    object_set(&object, "driver_cpu_seconds", json_seconds(in_driver, true));
-    object_set(&object, "helper_cpu_seconds", json_seconds(in_helpers, known));
-    object_set(&object, "daemon_pss_bytes", json_count(known ? memory : UNKNOWN, UNKNOWN));
-    object_set(&object, "driver_pss_bytes",
-               json_count(known ? root.child_memory : UNKNOWN, UNKNOWN));
-    object_set(&object, "calls", calls_json(node));
-    return object_done(&object);
+        cost.driver_cpu += cost_cpu_of_child(pids[i]);
+    for (enum gpu_call call = 0; call < GPU_CALLS; call++) {
+        const struct call_cost *calls = sampling_cost(node->engine, call);
+
+        cost.calls[call] = (struct cost_of_call){calls->count, calls->time, calls->longest};
+    }
+    return cost;
+}
+
+int64_t diagnosis_ledger_size(const struct node *node)
+{
+    struct stat st;
+
+    return stat(node->options.ledger_path, &st) == 0 ? st.st_size : UNKNOWN;
 }
 
 static json_t *gpu_json(const struct node *node, const struct gpu *gpu)
@@ -123,13 +113,10 @@ static json_t *driver_json(const struct node *node, const pid_t *pids, size_t co
 static json_t *ledger_json(const struct node *node)
 {
     struct object object = object_new();
-    struct stat st;
 
     object_set(&object, "id", json_string(store_id(node->store)));
     object_set(&object, "path", json_text(node->options.ledger_path));
-    object_set(
-        &object, "size_bytes",
-        json_count(stat(node->options.ledger_path, &st) == 0 ? st.st_size : UNKNOWN, UNKNOWN));
+    object_set(&object, "size_bytes", json_count(diagnosis_ledger_size(node), UNKNOWN));
     object_set(&object, "problem", json_text(node->engine->store_problem.text));
     return object_done(&object);
 }
@@ -141,6 +128,7 @@ json_t *diagnosis_json(struct node *node, bool sees_all)
     struct object object = object_new();
     pid_t pids[GPU_MAX_DEVICES + 2];
     size_t count = driver_pids(node, pids);
+    struct cost cost = diagnosis_cost(node);
     struct stat st;
 
     object_set(&object, "version", json_string(GPUTALLY_VERSION));
@@ -156,6 +144,6 @@ json_t *diagnosis_json(struct node *node, bool sees_all)
     plugins_describe(node, &object, sees_all);
     object_set(&object, "driver", driver_json(node, pids, count));
     object_set(&object, "ledger", ledger_json(node));
-    object_set(&object, "cost", cost_json(node, pids, count));
+    object_set(&object, "cost", cost_json(&cost, false));
     return object_done(&object);
 }

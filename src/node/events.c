@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "api/readers.h"
 #include "api/spool.h"
 #include "node/books.h"
 #include "node/names.h"
@@ -139,12 +138,6 @@ bool events_defer(struct node *node, struct request *request)
     return !node->waiters->serving;
 }
 
-json_t *events_context_json(void *node)
-{
-    return json_pack("{s:o}", "ledger_problem",
-                     json_text(((struct node *)node)->engine->store_problem.text));
-}
-
 /* With a key, it is the answer to an event: the job that the event was about. */
 static void reply_with_job(struct node *node, const struct books_wait *wait, const char *problem)
 {
@@ -153,23 +146,18 @@ static void reply_with_job(struct node *node, const struct books_wait *wait, con
     struct error err;
     json_t *answer;
 
-    (void)problem; /* the answer's context has it */
+    (void)problem; /* the engine has it too */
     /* A hook runs as root, and hands the report to the job's owner. */
     if (request->post && node->config.privacy.private) {
         request->viewer = (struct viewer){.known = job, .uid = NO_UID};
         TEXT_COPY(request->viewer.name, job ? job->label.user : NULL);
     }
 
-    struct source source = {node->store,
-                            &node->config,
-                            node->config.node.name,
-                            &request->viewer,
-                            events_context_json(node),
-                            false};
+    struct source source = {node->store, &node->config, node->config.node.name, &request->viewer,
+                            .ledger_problem = node->engine->store_problem.text};
     int status = request->post
                      ? query_event(&source, wait->key, &answer, &err)
                      : queries_answer(&source, request->path, request->query, &answer, &err);
-    json_decref(source.context);
     if (status == 200)
         request_reply(request, answer);
     else
@@ -249,7 +237,7 @@ static void post(struct node *node, struct request *request, bool relisted)
                                                             : books_when_durable)(node, wait);
 }
 
-void events_route(struct node *node, struct request *request)
+void events_route(struct request *request, void *node)
 {
     post(node, request, false);
 }

@@ -9,11 +9,9 @@ void events_destroy(struct node *node);
 /* -1 if events are left for another try. */
 int events_replay_spools(struct node *node);
 /* For /api/v1/begin and /api/v1/end. */
-void events_route(struct node *node, struct request *request);
+server_handler events_route;
 /* For a request for which queries_are_quick() holds. */
 void events_route_job(struct node *node, struct request *request);
-/* What every answer of a query says of this node. */
-json_t *events_context_json(void *node);
 /* Keeps a request until the first review of the books, and returns whether it has. */
 bool events_defer(struct node *node, struct request *request);
 /* After a review: answers the requests that were waiting for what is now known. */

@@ -2,7 +2,6 @@
 
 #include "api/order.h"
 #include "api/parameters.h"
-#include "api/privacy.h"
 #include "node/books.h"
 #include "node/names.h"
 #include "util/field.h"
@@ -90,10 +89,8 @@ static json_t *place_json(int64_t place, const char *obstacle)
 
 static void reply_with_overview(struct node *node, struct request *request, usec_t fresh_since)
 {
-    json_t *whole = leases_json(node_engine(node), fresh_since);
-
-    request_reply(request, privacy_leases(whole, &request->viewer));
-    json_decref(whole);
+    request_reply(request,
+                  privacy_leases(leases_json(node_engine(node), fresh_since), &request->viewer));
 }
 
 /* A grant that cannot be put on the disk does not stand, and neither does one that nobody is left
@@ -139,7 +136,7 @@ void leases_send_answers(struct node *node)
     effects->answers.count = 0;
 }
 
-void leases_route_order(struct node *node, struct request *request)
+void leases_route_order(struct request *request, void *node)
 {
     struct caller caller = names_caller(node, request);
     struct order order;
@@ -152,7 +149,7 @@ void leases_route_order(struct node *node, struct request *request)
         request_fail(request, status, "%s", err.text);
 }
 
-void leases_route_list(struct node *node, struct request *request)
+void leases_route_list(struct request *request, void *node)
 {
     struct caller caller = {request->uid, request->pid, false, request};
     struct evkeyvalq parameters;
@@ -195,12 +192,12 @@ static void change(struct node *node, struct request *request, bool extends)
         request_fail(request, status, "%s", err.text);
 }
 
-void leases_route_release(struct node *node, struct request *request)
+void leases_route_release(struct request *request, void *node)
 {
     change(node, request, false);
 }
 
-void leases_route_extend(struct node *node, struct request *request)
+void leases_route_extend(struct request *request, void *node)
 {
     change(node, request, true);
 }

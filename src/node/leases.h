@@ -5,10 +5,7 @@
 #include "node/node.h"
 
 /* Each of these answers its request, now or later. */
-void leases_route_order(struct node *node, struct request *request);
-void leases_route_release(struct node *node, struct request *request);
-void leases_route_extend(struct node *node, struct request *request);
-void leases_route_list(struct node *node, struct request *request);
+server_handler leases_route_order, leases_route_release, leases_route_extend, leases_route_list;
 /* Passes on the engine's answers. */
 void leases_send_answers(struct node *node);
 /* As /api/v1/leases. A device that was last listed before `fresh_since` is not free. */

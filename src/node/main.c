@@ -4,9 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/readers.h"
+#include "api/api.h"
 #include "api/spool.h"
-#include "http/gate.h"
 #include "node/helper.h"
 #include "node/serve.h"
 #include "store/store.h"

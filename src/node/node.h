@@ -5,10 +5,9 @@
 #ifndef GPUTALLY_NODE_NODE_H
 #define GPUTALLY_NODE_NODE_H
 
+#include "api/api.h"
 #include "engine/engine.h"
-#include "http/server.h"
 #include "node/serve.h"
-#include "util/task.h"
 
 struct node {
     struct node_options options;
@@ -16,8 +15,8 @@ struct node {
     struct event_base *base;
     struct tasks *tasks;
     struct store *store;
-    struct gate *gate;
-    struct readers *readers;
+    struct router router;
+    struct api api;
 
     struct engine *engine;
     struct event *step; /* advances the engine, and carries out its effects */
@@ -26,7 +25,6 @@ struct node {
     const char *failure; /* why the loop has ended, if not for a signal */
 
     struct books *books;
-    struct counters *counters;
     struct driver *driver;
     struct names *names;
     struct plugins *plugins;

@@ -31,6 +31,9 @@ int plugins_start(struct node *node)
     EACH_WITH(start)
         if (!(STATE = calloc(1, row->plugin->size)) || row->plugin->start(STATE, node) < 0)
             return -1;
+    EACH_WITH(routes)
+        if (!node->engine->stand_in && router_add(&node->router, row->plugin->routes, STATE) < 0)
+            return -1;
     return 0;
 }
 
@@ -80,19 +83,6 @@ bool plugins_vouch(struct node *node, const struct request *sender)
     EACH_WITH(vouches)
         if (row->plugin->vouches(STATE, sender))
             return true;
-    return false;
-}
-
-bool plugins_route(struct node *node, struct request *request, const char *verb)
-{
-    EACH_WITH(route) {
-        const char *rest = text_after(verb, row->name);
-
-        if (rest && *rest == '/') {
-            row->plugin->route(STATE, request, rest + 1);
-            return true;
-        }
-    }
     return false;
 }
 

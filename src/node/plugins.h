@@ -20,8 +20,8 @@ struct node_plugin {
     bool (*awaits)(void *state, const struct job *job);
     /* Whether the sender speaks for its scheduler. */
     bool (*vouches)(void *state, const struct request *sender);
-    /* Answers, now or later, what follows /api/v1/NAME/. */
-    void (*route)(void *state, struct request *request, const char *verb);
+    /* Under /api/v1/NAME/. Their handlers are given `state`. A stand-in lacks them. */
+    const struct route *routes;
     /* Adds its members to /api/v1/health. */
     void (*describe)(void *state, struct object *health, bool sees_all);
     /* Runs in a child of the root helper, which sends one answer on descriptor 1. The daemon has
@@ -36,8 +36,6 @@ void plugins_note_event(struct node *node, const struct job_facts *facts);
 bool plugins_can_ask(struct node *node, const struct job *job);
 bool plugins_await(struct node *node, const struct job *job);
 bool plugins_vouch(struct node *node, const struct request *sender);
-/* `verb` is what follows /api/v1/. Returns whether one of them has taken the request. */
-bool plugins_route(struct node *node, struct request *request, const char *verb);
 void plugins_describe(struct node *node, struct object *health, bool sees_all);
 void plugins_as_root(const struct config *config, const char *name, const int64_t values[4]);
 

@@ -2,16 +2,14 @@
 #include "node/policy.h"
 #include "node/books.h"
 #include "node/helper.h"
-#include "node/status.h"
 
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/policy_routes.h"
 #include "core/verdict.h"
 #include "policy/journal.h"
-#include "policy/scene.h"
+#include "policy/round.h"
 #include "util/log.h"
 
 #define ROUND_TIME (5 * MINUTE)
@@ -19,7 +17,6 @@
 #define HOLDING_INTERVAL (5 * SECOND)
 
 struct policy {
-    struct policy_routes *routes;
     struct event *timer, *readable;
     pid_t child; /* 0 between rounds */
     int fd;
@@ -159,20 +156,7 @@ void policy_reload(struct node *node)
         timer_set(node->policy->timer, 0);
 }
 
-void policy_route(struct node *node, struct request *request, const char *verb)
-{
-    if (node->policy)
-        policy_routes_handle(node->policy->routes, request, verb);
-    else
-        request_fail(request, 404, "a private measurement has no policy");
-}
-
-static json_t *give_status(void *node)
-{
-    return status_json(node_engine(node));
-}
-
-static void on_posted(void *arg)
+void policy_note_messages(void *arg)
 {
     struct node *node = arg;
 
@@ -182,19 +166,16 @@ static void on_posted(void *arg)
 
 int policy_create(struct node *node)
 {
-    struct policy_routes_host host = {&node->config, true,      node->readers,
-                                      give_status,   on_posted, node};
     struct policy *policy;
 
     if (node->engine->stand_in)
         return 0;
     if (!(policy = node->policy = calloc(1, sizeof(*policy))) ||
-        !(policy->routes = policy_routes_create(node->base, node->tasks, &host)) ||
         !(policy->timer = evtimer_new(node->base, on_timer, node)))
         return -1;
     /* The last daemon may have left something half done. */
     if (journal_exists(node->config.node.state_dir))
-        on_posted(node);
+        policy_note_messages(node);
     timer_set(policy->timer, node->config.policy.interval);
     return 0;
 }
@@ -207,7 +188,6 @@ void policy_destroy(struct node *node)
         return;
     if (policy->child)
         end_child(node);
-    policy_routes_destroy(policy->routes);
     if (policy->timer)
         event_free(policy->timer);
     free(policy);

@@ -8,8 +8,8 @@
 int policy_create(struct node *node);
 void policy_destroy(struct node *node);
 void policy_reload(struct node *node);
-/* `verb` is what follows /api/v1/policy/. */
-void policy_route(struct node *node, struct request *request, const char *verb);
+/* Keeps the rounds going for a while, since messages wait to be sent. `arg` is the node. */
+void policy_note_messages(void *arg);
 
 /* What only the daemon can do. The child asks on its descriptor 0, and waits for an int. */
 struct round_request {

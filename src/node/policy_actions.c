@@ -9,7 +9,6 @@
 #include "node/policy.h"
 #include "node/status.h"
 #include "policy/round.h"
-#include "util/field.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -265,26 +264,6 @@ static int list(struct listing *listing, struct error *err)
     return 0;
 }
 
-static int name_places(json_t *status)
-{
-    json_t *shown;
-    size_t i;
-
-    json_array_foreach(json_object_get(status, "gpus"), i, shown) {
-        ARRAY_FOREACH(gpu, &this_node->engine->gpus) {
-            const struct device *device = gpu->device;
-
-            if (text_equal(device->uuid, field_text_or_null(shown, "uuid")) &&
-                (json_object_set_new(shown, "place",
-                                     json_sprintf("gpu%lld", (long long)device->index)) < 0 ||
-                 json_object_set_new(shown, "excluded",
-                                     json_boolean(leases_excludes(this_node->engine, gpu))) < 0))
-                return -1;
-        }
-    }
-    return status ? 0 : -1;
-}
-
 void policy_run_round(struct node *node)
 {
     static const struct scheduler leases = {.name = "leases",
@@ -297,12 +276,15 @@ void policy_run_round(struct node *node)
     struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true};
     struct error err = {"out of memory"};
     struct listing listing = {0};
-    json_t *status = status_json(node_engine(node));
+    gpu_statuses gpus = {0};
+    int result = status_gather(node_engine(node), NULL, &gpus);
 
     this_node = node;
-    if (name_places(status) < 0 || list(&listing, &err) < 0 ||
-        policy_round(&host, status, &listing, NULL, clock_wall(), &err) < 0)
+    ARRAY_FOREACH(gpu, &gpus)
+        snprintf(gpu->place, sizeof(gpu->place), "gpu%lld", (long long)gpu->index);
+    if (result < 0 || list(&listing, &err) < 0 ||
+        policy_round(&host, &gpus, &listing, NULL, clock_wall(), &err) < 0)
         log_error("policy: %s", err.text);
     listing_free(&listing);
-    json_decref(status);
+    gpu_statuses_free(&gpus);
 }

@@ -4,11 +4,9 @@
 #include <unistd.h>
 
 #include "api/pull.h"
-#include "http/gate_proxy.h"
 #include "http/munge.h"
 #include "node/books.h"
 #include "node/leases.h"
-#include "node/present.h"
 #include "node/pull.h"
 #include "node/retention.h"
 #include "node/status.h"
@@ -120,19 +118,20 @@ static void on_sealed(struct evbuffer *output, void *pull)
 
 static char *live_text(struct node *node, const struct pull_ask *ask)
 {
+    struct engine *engine = node_engine(node);
     struct object object = object_new();
-    json_t *status = status_json(node_engine(node));
+    json_t *status = json_pack(
+        "{s:o, s:o, s:o}", "driver_problem", json_text(devices_problem(engine)), "ledger_problem",
+        json_text(engine->store_problem.text), "gpus", status_gpus_json(engine, NULL));
 
     pull_rekey(status, ask);
     object_set(&object, "status", status);
-    object_set(&object, "leases", leases_json(node_engine(node), 0));
-    object_set(&object, "totals", present_totals(node));
+    object_set(&object, "leases", leases_json(engine, 0));
+    ledger_book(engine->ledger);
+    object.failed |= engine->ledger->broken;
+    object_set(&object, "totals", counters_totals_json(engine->ledger, store_id(node->store)));
     object_set(&object, "private", json_boolean(node->config.privacy.private));
-
-    json_t *live = object_done(&object);
-    char *text = live ? json_dumps(live, JSON_FLAGS | JSON_COMPACT) : NULL;
-    json_decref(live);
-    return text;
+    return json_take_text(object_done(&object));
 }
 
 static void stop(evutil_socket_t fd, short what, void *base)
@@ -290,29 +289,22 @@ static struct pull *place_for(struct pulls *pulls, const struct request *request
     return share > 0 ? free_one : NULL;
 }
 
-void pulls_route(struct node *node, struct request *request)
+void pulls_route(struct request *request, void *arg)
 {
+    struct node *node = arg;
     struct pull *pull = place_for(node->pulls, request);
     size_t size;
     const char *body = request_raw_body(request, &size);
-    bool sealed = size > strlen("MUNGE:") && memcmp(body, "MUNGE:", strlen("MUNGE:")) == 0;
 
-    /* It has not been through the gate. */
-    request->remote |= proxy_suspects_rebinding(&node->config, request);
-    if (!request->post || node->engine->stand_in) {
-        request_fail(request, 405, PULL_PATH " takes POST, from a hub");
-    } else if (!sealed && (request->remote || node->config.privacy.private)) {
-        request_fail(request, 403, "this node gives its books %s only under MUNGE",
-                     request->remote ? "to another machine" : "on a private site");
-    } else if (!pull) {
+    if (!pull) {
         request_fail(request, 429, "too many pulls are in progress");
-    } else {
-        *pull = (struct pull){node, request, .hub = NO_UID};
-        if (!sealed)
-            answer_ask(pull, body, size);
-        else if (task_start(node->tasks, open_ask, on_opened, pull, MUNGE_WAIT) < 0)
-            finish(pull, 503, "cannot start a process for MUNGE", 0);
+        return;
     }
+    *pull = (struct pull){node, request, .hub = NO_UID};
+    if (!request_is_sealed(request))
+        answer_ask(pull, body, size);
+    else if (task_start(node->tasks, open_ask, on_opened, pull, MUNGE_WAIT) < 0)
+        finish(pull, 503, "cannot start a process for MUNGE", 0);
 }
 
 usec_t pulls_held_until(const struct node *node)

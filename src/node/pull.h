@@ -6,7 +6,7 @@
 
 int pulls_create(struct node *node);
 void pulls_destroy(struct node *node);
-void pulls_route(struct node *node, struct request *request);
+server_handler pulls_route;
 /* A hub has stored all that was booked before this wall-clock time; 0 if none is known to have. */
 usec_t pulls_held_until(const struct node *node);
 /* Whether a hub is expected. If so, the loop ends once it has the books, or has not come in time.

@@ -1,6 +1,5 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "node/books.h"
 #include "node/retention.h"
@@ -137,13 +136,11 @@ static void on_stored(struct node *node, const struct books_wait *wait, const ch
         books_when_synced(node, (struct books_wait){.done = on_scrubbed});
 }
 
-void forget_route(struct node *node, struct request *request)
+void forget_route(struct request *request, void *node)
 {
     struct error err;
 
-    if (request->uid != 0 && request->uid != geteuid()) {
-        request_fail(request, 403, "only root or the daemon's own user may forget a user");
-    } else if (forget.request) {
+    if (forget.request) {
         request_fail(request, 503, "another user is being forgotten; try again");
     } else if (forgetting_make(&forget.order, field_text_or_null(request->body, "user"),
                                clock_wall() + SECOND, &err) < 0) {

@@ -16,7 +16,7 @@ struct retention {
 void retention_run(struct node *node, struct retention *retention, usec_t held_until);
 /* Returns the number of jobs. The caller has a child do the same in policy's journal. */
 int forget_in_ledger(struct node *node, const struct forgetting *order, struct error *err);
-void forget_route(struct node *node, struct request *request);
+server_handler forget_route;
 void forget_stop(void);
 
 #endif

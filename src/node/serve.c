@@ -3,9 +3,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "api/metrics.h"
-#include "api/readers.h"
-#include "http/gate.h"
 #include "node/admin.h"
 #include "node/books.h"
 #include "node/driver.h"
@@ -15,7 +12,6 @@
 #include "node/names.h"
 #include "node/plugins.h"
 #include "node/policy.h"
-#include "node/present.h"
 #include "node/pull.h"
 #include "node/retention.h"
 #include "node/routes.h"
@@ -126,7 +122,7 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
     if (!text_equal(schedulers, node->config.node.scheduler_users))
         names_forget_schedulers(node);
     helper_lend_secret(&node->config);
-    gate_reload(node->gate);
+    gate_reload(node->router.gate);
     node->engine->ledger->thresholds = node->config.verdict;
     daemon->retention.next_pruning = 0;
     policy_reload(node);
@@ -206,18 +202,16 @@ static int set_up(struct daemon *daemon, struct error *err)
         memset(&config->privacy, 0, sizeof(config->privacy));
     helper_set_config(config);
     helper_lend_secret(config);
-    if (!(node->gate = gate_create(node->base, node->tasks, config, err)) ||
+    node->router = (struct router){config, .is_node = true, .owner = geteuid()};
+    if (!(node->router.gate = gate_create(node->base, node->tasks, config, err)) ||
         books_open(node, err) < 0 || create_engine(daemon, err) < 0)
         return -1;
     /* Before the outage is booked, so that a long one makes no rows only to drop them. */
     retention_run(node, &daemon->retention, 0);
     engine_start(node_engine(node));
-    node->readers = readers_create(
-        &(struct readers_setup){node->tasks, "gputallyd", config, config->node.name,
-                                node->options.ledger_path, events_context_json, node});
-    if (!node->readers || driver_create(node) < 0 || pulls_create(node) < 0 ||
-        events_create(node) < 0 || names_create(node) < 0 || present_create(node) < 0 ||
-        plugins_start(node) < 0 || policy_create(node) < 0 || watch_signals(daemon) < 0)
+    if (driver_create(node) < 0 || pulls_create(node) < 0 || events_create(node) < 0 ||
+        names_create(node) < 0 || routes_start(node) < 0 || plugins_start(node) < 0 ||
+        policy_create(node) < 0 || watch_signals(daemon) < 0)
         return error_memory(err);
     for (size_t i = 0; i < COUNT_OF(node->options.listeners); i++)
         if (node->options.listeners[i] >= 0 &&
@@ -236,12 +230,12 @@ static void tear_down(struct daemon *daemon)
     forget_stop();
     policy_destroy(node);
     plugins_stop(node);
-    readers_destroy(node->readers);
+    api_stop(&node->api);
     events_destroy(node);
     pulls_destroy(node);
     names_destroy(node);
-    gate_destroy(node->gate);
-    counters_destroy(node->counters);
+    gate_destroy(node->router.gate);
+    array_free(&node->router.routes);
     driver_destroy(node);
     tasks_destroy(node->tasks);
     server_destroy(daemon->server);

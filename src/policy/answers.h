@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "core/status.h"
 #include "store/store.h"
 #include "util/config.h"
 
@@ -54,8 +55,8 @@ struct snooze {
     bool admin, sees_all;
 };
 
-/* Returns an HTTP status, and with 200 the answer. `status` is that of /api/v1/status. */
-int policy_snooze(const struct policy_books *books, const json_t *status,
+/* Returns an HTTP status, and with 200 the answer. */
+int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
                   const struct snooze *snooze, usec_t now, json_t **answer, struct error *err);
 
 /* ---- replay.c ---- */

@@ -3,8 +3,9 @@
 
 #include "policy/answers.h"
 #include "policy/round_parts.h"
-#include "policy/values.h"
+#include "util/json.h"
 #include "util/text.h"
+#include "util/units.h"
 
 #define WEEK (7 * DAY)
 /* 1970 began on a Thursday. */
@@ -169,9 +170,10 @@ json_t *policy_digest(const struct policy_books *books, usec_t until, struct err
         char *text = for_admins(&digest, journal);
 
         if (db_finish(journal, err) == 0)
-            answer = whole_value(json_pack("{so so ss}", "since", time_value(digest.window.since),
-                                           "until", time_value(digest.window.until), "text", text),
-                                 err);
+            answer = json_or_error(json_pack("{so so ss}", "since",
+                                             json_time_or_never(digest.window.since), "until",
+                                             json_time_or_never(digest.window.until), "text", text),
+                                   err);
         free(text);
     }
     store_close(journal);

@@ -5,8 +5,8 @@
 
 #include "policy/journal.h"
 #include "policy/snapshot.h"
-#include "policy/values.h"
 #include "store/lives.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MOST_HOLDS 500000
@@ -36,11 +36,7 @@ static int PRINTF_LIKE(3, 4) number_of(struct history *history, int next, const 
     va_start(args, format);
     vsnprintf(name, sizeof(name), format, args);
     va_end(args);
-
-    const json_t *known = json_object_get(history->numbers, name);
-    if (known)
-        return (int)json_integer_value(known);
-    return json_object_set_new_nocheck(history->numbers, name, json_integer(next)) == 0 ? next : -1;
+    return json_number_for(history->numbers, name, next);
 }
 
 static int user_number(struct history *history, const char *user)
@@ -113,9 +109,9 @@ static int begin_job(struct loader *loader, const struct stored_hold *hold)
     loader->whole = true;
     return json_array_append_new(
         history->labels,
-        json_pack("{sI so so so so so}", "key", (json_int_t)hold->job, "id", text_value(hold->id),
-                  "alias", text_value(hold->alias), "scheduler", text_value(hold->scheduler),
-                  "scope", text_value(hold->scope), "user", text_value(hold->user)));
+        json_pack("{sI so so so so so}", "key", (json_int_t)hold->job, "id", json_text(hold->id),
+                  "alias", json_text(hold->alias), "scheduler", json_text(hold->scheduler), "scope",
+                  json_text(hold->scope), "user", json_text(hold->user)));
 }
 
 /* A reservation has no processes of its own, so its CPUs are measured only now and then. */
@@ -170,11 +166,9 @@ static int add_hold(const struct stored_hold *hold, void *arg)
     if (hold->utilization.width < MINUTE)
         return add_series(trace, &hold->utilization, hold->start, hold->end,
                           100 * loader->limits->idle + 0.5, loader->limits->min_busy);
-    if (array_reserve(&loader->slots, 1) < 0)
-        return -1;
-    loader->slots.at[loader->slots.count++] = (struct slot){
-        hold->part, hold->device, history->jobs.count - 1, job->traces.count - 1, hold->busy, 0};
-    return 0;
+    return array_put(&loader->slots,
+                     ((struct slot){hold->part, hold->device, history->jobs.count - 1,
+                                    job->traces.count - 1, hold->busy, 0}));
 }
 
 static int by_part(const void *left, const void *right)
@@ -300,9 +294,7 @@ int history_read_waits(struct history *history, struct error *err)
             db_int(row, 7)};
 
         good = wait.waiter.user >= 0 && wait.waiter.reach >= 0 &&
-               array_reserve(&history->waits, 1) == 0;
-        if (good)
-            history->waits.at[history->waits.count++] = wait;
+               array_put(&history->waits, wait) == 0;
     }
 
     int result = db_finish(journal, err);

@@ -35,10 +35,7 @@ static const struct listed_job *find_started(const listed_jobs *started, const c
 
 static int add(listed_jobs *jobs, const struct listed_job *job, struct error *err)
 {
-    if (array_reserve(jobs, 1) < 0)
-        return error_memory(err);
-    jobs->at[jobs->count++] = job;
-    return 0;
+    return array_put(jobs, job) < 0 ? error_memory(err) : 0;
 }
 
 static int read_rows(struct round *round, const struct listing *listing, row_list *rows,

@@ -1,7 +1,7 @@
 /* The journal's decisions, latest first. */
 #include "policy/answers.h"
 #include "policy/journal.h"
-#include "policy/values.h"
+#include "util/json.h"
 
 static json_t *entry_json(struct query *row, bool sees_all)
 {
@@ -10,19 +10,19 @@ static json_t *entry_json(struct query *row, bool sees_all)
     int gpus = (int)db_int(row, 9);
 
     return json_pack(
-        "{so so so so so so so so so so so so so so so so}", "time", time_value(db_int(row, 0)),
-        "action", text_value(db_text_or_empty(row, 1)), "reason",
-        text_value(db_text_or_empty(row, 2)), "outcome", text_value(db_text_or_empty(row, 3)),
-        "scheduler", text_value(db_text_or_empty(row, 4)), "scope",
-        text_value(db_text_or_empty(row, 5)), "id", text_value(db_text_or_empty(row, 6)), "alias",
-        text_value(db_text_or_empty(row, 7)), "user", text_value(db_text_or_empty(row, 8)), "gpus",
-        gpus ? json_integer(gpus) : json_null(), "idle_seconds",
-        idle > 0 ? seconds_value(idle) : json_null(), "deadline", time_value(db_int(row, 11)),
-        "waiting_id", text_value(has_waiter ? db_text_or_empty(row, 12) : NULL), "waiting_user",
-        text_value(has_waiter ? db_text_or_empty(row, 13) : NULL), "text",
+        "{so so so so so so so so so so so so so so so so}", "time",
+        json_time_or_never(db_int(row, 0)), "action", json_text(db_text_or_empty(row, 1)), "reason",
+        json_text(db_text_or_empty(row, 2)), "outcome", json_text(db_text_or_empty(row, 3)),
+        "scheduler", json_text(db_text_or_empty(row, 4)), "scope",
+        json_text(db_text_or_empty(row, 5)), "id", json_text(db_text_or_empty(row, 6)), "alias",
+        json_text(db_text_or_empty(row, 7)), "user", json_text(db_text_or_empty(row, 8)), "gpus",
+        json_count(gpus, 0), "idle_seconds", json_seconds(idle, idle > 0), "deadline",
+        json_time_or_never(db_int(row, 11)), "waiting_id",
+        json_text(has_waiter ? db_text_or_empty(row, 12) : NULL), "waiting_user",
+        json_text(has_waiter ? db_text_or_empty(row, 13) : NULL), "text",
         /* A scheduler's complaint can quote anyone's job. */
-        text_value(sees_all || *db_text_or_empty(row, 8) ? db_text_or_empty(row, 14) : NULL),
-        "error", text_value(sees_all ? db_text_or_empty(row, 15) : NULL));
+        json_text(sees_all || *db_text_or_empty(row, 8) ? db_text_or_empty(row, 14) : NULL),
+        "error", json_text(sees_all ? db_text_or_empty(row, 15) : NULL));
 }
 
 static json_t *entries_json(struct store *journal, const struct log_filter *filter)
@@ -38,12 +38,8 @@ static json_t *entries_json(struct store *journal, const struct log_filter *filt
         "iittttti", filter->window.since, filter->window.until, filter->id, filter->user,
         filter->actions, filter->only.name, filter->only.number, filter->limit);
 
-    while (entries && db_row(journal, row)) {
-        if (json_array_append_new(entries, entry_json(row, !filter->only.name)) < 0) {
-            json_decref(entries);
-            return NULL;
-        }
-    }
+    while (entries && db_row(journal, row))
+        array_add(&entries, entry_json(row, !filter->only.name));
     return entries;
 }
 
@@ -64,11 +60,11 @@ json_t *policy_log(const struct policy_books *books, const struct log_filter *fi
     struct query *state = db_query(journal, "SELECT round_us, problem FROM state", "");
     if (db_row(journal, state))
         answer = json_pack("{ss so so so sI sO}", "mode", modes[settings->mode], "scheduler",
-                           text_value(books->is_node ? "leases" : settings->scheduler),
-                           "last_round", time_value(db_int(state, 0)), "problem",
-                           text_value(filter->only.name ? NULL : db_text_or_empty(state, 1)),
+                           json_text(books->is_node ? "leases" : settings->scheduler), "last_round",
+                           json_time_or_never(db_int(state, 0)), "problem",
+                           json_text(filter->only.name ? NULL : db_text_or_empty(state, 1)),
                            "holds", holds, "entries", entries);
-    whole_value(answer, err);
+    json_or_error(answer, err);
     if (db_finish(journal, err) < 0) {
         json_decref(answer);
         answer = NULL;

@@ -1,6 +1,6 @@
 /* What some settings would have done in the stored history. */
 #include "policy/history.h"
-#include "policy/values.h"
+#include "util/json.h"
 
 /* Decisions are spaced more widely than [policy] interval if they would be more than this, or would
  * look at more jobs in all. */
@@ -37,12 +37,11 @@ static json_t *job_json(const struct history *history, const struct replay_job *
     ARRAY_FOREACH(trace, &job->traces)
         gpus += trace->place >= 0;
 
-    json_t *results =
-        json_pack("{si si so so so so so}", "gpus", gpus, "warnings", job->warnings, "warned",
-                  time_value(job->warned_at), "stopped", time_value(job->stopped_at),
-                  "idle_seconds", seconds_value(job->idle), "won_back_seconds",
-                  job->stopped_at ? seconds_value(job->won) : json_null(), "resumed",
-                  time_value(job->resumed_at));
+    json_t *results = json_pack(
+        "{si si so so so so so}", "gpus", gpus, "warnings", job->warnings, "warned",
+        json_time_or_never(job->warned_at), "stopped", json_time_or_never(job->stopped_at),
+        "idle_seconds", json_seconds(job->idle, true), "won_back_seconds",
+        json_seconds(job->won, job->stopped_at), "resumed", json_time_or_never(job->resumed_at));
     if (json_object_update(row, results) < 0) {
         json_decref(row);
         row = NULL;
@@ -56,16 +55,11 @@ static json_t *jobs_json(const struct history *history)
 {
     json_t *jobs = json_array();
 
-    for (int stopped = 1; stopped >= 0; stopped--) {
-        ARRAY_FOREACH(job, &history->jobs) {
-            if (job->warnings == 0 || (job->stopped_at != 0) != stopped ||
-                json_array_size(jobs) >= MOST_LISTED ||
-                json_array_append_new(jobs, job_json(history, job)) == 0)
-                continue;
-            json_decref(jobs);
-            return NULL;
-        }
-    }
+    for (int stopped = 1; stopped >= 0; stopped--)
+        ARRAY_FOREACH(job, &history->jobs)
+            if (job->warnings > 0 && (job->stopped_at != 0) == stopped &&
+                json_array_size(jobs) < MOST_LISTED)
+                array_add(&jobs, job_json(history, job));
     return jobs;
 }
 
@@ -82,15 +76,16 @@ static json_t *answer_json(const struct history *history, const struct replay *r
         stopped_resumed += job->stopped_at && job->resumed_at;
         won += job->won;
     }
-    return json_pack(
-        "{so so so so so sb so si si si si so so}", "since", time_value(replay->since), "until",
-        time_value(replay->until), "step_seconds", seconds_value(replay->step), "idle_warn_seconds",
-        seconds_value(settings->idle_warn), "idle_stop_seconds",
-        settings->idle_stop == FOREVER ? json_null() : seconds_value(settings->idle_stop),
-        "assume_waiting", assumed, "waiting_seconds",
-        seconds_value(min64(replay->waited, replay->until - replay->since)), "warned", warned,
-        "warned_and_resumed", warned_resumed, "stopped", stopped, "stopped_and_resumed",
-        stopped_resumed, "won_back_seconds", seconds_value(won), "jobs", jobs_json(history));
+    return json_pack("{so so so so so sb so si si si si so so}", "since",
+                     json_time_or_never(replay->since), "until", json_time_or_never(replay->until),
+                     "step_seconds", json_seconds(replay->step, true), "idle_warn_seconds",
+                     json_seconds(settings->idle_warn, true), "idle_stop_seconds",
+                     json_seconds(settings->idle_stop, settings->idle_stop != FOREVER),
+                     "assume_waiting", assumed, "waiting_seconds",
+                     json_seconds(min64(replay->waited, replay->until - replay->since), true),
+                     "warned", warned, "warned_and_resumed", warned_resumed, "stopped", stopped,
+                     "stopped_and_resumed", stopped_resumed, "won_back_seconds",
+                     json_seconds(won, true), "jobs", jobs_json(history));
 }
 
 static json_t *play(struct history *history, bool assumed, struct error *err)
@@ -118,8 +113,8 @@ static json_t *play(struct history *history, bool assumed, struct error *err)
                             .since = window.since,
                             .until = window.until,
                             .step = choose_step(history, window)};
-    return whole_value(replay_run(&replay) == 0 ? answer_json(history, &replay, assumed) : NULL,
-                       err);
+    return json_or_error(replay_run(&replay) == 0 ? answer_json(history, &replay, assumed) : NULL,
+                         err);
 }
 
 json_t *policy_replay(const struct policy_books *books, struct window window, bool assume_waiters,

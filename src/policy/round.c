@@ -66,11 +66,11 @@ static void note_outage(struct round *round)
 }
 
 /* What this writes is on disk before any lever is pulled. */
-static int decide(struct round *round, const json_t *status, struct error *err)
+static int decide(struct round *round, const gpu_statuses *gpus, struct error *err)
 {
     struct policy_input input;
 
-    if (snapshot_read_status(&round->snapshot, status, err) < 0)
+    if (snapshot_read_status(&round->snapshot, gpus, err) < 0)
         return -1;
     db_begin_writing(round->journal);
     note_problem(round, NULL);
@@ -163,7 +163,7 @@ static int release_listed(struct round *round, bool unrecorded, struct error *er
     return count;
 }
 
-int policy_round(const struct policy_host *host, const json_t *status,
+int policy_round(const struct policy_host *host, const gpu_statuses *gpus,
                  const struct listing *listing, const char *problem, usec_t now, struct error *err)
 {
     struct round round = begin(host, listing, now);
@@ -181,7 +181,7 @@ int policy_round(const struct policy_host *host, const json_t *status,
         note_problem(&round, problem ? problem : "no reason was given");
         result = db_finish(round.journal, err);
     } else {
-        result = decide(&round, status, err) < 0 ? -1 : act(&round, err);
+        result = decide(&round, gpus, err) < 0 ? -1 : act(&round, err);
     }
     end(&round);
     return result;

@@ -5,8 +5,7 @@
 #ifndef GPUTALLY_POLICY_ROUND_H
 #define GPUTALLY_POLICY_ROUND_H
 
-#include <jansson.h>
-
+#include "core/status.h"
 #include "sched/schedulers.h"
 
 struct policy_host {
@@ -26,12 +25,11 @@ bool policy_governs(const struct config *config, bool is_node, const char *sched
 /* Decides, and does what [policy] mode allows. Call it each [policy] interval, in every mode, since
  * holds left by an earlier mode are released here.
  *
- * `status` is the answer of /api/v1/status, with nothing hidden, and must have been made before
- * `listing`. If the queue could not be read, `listing` is NULL and `problem` says why: that is
- * recorded, and nothing is done. A GPU may be marked `excluded`, or have a `place` by which the
- * listing's hosts name it instead of its node. Actions and failed levers are logged here. It fails
- * if the journal cannot be written, and nothing is then done that is not in it. */
-int policy_round(const struct policy_host *host, const json_t *status,
+ * `gpus` come node by node, and must have been gathered before `listing`. If the queue could not be
+ * read, `listing` is NULL and `problem` says why: that is recorded, and nothing is done. Actions
+ * and their failures are logged here. It fails if the journal cannot be written, and nothing is
+ * then done that is not in it. */
+int policy_round(const struct policy_host *host, const gpu_statuses *gpus,
                  const struct listing *listing, const char *problem, usec_t now, struct error *err);
 
 /* Releases every hold of ours, and lists the queue again to see that none is left. Returns how many

@@ -1,22 +1,14 @@
 /* The running jobs. Whatever is missing, old or contradicted makes a job's use unknown. */
 #include "policy/snapshot.h"
 
-#include "util/field.h"
+#include "core/verdict.h"
+#include "util/json.h"
 #include "util/text.h"
-#include "util/units.h"
 
 /* How old a node's evidence may be, beyond the hub's own interval. */
 #define FRESH MINUTE
 /* A run's start may be learnt again, a little later than at first. */
 #define SAME_START SECOND
-
-static usec_t member_seconds(const json_t *object, const char *name)
-{
-    const json_t *value = json_object_get(object, name);
-    double seconds = json_is_number(value) ? json_number_value(value) : -1;
-
-    return seconds >= 0 && seconds < 1e10 ? (usec_t)(seconds * (double)SECOND + 0.5) : UNKNOWN;
-}
 
 bool policy_governs(const struct config *config, bool is_node, const char *scheduler)
 {
@@ -56,99 +48,73 @@ bool policy_exempts(const struct policy_settings *settings, const char *user, co
 
 int snapshot_user(struct snapshot *snapshot, const char *name)
 {
-    const json_t *number = json_object_get(snapshot->user_numbers, name);
-    json_int_t next = (json_int_t)json_object_size(snapshot->user_numbers);
-
-    if (number)
-        return (int)json_integer_value(number);
-    return json_object_set_new_nocheck(snapshot->user_numbers, name, json_integer(next)) == 0
-               ? (int)next
-               : -1;
+    return json_number_for(snapshot->user_numbers, name,
+                           (int)json_object_size(snapshot->user_numbers));
 }
 
 /* A node's GPUs come together in the status. */
-static int place_of(struct snapshot *snapshot, const json_t *gpu)
+static int place_of(struct snapshot *snapshot, const struct gpu_status *gpu)
 {
-    const char *place = field_text(gpu, "place");
-    struct site site = {*place ? place : field_text(gpu, "node"), field_text(gpu, "name")};
+    struct site site = {*gpu->place ? gpu->place : gpu->node, gpu->name};
 
     for (size_t i = snapshot->sites.count;
          i-- > 0 && text_equal(snapshot->sites.at[i].node, site.node);)
         if (text_equal(snapshot->sites.at[i].model, site.model))
             return (int)i;
-    if (array_reserve(&snapshot->sites, 1) < 0 || !array_push(&snapshot->places))
+    if (!array_push(&snapshot->places) || array_put(&snapshot->sites, site) < 0)
         return -1;
-    snapshot->sites.at[snapshot->sites.count] = site;
-    return (int)snapshot->sites.count++;
+    return (int)snapshot->sites.count - 1;
 }
 
 /* A node that has died shows its last jobs for as long as it is away. */
-static bool has_ended_unseen(const struct snapshot *snapshot, const struct tenancy *tenancy)
+static bool has_ended_unseen(const struct snapshot *snapshot, const struct gpu_status *gpu,
+                             const struct tenant_status *tenant)
 {
-    struct job_label label = {.uid = UNKNOWN};
-
-    if (!text_equal(field_text(tenancy->gpu, "state"), "stale") || snapshot->host->is_node ||
-        !listing_covers(snapshot->listing, tenancy->scope))
+    if (gpu->state != STATE_STALE || snapshot->host->is_node ||
+        !listing_covers(snapshot->listing, tenant->label.scope))
         return false;
-    TEXT_COPY(label.scope, tenancy->scope);
-    TEXT_COPY(label.id, tenancy->id);
 
+    struct job_label label = tenant->label;
     const struct listed_job *listed = listing_find(snapshot->listing, label.scope, label.id);
     if (!listed)
         return true;
     /* Only the run matters here, and not whether the names of its owner agree. */
     TEXT_COPY(label.user, listed->user);
+    label.uid = UNKNOWN;
     return listed->state < LISTED_RUNNING ||
            (listed->state == LISTED_RUNNING &&
-            !listing_confirm(snapshot->listing, &label, field_time(tenancy->tenant, "start"),
-                             NULL));
+            !listing_confirm(snapshot->listing, &label, tenant->start, NULL));
 }
 
-static int read_gpu(struct snapshot *snapshot, const json_t *gpu)
+static int read_gpu(struct snapshot *snapshot, const struct gpu_status *gpu)
 {
-    const char *state = field_text(gpu, "state");
-    const json_t *tenant;
+    const struct policy_host *host = snapshot->host;
     int place = -1;
-    size_t i;
 
     /* Whoever waits for the GPUs of a node that has missed a pull still waits. */
-    bool counts = text_in_list("free held outsider", state) ||
-                  (text_equal(state, "stale") && !snapshot->host->is_node);
-    if (counts && !field_is(gpu, "excluded")) {
+    bool counts = gpu->state == STATE_STALE ? !host->is_node : gpu->state != STATE_FAILED;
+    if (counts && !gpu->excluded) {
         if ((place = place_of(snapshot, gpu)) < 0)
             return -1;
         snapshot->places.at[place].total++;
     }
-    if (place >= 0 && text_equal(state, "free")) {
-        struct free_gpu *spare = array_push(&snapshot->free_gpus);
-
-        if (!spare)
+    if (place >= 0 && gpu->state == STATE_FREE) {
+        if (array_put(&snapshot->free_gpus, ((struct free_gpu){gpu->uuid, place})) < 0)
             return -1;
-        *spare = (struct free_gpu){field_text(gpu, "uuid"), place};
         snapshot->places.at[place].free++;
     }
-    json_array_foreach(json_object_get(gpu, "tenants"), i, tenant) {
-        struct tenancy found = {.gpu = gpu,
-                                .tenant = tenant,
-                                .scheduler = field_text(tenant, "scheduler"),
-                                .scope = field_text(tenant, "scope"),
-                                .id = field_text(tenant, "id"),
-                                .node = field_text(gpu, "node"),
-                                .place = place};
-
-        if (!*found.id ||
-            !policy_governs(snapshot->host->config, snapshot->host->is_node, found.scheduler) ||
-            has_ended_unseen(snapshot, &found))
-            continue;
-        if (array_reserve(&snapshot->tenancies, 1) < 0)
+    ARRAY_FOREACH(tenant, &gpu->tenants)
+        if (tenant->label.id[0] &&
+            policy_governs(host->config, host->is_node, tenant->label.scheduler) &&
+            !has_ended_unseen(snapshot, gpu, tenant) &&
+            array_put(&snapshot->tenancies, ((struct tenancy){gpu, tenant, place, 0})) < 0)
             return -1;
-        snapshot->tenancies.at[snapshot->tenancies.count++] = found;
-    }
     return 0;
 }
 
-static int by_job(const struct tenancy *a, const struct tenancy *b)
+static int by_job(const struct tenancy *one, const struct tenancy *other)
 {
+    const struct job_label *a = &one->tenant->label, *b = &other->tenant->label;
     int order = strcmp(a->id, b->id);
 
     order = order ? order : strcmp(a->scope, b->scope);
@@ -160,24 +126,21 @@ static int by_job_and_place(const void *left, const void *right)
     const struct tenancy *a = left, *b = right;
     int order = by_job(a, b);
 
-    order = order ? order : strcmp(a->node, b->node);
+    order = order ? order : strcmp(a->gpu->node, b->gpu->node);
     return order ? order : a->place - b->place;
 }
 
-static void shorten(struct policy_spell *spell, usec_t since, usec_t length)
+static void shorten(struct policy_spell *spell, struct policy_spell part)
 {
-    spell->since = max64(spell->since, since);
-    spell->length = min64(spell->length, since ? length : UNKNOWN);
+    spell->since = max64(spell->since, part.since);
+    spell->length = min64(spell->length, part.since ? part.length : UNKNOWN);
 }
 
 /* Work that is booked to a process beside the job could be the job's own, wrongly placed. */
-static bool has_guest(const json_t *gpu)
+static bool has_guest(const struct gpu_status *gpu)
 {
-    const json_t *tenant;
-    size_t i;
-
-    json_array_foreach(json_object_get(gpu, "tenants"), i, tenant)
-        if (!field_is(tenant, "holds"))
+    ARRAY_FOREACH(tenant, &gpu->tenants)
+        if (!tenant->holds)
             return true;
     return false;
 }
@@ -185,23 +148,20 @@ static bool has_guest(const json_t *gpu)
 static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy,
                   struct policy_job *job)
 {
-    const json_t *evidence = json_object_get(tenancy->tenant, "evidence");
+    const struct tenant_status *tenant = tenancy->tenant;
     usec_t fresh = FRESH + (snapshot->host->is_node ? 0 : snapshot->host->config->hub.interval);
-    usec_t unworked = member_seconds(tenancy->tenant, "idle_seconds");
-    struct policy_spell idle = {field_time(evidence, "idle_since"),
-                                member_seconds(evidence, "idle_seconds")};
-    bool answers = text_in_list("held outsider", field_text(tenancy->gpu, "state"));
-    bool blind = text_equal(field_text(evidence, "verdict"), "unknown");
-    bool measured = answers && unworked != UNKNOWN && idle.since && idle.length != UNKNOWN &&
+    struct policy_spell idle = tenant->evidence.idle;
+    bool answers = gpu_is_in_use(tenancy->gpu);
+    bool blind = text_equal(tenant->evidence.verdict, verdict_name(VERDICT_UNKNOWN));
+    bool measured = answers && tenant->idle != UNKNOWN && idle.since && idle.length != UNKNOWN &&
                     snapshot->now - (idle.since + idle.length) <= fresh;
 
     job->known &= measured && !blind && (job->outsider || !has_guest(tenancy->gpu));
     job->blind |= answers && blind;
-    job->used |= !json_is_false(json_object_get(evidence, "used"));
-    job->unworked = min64(job->unworked, unworked);
-    shorten(&job->idle, idle.since, idle.length);
-    shorten(&job->cpu, field_time(evidence, "cpu_idle_since"),
-            member_seconds(evidence, "cpu_idle_seconds"));
+    job->used |= tenant->evidence.used != 0;
+    job->unworked = min64(job->unworked, tenant->idle);
+    shorten(&job->idle, idle);
+    shorten(&job->cpu, tenant->evidence.cpu);
     if (measured && idle.length > job->idlest.length)
         job->idlest = idle;
 }
@@ -209,10 +169,10 @@ static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy
 static void add_share(struct snapshot *snapshot, const struct tenancy *tenancy,
                       struct policy_job *job)
 {
-    if (!field_is(tenancy->tenant, "holds") && !job->outsider)
+    if (!tenancy->tenant->holds && !job->outsider)
         return;
     job->gpus++;
-    if (tenancy->place < 0 || json_array_size(json_object_get(tenancy->gpu, "tenants")) > 1)
+    if (tenancy->place < 0 || tenancy->gpu->tenants.count > 1)
         return;
     if (job->share_count == 0 || job->shares[job->share_count - 1].place != tenancy->place) {
         snapshot->shares.at[snapshot->shares.count++] = (struct policy_share){tenancy->place, 0};
@@ -229,31 +189,23 @@ static int add_job(struct snapshot *snapshot, const struct subject *subject, str
         json_object_set_new_nocheck(snapshot->jobs_by_id, subject->id, same_id = json_array()) < 0)
         return -1;
     if ((job->user = snapshot_user(snapshot, subject->user)) < 0 ||
-        array_reserve(&snapshot->jobs, 1) < 0 || array_reserve(&snapshot->subjects, 1) < 0 ||
         json_array_append_new(same_id, json_integer((json_int_t)snapshot->jobs.count)) < 0)
         return -1;
-    snapshot->jobs.at[snapshot->jobs.count++] = *job;
-    snapshot->subjects.at[snapshot->subjects.count++] = *subject;
-    return 0;
+    return array_put(&snapshot->jobs, *job) < 0 ? -1 : array_put(&snapshot->subjects, *subject);
 }
 
 /* The scheduler must know this very run, and know of no part that we do not see. */
-static void confirm(const struct snapshot *snapshot, const json_t *evidence,
+static void confirm(const struct snapshot *snapshot, const struct tenant_status *tenant,
                     struct subject *subject, struct policy_job *job)
 {
     const struct policy_settings *settings = &snapshot->host->config->policy;
-    const json_t *uid = json_object_get(evidence, "uid");
-    struct job_label label = {.uid = json_is_integer(uid) ? json_integer_value(uid) : UNKNOWN};
-    int64_t nodes = json_integer_value(json_object_get(evidence, "nodes"));
+    const struct job_label *label = &tenant->label;
 
-    TEXT_COPY(label.scope, subject->scope);
-    TEXT_COPY(label.id, subject->id);
-    TEXT_COPY(label.user, subject->user);
-    job->exempt = policy_exempts(settings, subject->user, field_text(evidence, "account"),
-                                 subject->partition, field_text(evidence, "qos"));
+    job->exempt =
+        policy_exempts(settings, label->user, label->account, label->partition, label->qos);
 
     const struct listed_job *listed =
-        listing_confirm(snapshot->listing, &label, subject->start, NULL);
+        listing_confirm(snapshot->listing, label, subject->start, NULL);
     job->known &= listed != NULL;
     job->blind &= listed && snapshot->now - subject->start >= settings->idle_warn;
     if (!(subject->listed = listed))
@@ -263,9 +215,9 @@ static void confirm(const struct snapshot *snapshot, const json_t *evidence,
     job->exempt |=
         policy_exempts(settings, listed->user, listed->account, listed->partition, listed->qos);
     job->stoppable = snapshot->host->scheduler->stop && !listed->indirect &&
-                     (!snapshot->host->is_node || field_is(evidence, "leased"));
-    if (max64(nodes, listed->nodes) > subject->nodes || listed->gpus > job->gpus ||
-        (!listed->gpus && !snapshot->host->is_node && !field_is(evidence, "assigned"))) {
+                     (!snapshot->host->is_node || tenant->evidence.leased);
+    if (max64(label->nodes, listed->nodes) > subject->nodes || listed->gpus > job->gpus ||
+        (!listed->gpus && !snapshot->host->is_node && !tenant->evidence.assigned)) {
         job->blind |= job->known && job->idle.length >= settings->idle_warn;
         job->known = false;
         job->gpus = (int)max64(job->gpus, min64(listed->gpus, UINT16_MAX));
@@ -274,17 +226,17 @@ static void confirm(const struct snapshot *snapshot, const json_t *evidence,
 
 static int read_job(struct snapshot *snapshot, struct tenancy *first, const struct tenancy *end)
 {
-    const json_t *evidence = json_object_get(first->tenant, "evidence");
-    struct subject subject = {.scheduler = first->scheduler,
-                              .scope = first->scope,
-                              .id = first->id,
-                              .alias = field_text(first->tenant, "alias"),
-                              .user = field_text(first->tenant, "user"),
-                              .node = first->node,
-                              .partition = field_text(evidence, "partition"),
+    const struct job_label *label = &first->tenant->label;
+    struct subject subject = {.scheduler = label->scheduler,
+                              .scope = label->scope,
+                              .id = label->id,
+                              .alias = label->alias,
+                              .user = label->user,
+                              .node = first->gpu->node,
+                              .partition = label->partition,
                               .start = FOREVER};
     struct policy_job job = {.shares = snapshot->shares.at + snapshot->shares.count,
-                             .outsider = text_equal(first->scheduler, SCHEDULER_OUTSIDER),
+                             .outsider = text_equal(label->scheduler, SCHEDULER_OUTSIDER),
                              .known = true,
                              .idle.length = FOREVER,
                              .cpu.length = FOREVER,
@@ -292,12 +244,12 @@ static int read_job(struct snapshot *snapshot, struct tenancy *first, const stru
 
     for (struct tenancy *tenancy = first; tenancy < end; tenancy++) {
         tenancy->job = (int)snapshot->jobs.count;
-        subject.nodes += tenancy == first || !text_equal(tenancy->node, tenancy[-1].node);
-        subject.start = min64(subject.start, field_time(tenancy->tenant, "start"));
+        subject.nodes += tenancy == first || !text_equal(tenancy->gpu->node, tenancy[-1].gpu->node);
+        subject.start = min64(subject.start, tenancy->tenant->start);
         weigh(snapshot, tenancy, &job);
         add_share(snapshot, tenancy, &job);
     }
-    confirm(snapshot, evidence, &subject, &job);
+    confirm(snapshot, first->tenant, &subject, &job);
     return add_job(snapshot, &subject, &job);
 }
 
@@ -329,16 +281,11 @@ static int add_unseen(struct snapshot *snapshot)
     return 0;
 }
 
-int snapshot_read_status(struct snapshot *snapshot, const json_t *status, struct error *err)
+int snapshot_read_status(struct snapshot *snapshot, const gpu_statuses *gpus, struct error *err)
 {
-    const json_t *gpus = json_object_get(status, "gpus"), *gpu;
-    size_t i;
-
-    if (!json_is_array(gpus))
-        return error_set(err, "the status of the GPUs is not understood");
     if (!(snapshot->user_numbers = json_object()) || !(snapshot->jobs_by_id = json_object()))
         return error_memory(err);
-    json_array_foreach(gpus, i, gpu)
+    ARRAY_FOREACH(gpu, gpus)
         if (read_gpu(snapshot, gpu) < 0)
             return error_memory(err);
     /* Jobs point into the shares, which must therefore never move. */

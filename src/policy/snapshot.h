@@ -3,7 +3,8 @@
 #ifndef GPUTALLY_POLICY_SNAPSHOT_H
 #define GPUTALLY_POLICY_SNAPSHOT_H
 
-#include "core/policy.h"
+#include <jansson.h>
+
 #include "policy/round.h"
 
 /* What became of a warning. The numbers are stored. */
@@ -40,8 +41,8 @@ struct site {
 
 /* A job on a GPU. */
 struct tenancy {
-    const json_t *gpu, *tenant;
-    const char *scheduler, *scope, *id, *node;
+    const struct gpu_status *gpu;
+    const struct tenant_status *tenant;
     int place; /* -1 if the GPU is out of service */
     int job;
 };
@@ -73,7 +74,7 @@ struct snapshot {
 };
 
 /* Reads the places and the running jobs into a snapshot that has only host, listing and now. */
-int snapshot_read_status(struct snapshot *snapshot, const json_t *status, struct error *err);
+int snapshot_read_status(struct snapshot *snapshot, const gpu_statuses *gpus, struct error *err);
 
 /* What the journal says of a listed job. */
 enum hold_mark {

@@ -5,6 +5,7 @@
 
 #include "policy/snapshot.h"
 #include "util/hostlist.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MOST_REACHES 4096 /* jobs of further sorts are left alone */
@@ -102,7 +103,7 @@ static int learn_places(struct reader *reader)
         if (seen->named || subject->nodes != 1 || !*listed->hosts || strpbrk(listed->hosts, ",["))
             continue;
         seen->named = true;
-        if (text_equal(short_name(ours, tenancy->node), short_name(theirs, listed->hosts)))
+        if (text_equal(short_name(ours, tenancy->gpu->node), short_name(theirs, listed->hosts)))
             continue;
         reader->names_differ = true;
         if (name_place(reader, listed->hosts, tenancy->place) < 0)
@@ -168,13 +169,12 @@ static int reach_of(struct reader *reader, const struct listed_job *job)
     if (asprintf(&need, "%s\n%s\n%s", job->partition, job->kind, job->hosts) < 0)
         return -1;
 
-    const json_t *known = json_object_get(reader->reaches_by_need, need);
-    int number = known ? (int)json_integer_value(known) : (int)snapshot->reaches.count;
-    if (!known && number < MOST_REACHES &&
-        json_object_set_new_nocheck(reader->reaches_by_need, need, json_integer(number)) < 0)
-        number = -1;
+    int next = (int)snapshot->reaches.count;
+    int number = next < MOST_REACHES || json_object_get(reader->reaches_by_need, need)
+                     ? json_number_for(reader->reaches_by_need, need, next)
+                     : MOST_REACHES;
     free(need);
-    if (known || number < 0 || number == MOST_REACHES)
+    if (number != next || number == MOST_REACHES)
         return number;
 
     int *places = calloc(snapshot->places.count + 1, sizeof(*places));

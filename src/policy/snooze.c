@@ -4,70 +4,66 @@
 #include "policy/answers.h"
 #include "policy/journal.h"
 #include "policy/snapshot.h"
-#include "policy/values.h"
-#include "util/field.h"
+#include "util/json.h"
 #include "util/text.h"
-
-#define REFUSE(status, ...) (error_set(err, __VA_ARGS__), (status))
+#include "util/units.h"
 
 #define MOST_SNOOZES 100 /* of one run */
 
 struct found {
-    const json_t *own, *others; /* a tenant of that id that the caller may snooze, and may not */
+    const struct job_label *own, *others; /* of that id: one that the caller may snooze, and not */
     bool several;
     usec_t start;
 };
 
-static bool is_owner(const json_t *tenant, const struct snooze *snooze)
+static bool is_owner(const struct job_label *label, const struct snooze *snooze)
 {
-    const json_t *uid = json_object_get(json_object_get(tenant, "evidence"), "uid");
-
     /* A scheduler may run a job under a slot's account, and then only the name is its owner's. */
-    return (json_is_integer(uid) && json_integer_value(uid) == snooze->uid) ||
-           (*snooze->name && text_equal(field_text(tenant, "user"), snooze->name));
+    return (label->uid != UNKNOWN && label->uid == snooze->uid) ||
+           (*snooze->name && text_equal(label->user, snooze->name));
 }
 
-static void consider(struct found *found, const json_t *tenant, const struct snooze *snooze)
+static void consider(struct found *found, const struct tenant_status *tenant,
+                     const struct snooze *snooze)
 {
-    if ((!text_equal(field_text(tenant, "id"), snooze->id) &&
-         !text_equal(field_text(tenant, "alias"), snooze->id)) ||
-        (*snooze->scope && !text_equal(field_text(tenant, "scope"), snooze->scope)))
+    const struct job_label *label = &tenant->label;
+
+    if ((!text_equal(label->id, snooze->id) && !text_equal(label->alias, snooze->id)) ||
+        (*snooze->scope && !text_equal(label->scope, snooze->scope)))
         return;
-    if (!snooze->admin && !is_owner(tenant, snooze)) {
-        found->others = tenant;
+    if (!snooze->admin && !is_owner(label, snooze)) {
+        found->others = label;
         return;
     }
-    found->several |=
-        found->own && !text_equal(field_text(found->own, "scope"), field_text(tenant, "scope"));
-    found->own = tenant;
-    found->start = min64(found->start, field_time(tenant, "start"));
+    found->several |= found->own && !text_equal(found->own->scope, label->scope);
+    found->own = label;
+    found->start = min64(found->start, tenant->start);
 }
 
-static int find(const struct policy_books *books, const json_t *status, const struct snooze *snooze,
-                struct found *found, struct error *err)
+static int find(const struct policy_books *books, const node_statuses *nodes,
+                const struct snooze *snooze, struct found *found, struct error *err)
 {
-    const json_t *gpu, *tenant;
-    size_t i, j;
-
-    json_array_foreach(json_object_get(status, "gpus"), i, gpu)
-        json_array_foreach(json_object_get(gpu, "tenants"), j, tenant)
-            consider(found, tenant, snooze);
+    ARRAY_FOREACH(node, nodes)
+        ARRAY_FOREACH(gpu, &(*node)->gpus)
+            ARRAY_FOREACH(tenant, &gpu->tenants)
+                consider(found, tenant, snooze);
     if (!found->own && found->others && snooze->sees_all)
-        return REFUSE(403, "permission denied: job %s is %s's", snooze->id,
-                      field_text(found->others, "user"));
+        return error_status(err, 403, "permission denied: job %s is %s's", snooze->id,
+                            found->others->user);
     if (!found->own)
-        return REFUSE(404,
-                      "no job '%s'%s is running on a GPU; `gputally jobs --running` lists them",
-                      snooze->id, snooze->sees_all ? "" : " of yours");
+        return error_status(
+            err, 404, "no job '%s'%s is running on a GPU; `gputally jobs --running` lists them",
+            snooze->id, snooze->sees_all ? "" : " of yours");
     if (found->several)
-        return REFUSE(400, "several running jobs are called %s; say which with --cluster",
-                      snooze->id);
-    if (policy_governs(books->config, books->is_node, field_text(found->own, "scheduler")))
+        return error_status(
+            err, 400, "several running jobs are called %s; say which with --cluster", snooze->id);
+    if (policy_governs(books->config, books->is_node, found->own->scheduler))
         return 200;
     if (books->is_node)
-        return REFUSE(409, "the hub decides about job %s: give --hub", snooze->id);
-    return REFUSE(409, "the hub has no policy for job %s; for a lease, give --local on its node",
-                  snooze->id);
+        return error_status(err, 409, "the hub decides about job %s: give --hub", snooze->id);
+    return error_status(err, 409,
+                        "the hub has no policy for job %s; for a lease, give --local on its node",
+                        snooze->id);
 }
 
 static int grant(struct store *journal, const struct policy_books *books, const struct found *found,
@@ -77,11 +73,11 @@ static int grant(struct store *journal, const struct policy_books *books, const 
                           .action = "snooze",
                           .reason = is_owner(found->own, snooze) ? "by_owner" : "by_admin",
                           .outcome = OUTCOME_DONE,
-                          .scheduler = field_text(found->own, "scheduler"),
-                          .scope = field_text(found->own, "scope"),
-                          .id = field_text(found->own, "id"),
-                          .alias = field_text(found->own, "alias"),
-                          .user = field_text(found->own, "user")};
+                          .scheduler = found->own->scheduler,
+                          .scope = found->own->scope,
+                          .id = found->own->id,
+                          .alias = found->own->alias,
+                          .user = found->own->user};
     char text[SNOOZE_REASON_SIZE + 64];
     struct query *row =
         db_query(journal,
@@ -94,12 +90,13 @@ static int grant(struct store *journal, const struct policy_books *books, const 
 
     usec_t most = books->config->policy.max_snooze, left = most - db_int(row, 1);
     if (most == 0)
-        return REFUSE(400, "this site gives no snoozes; ask an administrator");
+        return error_status(err, 400, "this site gives no snoozes; ask an administrator");
     if (snooze->length > left)
-        return REFUSE(400, "a job can be snoozed for %s in all, so %s can have %s more",
-                      duration_format(most).text, snooze->id, duration_format(max64(left, 0)).text);
+        return error_status(err, 400, "a job can be snoozed for %s in all, so %s can have %s more",
+                            duration_format(most).text, snooze->id,
+                            duration_format(max64(left, 0)).text);
     if (db_int(row, 2) >= MOST_SNOOZES)
-        return REFUSE(400, "a job can be snoozed at most %d times", MOST_SNOOZES);
+        return error_status(err, 400, "a job can be snoozed at most %d times", MOST_SNOOZES);
     entry.deadline = max64(db_int(row, 0), now) + snooze->length;
     snprintf(text, sizeof(text), "snoozed for %s by uid %lld: %s",
              duration_format(snooze->length).text, (long long)snooze->uid, snooze->reason);
@@ -108,13 +105,13 @@ static int grant(struct store *journal, const struct policy_books *books, const 
     DB_RUN(journal, "INSERT INTO snoozes VALUES (?, ?, ?, ?, ?, ?)", "tttiii", entry.scheduler,
            entry.scope, entry.id, found->start, entry.deadline, snooze->length);
     *answer =
-        json_pack("{so so so so so}", "id", text_value(entry.id), "scope", text_value(entry.scope),
-                  "user", text_value(entry.user), "until", time_value(entry.deadline),
-                  "left_seconds", seconds_value(left - snooze->length));
-    return whole_value(*answer, err) ? 200 : 503;
+        json_pack("{so so so so so}", "id", json_text(entry.id), "scope", json_text(entry.scope),
+                  "user", json_text(entry.user), "until", json_time_or_never(entry.deadline),
+                  "left_seconds", json_seconds(left - snooze->length, true));
+    return json_or_error(*answer, err) ? 200 : 503;
 }
 
-int policy_snooze(const struct policy_books *books, const json_t *status,
+int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
                   const struct snooze *snooze, usec_t now, json_t **answer, struct error *err)
 {
     struct found found = {.start = FOREVER};
@@ -123,15 +120,16 @@ int policy_snooze(const struct policy_books *books, const json_t *status,
 
     *answer = NULL;
     if (!*snooze->id || strlen(snooze->id) >= JOB_TEXT_SIZE || !text_is_printable(snooze->id))
-        return REFUSE(400, "a job's id is text of 1 to %d bytes", JOB_TEXT_SIZE - 1);
+        return error_status(err, 400, "a job's id is text of 1 to %d bytes", JOB_TEXT_SIZE - 1);
     if (snooze->length < SECOND)
-        return REFUSE(400, "a snooze is of 1s or more");
+        return error_status(err, 400, "a snooze is of 1s or more");
     if (!snooze->reason[strspn(snooze->reason, " ")] ||
         strlen(snooze->reason) >= SNOOZE_REASON_SIZE || !text_is_printable(snooze->reason))
-        return REFUSE(400, "the reason is one line of 1 to %d bytes", SNOOZE_REASON_SIZE - 1);
+        return error_status(err, 400, "the reason is one line of 1 to %d bytes",
+                            SNOOZE_REASON_SIZE - 1);
     if (books->config->policy.mode == POLICY_MODE_OFF)
-        return REFUSE(409, "policy is off here, so there is nothing to snooze");
-    if ((result = find(books, status, snooze, &found, err)) != 200)
+        return error_status(err, 409, "policy is off here, so there is nothing to snooze");
+    if ((result = find(books, nodes, snooze, &found, err)) != 200)
         return result;
     if (!(journal = journal_open(books->state_dir, true, err)))
         return 503;

@@ -6,6 +6,7 @@
 #include "store/copied.h"
 #include "store/page.h"
 #include "store/sqlite.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define PLACE_SIZE  6  /* a change number, and the longest primary key */
@@ -85,13 +86,13 @@ static json_t *value_json(struct query *row, int at, enum column_type type, size
 static json_t *add_table(json_t *tables, const struct copied *table)
 {
     json_t *names = json_array(), *rows = json_array();
-    bool failed = false;
 
     for (const struct column *column = table->columns; column->name; column++)
-        failed |= json_array_append_new(names, json_string(column->name)) < 0;
-    failed |= json_object_set_new(tables, table->name,
-                                  json_pack("{s:o, s:o}", "columns", names, "rows", rows)) < 0;
-    return failed ? NULL : rows;
+        array_add(&names, json_string(column->name));
+    return json_object_set_new(tables, table->name,
+                               json_pack("{s:o, s:o}", "columns", names, "rows", rows)) < 0
+               ? NULL
+               : rows;
 }
 
 /* Rows of jobs that began during the pass are left to the next, so that none arrives before its
@@ -133,11 +134,9 @@ static bool add_rows(struct store *store, struct page *page, struct bookmark *bo
             list = add_table(page->tables, table);
 
         json_t *row = json_array();
-        bool failed = false;
         for (int i = 0; i < count; i++)
-            failed |=
-                json_array_append_new(row, value_json(rows, i, table->columns[i].type, used)) < 0;
-        if (json_array_append_new(list, row) < 0 || failed)
+            array_add(&row, value_json(rows, i, table->columns[i].type, used));
+        if (json_array_append_new(list, row) < 0)
             db_fail_memory(store);
         for (int i = 0; i < place_size; i++)
             bookmark->place[i] = db_int(rows, count + i);

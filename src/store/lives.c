@@ -3,13 +3,6 @@
 #include "store/tables.h"
 #include "util/text.h"
 
-static const char *text_at(struct query *row, int column)
-{
-    const char *text = db_text(row, column);
-
-    return text ? text : "";
-}
-
 int store_each_hold(struct store *store, struct window window, usec_t least,
                     int (*visit)(const struct stored_hold *hold, void *arg), void *arg,
                     struct error *err)
@@ -31,25 +24,25 @@ int store_each_hold(struct store *store, struct window window, usec_t least,
             .part = db_int(row, 1),
             .device = db_int(row, 2),
             .node = db_int(row, 2) / LEDGER_KEYS,
-            .scheduler = text_at(row, 3),
-            .scope = text_at(row, 4),
-            .id = text_at(row, 5),
-            .alias = text_at(row, 6),
-            .user = text_at(row, 7),
-            .account = text_at(row, 8),
-            .partition = text_at(row, 9),
-            .qos = text_at(row, 10),
-            .model = text_at(row, 11),
+            .scheduler = db_text_or_empty(row, 3),
+            .scope = db_text_or_empty(row, 4),
+            .id = db_text_or_empty(row, 5),
+            .alias = db_text_or_empty(row, 6),
+            .user = db_text_or_empty(row, 7),
+            .account = db_text_or_empty(row, 8),
+            .partition = db_text_or_empty(row, 9),
+            .qos = db_text_or_empty(row, 10),
+            .model = db_text_or_empty(row, 11),
             .nodes = db_int(row, 12),
             .leased = db_int(row, 13),
-            .unknown = text_equal(text_at(row, 14), "unknown"),
+            .unknown = text_equal(db_text_or_empty(row, 14), "unknown"),
             .start = db_int(row, 15),
             .end = db_is_null(row, 16) ? FOREVER : db_int(row, 16),
             .busy = db_int(row, 17),
         };
 
-        if (series_parse(text_at(row, 18), &hold.utilization) < 0 ||
-            series_parse(text_at(row, 19), &hold.cpu) < 0)
+        if (series_parse(db_text_or_empty(row, 18), &hold.utilization) < 0 ||
+            series_parse(db_text_or_empty(row, 19), &hold.cpu) < 0)
             db_fail_damaged(store, "a job's timeline");
         else if (visit(&hold, arg) < 0)
             db_fail_memory(store);

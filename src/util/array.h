@@ -30,6 +30,10 @@
     ((__typeof__((array)->at))array_append(&(array)->at, &(array)->count, &(array)->room,          \
                                            sizeof(*(array)->at)))
 
+/* Appends `value`: 0, or -1 when memory is short. */
+#define array_put(array, value)                                                                    \
+    (array_reserve(array, 1) < 0 ? -1 : ((array)->at[(array)->count++] = (value), 0))
+
 /* Removes `n` elements from `index` on, keeping the order of the rest. */
 #define array_remove(array, index, n)                                                              \
     array_cut((array)->at, &(array)->count, index, n, sizeof(*(array)->at))

@@ -20,6 +20,8 @@ void error_format(struct error *err, int errnum, const char *format, ...) PRINTF
 #define error_set(err, ...)   (error_format(err, 0, __VA_ARGS__), error_failure())
 #define error_errno(err, ...) (error_format(err, errno, __VA_ARGS__), error_failure())
 #define error_memory(err)     error_set(err, "out of memory")
+/* For a function that returns an HTTP status. */
+#define error_status(err, status, ...) (error_format(err, 0, __VA_ARGS__), (status))
 
 static inline int error_failure(void)
 {

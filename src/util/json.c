@@ -1,18 +1,11 @@
 #include "util/json.h"
 
+#include "util/text.h"
 #include "util/units.h"
 
 struct object object_new(void)
 {
     return (struct object){json_object(), false};
-}
-
-struct object object_copy(json_t *from)
-{
-    struct object object = object_new();
-
-    object.failed = json_is_object(from) && json_object_update(object.json, from) < 0;
-    return object;
 }
 
 void object_set(struct object *object, const char *name, json_t *value)
@@ -38,7 +31,7 @@ void array_add(json_t **array, json_t *value)
 
 json_t *json_text(const char *text)
 {
-    return text && *text ? json_string(text) : json_null();
+    return text && *text && text_is_utf8(text) ? json_string_nocheck(text) : json_null();
 }
 
 json_t *json_count(int64_t value, int64_t unknown)
@@ -68,6 +61,11 @@ json_t *json_time(usec_t wall)
     return wall == FOREVER ? json_null() : json_string(time_format(wall).text);
 }
 
+json_t *json_time_or_never(usec_t wall)
+{
+    return json_time(wall ? wall : FOREVER);
+}
+
 json_t *json_parse(const char *text, size_t size, json_error_t *why)
 {
     errno = 0;
@@ -92,4 +90,21 @@ char *json_write(const json_t *json)
     /* Where jansson has no room for a field's name, it goes on without it. */
     free(text);
     return NULL;
+}
+
+char *json_take_text(json_t *json)
+{
+    char *text = json_write(json);
+
+    json_decref(json);
+    return text;
+}
+
+int json_number_for(json_t *table, const char *name, int next)
+{
+    const json_t *known = json_object_get(table, name);
+
+    if (known)
+        return (int)json_integer_value(known);
+    return json_object_set_new_nocheck(table, name, json_integer(next)) == 0 ? next : -1;
 }

@@ -148,16 +148,27 @@ uint64_t text_hash(const void *bytes, size_t size)
     return sum;
 }
 
-bool text_in_list(const char *list, const char *word)
+static bool is_in_list(const char *list, const char *word,
+                       int (*compare)(const char *, const char *, size_t))
 {
     static const char separators[] = ", \t";
 
     for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
         size_t length = strcspn(list, separators);
 
-        if (length == strlen(word) && memcmp(list, word, length) == 0)
+        if (length == strlen(word) && compare(list, word, length) == 0)
             return true;
         list += length;
     }
     return false;
+}
+
+bool text_in_list(const char *list, const char *word)
+{
+    return is_in_list(list, word, strncmp);
+}
+
+bool text_in_list_any_case(const char *list, const char *word)
+{
+    return is_in_list(list, word, strncasecmp);
 }

@@ -45,5 +45,6 @@ uint64_t text_hash(const void *bytes, size_t size);
 
 /* Whether `word` is among the words of `list`, which commas or spaces separate. */
 bool text_in_list(const char *list, const char *word);
+bool text_in_list_any_case(const char *list, const char *word);
 
 #endif

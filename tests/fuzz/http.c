@@ -5,8 +5,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "api/metrics.h"
-#include "api/privacy.h"
+#include "api/live.h"
 #include "cli/client.h"
 #include "fuzz.h"
 #include "http/gate_proxy.h"
@@ -20,17 +19,17 @@ static void reply(struct request *request, const struct live *live)
 {
     struct counters *counters = counters_create(NULL, "boot");
 
-    counters_take(counters, "n1", fuzz_json("totals"), true);
+    counters_take_json(counters, "n1", fuzz_json("totals"));
     if (text_equal(request->path, "/status"))
-        live_reply_status(request, live->status);
+        live_reply_status(request, live);
     else if (text_equal(request->path, "/summary"))
-        live_reply_summary(request, live);
+        request_reply(request, summary_json(live, &request->viewer));
     else if (text_equal(request->path, "/queue"))
-        live_reply_queue(request, live->queue);
+        request_reply(request, queue_json(&live->queue, &request->viewer));
     else if (text_equal(request->path, "/leases"))
-        request_reply(request, privacy_leases(fuzz_json("leases"), &request->viewer));
+        request_reply(request, privacy_leases(json_incref(fuzz_json("leases")), &request->viewer));
     else if (text_equal(request->path, "/metrics"))
-        metrics_reply(request, live, fuzz_json("health"), counters);
+        metrics_reply(request, live, counters);
     else
         request_fail(request, 404, "no %s", request_target(request));
     counters_destroy(counters);
@@ -39,20 +38,19 @@ static void reply(struct request *request, const struct live *live)
 static void handle(struct request *request, void *arg)
 {
     static const struct proxy proxy = {NO_UID, "0123456789abcdef"};
-    struct live live = {"hub",
-                        &config,
-                        fuzz_json("status"),
-                        fuzz_json("nodes"),
-                        waiting_add_leases(fuzz_json("queue"), fuzz_json("leases")),
-                        NULL};
+    struct live live = {&config, .is_hub = true, .name = "hub", .own.name = "n1"};
 
     (void)arg;
+    gpu_statuses_read(json_object_get(fuzz_json("status"), "gpus"), &live.own.gpus, NULL);
+    queue_read(&live.queue, fuzz_json("queue"), NULL);
+    queue_read_rows(&live.queue, json_object_get(fuzz_json("leases"), "waiting"), NULL);
+    CHECK(array_put(&live.nodes, &live.own) == 0);
     request->uid = NO_UID; /* as over TCP, where headers count */
     proxy_suspects_rebinding(&config, request);
     request->viewer = (struct viewer){.known = true, .name = "alice"};
     request->viewer.admin = request->viewer.sees_all = proxy_has_sent(&proxy, request);
     reply(request, &live);
-    json_decref(live.queue);
+    live_release(&live);
 }
 
 static void ask_server(const char *text)

@@ -19,7 +19,6 @@ static void store_and_read(const struct pull_answer *answer, char *query)
     CHECK(store);
     config_defaults(&config);
     if (store_take_pages(store, (struct delivery *[]){&delivery}, 1, clock_wall(), &err) == 0 &&
-        queries_serve(path) &&
         queries_answer(&source, path, query ? query : "", &reply, &err) == 200)
         json_decref(reply);
     store_close(store);

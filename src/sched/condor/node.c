@@ -169,8 +169,9 @@ static json_t *poll_json(struct starters *starters)
     return object_done(&object);
 }
 
-static void take_poll(struct starters *starters, struct request *request)
+static void take_poll(struct request *request, void *state)
 {
+    struct starters *starters = state;
     struct node *node = starters->node;
     json_int_t seen = 0, wait_ms = 0;
     usec_t now = node_now(node);
@@ -201,21 +202,22 @@ static void take_poll(struct starters *starters, struct request *request)
     }
 }
 
-static void route(void *state, struct request *request, const char *verb)
+static void take_prepare(struct request *request, void *starters)
 {
-    struct starters *starters = state;
-
-    if (!request->post)
-        request_fail(request, 405, "%.64s takes POST", request->path);
-    else if (request->uid == NO_UID || starters->node->engine->stand_in)
-        request_fail(request, 403, "HTCondor's programs call only on the daemon's Unix socket");
-    else if (text_equal(verb, "poll"))
-        take_poll(starters, request);
-    else if (text_equal(verb, "prepare") || text_equal(verb, "exit"))
-        look(starters, request, text_equal(verb, "exit"));
-    else
-        request_fail(request, 404, "no route %.64s", request->path);
+    look(starters, request, false);
 }
+
+static void take_exit(struct request *request, void *starters)
+{
+    look(starters, request, true);
+}
+
+static const struct route routes[] = {
+    {"/api/v1/condor/prepare", POST, ACCESS_SOCKET, .answer = take_prepare},
+    {"/api/v1/condor/exit", POST, ACCESS_SOCKET, .answer = take_exit},
+    {"/api/v1/condor/poll", POST, ACCESS_SOCKET, .answer = take_poll},
+    {0},
+};
 
 static void answer_waiting(struct starters *starters)
 {
@@ -306,5 +308,5 @@ static void stop(void *state)
 }
 
 const struct node_plugin condor_node = {
-    sizeof(struct starters), start, stop, run_plugin, .vouches = vouches, .route = route,
+    sizeof(struct starters), start, stop, run_plugin, .vouches = vouches, .routes = routes,
     .describe = describe};

@@ -28,7 +28,7 @@ static int64_t scrape(struct counters *counters, const char *ledger, usec_t cove
                                (json_int_t)covered, 0, (json_int_t)held, 0, 0, 0, 0, 0);
     int64_t values[COUNTERS];
 
-    counters_take(counters, "n1", totals, false);
+    counters_take_json(counters, "n1", totals);
     json_decref(totals);
     counters_save(counters);
     assert_true(counters_read(counters, "n1", "GPU-1", values));
@@ -102,7 +102,7 @@ static void a_lying_node_is_bounded_and_harms_no_other(void **state)
             json_pack("{s:s, s:{s:[i,i,i,i,i,i,i,i], s:[I,I,I,I,I,I,I,I], s:s, s:[i]}}", "ledger",
                       uuid, "gpus", uuid, 1, 1, 1, 1, 1, 1, 1, 1, "big", huge, huge, huge, huge,
                       huge, huge, huge, huge, "text", "", "short", 1);
-        counters_take(counters, "liar", totals, true);
+        counters_take_json(counters, "liar", totals);
         json_decref(totals);
     }
     for (int n = 0; n < 1000; n++) {

@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "api/live.h"
-#include "api/privacy.h"
 #include "unit.h"
 #include "util/field.h"
 
@@ -38,35 +37,51 @@ static void check(json_t *json, const char *member, const char *expected)
     json_decref(json);
 }
 
-static json_t *summarize(const char *status, const char *queue, const struct viewer *viewer)
+static int read_gpus(const char *text, gpu_statuses *gpus, struct error *err)
+{
+    json_t *list = parse(text);
+    int result = gpu_statuses_read(list, gpus, err);
+
+    json_decref(list);
+    return result;
+}
+
+static struct queue_status read_queue(const char *text)
+{
+    struct queue_status queue = {0};
+    json_t *json = parse(text);
+
+    assert_int_equal(queue_read(&queue, json, NULL), 0);
+    json_decref(json);
+    return queue;
+}
+
+static json_t *summarize(const char *gpus, const char *queue, const struct viewer *viewer)
 {
     static struct config config;
-    struct live live = {"hub",         &config,
-                        parse(status), parse("[{'node': 'a'}, 7, {'node': []}]"),
-                        parse(queue),  NULL};
+    struct live live = {&config, .is_hub = true, .name = "hub", .queue = read_queue(queue)};
 
     config_defaults(&config);
+    assert_int_equal(read_gpus(gpus, &live.own.gpus, NULL) | array_put(&live.nodes, &live.own), 0);
 
     json_t *summary = summary_json(&live, viewer);
-    json_decref(live.status);
-    json_decref(live.nodes);
-    json_decref(live.queue);
+    live_release(&live);
     return summary;
 }
 
 static const char cluster[] =
-    "{'gpus': [{'node': 'a', 'state': 'held', 'tenants': ["
-    "  {'scheduler': 'slurm', 'user': 'bo', 'id': '1', 'idle_seconds': 90}]},"
-    "{'node': 'b', 'state': 'held', 'tenants': ["
-    "  {'scheduler': 'slurm', 'user': 'bo', 'id': '1', 'idle_seconds': 70}]},"
-    "{'node': 'a', 'state': 'held', 'tenants': ["
-    "  {'scheduler': 'slurm', 'user': 'ada', 'id': '2', 'idle_seconds': 99},"
-    "  {'scheduler': 'slurm', 'user': '1001', 'id': '3', 'idle_seconds': 0},"
-    "  {'scheduler': 'slurm', 'user': 'cy', 'id': '4', 'idle_seconds': 80}]},"
-    "{'node': 'c', 'state': 'stale', 'tenants': ["
-    "  {'scheduler': 'slurm', 'user': 'cy', 'id': '5', 'idle_seconds': 500}]},"
-    "{'node': 'a', 'state': 'held', 'tenants': ["
-    "  {'scheduler': 'slurm', 'user': 'cy', 'id': '6', 'idle_seconds': null}]}]}";
+    "[{'index': 0, 'node': 'a', 'state': 'held', 'tenants': ["
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'bo', 'id': '1', 'idle_seconds': 90}]},"
+    "{'index': 0, 'node': 'b', 'state': 'held', 'tenants': ["
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'bo', 'id': '1', 'idle_seconds': 70}]},"
+    "{'index': 0, 'node': 'a', 'state': 'held', 'tenants': ["
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'ada', 'id': '2', 'idle_seconds': 99},"
+    "  {'scheduler': 'slurm', 'holds': true, 'user': '1001', 'id': '3', 'idle_seconds': 0},"
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'cy', 'id': '4', 'idle_seconds': 80}]},"
+    "{'index': 0, 'node': 'c', 'state': 'stale', 'tenants': ["
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'cy', 'id': '5', 'idle_seconds': 500}]},"
+    "{'index': 0, 'node': 'a', 'state': 'held', 'tenants': ["
+    "  {'scheduler': 'slurm', 'holds': true, 'user': 'cy', 'id': '6', 'idle_seconds': null}]}]";
 
 static void a_job_on_two_nodes_is_one_and_the_unmeasured_are_never_idle(void **state)
 {
@@ -84,9 +99,10 @@ static void a_job_on_two_nodes_is_one_and_the_unmeasured_are_never_idle(void **s
 static void others_are_one_nameless_row(void **state)
 {
     const char *queue =
-        "{'users': [{'user': 'bo', 'jobs': 1, 'gpus': 8, 'since': '2027'},"
-        "{'user': 'cy', 'jobs': 2, 'gpus': 2, 'since': '2026', 'blocked_jobs': 3}]}";
-    json_t *whole = parse(queue);
+        "{'users': [{'user': 'bo', 'jobs': 1, 'gpus': 8, 'since': '2027-01-01T00:00:00.000Z'},"
+        "{'user': 'cy', 'jobs': 2, 'gpus': 2, 'since': '2026-01-01T00:00:00.000Z', 'blocked_jobs': "
+        "3}]}";
+    struct queue_status whole = read_queue(queue);
 
     (void)state;
     check(summarize(cluster, queue, &ada), "users",
@@ -94,28 +110,115 @@ static void others_are_one_nameless_row(void **state)
           "'waiting_jobs': 3, 'waiting_gpus': 10},"
           "{'user': 'ada', 'jobs': 2, 'gpus': 1, 'idle_gpus': 0, 'longest_idle_seconds': 99.0,"
           "'waiting_jobs': 0, 'waiting_gpus': 0}]");
-    check(waiting_for_viewer(whole, &ada), "users",
-          "[{'user': null, 'jobs': 3, 'gpus': 10, 'since': '2026', 'blocked_jobs': 3}]");
-    json_decref(whole);
+    check(queue_json(&whole, &ada), "users",
+          "[{'user': null, 'jobs': 3, 'gpus': 10, 'since': '2026-01-01T00:00:00.000Z', "
+          "'blocked_jobs': 3}]");
+    array_free(&whole.rows);
+}
+
+#define CARD                                                                                       \
+    "'uuid': 'GPU-1', 'node': 'a', 'index': 3, 'instance': 1, 'parent_uuid': 'GPU-0', "            \
+    "'name': 'A100', 'memory_total_bytes': 80, 'jobs': ['7'], "
+#define JOB                                                                                        \
+    "'id': '7', 'alias': '6_1', 'scheduler': 'slurm', 'scope': 'c', 'key': 9, 'user': 'bo', "      \
+    "'holds': true, 'intrudes': false, 'start': '2026-01-01T00:00:00.000Z', 'pids': [4, 5], "
+
+static const char every_field[] =
+    "[{" CARD "'state': 'held', 'health': 'withdrawn', 'problem': 'p', 'warning': 'w',"
+    "'withdrawn': {'since': '2026-01-02T00:00:00.001Z', 'reason': 'r'},"
+    "'errors': {'xids': 1, 'last_xid': 79, 'last_xid_time': '2026-01-03T00:00:00.000Z',"
+    "  'corrected': 0, 'uncorrected': 2, 'remapped_rows': null},"
+    "'utilization': 0.329745, 'memory_used_bytes': 0, 'power_watts': 210.114,"
+    "'tenants': [{" JOB "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
+    "  'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, 'assigned': true,"
+    "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
+    "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";
+
+static void check_gpus(const gpu_statuses *gpus, const char *expected)
+{
+    check(json_pack("{s:o}", "gpus", gpu_statuses_json(gpus, &admin)), "gpus", expected);
+}
+
+static void a_gpu_is_written_as_it_was_read_until_its_node_is_stale(void **state)
+{
+    gpu_statuses gpus = {0};
+
+    (void)state;
+    assert_int_equal(read_gpus(every_field, &gpus, NULL), 0);
+    check_gpus(&gpus, every_field);
+    gpu_status_make_stale(gpus.at, "no answer");
+    check_gpus(&gpus,
+               "[{" CARD "'state': 'stale', 'health': 'stale', 'warning': null,"
+               "'problem': 'the node is stale: no answer', 'withdrawn': null, 'errors': null,"
+               "'utilization': null, 'memory_used_bytes': null, 'power_watts': null,"
+               "'tenants': [{" JOB "'memory_bytes': null, 'idle_seconds': null,"
+               "'evidence': null}]}]");
+    gpu_statuses_free(&gpus);
+}
+
+static void of_another_users_job_only_the_public_fields_are_shown(void **state)
+{
+    gpu_statuses gpus = {0};
+
+    (void)state;
+    assert_int_equal(read_gpus(every_field, &gpus, NULL), 0);
+    check(gpu_status_json(gpus.at, &ada), "jobs", "[]");
+    check(gpu_status_json(gpus.at, &ada), "tenants",
+          "[{'scheduler': 'slurm', 'holds': true, 'intrudes': false, 'memory_bytes': 8,"
+          "'idle_seconds': 0.5, 'id': null, 'alias': null, 'scope': null, 'key': null,"
+          "'user': null, 'start': null, 'pids': null, 'evidence': null}]");
+    gpu_statuses_free(&gpus);
 }
 
 static void a_field_that_nobody_has_thought_about_is_private(void **state)
 {
-    json_t *gpu = parse("{'tenants': [{'user': 'bo', 'holds': true, 'new': 'secret'}, 5]}");
-
     (void)state;
-    check(privacy_gpu(gpu, &ada), "tenants", "[{'user': null, 'holds': true, 'new': null}, {}]");
-    json_decref(gpu);
+    check(
+        privacy_leases(parse("{'leases': [{'user': 'bo', 'gpus': [], 'new': 'secret'}, 5]}"), &ada),
+        "leases", "[{'user': null, 'gpus': [], 'new': null}, {}]");
 }
 
-static void values_of_the_wrong_type_count_as_unknown(void **state)
+static void a_wrong_type_or_range_is_refused_by_name(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{}", "no list of GPUs"},
+        {"[null]", "a JSON object was expected"},
+        {"[{}]", "'index' must be a whole number"},
+        {"[{'index': -2}]", "'index' must be a whole number"},
+        {"[{'index': 0, 'node': {}}]", "'node' must be text"},
+        {"[{'index': 0, 'health': 'longer than any word for health'}]", "at most 15 bytes"},
+        {"[{'index': 0, 'power_watts': 1e300}]", "'power_watts' must be a number"},
+        {"[{'index': 0, 'errors': {'last_xid_time': 'soon'}}]", "'last_xid_time' must be a time"},
+        {"[{'index': 0, 'jobs': [1]}]", "'jobs' is not a list"},
+        {"[{'index': 0, 'tenants': {'a': 1}}]", "'tenants' is not a list"},
+        {"[{'index': 0, 'tenants': [{}]}]", "'holds' must be true or false"},
+        {"[{'index': 0, 'tenants': [{'holds': true, 'pids': ['1']}]}]", "'pids' is not a list"},
+        {"[{'index': 0, 'tenants': [{'holds': true, 'idle_seconds': '99'}]}]", "'idle_seconds'"},
+    };
+    gpu_statuses gpus = {0};
+    struct error err;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(read_gpus(cases[i][0], &gpus, &err), -1);
+        assert_contains(err.text, cases[i][1]);
+        assert_int_equal(gpus.count, 0);
+    }
+
+    json_t *queue = parse("{'users': [{'jobs': 9223372036854775807, 'gpus': 1}]}");
+    assert_int_equal(queue_read(&(struct queue_status){0}, queue, &err), -1);
+    assert_contains(err.text, "'jobs' must be a whole number");
+    json_decref(queue);
+}
+
+static void what_a_node_of_another_release_lacks_or_adds_is_unknown(void **state)
 {
     (void)state;
-    check(summarize("{'gpus': [null, 'x', {'state': 7, 'node': {}, 'tenants': {'a': 1}},"
-                    "{'state': 'held', 'tenants': [[], {'user': 1, 'idle_seconds': '99'}]}]}",
-                    "{'users': [1, {'jobs': 9223372036854775807}, {'jobs': -1}]}", &admin),
+    check(summarize("[{'index': 0, 'state': 'dozing', 'new': 1},"
+                    "{'index': 1, 'state': 'held', 'tenants': [{'holds': true}]}]",
+                    "{}", &admin),
           "gpus",
-          "{'total': 4, 'free': 0, 'held': 1, 'outsider': 0, 'failed': 0, 'stale': 3, 'idle': 0}");
+          "{'total': 2, 'free': 0, 'held': 1, 'outsider': 0, 'failed': 0, 'stale': 1, 'idle': 0}");
 }
 
 int main(void)
@@ -124,7 +227,10 @@ int main(void)
         cmocka_unit_test(a_job_on_two_nodes_is_one_and_the_unmeasured_are_never_idle),
         cmocka_unit_test(others_are_one_nameless_row),
         cmocka_unit_test(a_field_that_nobody_has_thought_about_is_private),
-        cmocka_unit_test(values_of_the_wrong_type_count_as_unknown),
+        cmocka_unit_test(a_gpu_is_written_as_it_was_read_until_its_node_is_stale),
+        cmocka_unit_test(of_another_users_job_only_the_public_fields_are_shown),
+        cmocka_unit_test(a_wrong_type_or_range_is_refused_by_name),
+        cmocka_unit_test(what_a_node_of_another_release_lacks_or_adds_is_unknown),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -187,7 +187,8 @@ static inline json_t *ask(struct store *store, const char *node, const char *pat
                           const char *query)
 {
     static struct config config;
-    struct source source = {store, &config, node, &(struct viewer){.sees_all = true}, NULL, false};
+    struct source source = {store, &config, node, &(struct viewer){.sees_all = true},
+                            .entitled = false};
     json_t *answer = NULL;
 
     config_defaults(&config);

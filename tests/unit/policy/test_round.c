@@ -425,12 +425,13 @@ static void with_no_way_to_reach_its_owner_a_job_is_spared(void **state)
 static int snooze(const char *user, usec_t length, struct error *err)
 {
     struct policy_books books = toy_books();
-    json_t *status = toy_status(), *answer;
-    int result = policy_snooze(
-        &books, status, &(struct snooze){"1", "", length, "ask alice why", 7, user, false, true},
-        toy->now, &answer, err);
+    const struct node_status node = {.gpus = *toy_status()}, *nodes[] = {&node};
+    json_t *answer;
+    int result =
+        policy_snooze(&books, &(node_statuses){nodes, 1, 1},
+                      &(struct snooze){"1", "", length, "ask alice why", 7, user, false, true},
+                      toy->now, &answer, err);
 
-    json_decref(status);
     json_decref(answer);
     return result;
 }

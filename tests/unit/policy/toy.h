@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/live.h"
 #include "policy/answers.h"
 #include "policy/round.h"
 #include "unit.h"
@@ -192,22 +193,28 @@ static inline json_t *toy_tenants(const struct toy_job *job)
     return tenants;
 }
 
-static inline json_t *toy_status(void)
+/* As a hub has them from its nodes. They last until the next call. */
+static inline const gpu_statuses *toy_status(void)
 {
+    static gpu_statuses read;
     json_t *gpus = json_array();
 
     for (int i = 0; i < toy->gpus; i++) {
         const struct toy_job *job = toy_on(i) && !toy_on(i)->unseen ? toy_on(i) : NULL;
 
-        json_array_append_new(gpus, json_pack("{so so ss ss so}", "uuid", json_sprintf("GPU-%d", i),
-                                              "node", json_sprintf("n%d.example", i / 4), "name",
+        json_array_append_new(gpus, json_pack("{si so so ss ss so}", "index", i % 4, "uuid",
+                                              json_sprintf("GPU-%d", i), "node",
+                                              json_sprintf("n%d.example", i / 4), "name",
                                               "NVIDIA A100-SXM4", "state",
                                               !job         ? "free"
                                               : job->stale ? "stale"
                                                            : "held",
                                               "tenants", job ? toy_tenants(job) : json_array()));
     }
-    return json_pack("{so}", "gpus", gpus);
+    gpu_statuses_free(&read);
+    assert_int_equal(gpu_statuses_read(gpus, &read, NULL), 0);
+    json_decref(gpus);
+    return &read;
 }
 
 /* First come, first served. A job that names a kind or hosts is never started. */
@@ -236,14 +243,13 @@ static inline int toy_try_round(struct error *err)
 {
     struct policy_host host = toy_host();
     struct listing listing = {0};
-    json_t *status = toy_status();
+    const gpu_statuses *status = toy_status();
     struct error why;
     bool listed = toy_list(NULL, &listing, &why) == 0;
     int result = policy_round(&host, status, listed ? &listing : NULL, listed ? NULL : why.text,
                               toy->now, err);
 
     listing_free(&listing);
-    json_decref(status);
     return result;
 }
 

@@ -1,2 +1,0 @@
-/* For policy_governs(). */
-#include "policy/round.h"
