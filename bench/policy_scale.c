@@ -30,8 +30,8 @@ static void need(bool good, const struct error *err)
     exit(1);
 }
 
-static int never_pulled(const struct config *config, const struct listed_job *job,
-                        enum lever_stop how, const char *reason, struct error *err)
+static int never_stopped(const struct config *config, const struct listed_job *job,
+                         enum policy_stop how, const char *reason, struct error *err)
 {
     (void)config;
     (void)how;
@@ -131,12 +131,12 @@ static void time_decision(const struct policy_host *host, const gpu_statuses *st
 static int never_held(const struct config *config, const struct listed_job *const jobs[],
                       size_t count, const char *reason, struct error *err)
 {
-    return count ? never_pulled(config, jobs[0], LEVER_HOLD, reason, err) : 0;
+    return count ? never_stopped(config, jobs[0], STOP_BY_HOLD, reason, err) : 0;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct scheduler slurm = {"slurm", .stop = never_pulled, .hold = never_held};
+    static const struct scheduler slurm = {"slurm", .stop = never_stopped, .hold = never_held};
     static struct config config;
     struct policy_host host = {&config, argc > 1 ? argv[1] : ".", &slurm, false};
     struct listing listing = {0};

@@ -35,7 +35,7 @@ enum policy_reason {
     REASON_EXEMPT,
     REASON_SNOOZED,
     REASON_LOADING,
-    REASON_NO_LEVER,
+    REASON_UNSTOPPABLE,
     REASON_NOT_NEEDED,
     REASON_HOURLY_LIMIT,
     REASON_OUTAGE,
@@ -77,7 +77,7 @@ struct policy_job {
     const struct policy_share *shares; /* what its end would free; no place comes twice */
     int share_count;
     bool outsider, exempt;
-    bool stoppable; /* there is a lever for it */
+    bool stoppable; /* its scheduler has a way to stop it */
     bool known;     /* all of its GPUs are measured now, and its use of them can be told */
     bool blind;     /* not known, and not just for the moment */
     bool used;      /* it has done work on a GPU */

@@ -74,7 +74,7 @@ static void consider_stop(struct plan *plan, int index, struct policy_spell idle
     else if (may_be_loading(plan, job, idle))
         plan_spare(plan, index, idle, REASON_LOADING);
     else if (!job->stoppable || job->past.left_until > plan->in->now)
-        plan_spare(plan, index, idle, REASON_NO_LEVER);
+        plan_spare(plan, index, idle, REASON_UNSTOPPABLE);
     else if (job->past.unreachable)
         plan_spare(plan, index, idle, REASON_UNTOLD);
     else if ((candidate = array_push(&plan->candidates)))

@@ -163,7 +163,7 @@ static int send_signal(const struct config *config, const struct listed_job *lis
 }
 
 /* A lease has no queue to go back to, so every stop is a cancel. */
-static int stop(const struct config *config, const struct listed_job *listed, enum lever_stop how,
+static int stop(const struct config *config, const struct listed_job *listed, enum policy_stop how,
                 const char *reason, struct error *err)
 {
     const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
@@ -267,7 +267,7 @@ static int list(struct listing *listing, struct error *err)
 void policy_run_round(struct node *node)
 {
     static const struct scheduler leases = {.name = "leases",
-                                            .usual_stop = LEVER_CANCEL,
+                                            .usual_stop = STOP_BY_CANCEL,
                                             .tell = tell,
                                             .signal = send_signal,
                                             .stop = stop,

@@ -96,7 +96,7 @@ static int send_signal(const struct config *config, const struct listed_job *job
     return ASK(HELPER_SIGNAL, job, NULL, err);
 }
 
-static int stop(const struct config *config, const struct listed_job *job, enum lever_stop how,
+static int stop(const struct config *config, const struct listed_job *job, enum policy_stop how,
                 const char *reason, struct error *err)
 {
     (void)config;

@@ -152,7 +152,7 @@ static const char *why_spared(enum policy_reason reason)
         return "it is past its deadline, but snoozed";
     case REASON_LOADING:
         return "it is past its deadline, but its CPUs work and it may still be loading";
-    case REASON_NO_LEVER:
+    case REASON_UNSTOPPABLE:
         return "it is still idle, but is not a job that can be stopped now";
     case REASON_UNTOLD:
         return "it is still idle, but its owner could not be warned";

@@ -7,7 +7,7 @@
 
 /* A scheduler shows within this that a job is ending. */
 #define DOUBT_TIME (30 * SECOND)
-/* After a lever has refused, before it is pulled on that job again. */
+/* After a stop has been refused, before it is tried on that job again. */
 #define RETRY_TIME HOUR
 /* For replay, more jobs of one sort than this need not be told apart. */
 #define MOST_ALIKE 64
@@ -55,7 +55,7 @@ static bool is_unsettled(struct round *round, int64_t entry)
                   OUTCOME_BEGUN);
 }
 
-/* We died, or the lever failed, and the same run goes on. Only that shows it was not stopped. */
+/* We died, or the action failed, and the same run goes on. Only that shows it was not stopped. */
 static void resolve_doubt(struct round *round, int job)
 {
     struct policy_past *past = &round->snapshot.jobs.at[job].past;

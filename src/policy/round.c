@@ -65,7 +65,7 @@ static void note_outage(struct round *round)
                jobs);
 }
 
-/* What this writes is on disk before any lever is pulled. */
+/* What this writes is on disk before any action is taken. */
 static int decide(struct round *round, const gpu_statuses *gpus, struct error *err)
 {
     struct policy_input input;

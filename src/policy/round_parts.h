@@ -64,7 +64,7 @@ int holds_load(struct round *round, struct error *err);
 int holds_record(struct round *round, struct error *err);
 /* Writes down the release of every hold. */
 int holds_record_all(struct round *round, bool unrecorded, struct error *err);
-/* Pulls the levers, and returns -1 if one of them failed. */
+/* Makes the holds and releases, and returns -1 if one of them failed. */
 int holds_take(struct round *round, struct error *err);
 /* Records what came of that. `failure` is the text of holds_take()'s error, or NULL. */
 int holds_verify(struct round *round, const char *failure, struct error *err);

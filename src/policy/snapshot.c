@@ -18,14 +18,11 @@ bool policy_governs(const struct config *config, bool is_node, const char *sched
     return is_node ? !named && !(queue && queue->stop) : named;
 }
 
-enum lever_stop policy_way_to_stop(const struct policy_settings *settings,
-                                   const struct scheduler *scheduler)
+enum policy_stop policy_way_to_stop(const struct policy_settings *settings,
+                                    const struct scheduler *scheduler)
 {
-    static const enum lever_stop levers[] = {[STOP_BY_CANCEL] = LEVER_CANCEL,
-                                             [STOP_BY_HOLD] = LEVER_HOLD,
-                                             [STOP_BY_REQUEUE] = LEVER_REQUEUE};
-
-    return settings->stop_by == STOP_AS_USUAL ? scheduler->usual_stop : levers[settings->stop_by];
+    return settings->stop_by == STOP_AS_USUAL ? scheduler->usual_stop
+                                              : (enum policy_stop)settings->stop_by;
 }
 
 bool policy_exempts(const struct policy_settings *settings, const char *user, const char *account,

@@ -96,8 +96,8 @@ int snapshot_find(const struct snapshot *snapshot, const char *scheduler, const 
 /* The user's number, or -1 when memory is short. */
 int snapshot_user(struct snapshot *snapshot, const char *name);
 
-enum lever_stop policy_way_to_stop(const struct policy_settings *settings,
-                                   const struct scheduler *scheduler);
+enum policy_stop policy_way_to_stop(const struct policy_settings *settings,
+                                    const struct scheduler *scheduler);
 /* `partitions` may be a list, and then all must be exempt. */
 bool policy_exempts(const struct policy_settings *settings, const char *user, const char *account,
                     const char *partitions, const char *qos);

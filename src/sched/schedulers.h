@@ -6,18 +6,12 @@
 #include "sched/listing.h"
 #include "util/config.h"
 
-enum lever_stop {
-    LEVER_CANCEL,
-    LEVER_HOLD, /* the run ends, and the job waits until its owner releases it */
-    LEVER_REQUEUE,
-};
-
 /* Each scheduler's folder defines this as NAME_queue; with only a name, if it has no queue to read.
  * Each action takes jobs from a listing made just before, and is NULL where the scheduler has none.
  * Text may hold anything; it is made one printable line. */
 struct scheduler {
     const char *name; /* as in job_label.scheduler */
-    enum lever_stop usual_stop;
+    enum policy_stop usual_stop;
 
     /* Fills a zeroed listing, sorted. An answer that is not wholly understood is a failure, so an
      * empty listing always means an empty queue. */
@@ -28,8 +22,9 @@ struct scheduler {
                 struct error *err);
     int (*signal)(const struct config *config, const struct listed_job *job, int number,
                   struct error *err);
-    /* Records `reason` with the job, where the scheduler has a place for it. */
-    int (*stop)(const struct config *config, const struct listed_job *job, enum lever_stop how,
+    /* Records `reason` with the job, where the scheduler has a place for it. `how` is never
+     * STOP_AS_USUAL. After STOP_BY_HOLD, the job waits until its owner releases it. */
+    int (*stop)(const struct config *config, const struct listed_job *job, enum policy_stop how,
                 const char *reason, struct error *err);
 
     /* These two take any number of jobs, and go on past one that fails. Which of them took effect

@@ -29,7 +29,7 @@ static const char *plain(char out[REASON_SIZE], const char *reason)
     return out + 1;
 }
 
-static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+static int stop_job(const struct config *config, const struct listed_job *job, enum policy_stop how,
                     const char *reason, struct error *err)
 {
     char which[256], quoted[REASON_SIZE], words[REASON_SIZE];
@@ -58,10 +58,10 @@ static int stop_job(const struct config *config, const struct listed_job *job, e
     snprintf(which, sizeof(which),
              "ClusterId == %.*s && ProcId == %s && JobStatus == 2 && JobCurrentStartDate == %lld",
              (int)dot, job->handle, job->handle + dot + 1, (long long)(job->start / SECOND));
-    if (how == LEVER_REQUEUE)
+    if (how == STOP_BY_REQUEUE)
         status = run(&settings, note, err) < 0 ? -1 : run(&settings, vacate, err);
     else
-        status = run(&settings, how == LEVER_HOLD ? hold : cancel, err);
+        status = run(&settings, how == STOP_BY_HOLD ? hold : cancel, err);
     condor_settings_free(&settings);
     return status;
 }
@@ -139,6 +139,6 @@ static int release_jobs(const struct config *config, const struct listed_job *co
     return switch_jobs(jobs, count, NULL, err);
 }
 
-const struct scheduler condor_queue = {"condor",          LEVER_HOLD,
+const struct scheduler condor_queue = {"condor",          STOP_BY_HOLD,
                                        condor_list,       .stop = stop_job,
                                        .hold = hold_jobs, .release = release_jobs};

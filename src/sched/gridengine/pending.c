@@ -146,4 +146,4 @@ static int list(const struct config *config, struct listing *listing, struct err
     return status;
 }
 
-const struct scheduler gridengine_queue = {"gridengine", LEVER_CANCEL, .list = list};
+const struct scheduler gridengine_queue = {"gridengine", STOP_BY_CANCEL, .list = list};

@@ -33,15 +33,15 @@ static int signal_job(const struct config *config, const struct listed_job *job,
                                : run((const char *[]){"bkill", "-s", word, job->handle, NULL}, err);
 }
 
-static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+static int stop_job(const struct config *config, const struct listed_job *job, enum policy_stop how,
                     const char *reason, struct error *err)
 {
     const char *hold[] = {"brequeue", "-H", job->handle, NULL};
-    const char *other[] = {how == LEVER_CANCEL ? "bkill" : "brequeue", job->handle, NULL};
+    const char *other[] = {how == STOP_BY_CANCEL ? "bkill" : "brequeue", job->handle, NULL};
 
     (void)config;
     (void)reason;
-    return check(job, err) < 0 ? -1 : run(how == LEVER_HOLD ? hold : other, err);
+    return check(job, err) < 0 ? -1 : run(how == STOP_BY_HOLD ? hold : other, err);
 }
 
 static int run_for_each(const char *command, enum listed_state state,
@@ -96,7 +96,7 @@ static int hold_jobs(const struct config *config, const struct listed_job *const
 }
 
 const struct scheduler lsf_queue = {"lsf",
-                                    LEVER_CANCEL,
+                                    STOP_BY_CANCEL,
                                     lsf_list,
                                     .signal = signal_job,
                                     .stop = stop_job,

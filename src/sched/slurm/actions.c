@@ -101,17 +101,17 @@ static int signal_job(const struct config *config, const struct listed_job *job,
     return check(job, err) < 0 ? -1 : cancel(config, job, option, err);
 }
 
-static int stop_job(const struct config *config, const struct listed_job *job, enum lever_stop how,
+static int stop_job(const struct config *config, const struct listed_job *job, enum policy_stop how,
                     const char *reason, struct error *err)
 {
-    const char *requeue[] = {"scontrol", how == LEVER_HOLD ? "requeuehold" : "requeue", job->handle,
-                             NULL};
+    const char *requeue[] = {"scontrol", how == STOP_BY_HOLD ? "requeuehold" : "requeue",
+                             job->handle, NULL};
 
     /* Once the job has ended, its comment can no longer be set. */
     if (check(job, err) < 0 ||
         annotate(config, job->handle, job->note, SLURM_STOP_MARK, reason, NULL, err) != DONE)
         return -1;
-    return how == LEVER_CANCEL ? cancel(config, job, NULL, err) : run_once(config, requeue, err);
+    return how == STOP_BY_CANCEL ? cancel(config, job, NULL, err) : run_once(config, requeue, err);
 }
 
 enum step {
@@ -196,6 +196,6 @@ static int release_jobs(const struct config *config, const struct listed_job *co
     return outcome == DONE ? 0 : -1;
 }
 
-const struct scheduler slurm_queue = {"slurm",           LEVER_CANCEL,           slurm_list,
+const struct scheduler slurm_queue = {"slurm",           STOP_BY_CANCEL,         slurm_list,
                                       .tell = tell_job,  .signal = signal_job,   .stop = stop_job,
                                       .hold = hold_jobs, .release = release_jobs};

@@ -37,7 +37,7 @@ static int misbehave(const struct scheduler *scheduler, void *arg)
            (deed->says && !deed->to && scheduler->tell(config, job, text, &deed->why) < 0) ||
            (deed->holds && scheduler->hold(config, &job, 1, "", &deed->why) < 0) ||
            (deed->stops &&
-            scheduler->stop(config, job, LEVER_CANCEL, "no work for", &deed->why) < 0);
+            scheduler->stop(config, job, STOP_BY_CANCEL, "no work for", &deed->why) < 0);
 }
 
 static int as_child(int (*work)(const struct scheduler *scheduler, void *arg))

@@ -86,7 +86,7 @@ static bool round_in_child(usec_t later)
     return WEXITSTATUS(status) == DIED;
 }
 
-static void death_at_any_lever_repeats_no_stop_and_strands_no_hold(void **state)
+static void death_at_any_action_repeats_no_stop_and_strands_no_hold(void **state)
 {
     int fuse = 0;
 
@@ -337,7 +337,7 @@ static void doubt_about_a_job_or_a_waiter_stops_nothing(void **state)
     assert_string_equal(toy_log("stop"), "stop 3 done;");
 }
 
-static void a_lever_that_fails_is_logged_and_not_hammered(void **state)
+static void an_action_that_fails_is_logged_and_not_hammered(void **state)
 {
     (void)state;
     fill();
@@ -490,7 +490,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TOY_TEST(one_job_makes_way_for_a_second_user),
-        TOY_TEST(death_at_any_lever_repeats_no_stop_and_strands_no_hold),
+        TOY_TEST(death_at_any_action_repeats_no_stop_and_strands_no_hold),
         TOY_TEST(a_signal_lost_in_a_crash_is_sent_before_the_stop),
         TOY_TEST(a_waiter_causes_one_signal_though_that_ends_the_job),
         TOY_TEST(a_job_that_is_ending_by_itself_spares_the_others_for_a_while),
@@ -504,7 +504,7 @@ int main(void)
         TOY_TEST(each_mode_does_no_more_than_it_may),
         TOY_TEST(nothing_is_done_without_the_queue_or_the_journal),
         TOY_TEST(doubt_about_a_job_or_a_waiter_stops_nothing),
-        TOY_TEST(a_lever_that_fails_is_logged_and_not_hammered),
+        TOY_TEST(an_action_that_fails_is_logged_and_not_hammered),
         TOY_TEST(a_requeued_job_is_a_new_run),
         TOY_TEST(many_idle_jobs_make_one_message),
         TOY_TEST(a_warning_that_reached_nobody_stops_nothing),

@@ -1,5 +1,5 @@
 /* A cluster with a scheduler of its own and a given clock, for whole rounds of policy. It lies in
- * shared memory, so that a round can be run in a child and killed at any lever. */
+ * shared memory, so that a round can be run in a child and killed at any action. */
 #ifndef GPUTALLY_TESTS_TOY_H
 #define GPUTALLY_TESTS_TOY_H
 
@@ -38,7 +38,7 @@ static struct toy {
     int gpus, count;
     struct toy_job jobs[TOY_JOBS];
     bool unreadable, refuses, mute, no_output, dies_slowly;
-    int fuse; /* the process ends at this many lever edges from now */
+    int fuse; /* the process ends at this many starts and ends of actions from now */
 } * toy;
 
 static inline void toy_edge(void)
@@ -107,7 +107,7 @@ static inline int toy_signal(const struct config *config, const struct listed_jo
 }
 
 static inline int toy_stop(const struct config *config, const struct listed_job *job,
-                           enum lever_stop how, const char *reason, struct error *err)
+                           enum policy_stop how, const char *reason, struct error *err)
 {
     (void)config;
     (void)how;

@@ -225,7 +225,7 @@ static void lsf_believes_no_job_about_its_owner_or_another_job(void **state)
     assert_int_equal(job("2")->gpus, 6);
     assert_string_equal(job("2")->hosts, "n1,n2");
     assert_true(job("3")->indirect);
-    assert_int_equal(scheduler_find("lsf")->stop(&config, job("3"), LEVER_CANCEL, "", &err), -1);
+    assert_int_equal(scheduler_find("lsf")->stop(&config, job("3"), STOP_BY_CANCEL, "", &err), -1);
     assert_int_equal(job("4[5]")->state, LISTED_BLOCKED);
     assert_int_equal(job("5")->gpus, 4);
 }
