@@ -9,7 +9,7 @@ from typing import Callable, List
 
 import meter
 from figures import Figure, bounded
-from rig import GPUS, Node, output
+from rig import GPUS, Node
 
 BATCH = 300
 JOBS = 6000
