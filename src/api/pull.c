@@ -58,7 +58,7 @@ static bool take_orders(struct pull_ask *ask, json_t *orders)
 
 int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct error *err)
 {
-    json_t *json = json_loadb(text, size, 0, NULL);
+    json_t *json = json_parse(text, size, NULL);
     bool good = text_equal(field_text_or_null(json, "purpose"), ASK_PURPOSE) &&
                 TAKE_TEXT(ask->nonce, json, "nonce") && TAKE_TEXT(ask->ledger, json, "ledger") &&
                 TAKE_TEXT(ask->bookmark, json, "bookmark") &&
@@ -110,7 +110,7 @@ char *pull_answer_format(const struct pull_answer *answer)
 static bool take_head(struct pull_answer *answer, const char *line)
 {
     struct page *page = &answer->page;
-    json_t *head = json_loads(line, 0, NULL);
+    json_t *head = json_parse(line, strlen(line), NULL);
     bool good = text_equal(field_text_or_null(head, "purpose"), ANSWER_PURPOSE) &&
                 TAKE_TEXT(answer->nonce, head, "nonce") && TAKE_TEXT(answer->node, head, "node") &&
                 TAKE_TEXT(page->ledger, head, "ledger") &&
@@ -136,7 +136,7 @@ int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err)
     if (strlen(live) > PULL_LIVE_LIMIT)
         return error_set(err, "its status is longer than the limit of %d KiB",
                          PULL_LIVE_LIMIT >> 10);
-    answer->page.tables = json_loads(rest, 0, NULL);
+    answer->page.tables = json_parse(rest, strlen(rest), NULL);
     if (json_is_object(answer->page.tables))
         return 0;
     json_decref(answer->page.tables);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/field.h"
+#include "util/json.h"
 
 char *http_format_request(const struct http_request *request)
 {
@@ -42,7 +43,7 @@ int http_parse_answer(char *text, size_t size, struct error *refusal)
     memmove(text, body, length);
     text[length] = '\0';
     if (status != 200) {
-        json_t *answer = json_loads(text, 0, NULL);
+        json_t *answer = json_parse(text, strlen(text), NULL);
 
         error_set(refusal, "%s", field_text(answer, "error"));
         json_decref(answer);

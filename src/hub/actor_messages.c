@@ -82,7 +82,7 @@ json_t *actor_read_document(int document)
     json_t *json = NULL;
 
     if (text && pread(document, text, (size_t)st.st_size, 0) == st.st_size)
-        json = json_loadb(text, (size_t)st.st_size, 0, NULL);
+        json = json_parse(text, (size_t)st.st_size, NULL);
     free(text);
     close(document);
     if (json_is_object(json))

@@ -73,7 +73,7 @@ static void on_news(struct bufferevent *line, void *arg)
     char *text;
 
     while ((text = evbuffer_readln(bufferevent_get_input(line), NULL, EVBUFFER_EOL_LF))) {
-        json_t *news = hub->heading ? hub->heading : json_loads(text, 0, NULL);
+        json_t *news = hub->heading ? hub->heading : json_parse(text, strlen(text), NULL);
         bool heads = !hub->heading && text_equal(field_text_or_null(news, "news"), "live");
 
         if (!heads) {

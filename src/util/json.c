@@ -66,16 +66,35 @@ json_t *json_time_or_never(usec_t wall)
     return json_time(wall ? wall : FOREVER);
 }
 
+static json_malloc_t allocate;
+static bool ran_out;
+
+/* errno would not do: jansson clears it at each number. */
+static void *allocate_and_note(size_t size)
+{
+    void *block = allocate(size);
+
+    ran_out |= !block;
+    return block;
+}
+
 json_t *json_parse(const char *text, size_t size, json_error_t *why)
 {
-    errno = 0;
+    json_free_t release;
+
+    ran_out = false;
+    json_get_alloc_funcs(&allocate, &release);
+    json_set_alloc_funcs(allocate_and_note, release);
 
     json_t *json = json_loadb(text, size, 0, why);
-    if (errno != ENOMEM)
+    json_set_alloc_funcs(allocate, release);
+    errno = 0;
+    if (!ran_out)
         return json;
     /* Where jansson has no room for a character, it leaves that out and goes on. */
     json_decref(json);
-    snprintf(why->text, sizeof(why->text), "out of memory");
+    if (why)
+        snprintf(why->text, sizeof(why->text), "out of memory");
     errno = ENOMEM;
     return NULL;
 }

@@ -10,6 +10,7 @@
 
 #include "util/array.h"
 #include "util/command.h"
+#include "util/json.h"
 
 struct task {
     LIST_ENTRY(task) link;
@@ -164,7 +165,7 @@ void task_print_line(json_t *json)
 json_t *task_read_line(struct evbuffer *output)
 {
     char *line = output ? evbuffer_readln(output, NULL, EVBUFFER_EOL_LF) : NULL;
-    json_t *json = line ? json_loads(line, 0, NULL) : NULL;
+    json_t *json = line ? json_parse(line, strlen(line), NULL) : NULL;
 
     free(line);
     return json;
