@@ -43,9 +43,11 @@ static usec_t span_of(const struct ring *ring)
     return ring->span ? ring->span : USUAL_SPAN;
 }
 
+/* Far enough back that a gap up to there is not bridged by the oldest sample of the next reading.
+ */
 usec_t ring_lost_before(const struct ring *ring, usec_t now)
 {
-    return now - span_of(ring) - SECOND;
+    return now - span_of(ring) - LONGEST_STEP - 2 * ring_period(ring);
 }
 
 /* How old the newest sample of a running ring can be. */

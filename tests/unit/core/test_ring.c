@@ -226,6 +226,22 @@ static void an_outage_is_a_gap_only_past_the_rings_span(void **state)
     assert_near(model.busy, model.covered * 40 / 100, 100 * MSEC);
 }
 
+static void a_gap_that_is_booked_before_the_next_reading_is_no_shorter(void **state)
+{
+    (void)state;
+    for (usec_t phase = 0; phase < PERIOD; phase += 10 * MSEC) {
+        struct model model = begin(EPOCH, false);
+
+        model.holed = true;
+        run(&model, 2, 40);
+        pass(&model, 60 * SECOND + phase, 40);
+        model.gap += ring_lost_before(&model.ring, model.now) - model.until;
+        model.until = ring_lost_before(&model.ring, model.now);
+        drain(&model);
+        assert_near(model.gap, 48 * SECOND, 400 * MSEC);
+    }
+}
+
 static void an_outage_on_a_sleeping_ring_is_not_idleness(void **state)
 {
     struct model model = begin(EPOCH, true);
@@ -293,6 +309,7 @@ int main(void)
         cmocka_unit_test(a_missing_sample_is_not_idleness),
         cmocka_unit_test(a_small_step_back_costs_a_gap_and_repeats_nothing),
         cmocka_unit_test(an_outage_is_a_gap_only_past_the_rings_span),
+        cmocka_unit_test(a_gap_that_is_booked_before_the_next_reading_is_no_shorter),
         cmocka_unit_test(an_outage_on_a_sleeping_ring_is_not_idleness),
         cmocka_unit_test(a_ring_that_freezes_under_load_is_a_gap),
         cmocka_unit_test(impossible_values_and_stamps_are_dropped),
