@@ -241,7 +241,7 @@ static bool is_really_held(const struct round *round, size_t index)
 }
 
 /* Whether the job for which this one was held has started, but does not have its GPUs yet. Its
- * starter or prolog can still send it back to the queue. */
+ * starter or prolog can still send it back to the queue, or has just done so. */
 static bool rival_is_starting(struct round *round, const struct listed_job *job)
 {
     struct query *query = db_query(round->journal,
@@ -254,9 +254,12 @@ static bool rival_is_starting(struct round *round, const struct listed_job *job)
         int rival = snapshot_find(&round->snapshot, round->host->scheduler->name,
                                   db_text_or_empty(query, 0), db_text_or_empty(query, 1), FOREVER);
         const struct subject *subject = rival < 0 ? NULL : &round->snapshot.subjects.at[rival];
+        const struct listed_job *listed =
+            listing_find(round->listing, db_text_or_empty(query, 0), db_text_or_empty(query, 1));
 
-        starting = subject && subject->nodes == 0 &&
-                   round->now - subject->start < STARTING + round->host->config->hub.interval;
+        starting = (listed && listed->requeued) ||
+                   (subject && subject->nodes == 0 &&
+                    round->now - subject->start < STARTING + round->host->config->hub.interval);
     }
     return starting;
 }

@@ -43,6 +43,7 @@ struct listed_job {
     int64_t nodes;        /* 0 if unknown */
     usec_t submit, start; /* wall clock; 0 if unknown. `start` is of the present run */
     enum listed_state state;
+    bool requeued; /* it is back in the queue, and the scheduler has yet to look at it again */
     bool marked;   /* it carries the mark of `hold`, in whatever state: `release` clears that */
     bool indirect; /* no action may be taken on it, as on one part of a heterogeneous job */
 };

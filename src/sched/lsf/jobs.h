@@ -59,7 +59,7 @@ struct lsf_record {
     char project[64];
     char hosts[1024]; /* that it asked for */
     char reason[128]; /* the first for which it is pending */
-    bool wants_hardware, stopped_by_admin;
+    bool wants_hardware, requeued, stopped_by_admin;
     int64_t slots;
     int64_t native_gpus; /* from LSF's own -gpu */
     struct lsf_rusage rusage;

@@ -164,6 +164,7 @@ static int take_record(struct reading *reading, const struct row *row, struct ls
         .state = row->doubtful ? LISTED_IN_BETWEEN
                                : state_of(*record->status ? record->status : row->status, record),
         .indirect = row->doubtful,
+        .requeued = record->requeued,
     };
     return job.gpus || job.state == LISTED_HELD_BY_US ? listing_add(reading->listing, &job, err)
                                                       : 0;

@@ -104,6 +104,7 @@ static void read_reasons(const char *events, struct lsf_record *record)
         return;
     for (size_t i = 0; i < COUNT_OF(hardware); i++)
         record->wants_hardware |= strstr(reasons, hardware[i]) != NULL;
+    record->requeued = strstr(reasons, "Requeued job is waiting");
     reasons = strchr(reasons, '\n');
     reasons += strspn(reasons, "\n ");
     snprintf(record->reason, sizeof(record->reason), "%.*s", (int)strcspn(reasons, ":;\n"),

@@ -194,6 +194,8 @@ static void holds_last_until_the_waiter_has_its_gpu(void **state)
     toy_round(MINUTE);
     assert_int_equal(toy->jobs[BOBS].state, LISTED_RUNNING);
     /* Its starter finds the GPU not yet free, and puts it back in the queue. */
+    toy->jobs[BOBS] = (struct toy_job){"bob", .state = LISTED_BLOCKED, .requeued = true};
+    toy_round(SECOND);
     toy->jobs[BOBS] = (struct toy_job){"bob", .works = true};
     toy_round(MINUTE);
     assert_bob_was_served();

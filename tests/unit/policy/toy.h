@@ -24,7 +24,7 @@
 struct toy_job {
     const char *user, *kind, *hosts;
     enum listed_state state;
-    bool gone, marked, works, stale, guest;
+    bool gone, marked, works, stale, guest, requeued;
     bool unseen; /* by its node */
     int gpu, extra_nodes;
     usec_t start, idle_from;
@@ -74,6 +74,7 @@ static inline int toy_list(const struct config *config, struct listing *listing,
                                                            .nodes = 1 + job->extra_nodes,
                                                            .start = job->start,
                                                            .state = job->state,
+                                                           .requeued = job->requeued,
                                                            .marked = job->marked},
                                       err) < 0)
             return -1;
