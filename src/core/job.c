@@ -23,7 +23,6 @@ void job_destroy(struct job *job)
         return;
     array_free(&job->gpus);
     free(job->other_gpus);
-    free(job->output);
     free(job);
 }
 

@@ -149,7 +149,6 @@ struct job {
     bool awaited;    /* its scheduler or the name service has yet to say something about it */
     bool grant_told; /* of a lease: its holder knows of it, so it cannot be taken back */
     bool end_told;   /* by a hook or `end`; it was not merely found to have gone */
-    char *output;    /* where its report goes; NULL if unknown or nowhere */
 };
 
 struct job *job_create(const struct job_label *label);

@@ -37,10 +37,6 @@ void events_take_answer(struct engine *engine, struct job *job, const struct job
     job->stepless_until = facts->stepless_until;
     if (job_label_merge(&job->label, &facts->label))
         ledger_touch_job(engine->ledger, job);
-    if (facts->output[0] || !facts->over) {
-        free(job->output);
-        job->output = facts->output[0] ? strdup(facts->output) : NULL;
-    }
     if (!job->announced && facts->start > 0)
         ledger_backdate_job(engine->ledger, job, facts->start - engine->ledger->skew);
     if (facts->over) {

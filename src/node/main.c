@@ -57,13 +57,8 @@ static int find_account(struct account *account, struct error *err)
 static int claim_folders(const struct account *account, const char *state_dir, const char *spool,
                          struct error *err)
 {
-    struct stat st;
-
     if (service_claim(&service, state_dir, err) < 0)
         return -1;
-    /* It is given anew each time, with any file that root has put there, such as a backup. */
-    if (helper_pid() && lstat(state_dir, &st) == 0 && st.st_uid == account->uid)
-        (void)!lchown(state_dir, 0, 0);
     if (account_give_folder(account, state_dir, err) < 0)
         return -1;
     if (mkdir(spool, 0700) < 0 && errno != EEXIST)

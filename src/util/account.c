@@ -122,7 +122,7 @@ static int give_files(const struct account *account, DIR *folder, uid_t owner)
         struct stat st;
 
         if (fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink == 1 &&
-            st.st_uid == owner)
+            (st.st_uid == owner || st.st_uid == 0))
             result = fchownat(fd, "", account->uid, account->gid, AT_EMPTY_PATH);
         if (fd >= 0)
             close(fd);
@@ -134,7 +134,7 @@ int account_give_folder(const struct account *account, const char *folder, struc
 {
     struct stat st;
 
-    if (account->uid == geteuid() || (stat(folder, &st) == 0 && st.st_uid == account->uid))
+    if (account->uid == geteuid())
         return 0;
 
     int fd = open_past_roots_links(folder), result = -1;

@@ -19,13 +19,16 @@ from page_rig import Browser
 from simnode import SimNode
 
 
-@pytest.fixture
-def folder():
+def make_folder():
     """A folder that other users can reach, with a path short enough for a socket."""
     path = Path(tempfile.mkdtemp(prefix="gt."))
     path.chmod(0o755)
     yield path
     shutil.rmtree(str(path), ignore_errors=True)
+
+
+folder = pytest.fixture(make_folder, name="folder")
+module_folder = pytest.fixture(make_folder, name="module_folder", scope="module")
 
 
 @pytest.fixture

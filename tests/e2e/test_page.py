@@ -19,14 +19,13 @@ pytestmark = pytest.mark.xdist_group("page")
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
+def scene(module_folder):
     """GPUs 0 to 2 are held idle, 3 works, 4 gives no utilization, 5 is free, 6 is lost, and 7
     has an outsider at work."""
-    place = tmp_path_factory.mktemp("page")
-    with SimNode(place, 8) as sim:
+    with SimNode(module_folder, 8) as sim:
         sim.set(4, fail="Samples:not_supported,UtilizationRates:not_supported,"
                         "ProcessUtilization:not_supported")
-        daemon = Daemon(place, sim.env, QUICK, listen="127.0.0.1:0").start()
+        daemon = Daemon(module_folder, sim.env, QUICK, listen="127.0.0.1:0").start()
         lessees = Lessees(sim, daemon)
         try:
             daemon.wait_for_state(6, "free")

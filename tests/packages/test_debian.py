@@ -87,7 +87,7 @@ def test_the_life_of_an_installation_under_systemd(debs, root, tmp_path):
         check_confinement(machine)
         check_reload(machine)
 
-        machine.sh("printf '[hub]\\nnodes = 127.0.0.1\\ninterval = 2s\\nuser = daemon\\n' "
+        machine.sh("printf '[hub]\\nnodes = 127.0.0.1\\ninterval = 2s\\n' "
                    ">/etc/gputally/gputally.conf; systemctl reload gputallyd; "
                    "systemctl enable --now gputally-hub; systemctl reload gputally-hub")
         machine.sh(SIMULATE + AS_USER + "gputally run --gpus 1 -- gputally-sim load "

@@ -15,10 +15,11 @@ static const struct remedy {
     {"munge", "Run munged on that node and on the hub's machine, with one key and clocks that "
               "agree: `munge -n | ssh NODE unmunge` must succeed."},
     {"not believed",
-     "Give both machines one MUNGE key and clocks that agree. [hub] node_user must "
-     "be whom gputallyd runs as, and [hub] user, on the node too, whom the hub does."},
+     "Give both machines one MUNGE key, clocks that agree, and one release. For a daemon that root "
+     "did "
+     "not start, [hub] node_user or [hub] user must name its account on the other machine."},
     {"refuses",
-     "Give the node the hub's own [hub] user and auth settings, and restart its daemon."},
+     "Give the node the hub's own release and its [hub] settings, and restart its daemon."},
     {"Connection refused",
      "Start gputallyd there. Its [node] listen must be an address that the hub can "
      "reach: by default it is loopback."},
