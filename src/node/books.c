@@ -20,6 +20,11 @@ enum disk_task {
     DISK_SCRUB,
 };
 
+struct outcome {
+    int result;
+    struct error err;
+};
+
 enum stage {
     FOR_COMMIT,
     FOR_COMMIT_AND_SYNC,
@@ -39,7 +44,7 @@ struct books {
     struct event *answered;
     enum disk_task task, next;
     usec_t began;
-    bool slow;
+    bool slow, owes_scrub;
     ARRAY(struct waiting) waiting;
 };
 
@@ -48,16 +53,19 @@ const char books_slow[] = "the daemon is waiting for its disk";
 static void serve_disk(const char *path)
 {
     enum disk_task task;
+    sigset_t all;
 
     prctl(PR_SET_NAME, "gputally-disk");
+    /* What `pkill -f gputallyd` sends is meant for the daemon. */
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
     while (recv(STDIN_FILENO, &task, sizeof(task), 0) == sizeof(task)) {
-        struct error err = {""};
+        struct outcome outcome = {0};
 
-        if (task == DISK_SYNC)
-            store_sync(path, &err);
-        else
-            store_checkpoint(path, task == DISK_SCRUB, &err);
-        send(STDIN_FILENO, &err, sizeof(err), MSG_NOSIGNAL);
+        outcome.result = task == DISK_SYNC
+                             ? store_sync(path, &outcome.err)
+                             : store_checkpoint(path, task == DISK_SCRUB, &outcome.err);
+        send(STDIN_FILENO, &outcome, sizeof(outcome), MSG_NOSIGNAL);
     }
     _exit(0);
 }
@@ -106,7 +114,7 @@ static void start_task(struct node *node)
     books->began = clock_boot();
     /* If this fails the child has gone, and its line will say so. */
     send(books->line, &books->task, sizeof(books->task), MSG_NOSIGNAL | MSG_DONTWAIT);
-    timer_set(books->answered, SLOW_DISK);
+    timer_set(books->answered, SLOW_DISK / 4);
 }
 
 bool books_are_writable(const struct node *node)
@@ -139,7 +147,9 @@ int books_commit(struct node *node, enum store_depth depth, struct error *err)
         return error_set(err, "%s", books_slow);
     if (save(node, depth, err) < 0)
         return -1;
-    if (node->books->child && !node->books->next && store_log_is_long(node->store))
+    if (node->books->owes_scrub)
+        node->books->next = DISK_SCRUB;
+    else if (node->books->child && store_log_is_long(node->store))
         node->books->next = DISK_CHECKPOINT;
     /* Not at once, since the caller may have more to write. */
     if (node->books->next)
@@ -149,7 +159,13 @@ int books_commit(struct node *node, enum store_depth depth, struct error *err)
 
 void books_scrub(struct node *node)
 {
-    node->books->next = node->books->child ? DISK_SCRUB : DISK_IDLE;
+    node->books->owes_scrub = node->books->child > 0;
+    node->books->next = node->books->owes_scrub ? DISK_SCRUB : DISK_IDLE;
+}
+
+bool books_are_scrubbed(const struct node *node)
+{
+    return !node->books->owes_scrub;
 }
 
 static void serve_waiting(struct node *node)
@@ -210,8 +226,9 @@ void books_when_synced(struct node *node, struct books_wait wait)
     wait_for(node, wait, FOR_SYNC);
 }
 
-static void end_task(struct node *node, const struct error *err)
+static void end_task(struct node *node, const struct outcome *outcome)
 {
+    const struct error *err = &outcome->err;
     struct books *books = node->books;
     bool held_commits = !books_are_writable(node);
 
@@ -223,6 +240,7 @@ static void end_task(struct node *node, const struct error *err)
         books->next = DISK_CHECKPOINT;
     if (err->text[0])
         log_error("%s", err->text);
+    books->owes_scrub &= books->task != DISK_SCRUB || outcome->result != 0;
     books->task = DISK_IDLE;
     books->slow = false;
     event_remove_timer(books->answered);
@@ -235,15 +253,15 @@ static void on_disk(evutil_socket_t fd, short what, void *arg)
 {
     struct node *node = arg;
     struct books *books = node->books;
-    struct error err;
-    ssize_t got = what & EV_READ ? recv(fd, &err, sizeof(err), MSG_DONTWAIT) : -1;
+    struct outcome outcome;
+    ssize_t got = what & EV_READ ? recv(fd, &outcome, sizeof(outcome), MSG_DONTWAIT) : -1;
 
-    if (got == sizeof(err)) {
-        end_task(node, &err);
+    if (got == sizeof(outcome)) {
+        end_task(node, &outcome);
     } else if (what & EV_READ) {
         node_fail(node, "the process that waits for the disk has died");
         return;
-    } else if ((what & EV_TIMEOUT) && books->task && !books->slow) {
+    } else if (books->task && !books->slow && clock_boot() - books->began >= SLOW_DISK) {
         books->slow = true;
         log_warning(
             "the disk that holds the ledger is slow to sync. Measuring goes on, but leases, "
@@ -299,7 +317,7 @@ int books_finish(struct node *node, struct error *err)
     struct error why = {""};
 
     if (books->task)
-        recv(books->line, &why, sizeof(why), 0);
+        recv(books->line, &(struct outcome){0}, sizeof(struct outcome), 0);
     books->task = DISK_IDLE;
 
     /* Until the books are open, what is stored must still look as the last daemon left it. */

@@ -27,8 +27,10 @@ void books_close(struct node *node);
 int books_commit(struct node *node, enum store_depth depth, struct error *err);
 /* Whether the store may be written just now. */
 bool books_are_writable(const struct node *node);
-/* Has the log emptied of what has been overwritten. */
+/* Has the log emptied of what has been overwritten. That is tried at each commit until it is done.
+ */
 void books_scrub(struct node *node);
+bool books_are_scrubbed(const struct node *node);
 
 /* These call wait.done(), now or later: once queries can read what is booked, or the disk has been
  * slow for a while; once all of that is on the disk; and once the commits so far are. */

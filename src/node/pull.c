@@ -312,6 +312,14 @@ usec_t pulls_held_until(const struct node *node)
     return node->pulls ? node->pulls->held_until : 0;
 }
 
+static void on_last_stored(struct node *node, const struct books_wait *wait, const char *problem)
+{
+    (void)wait;
+    if (problem)
+        event_base_loopbreak(node->base);
+    node->pulls->last_change = store_change(node->store);
+}
+
 bool pulls_await_last(struct node *node)
 {
     struct pulls *pulls = node->pulls;
@@ -319,9 +327,9 @@ bool pulls_await_last(struct node *node)
     if (pulls->stop_by)
         return false;
     pulls->stop_by = node_now(node) + node->config.node.last_pull;
-    if (!pulls->next_due || time_to_wait(node) <= 0 || books_commit(node, STORE_BOOKINGS, NULL) < 0)
+    if (!pulls->next_due || time_to_wait(node) <= 0)
         return false;
-    pulls->last_change = store_change(node->store);
+    books_when_durable(node, (struct books_wait){.done = on_last_stored});
     log_info("waiting up to %.0f s for the hub's last pull", clock_seconds(time_to_wait(node)));
     timer_set(pulls->stopper, time_to_wait(node));
     return evtimer_pending(pulls->stopper, NULL);

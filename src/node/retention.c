@@ -121,6 +121,8 @@ static void on_forgotten(struct evbuffer *output, void *arg)
 static void on_scrubbed(struct node *node, const struct books_wait *wait, const char *problem)
 {
     (void)wait;
+    if (!problem && !books_are_scrubbed(node))
+        problem = "a query still reads the old name, which goes when that ends; try again";
     if (problem || task_start(node->tasks, forget_in_journal, on_forgotten, node, FORGET_WAIT) < 0)
         finish(problem ? problem : "cannot start a process for policy's journal");
 }

@@ -52,7 +52,8 @@ int store_save(struct store *store, struct ledger *ledger, const struct store_cl
 int store_stop_syncing(struct store *store, struct error *err);
 int store_resume_syncing(struct store *store, struct error *err);
 bool store_log_is_long(const struct store *store);
-/* Both wait until every commit so far is on the disk. `scrub` leaves no old page in the log. */
+/* Both wait until every commit so far is on the disk. `scrub` leaves no old page in the log,
+ * or else returns 1: a query is still reading them. */
 int store_sync(const char *path, struct error *err);
 int store_checkpoint(const char *path, bool scrub, struct error *err);
 

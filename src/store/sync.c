@@ -71,14 +71,18 @@ int store_checkpoint(const char *path, bool scrub, struct error *err)
         return -1;
     db_script(store, "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304");
     snprintf(rewrite, sizeof(rewrite), "PRAGMA user_version = %d", (int)sqlite_identify(store));
-    db_script(store, scrub ? "PRAGMA wal_checkpoint(TRUNCATE)" : "PRAGMA wal_checkpoint");
+    if (scrub)
+        db_script(store, "PRAGMA busy_timeout = 1000");
 
-    /* The next commit begins the log afresh, which is safe only in a connection that syncs. */
+    bool busy = db_integer(
+        store,
+        db_prepare(store, scrub ? "PRAGMA wal_checkpoint(TRUNCATE)" : "PRAGMA wal_checkpoint"), 0);
     int result = db_finish(store, err);
+    /* The next commit begins the log afresh, which is safe only in a connection that syncs. */
     if (result == 0) {
         db_script(store, rewrite);
         result = db_finish(store, err);
     }
     store_close(store);
-    return result;
+    return result < 0 ? -1 : busy;
 }

@@ -1,11 +1,15 @@
 """A disk whose syncs hang stops nothing but what must be on it."""
 
+import contextlib
+import os
+import signal
+import sqlite3
 import subprocess
 
 import pytest
 
-from faults import Victim
-from harness import environment, wait_for
+from faults import Victim, children
+from harness import BOB, environment, wait_for
 
 HUNG_SYNC = 4  # as in tests/faults/inject.c
 LONGER_THAN_A_RING = 20
@@ -26,6 +30,7 @@ def victim(folder):
 
 def outlast_the_ring(victim):
     def watched():
+        assert victim.job("steady")["state"] == "running"
         gpu = victim.gpu(0)
         assert gpu["state"] == "held"
         return gpu["tenants"][0]["idle_seconds"]
@@ -68,5 +73,29 @@ def test_the_books_stay_in_memory_while_a_checkpoint_hangs(victim):
     wait_for(lambda: victim.cli("run", "--", "true") and victim.plan.struck, "a checkpoint",
              timeout=120, interval=0)
     outlast_the_ring(victim)
-    assert victim.job("steady")["state"] == "running"
     check_recovery(victim, gap)
+
+
+def test_a_signal_to_all_its_processes_is_the_daemons_alone(victim):
+    for pid in children(victim.process.pid):
+        with contextlib.suppress(OSError), open("/proc/{}/comm".format(pid)) as name:
+            if name.read() == "gputally-disk\n":
+                os.kill(pid, signal.SIGHUP)
+                break
+    else:
+        pytest.fail("no process waits for the disk")
+    assert victim.end("steady")["state"] == "ended"
+
+
+def test_a_name_is_not_called_forgotten_while_a_query_keeps_it(victim):
+    def on_disk():
+        return any(BOB.encode() in path.read_bytes() for path in victim.state.glob("ledger.db*"))
+
+    victim.begin("old", "1", user=BOB)
+    victim.end("old")
+    with contextlib.closing(sqlite3.connect(str(victim.state / "ledger.db"))) as query:
+        query.execute("BEGIN").execute("SELECT count(*) FROM jobs").fetchall()
+        for _ in range(2):
+            assert "try again" in victim.cli("forget", "--yes", BOB, check=False).stderr
+    assert on_disk()
+    wait_for(lambda: not on_disk(), "the name to go")
