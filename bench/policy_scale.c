@@ -138,7 +138,7 @@ int main(int argc, char **argv)
 {
     static const struct scheduler slurm = {"slurm", .stop = never_stopped, .hold = never_held};
     static struct config config;
-    struct policy_host host = {&config, argc > 1 ? argv[1] : ".", &slurm, false};
+    struct policy_host host = {&config, argc > 1 ? argv[1] : ".", &slurm, .is_node = false};
     struct listing listing = {0};
     usec_t now = clock_wall();
     gpu_statuses status = {0};

@@ -67,7 +67,7 @@ static int list_and_decide(const struct scheduler *scheduler, void *arg)
 {
     const struct work *work = arg;
     struct policy_books books = policy_books_of(work->config, false, NULL);
-    struct policy_host host = {work->config, books.state_dir, scheduler, false};
+    struct policy_host host = {work->config, books.state_dir, scheduler, .is_node = false};
     struct listing listing = {0};
     gpu_statuses gpus = {0};
     struct error problem, err;
@@ -102,8 +102,9 @@ static int release_all(const struct scheduler *scheduler, void *arg)
     struct policy_books books = policy_books_of(work->config, false, NULL);
     struct error err;
 
-    if (policy_release_all(&(struct policy_host){work->config, books.state_dir, scheduler, false},
-                           false, &err) >= 0)
+    if (policy_release_all(
+            &(struct policy_host){work->config, books.state_dir, scheduler, .is_node = false},
+            false, &err) >= 0)
         return 0;
     log_error("policy: holds may remain; run `gputally policy release-all`: %s", err.text);
     return 1;

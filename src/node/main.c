@@ -54,11 +54,32 @@ static int find_account(struct account *account, struct error *err)
     return result;
 }
 
-static int claim_folders(const struct account *account, const char *state_dir, const char *spool,
-                         struct error *err)
+/* The account could replace any file in its folder, so root must use none there. */
+static int check_outside(const char *path, const char *state_dir, struct error *err)
 {
+    char file[PATH_MAX], folder[PATH_MAX];
+    const char *rest =
+        realpath(path, file) && realpath(state_dir, folder) ? text_after(file, folder) : NULL;
+
+    if (rest && (*rest == '/' || !folder[1]))
+        return error_set(err,
+                         "%s lies in the state directory, which is given to the daemon's account; "
+                         "use a folder that holds nothing else",
+                         file);
+    return 0;
+}
+
+static int claim_folders(const struct account *account, const struct config *config,
+                         const char *spool, struct error *err)
+{
+    const char *roots[] = {config->path, config->policy.notify_command, "/proc/self/exe"};
+    const char *state_dir = config->node.state_dir;
+
     if (service_claim(&service, state_dir, err) < 0)
         return -1;
+    for (size_t i = 0; helper_pid() && i < COUNT_OF(roots); i++)
+        if (check_outside(roots[i], state_dir, err) < 0)
+            return -1;
     if (account_give_folder(account, state_dir, err) < 0)
         return -1;
     if (mkdir(spool, 0700) < 0 && errno != EEXIST)
@@ -78,7 +99,7 @@ static int serve(struct config *config, struct error *err)
     snprintf(beside, sizeof(beside), "%s" SPOOL_SUFFIX, socket_path);
     if (find_account(&account, err) < 0 ||
         (account.uid != geteuid() && helper_start(config, service.path, err) < 0) ||
-        claim_folders(&account, config->node.state_dir, spool, err) < 0 ||
+        claim_folders(&account, config, spool, err) < 0 ||
         server_bind_port(config->node.listen, CONFIG_DEFAULT_LISTEN, &node.listeners[1], bound,
                          sizeof(bound), err) < 0 ||
         (node.listeners[0] = server_bind_unix(socket_path, err)) < 0)

@@ -264,6 +264,23 @@ static int list(struct listing *listing, struct error *err)
     return 0;
 }
 
+static int notify(const char *user, const char *kind, const char *message, struct error *err)
+{
+    struct privop request = {.kind = PRIVOP_NOTIFY};
+    struct error said = {"the helper has not answered"};
+    struct privop_reply reply;
+
+    snprintf(request.text, sizeof(request.text), "%s %s", kind, user);
+    if (helper_ask(&request, &reply) < 0)
+        return error_errno(err, "cannot start notify_command");
+    if (send(reply.fds[0], message, strlen(message), MSG_NOSIGNAL) < 0)
+        error_errno(&said, "cannot pass the message on");
+    else
+        recv(reply.fds[0], &said, sizeof(said), 0);
+    close(reply.fds[0]);
+    return said.text[0] ? error_set(err, "%s", said.text) : 0;
+}
+
 void policy_run_round(struct node *node)
 {
     static const struct scheduler leases = {.name = "leases",
@@ -273,7 +290,7 @@ void policy_run_round(struct node *node)
                                             .stop = stop,
                                             .hold = hold,
                                             .release = release};
-    struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true};
+    struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true, notify};
     struct error err = {"out of memory"};
     struct listing listing = {0};
     gpu_statuses gpus = {0};

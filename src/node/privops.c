@@ -11,6 +11,7 @@
 #include "http/gate_proxy.h"
 #include "node/plugins.h"
 #include "node/terminal.h"
+#include "policy/notify.h"
 #include "util/command.h"
 #include "util/text.h"
 
@@ -74,12 +75,33 @@ static int write_text(void *arg)
                                               terminal_append(request->process.pid, request->text);
 }
 
+/* Mail programs count on root, or on set-uid bits that the account may not use. */
+static void notify(const struct config *config, char *user)
+{
+    static char message[256 << 10];
+    const char *kind = strsep(&user, " ");
+    struct error err = {"the helper refuses: no such message is sent here"};
+
+    if (recv(STDOUT_FILENO, message, sizeof(message) - 1, 0) > 0 && user &&
+        config->policy.mode >= POLICY_MODE_WARN && config->policy.notify_command[0] &&
+        text_in_list(NOTIFY_KINDS, kind)) {
+        alarm(0); /* the command has its own limit */
+        if (notify_send(config->policy.notify_command, user, kind, message, &err) == 0)
+            err.text[0] = '\0';
+    }
+    send(STDOUT_FILENO, &err, sizeof(err), MSG_NOSIGNAL);
+}
+
 /* The words come first, while the process still has its terminal; but they may hang. */
 static void work(const struct config *config, struct privop *request)
 {
     alarm(PRIVOP_ASKING_TIME / SECOND);
     if (request->kind == PRIVOP_SCHEDULER) {
         plugins_as_root(config, request->text, request->values);
+        return;
+    }
+    if (request->kind == PRIVOP_NOTIFY) {
+        notify(config, request->text);
         return;
     }
 
@@ -154,6 +176,7 @@ static int serve(struct privops *privops, struct privop *request, struct privop_
     case PRIVOP_START_SAMPLER:
     case PRIVOP_TELL:
     case PRIVOP_APPEND:
+    case PRIVOP_NOTIFY:
     case PRIVOP_SCHEDULER:
         if (privops->children >= MOST_CHILDREN)
             return refuse(EAGAIN);

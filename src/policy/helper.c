@@ -142,8 +142,7 @@ static int notify(struct helper *helper, const char *user, const char *kind, str
     const char *message = helper->message.count ? helper->message.at : "";
 
     helper->message.count = 0;
-    if (!helper->tells || !helper->settings->notify_command[0] ||
-        !text_in_list("jobs digest digest_user", kind))
+    if (!helper->tells || !helper->settings->notify_command[0] || !text_in_list(NOTIFY_KINDS, kind))
         return error_set(err, "the helper refuses: no such message is sent here");
     if (notify_send(helper->settings->notify_command, user, kind, message, err) < 0)
         return -1;
@@ -195,7 +194,7 @@ static int allow_stop(struct helper *helper, const struct listed_job *job, struc
         return error_set(err, "the helper refuses: %s", why);
 
     struct warned_run *run = warned_find(&helper->warned, job);
-    if (run->acted_at)
+    if (now - run->acted_at < COUNTED_TIME)
         return 0;
     ARRAY_FOREACH(other, &helper->warned.runs)
         made += now - other->acted_at < COUNTED_TIME;

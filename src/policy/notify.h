@@ -4,6 +4,8 @@
 
 #include "util/error.h"
 
+#define NOTIFY_KINDS "jobs digest digest_user"
+
 /* `what` is the message's kind, and its first line is its subject. It blocks. */
 int notify_send(const char *command, const char *to, const char *what, const char *message,
                 struct error *err);

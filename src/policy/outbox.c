@@ -142,6 +142,8 @@ static void settle(struct round *round, const struct mail *mail, const bool *war
 static int deliver(const struct round *round, const struct mail *mail, const char *message,
                    struct error *err)
 {
+    if (round->host->notify)
+        return round->host->notify(mail->user, mail->kind, message, err);
     if (helper_serves(round->host->scheduler))
         return helper_notify(mail->user, mail->kind, message, err);
     return notify_send(round->settings->notify_command, mail->user, mail->kind, message, err);

@@ -17,6 +17,8 @@ struct policy_host {
     /* For a node, whose listing holds its leases: it sees to every job and stay that is not a hub's
      * to govern. A hub sees to the jobs of its scheduler alone. */
     bool is_node;
+    /* Runs notify_command, if that is not left to the round itself. */
+    int (*notify)(const char *user, const char *kind, const char *message, struct error *err);
 };
 
 /* Whether that host's policy sees to the jobs of `scheduler`. */

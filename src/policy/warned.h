@@ -10,7 +10,7 @@
 struct warned_run {
     usec_t start; /* 0 if the place is free */
     usec_t warned_at, deadline;
-    usec_t acted_at; /* its first signal or stop; or 0 */
+    usec_t acted_at; /* its last signal or stop that was counted; or 0 */
     char scope[128], id[128];
 };
 

@@ -30,13 +30,6 @@ def script(path, text):
     return path
 
 
-def mailbox(path):
-    """A file that notify_command can write, as the daemon's account."""
-    path.touch()
-    path.chmod(0o666)
-    return path
-
-
 def entries(daemon, action, *more):
     return daemon.json("policy", "log", "--action", action, *more)["entries"]
 
@@ -66,7 +59,7 @@ def lease_load(sim, lessees, phase, uid):
 def test_one_idle_lease_makes_way_and_the_hog_waits(leasing, uids, folder):
     alice, bob = uids
     mail = script(folder / "mail", '{{ echo "== $GPUTALLY_USER $GPUTALLY_SUBJECT"; cat; }} >>{}'
-                  .format(mailbox(folder / "mailbox")))
+                  .format(folder / "mailbox"))
     sim, daemon, lessees = leasing(
         4, QUICK + "mode = off\nmax_gpus_per_user = 50%\nmax_snooze = 1h\n"
         "notify_command = {}\n".format(mail))
@@ -200,7 +193,6 @@ def test_an_idle_outsider_is_warned_on_its_terminal_in_the_sites_words(node, uid
 
 def test_the_digest_is_sent_when_a_week_has_ended(node, folder):
     mail = script(folder / "mail", 'echo "$GPUTALLY_USER: $GPUTALLY_SUBJECT" >>"${0%/*}/box"')
-    mailbox(folder / "box")
     sim, daemon = node(1, QUICK + "mode = warn\nnotify_command = {}\n".format(mail))
 
     def go_back_a_week():

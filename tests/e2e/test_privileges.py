@@ -93,6 +93,14 @@ def test_a_state_folder_of_roots_is_handed_over(node):
     assert {path.stat().st_uid for path in [daemon.state, *daemon.state.iterdir()]} == {usual_uid()}
 
 
+def test_a_state_folder_that_holds_the_configuration_is_not_given_away(node):
+    _, daemon = node()
+    daemon.stop()
+    done = run([*daemon.argv, "--state-dir", daemon.config.parent])
+    assert done.returncode == 1 and "lies in the state directory" in done.stderr
+    assert daemon.config.stat().st_uid == daemon.config.parent.stat().st_uid == 0
+
+
 def test_root_follows_no_link_that_the_account_has_put_in_the_spools_place(node, folder):
     _, daemon = node()
     daemon.stop()

@@ -151,7 +151,7 @@ static void a_record_that_others_could_write_is_not_believed(void **state)
 
 static int whole_round(const struct scheduler *scheduler, void *arg)
 {
-    struct policy_host host = {&toy->config, toy->folder, scheduler, false};
+    struct policy_host host = {&toy->config, toy->folder, scheduler, .is_node = false};
     struct listing listing = {0};
 
     (void)arg;

@@ -158,7 +158,7 @@ static inline struct policy_host toy_host(void)
         "slurm",          .list = toy_list, .tell = toy_tell,      .signal = toy_signal,
         .stop = toy_stop, .hold = toy_hold, .release = toy_release};
 
-    return (struct policy_host){&toy->config, toy->folder, &scheduler, false};
+    return (struct policy_host){&toy->config, toy->folder, &scheduler, .is_node = false};
 }
 
 static inline struct policy_books toy_books(void)
