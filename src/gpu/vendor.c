@@ -24,7 +24,7 @@ int gpu_vendor_number(const struct gpu_vendor *vendor)
 {
     int number = 0;
 
-    while (gpu_vendors[number] != vendor)
+    while (number < gpu_vendor_count - 1 && gpu_vendors[number] != vendor)
         number++;
     return number;
 }

@@ -36,7 +36,7 @@ struct actor_message {
 
 /* Returns the hub's end of the line. When that is shut or closed, as by the hub's death, the actor
  * releases every hold and ends. */
-int actor_start(const struct config *config, const struct account *account, struct error *err);
+int actor_start(const struct config *settings, const struct account *user, struct error *err);
 
 /* ---- actor_messages.c ---- */
 

@@ -46,7 +46,7 @@ static void describe_job(const struct engine *engine, const struct job *job, int
     tenant->evidence.leased = job->leased;
     tenant->evidence.assigned = !job->holds_where_seen;
     tenant->evidence.used = gpu ? verdict_used(engine->ledger, gpu) : UNKNOWN;
-    tenant->evidence.idle = tenant->idle == UNKNOWN
+    tenant->evidence.idle = !gpu || tenant->idle == UNKNOWN
                                 ? spell_of(engine, UNKNOWN, 0)
                                 : spell_of(engine, idle_since(engine, gpu), gpu->rhythm.until);
     tenant->evidence.cpu = cpu_spell(engine, job);

@@ -39,7 +39,7 @@ static inline usec_t round_time(const struct round *round)
 /* ---- wording.c ---- */
 
 /* That text about a job, to be freed; or NULL. */
-char *wording_make(const struct round *round, int job, enum text_name name,
+char *wording_make(const struct round *round, int index, enum text_name name,
                    struct policy_spell idle, usec_t deadline);
 /* The words of a warning given at that time, to be freed; or NULL. Sets the record's deadline. */
 char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at);
