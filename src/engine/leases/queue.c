@@ -11,7 +11,7 @@
 #define LOOK_WAIT        (1500 * MSEC) /* for the driver, unless it is slow and getting on */
 #define LONGEST_LOOK     (15 * SECOND) /* for a slow driver, if someone will not wait */
 #define RECENT_LOOK      SECOND /* serves for a question, so that asking cannot load the driver */
-#define CHECK_PERIOD     (80 * MSEC)   /* for holders that have died, while anyone waits */
+#define CHECK_PERIOD     (50 * MSEC)   /* for holders that have died, while anyone waits */
 #define LONGEST_SILENCE  (20 * SECOND) /* before a caller is told again that it is waiting */
 #define LONGEST_ABSENCE  (5 * SECOND)  /* before one that does not ask again loses its place */
 
