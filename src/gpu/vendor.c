@@ -1,5 +1,7 @@
 #include "gpu/vendor.h"
 
+#include <strings.h>
+
 #define VENDOR(name) extern const struct gpu_vendor name##_vendor;
 #include "gpu/all.h"
 #undef VENDOR
@@ -18,6 +20,18 @@ int gpu_vendor_of(const char *uuid)
     while (vendor > 0 && !gpu_vendors[vendor]->has_uuid(uuid))
         vendor--;
     return vendor;
+}
+
+bool config_is_uuid(const char *text)
+{
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++) {
+        const char *const *prefixes = gpu_vendors[vendor]->prefixes;
+
+        for (size_t i = 0; i < COUNT_OF(gpu_vendors[0]->prefixes) && prefixes[i]; i++)
+            if (strncasecmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+                return true;
+    }
+    return false;
 }
 
 int gpu_vendor_number(const struct gpu_vendor *vendor)

@@ -22,7 +22,8 @@ struct gpu_vendor {
     const char *name, *title; /* as `--model` takes it, and as a sentence has it */
     const char *module;       /* in the kernel */
     unsigned pci_id;
-    bool counts_unopened; /* it answers GPU_CHANGED even after GPU_OPEN has found a fault */
+    const char *prefixes[2]; /* with which its UUIDs begin */
+    bool counts_unopened;    /* it answers GPU_CHANGED even after GPU_OPEN has found a fault */
 
     /* Fills `answer`, and sets *size to the bytes used. Indices are the vendor's own, from 0.
      * GPU_OPEN always answers GPU_OK; its argument is the number of earlier vendors' devices. */

@@ -158,6 +158,8 @@ struct config {
 
 /* The values of [policy] scheduler in turn, and then NULL. The table of queues defines this. */
 const char *config_scheduler_name(size_t place);
+/* Whether the text begins as some vendor's UUIDs do. The table of vendors defines this. */
+bool config_is_uuid(const char *text);
 
 void config_defaults(struct config *config);
 

@@ -159,9 +159,7 @@ int config_parse_gpus(const char *text, void *value, struct error *err)
     for (const char *word = text; *(word += strspn(word, ", \t")); word += strcspn(word, ", \t")) {
         size_t length = strcspn(word, ", \t"), digits = strspn(word, "0123456789");
         size_t place = digits && word[digits] == ':' ? strspn(word + digits + 1, "0123456789") : 0;
-        bool uuid = length > 4 && isalpha((unsigned char)word[0]) &&
-                    isalpha((unsigned char)word[1]) && isalpha((unsigned char)word[2]) &&
-                    word[3] == '-';
+        bool uuid = length > 4 && config_is_uuid(word);
 
         if (digits + (place ? place + 1 : 0) != length && !uuid)
             return error_set(err, "'%.*s' is not a GPU's index or UUID",

@@ -116,3 +116,9 @@ def test_the_vendors_gpu_can_be_kept_from_leases(toy):
     _, daemon = toy("[leases]\nexclude_gpus = TOY-0001\n")
     table = daemon.json("leases")
     assert (table["gpus"], table["free"]) == (3, 2)
+
+
+def test_a_uuid_of_no_vendor_is_refused(folder):
+    (folder / "conf").write_text("[leases]\nexclude_gpus = GPU-1, amd-2, GUP-3\n")
+    done = run([BUILD / "bin" / "gputallyd", "--config", folder / "conf", "--check-config"])
+    assert done.returncode == 1 and "'GUP-3' is not a GPU's index or UUID" in done.stderr

@@ -72,4 +72,4 @@ static void steer(const struct gpu_choice *choice, gpu_variable_setter *set, voi
 }
 
 const struct gpu_vendor toy_vendor = {
-    "toy", "Toy", "toy", 0xffff, .call = call, .has_uuid = has_uuid, .steer = steer};
+    "toy", "Toy", "toy", 0xffff, {"TOY-"}, .call = call, .has_uuid = has_uuid, .steer = steer};
