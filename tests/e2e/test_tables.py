@@ -120,5 +120,5 @@ def test_the_vendors_gpu_can_be_kept_from_leases(toy):
 
 def test_a_uuid_of_no_vendor_is_refused(folder):
     (folder / "conf").write_text("[leases]\nexclude_gpus = GPU-1, amd-2, GUP-3\n")
-    done = run([BUILD / "bin" / "gputallyd", "--config", folder / "conf", "--check-config"])
+    done = run([BIN / "gputallyd", "--config", folder / "conf", "--check-config"])
     assert done.returncode == 1 and "'GUP-3' is not a GPU's index or UUID" in done.stderr
