@@ -153,14 +153,14 @@ int account_give_folder(const struct account *account, const char *folder, struc
     return result;
 }
 
-/* Any change of the effective uid makes the kernel forget the signal for the parent's death. */
-static int set_uids(uid_t real, uid_t effective, uid_t saved)
+/* Any change of the effective ids makes the kernel forget the signal for the parent's death. */
+static int set_ids(gid_t gid, uid_t real, uid_t effective, uid_t saved)
 {
     pid_t parent = getppid();
     int number = 0;
 
     prctl(PR_GET_PDEATHSIG, &number);
-    if (setresuid(real, effective, saved) < 0)
+    if (setresgid(gid, gid, gid) < 0 || setresuid(real, effective, saved) < 0)
         return -1;
     if (number && prctl(PR_SET_PDEATHSIG, number) == 0 && getppid() != parent)
         _exit(1);
@@ -177,8 +177,7 @@ int account_become(const struct account *account, const char *folder, struct err
         return 0;
     if (changes &&
         ((*account->home ? initgroups(account->name, account->gid) : setgroups(0, NULL)) < 0 ||
-         setresgid(account->gid, account->gid, account->gid) < 0 ||
-         set_uids(account->uid, account->uid, account->service_uid) < 0))
+         set_ids(account->gid, account->uid, account->uid, account->service_uid) < 0))
         return error_errno(err, "cannot become %s", account->name);
     if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "cannot give up the capabilities");
@@ -199,11 +198,11 @@ uid_t account_enter_service(void)
 
     if (getresuid(&real, &effective, &saved) < 0 || saved == effective)
         return NO_UID;
-    return set_uids(NO_UID, saved, NO_UID) < 0 ? NO_UID : effective;
+    return set_ids((gid_t)-1, NO_UID, saved, NO_UID) < 0 ? NO_UID : effective;
 }
 
 void account_leave_service(uid_t own)
 {
-    if (own != NO_UID && set_uids(NO_UID, own, NO_UID) < 0)
+    if (own != NO_UID && set_ids((gid_t)-1, NO_UID, own, NO_UID) < 0)
         abort();
 }

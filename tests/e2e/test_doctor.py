@@ -297,6 +297,8 @@ def test_a_daemon_that_cannot_see_its_caller_is_in_the_wrong_namespace(folder, p
         assert seen.faults == {"pid_namespace"} and "--pid=host" in seen["pid_namespace"]["fix"]
     finally:
         daemon.kill()
+    # It was to die with its parent, and giving up root must not have undone that.
+    wait_for(lambda: daemon.cli("status", check=False).returncode, "the daemon to go", timeout=10)
 
 
 @pytest.mark.parametrize("options, evidence", [({"pid_offset": 100000}, "not in /proc"),
