@@ -278,8 +278,12 @@ class Cluster:
 
     def wait(self, job_id, state="COMPLETED"):
         """Wait for a state. A job reaches its last one only after its Epilog."""
-        wait_for(lambda: set(self.field(job_id, "State").split()) == {state},
-                 "job {} to be {}".format(job_id, state))
+        try:
+            wait_for(lambda: set(self.field(job_id, "State").split()) == {state},
+                     "job {} to be {}".format(job_id, state))
+        except AssertionError as error:
+            raise AssertionError("{}; it is {}, for the reason {}".format(
+                error, self.field(job_id, "State"), self.field(job_id, "Reason"))) from None
 
     def queries(self):
         return count_queries(self.run("sdiag", user=None))

@@ -27,8 +27,10 @@ def node(cluster):
 
 @pytest.fixture
 def job_id(cluster, node):
-    """A running batch job, which the daemon has looked up."""
-    job_id = cluster.submit("echo started; sleep 1000", "-G1")
+    """A running batch job, which the daemon has looked up.
+
+    Its script has started, for a job that opens its output under a hung mount fails."""
+    job_id = cluster.begin("echo started; sleep 1000", "-G1")
     node.job(job_id, state="running", name="wrap")
     yield job_id
     cluster.run("scancel", job_id)
