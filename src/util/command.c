@@ -224,7 +224,13 @@ int command_run(const char *const argv[], const char *const env[], usec_t timeou
 
 int command_guard(int (*work)(void *arg), void *arg, usec_t timeout)
 {
-    usec_t deadline = clock_boot() + timeout;
+    _Atomic usec_t deadline = clock_boot() + timeout;
+
+    return command_guard_until(work, arg, &deadline);
+}
+
+int command_guard_until(int (*work)(void *arg), void *arg, const _Atomic usec_t *deadline)
+{
     int alive[2];
 
     if (pipe2(alive, O_CLOEXEC) < 0)
@@ -239,12 +245,12 @@ int command_guard(int (*work)(void *arg), void *arg, usec_t timeout)
     }
     close(alive[1]);
     struct pollfd fd = {alive[0], POLLIN, 0};
-    while (pid > 0 && poll(&fd, 1, clock_ms_until(deadline)) < 0 && errno == EINTR)
+    while (pid > 0 && poll(&fd, 1, clock_ms_until(*deadline)) <= 0 && clock_boot() < *deadline)
         continue;
     close(alive[0]);
     if (pid < 0)
         return -1;
-    int status = reap(pid, deadline);
+    int status = reap(pid, *deadline);
     if (status < 0) {
         abandon(pid);
         return -1;

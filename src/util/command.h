@@ -38,6 +38,9 @@ int command_run(const char *const argv[], const char *const env[], usec_t timeou
  * Returns what it returned (0 to 255), or -1 if it crashed or `timeout` passed (errno ETIMEDOUT).
  * A late child is killed, and not waited for. */
 int command_guard(int (*work)(void *arg), void *arg, usec_t timeout);
+/* The same, up to a time on the boot clock. If that is in shared memory, the work can put it off.
+ */
+int command_guard_until(int (*work)(void *arg), void *arg, const _Atomic usec_t *deadline);
 
 /* From waitpid()'s status to a shell's. */
 int command_status(int wait_status);

@@ -9,7 +9,7 @@ import pytest
 
 import wire
 from gridengine_rig import HOST, NODE, Cell
-from namespaces import USERS, wait_for, write_script
+from namespaces import PATH, USERS, wait_for, write_script
 from policy_rig import Head, await_queue
 
 pytestmark = pytest.mark.xdist_group("gridengine")
@@ -70,8 +70,8 @@ def wait_for_a_scheduling_run(cell):
     cell.wait(cell.submit("true"))
 
 
-def diagnosis(cell):
-    report = json.loads(cell.attempt(*cell.daemon.cli_argv("doctor", "--json")).stdout)
+def diagnosis(cell, *before):
+    report = json.loads(cell.attempt(*before, *cell.daemon.cli_argv("doctor", "--json")).stdout)
     return [(it["code"], it["text"]) for it in report["findings"] if it["check"] == "gridengine"]
 
 
@@ -212,7 +212,8 @@ def test_the_prolog_turns_jobs_away_when_the_sensor_is_wrong(cell):
                                settings), HOST)
     cell.run("qconf", "-mattr", "exechost", "complex_values", "gpu=8", HOST)
     try:
-        assert [code for code, _ in diagnosis(cell)] == ["gridengine_no_sensor"]
+        found = diagnosis(cell)
+        assert [code for code, _ in found] == ["gridengine_no_sensor"], found
         outsider = cell.sim.load(IDLE, gpu="0,1,2,3")
         never, later = cell.submit(SHOW, "-l", "gpu=5"), cell.submit(SHOW, *ONE)
         cell.wait(never, "Eqw")
@@ -230,6 +231,13 @@ def test_the_prolog_turns_jobs_away_when_the_sensor_is_wrong(cell):
         cell.daemon.process.send_signal(signal.SIGCONT)
         cell.give("-Mconf", settings, HOST)
         cell.install()
+
+
+def test_doctor_finishes_though_the_qmaster_is_slow(cell):
+    """Its five questions take longer together than any one of them may."""
+    slow = write_script(cell.folder / "slow/qconf", 'sleep 1.7; PATH={} qconf "$@"'.format(PATH))
+    found = diagnosis(cell, "env", "PATH={}:{}".format(slow.parent, PATH))
+    assert [code for code, _ in found] == ["gridengine"], found
 
 
 def test_the_sites_own_scripts_are_kept(cell):

@@ -12,7 +12,6 @@
 #include "util/units.h"
 
 #define HARDWARE_USUAL_LENGTH (5 * MINUTE)
-#define CHECK_TIMEOUT         (8 * SECOND)
 #define START_UP_WAIT         (6 * SECOND) /* by when a daemon knows whether its driver hangs */
 
 static bool has_stale_gpu(const json_t *driver)
@@ -94,13 +93,16 @@ static int run_in_child(void *arg)
 
 static void run_check(struct doctor *doctor, const char *name, doctor_check *check)
 {
+    struct call call = {doctor, check};
+
     doctor->check = name;
-    if (!check || command_guard(run_in_child, &(struct call){doctor, check}, CHECK_TIMEOUT) == 0)
+    doctor_begin_step(doctor);
+    if (!check || command_guard_until(run_in_child, &call, &doctor->notes->deadline) == 0)
         return;
     if (errno == ETIMEDOUT) {
-        doctor_say(doctor, LEVEL_WARNING, "unchecked", "this check did not finish within %s",
-                   duration_format(CHECK_TIMEOUT).text);
-        doctor_fix(doctor, "Look for a hung file system or name service.");
+        doctor_say(doctor, LEVEL_WARNING, "unchecked", "this check made no progress for %s",
+                   duration_format(DOCTOR_STEP_TIMEOUT).text);
+        doctor_fix(doctor, "Look for a hung file system, name service or scheduler.");
     } else {
         doctor_say(doctor, LEVEL_WARNING, "unchecked", "this check could not be run to its end");
     }

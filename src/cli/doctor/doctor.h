@@ -11,6 +11,7 @@
 
 #define DOCTOR_MOST_FINDINGS 256
 #define DOCTOR_MOST_HOLDERS  256
+#define DOCTOR_STEP_TIMEOUT  (8 * SECOND)
 
 enum level {
     LEVEL_OK,
@@ -32,6 +33,7 @@ struct holder {
 };
 
 struct notes {
+    _Atomic usec_t deadline; /* of the step that the running check is in */
     size_t count, holder_count;
     struct finding findings[DOCTOR_MOST_FINDINGS];
     struct holder holders[DOCTOR_MOST_HOLDERS];
@@ -87,6 +89,10 @@ void doctor_say(const struct doctor *doctor, enum level level, const char *code,
                 ...) PRINTF_LIKE(4, 5);
 /* Adds to the fix of the finding just made. */
 void doctor_fix(const struct doctor *doctor, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* A check that waits for one thing after another calls this before each, and so is given up only
+ * if one of them takes longer than DOCTOR_STEP_TIMEOUT. */
+void doctor_begin_step(const struct doctor *doctor);
 
 /* Prints the findings, and returns the exit status. */
 int doctor_print(const struct doctor *doctor, bool as_json);

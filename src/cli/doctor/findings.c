@@ -40,6 +40,11 @@ void doctor_fix(const struct doctor *doctor, const char *format, ...)
     text_printable(finding->fix, sizeof(finding->fix), finding->fix);
 }
 
+void doctor_begin_step(const struct doctor *doctor)
+{
+    doctor->notes->deadline = clock_boot() + DOCTOR_STEP_TIMEOUT;
+}
+
 static int count_at(const struct notes *notes, enum level level)
 {
     int count = 0;

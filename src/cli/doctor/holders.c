@@ -77,6 +77,7 @@ void doctor_check_holders(const struct doctor *doctor)
         if (integer_parse(entry->d_name, 1, INT32_MAX, &pid, NULL) < 0)
             continue;
         holder.pid = (pid_t)pid;
+        doctor_begin_step(doctor);
         hidden += !list_devices(holder.pid, vendors, holder.devices, sizeof(holder.devices));
         if (!*holder.devices || count++ >= DOCTOR_MOST_HOLDERS)
             continue;

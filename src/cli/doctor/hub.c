@@ -201,6 +201,7 @@ void doctor_check_hub_identity(const struct doctor *doctor)
         doctor_say(doctor, LEVEL_OK, "munge", "the hub knows you as %s", user);
     } else {
         json_decref(summary);
+        doctor_begin_step(doctor);
         summary = ask(&doctor->hub_server, "/api/v1/queue", NULL);
         doctor_say(doctor, summary ? LEVEL_WARNING : LEVEL_FAULT, "munge_failed", "%s", err.text);
         doctor_fix(doctor, "Run munged here, with the hub's key and a clock that agrees; "

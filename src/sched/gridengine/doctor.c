@@ -11,6 +11,14 @@
 
 static const char *const stages[] = {"prolog", "epilog"};
 
+/* A busy qmaster can take seconds over each, and a host can have many queues. */
+static char *qconf(const struct doctor *doctor, const char *option, const char *argument,
+                   struct error *err)
+{
+    doctor_begin_step(doctor);
+    return gridengine_qconf(option, argument, err);
+}
+
 /* Of a line such as "load_values arch=lx-amd64,gpu=4,...", which can be of any length. */
 static bool lists_resource(const char *entry, const char *key)
 {
@@ -25,7 +33,7 @@ static bool lists_resource(const char *entry, const char *key)
 static void check_resource(const struct doctor *doctor, const struct gridengine_host *host,
                            const char *entry)
 {
-    char *complexes = gridengine_qconf("-sc", NULL, NULL);
+    char *complexes = qconf(doctor, "-sc", NULL, NULL);
     char row[QCONF_VALUE_SIZE], consumable[8] = "NO";
 
     if (complexes && gridengine_value(complexes, GRIDENGINE_RESOURCE, row, NULL) > 0)
@@ -96,10 +104,11 @@ static void check_hooks(const struct doctor *doctor, const struct gridengine_hos
         gridengine_host_value(host, stages[i], command, NULL);
         check_hook(doctor, host->name, stages[i], command);
     }
+    doctor_begin_step(doctor);
 
     char *queues = gridengine_host_queues(host), *rest = queues;
     for (const char *queue; (queue = strsep(&rest, "\n"));) {
-        char *settings = *queue ? gridengine_qconf("-sq", queue, NULL) : NULL;
+        char *settings = *queue ? qconf(doctor, "-sq", queue, NULL) : NULL;
 
         for (size_t i = 0; i < COUNT_OF(stages); i++)
             if (gridengine_value(settings, stages[i], command, NULL) > 0 && *command)
@@ -114,7 +123,7 @@ static void check_host(const struct doctor *doctor, struct gridengine_host *host
 {
     size_t before = doctor->notes->count;
 
-    host->local = gridengine_qconf("-sconf", host->name, NULL);
+    host->local = qconf(doctor, "-sconf", host->name, NULL);
     check_resource(doctor, host, entry);
     check_sensor(doctor, host, entry);
     check_hooks(doctor, host);
@@ -130,7 +139,7 @@ void gridengine_doctor(const struct doctor *doctor)
 
     if (!command_exists("qconf") || gethostname(host.name, sizeof(host.name) - 1) < 0)
         return;
-    if (!(host.global = gridengine_qconf("-sconf", "global", &err))) {
+    if (!(host.global = qconf(doctor, "-sconf", "global", &err))) {
         doctor_say(doctor, LEVEL_WARNING, "gridengine_conf", "the settings cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Source the cell's settings.sh, and see that `qconf -sconf` works on "
@@ -138,7 +147,7 @@ void gridengine_doctor(const struct doctor *doctor)
         return;
     }
     /* A machine may have the commands only to submit jobs. */
-    char *entry = gridengine_qconf("-se", host.name, NULL);
+    char *entry = qconf(doctor, "-se", host.name, NULL);
     if (entry)
         check_host(doctor, &host, entry);
     free(entry);
