@@ -91,7 +91,13 @@ export const choice = (label, chosen, links) =>
 export const windowChoice = () => choice("Period", route().since, [...WINDOWS.keys()].map(
   (since) => ({ value: since, text: since, href: hereWith({ since, before: null }) })));
 
-export const windowText = () => `last ${WINDOWS.get(route().since)}`;
+/** A link may give any `since` that the API takes. */
+export function windowText() {
+  const { since } = route();
+
+  return WINDOWS.has(since) ? `last ${WINDOWS.get(since)}`
+    : /^\d{4}-|^\d+$|^\D/.test(since) ? `time since ${since}` : `last ${since}`;
+}
 
 /**
  * The first of a long list, and a link to more.

@@ -19,11 +19,10 @@ export function route() {
   const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash) ?? ["", "", ""];
   const [view, ...rest] = path.split("/");
   const options = new URLSearchParams(query);
-  const since = options.get("since") ?? "";
 
   return {
     path, view, name: decode(rest.join("/")), options,
-    since: WINDOWS.has(since) ? since : USUAL_WINDOW,
+    since: options.get("since") || USUAL_WINDOW,
   };
 }
 

@@ -87,6 +87,12 @@ static int on_value(void *user, const char *section, const char *name, const cha
     return !reader->failed_line;
 }
 
+/* Minutes are dropped with their jobs, so whoever asks for more of them has mixed up the keys. */
+static bool are_swapped(usec_t keep_minutes, usec_t keep_jobs, usec_t usual_minutes)
+{
+    return keep_minutes > keep_jobs && keep_minutes > usual_minutes;
+}
+
 int config_load(struct config *config, const char *path, struct error *err)
 {
     const char *name = path ? path : CONFIG_DEFAULT_PATH;
@@ -94,6 +100,7 @@ int config_load(struct config *config, const char *path, struct error *err)
     size_t length;
 
     config_defaults(config);
+    usec_t usual_minutes = config->node.keep_minutes;
     char *text = file_load(name, FILE_LIMIT, &length, err);
     if (!text)
         return !path && errno == ENOENT ? 0 : -1;
@@ -115,5 +122,11 @@ int config_load(struct config *config, const char *path, struct error *err)
         return error_set(err, "%s: idle_stop (%s) must be longer than idle_warn (%s), or never",
                          name, duration_format(config->policy.idle_stop).text,
                          duration_format(config->policy.idle_warn).text);
+    if (are_swapped(config->node.keep_minutes, config->node.keep_jobs, usual_minutes) ||
+        are_swapped(config->hub.keep_minutes, config->hub.keep_jobs, usual_minutes))
+        return error_set(err,
+                         "%s: keep_minutes is longer than keep_jobs, after which all of a job is "
+                         "dropped; are the two swapped?",
+                         name);
     return 0;
 }

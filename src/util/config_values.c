@@ -179,11 +179,27 @@ int config_parse_retention(const char *text, void *value, struct error *err)
     usec_t keep = FOREVER;
 
     if (strcasecmp(text, "forever") != 0 && duration_parse(text, &keep, err) < 0)
-        return -1;
+        return isdigit((unsigned char)*text)
+                   ? -1
+                   : error_set(err, "'%.64s' is not forever, or a duration such as 90d or 24mo",
+                               text);
     if (keep < 2 * HOUR)
         return error_set(err, "'%.64s' is shorter than the least allowed, 2h", text);
     *(usec_t *)value = keep;
     return 0;
+}
+
+/* Nobody means to keep records for a number of minutes, and what is dropped is gone. */
+int config_parse_long_retention(const char *text, void *value, struct error *err)
+{
+    const char *unit = text + strspn(text, DIGITS ".");
+    int digits = (int)min64(unit - text, 32);
+
+    if (digits > 0 && text_equal(unit + strspn(unit, " \t"), "m"))
+        return error_set(err,
+                         "'%.64s' is ambiguous: write %.*smin for minutes, or %.*smo for months",
+                         text, digits, text, digits, text);
+    return config_parse_retention(text, value, err);
 }
 
 int config_parse_decimal(const char *text, void *value, struct error *err)

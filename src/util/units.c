@@ -13,6 +13,7 @@
 #include "util/text.h"
 
 #define LONGEST_DURATION (36525 * DAY)
+#define MONTH            (LONGEST_DURATION / 1200) /* so that twelve make a year */
 
 int integer_parse(const char *text, int64_t least, int64_t most, int64_t *value, struct error *err)
 {
@@ -73,6 +74,7 @@ static usec_t duration_unit(const char *name, size_t length)
         {"h hr hrs hour hours", HOUR},
         {"d day days", DAY},
         {"w week weeks", 7 * DAY},
+        {"mo month months", MONTH},
     };
     char lower[8] = "";
 
@@ -86,35 +88,105 @@ static usec_t duration_unit(const char *name, size_t length)
     return 0;
 }
 
-int duration_parse(const char *text, usec_t *value, struct error *err)
+/* The scanners of durations return 1 for a duration, 0 for text of some other form, and -1, with
+ * the reason, for text of their form that might be misread. */
+
+/* "2d 12h" */
+static int scan_units(const char *text, double *total, struct error *err)
 {
     const char *next = text;
-    double total = 0;
+    usec_t last = FOREVER;
+    bool in_order = true;
+    double of_m = -1; /* the number before a capital M */
 
-    if (text_equal(text, "0")) {
-        *value = 0;
-        return 0;
-    }
+    *total = 0;
     do {
         size_t length = 0;
-        usec_t unit = 0;
         double number;
 
-        if ((next = scan_decimal(next, &number))) {
-            next += strspn(next, " \t");
-            while (isalpha((unsigned char)next[length]))
-                length++;
-            unit = duration_unit(next, length);
-        }
+        if (!(next = scan_decimal(next, &number)))
+            return 0;
+        next += strspn(next, " \t");
+        while (isalpha((unsigned char)next[length]))
+            length++;
+
+        usec_t unit = duration_unit(next, length);
         if (!unit)
-            return error_set(err, "'%.64s' is not a duration such as 90s, 30m, 2h or 7d", text);
-        total += number * (double)unit;
+            return 0;
+        if (length == 1 && *next == 'M')
+            of_m = number;
+        in_order &= unit < last;
+        last = unit;
+        *total += number * (double)unit;
         next += length + strspn(next + length, " \t");
     } while (*next);
-    if (total > (double)LONGEST_DURATION)
+    if (of_m >= 0)
+        return error_set(err, "'%.64s' is ambiguous: write %gmin for minutes, or %gmo for months",
+                         text, of_m, of_m);
+    if (!in_order)
+        return error_set(err,
+                         "'%.64s' must give each unit once, the largest first; m is minutes, and "
+                         "mo is months",
+                         text);
+    return 1;
+}
+
+/* As batch systems write a time limit: H:M:S, D-H, D-H:M or D-H:M:S. */
+static int scan_limit(const char *text, double *total, struct error *err)
+{
+    static const usec_t units[] = {DAY, HOUR, MINUTE, SECOND};
+    size_t first = text[strspn(text, DIGITS)] == '-' ? 0 : 1, at = first;
+    double fields[COUNT_OF(units)];
+    bool in_range = true;
+
+    *total = 0;
+    for (const char *next = text;; at++) {
+        size_t length = strspn(next, DIGITS);
+
+        if (at == COUNT_OF(units) || length == 0 || (at > first && length > 2) ||
+            scan_decimal(next, &fields[at]) != next + length)
+            return 0;
+        in_range &= at == first || fields[at] * (double)units[at] < (double)units[at - 1];
+        *total += fields[at] * (double)units[at];
+        next += length;
+        if (!*next)
+            break;
+        if (*next++ != (at == 0 ? '-' : ':'))
+            return 0;
+    }
+    if (at == first)
+        return 0;
+    if (!in_range)
+        return error_set(err, "'%.64s' has more than 23 hours, or 59 minutes or seconds", text);
+    /* To some batch systems this is hours and minutes, and to others minutes and seconds. */
+    if (first == 1 && at == 2)
+        return error_set(err, "'%.64s' is ambiguous: write %.0fh%02.0fm or %.0fm%02.0fs", text,
+                         fields[1], fields[2], fields[1], fields[2]);
+    return 1;
+}
+
+static int scan_duration(const char *text, usec_t *value, struct error *err)
+{
+    double total = 0;
+    int found = text_equal(text, "0") ? 1 : scan_units(text, &total, err);
+
+    if (found == 0)
+        found = scan_limit(text, &total, err);
+    if (found > 0 && total > (double)LONGEST_DURATION)
         return error_set(err, "'%.64s' is longer than the limit of 100 years", text);
-    *value = (usec_t)(total + 0.5);
-    return 0;
+    if (found > 0)
+        *value = (usec_t)(total + 0.5);
+    return found;
+}
+
+int duration_parse(const char *text, usec_t *value, struct error *err)
+{
+    int found = scan_duration(text, value, err);
+
+    if (found == 0)
+        return error_set(
+            err, "'%.64s' is not a duration such as 90s, 30m, 2h, 7d, 3mo or 1-12:00:00", text);
+    return found < 0 ? -1 : 0;
 }
 
 int size_parse(const char *text, int64_t *bytes, struct error *err)
@@ -215,10 +287,27 @@ static usec_t local_midnight(usec_t now, int days_back)
     return mktime(&tm) * SECOND;
 }
 
+static int parse_ago(const char *text, usec_t now, usec_t *value, struct error *err)
+{
+    bool colon = strchr(text, ':'), part_of_date = !colon && strchr(text + (*text == '-'), '-');
+    usec_t ago;
+    /* 2026-11 and 12-20 must not pass for days and hours. */
+    int found = part_of_date ? 0 : scan_duration(text + (*text == '-'), &ago, err);
+
+    if (found == 0)
+        return error_set(err,
+                         "'%.64s' is not a time such as 2026-03-01, 2026-03-01T09:30, today, or a "
+                         "duration ago such as 2h, 7d or 3mo",
+                         text);
+    if (found < 0)
+        return err && colon ? error_set(err, "%s; a time of day needs its date", err->text) : -1;
+    *value = now - ago;
+    return 0;
+}
+
 int time_parse(const char *text, usec_t now, usec_t *value, struct error *err)
 {
     double seconds;
-    usec_t ago;
 
     if (strcasecmp(text, "now") == 0)
         *value = now;
@@ -229,13 +318,8 @@ int time_parse(const char *text, usec_t now, usec_t *value, struct error *err)
     else if (decimal_parse(text + (*text == '@'), &seconds, NULL) == 0 &&
              (seconds >= 1e8 || seconds == 0) && seconds < 1e11) /* 2026 and 20261225 are not */
         *value = (usec_t)(seconds * 1e6);
-    else if (duration_parse(text + (*text == '-'), &ago, NULL) == 0)
-        *value = now - ago;
     else if (!scan_date(text, value))
-        return error_set(err,
-                         "'%.64s' is not a time such as 2026-03-01, 2026-03-01T09:30, today, or a "
-                         "duration ago such as 2h or 7d",
-                         text);
+        return parse_ago(text, now, value, err);
     return 0;
 }
 

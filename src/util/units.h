@@ -18,7 +18,8 @@ int integer_parse(const char *text, int64_t least, int64_t most, int64_t *value,
 int64_t integer_or(const char *text, int64_t least, int64_t most, int64_t otherwise);
 /* Digits with an optional decimal point; no sign or exponent. */
 int decimal_parse(const char *text, double *value, struct error *err);
-/* "250ms", "90s", "1.5h", "2d 12h", "1w"; at most 100 years. Only 0 needs no unit. */
+/* "250ms", "90s", "1.5h", "2d 12h", "1w", "3mo", "02:00:00", "1-12"; at most 100 years. Only 0
+ * needs no unit. What has two readings, as "3M" and "02:00" have, is refused. */
 int duration_parse(const char *text, usec_t *value, struct error *err);
 /* "512", "64K", "8G", "1.5GiB", "300MB": all are powers of 1024. */
 int size_parse(const char *text, int64_t *bytes, struct error *err);

@@ -5,11 +5,12 @@ import errno
 import json
 import os
 import sqlite3
+import time
 
 import pytest
 
 import wire
-from harness import ALICE, GPUTALLYD, Daemon, Job, run, wait_for
+from harness import ALICE, BOB, GPUTALLYD, Daemon, Job, run, wait_for
 from mounts import Mounts
 
 
@@ -24,6 +25,10 @@ def test_a_wrong_config_line_gives_its_file_line_and_reason(folder):
         ("[node\n", 1, "expected [section]"),
         ("[node]\nname = a\nname = b\n", 3, "already set on line 2"),
         ("[node]\nkeep_minutes = 14 fortnights\n", 2, "14 fortnights"),
+        ("[node]\nkeep_jobs = 120M\n", 2, "120min for minutes, or 120mo for months"),
+        ("[hub]\nkeep_jobs = 120m\n", 2, "120min for minutes, or 120mo for months"),
+        ("[hub]\nkeep_jobs = UNLIMITED\n", 2, "is not forever"),
+        ("[policy]\nidle_stop = 02:00\n", 2, "write 2h00m or 2m00s"),
         ("[node]\nstate_dir = books\n", 2, "not an absolute path"),
         ("[node]\nlisten = 9840\n", 2, "'9840' is not"),
         ("[node]\nlisten = gpu001:9840\n", 2, "not a numeric address"),
@@ -36,6 +41,34 @@ def test_a_wrong_config_line_gives_its_file_line_and_reason(folder):
             assert done.returncode == 1 and done.stderr.count("\n") == 1
             assert "{}:{}: ".format(daemon.config, line) in done.stderr and reason in done.stderr
     assert not daemon.state.exists()
+
+
+@pytest.mark.parametrize("section", ["node", "hub"])
+def test_swapped_keys_do_not_cut_the_books_short(folder, section):
+    for jobs, minutes, swapped in [("14d", "forever", True), ("14d", "24mo", True),
+                                   ("7d", "14d", False), ("24mo", "24mo", False)]:
+        daemon = Daemon(folder, config="[{}]\nkeep_jobs = {}\nkeep_minutes = {}\n".format(
+            section, jobs, minutes))
+        done = run(daemon.argv + ["--check-config"])
+        assert (done.returncode, "swapped" in done.stderr) == (swapped, swapped)
+
+
+def test_options_parameters_and_keys_take_the_same_durations(node):
+    _, daemon = node(config="[node]\nkeep_jobs = 120mo\nkeep_minutes = 14-00:00:00\n", start=False)
+    now, day = time.time(), 86400
+    wire.spool_history(daemon, [(str(days), now - days * day - 60, now - days * day, {"user": BOB})
+                                for days in (100, 80, 0.5)])
+    daemon.start().wait_for_job("0.5")
+    for since, ids in [("4mo", ["0.5", "80", "100"]), ("3mo", ["0.5", "80"]),
+                       ("1-00:00:00", ["0.5"]), ("02:00:00", [])]:
+        for answer in (daemon.json("jobs", "--since", since),
+                       wire.request(daemon.socket, "/api/v1/jobs?since=" + since)[1]):
+            assert [job["id"] for job in answer["jobs"]] == ids
+    for name in "since", "idle":
+        done = daemon.cli("jobs", "--" + name, "3M", check=False)
+        status, answer = wire.request(daemon.socket, "/api/v1/jobs?{}=3M".format(name))
+        assert (done.returncode, status) == (2, 400)
+        assert all("3min for minutes, or 3mo" in text for text in (done.stderr, answer["error"]))
 
 
 def test_a_config_as_editors_and_web_pages_leave_it(node):

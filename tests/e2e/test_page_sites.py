@@ -39,6 +39,14 @@ def test_a_page_left_open_follows_the_node_and_keeps_its_place(node, browser):
     browser.wait(lambda: not browser.text("#outage"), "the outage to pass")
 
 
+def test_a_link_takes_any_period_and_a_wrong_one_is_not_replaced(node, browser):
+    address = url(node(listen="127.0.0.1:0")[1].ready())
+    for since, said in [("3mo", "Nobody held a GPU in the last 3mo."),
+                        ("today", "in the time since today."), ("3M", "3mo for months")]:
+        browser.open(address + "#/?since=" + since)
+        browser.wait(lambda: said in browser.text("#ranking"), said)
+
+
 def test_a_link_names_one_run_of_an_id_that_repeats(node, browser):
     sim, daemon = node(listen="127.0.0.1:0")
     daemon.ready().begin("5", "0", more=["--name", "first"])

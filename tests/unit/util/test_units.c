@@ -19,9 +19,19 @@ static void durations_are_read_as_people_write_them(void **state)
         {"2d 12h", 60 * HOUR},
         {"1h30m", 90 * MINUTE},
         {"1w", 7 * DAY},
+        {"2H", 2 * HOUR},
+        {"12mo", 365 * DAY + 6 * HOUR},
+        {"24 Months", 730 * DAY + 12 * HOUR},
+        {"02:00:00", 2 * HOUR},
+        {"100:01:02", 100 * HOUR + 62 * SECOND},
+        {"1-00:00:00", DAY},
+        {"2-12", 60 * HOUR},
+        {"2-0:30", 48 * HOUR + 30 * MINUTE},
     };
-    static const char *const bad[] = {"",   "5",    "-1s",  "1,5h",  "h",
-                                      "1y", "1e3s", "1h 5", "1..2s", "99999w"};
+    static const char *const bad[] = {
+        "",          "5",      "-1s",     "1,5h",     "h",       "1y",      "1e3s",  "1h 5",
+        "1..2s",     "99999w", "1-",      "1:",       "1:2:3:4", "1-2-3",   "1:2-3", "1-2:3:4:5",
+        "1.5:00:00", "1-24",   "0:60:00", "1-0:0:60", "0:0:001", "99999-0", "1h 1h", "1m 2d"};
     struct error err;
     usec_t value;
 
@@ -33,6 +43,28 @@ static void durations_are_read_as_people_write_them(void **state)
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(duration_parse(bad[i], &value, &err), -1);
         assert_contains(err.text, bad[i]);
+    }
+}
+
+static void what_has_two_readings_is_refused_with_both(void **state)
+{
+    static const char *const cases[][3] = {
+        {"3M", "3min", "3mo"},
+        {"1.5 M", "1.5min", "1.5mo"},
+        {"6M 2d", "6min", "6mo"},
+        {"02:00", "2h00m", "2m00s"},
+    };
+    struct error as_duration, as_time;
+    usec_t value;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(duration_parse(cases[i][0], &value, &as_duration), -1);
+        assert_int_equal(time_parse(cases[i][0], 0, &value, &as_time), -1);
+        assert_int_equal(time_parse(cases[i][0], 0, &value, NULL), -1);
+        assert_contains(as_duration.text, cases[i][1]);
+        assert_contains(as_duration.text, cases[i][2]);
+        assert_contains(as_time.text, as_duration.text);
     }
 }
 
@@ -65,9 +97,11 @@ static void times_are_absolute_local_or_ago(void **state)
         {"2026-03-01 14:00", noon},     {"2026-03-01", noon - 14 * HOUR},
         {"today", noon - 14 * HOUR},    {"Yesterday", noon - 38 * HOUR},
         {"1772366400", noon},           {"7d", noon - 7 * DAY},
+        {"1-00:00:00", noon - DAY},     {"-02:00:00", noon - 2 * HOUR},
     };
-    static const char *const bad[] = {"2026-02-30",       "01/02/2026",  "20260301",
-                                      "2026-03-01T25:00", "2026-03-01T", "soon"};
+    static const char *const bad[] = {"2026-02-30",  "01/02/2026", "20260301", "2026-03-01T25:00",
+                                      "2026-03-01T", "soon",       "2026-11",  "12-20",
+                                      "26-03-01",    "",           "-"};
     usec_t value;
 
     (void)state;
@@ -99,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_are_read_as_people_write_them),
+        cmocka_unit_test(what_has_two_readings_is_refused_with_both),
         cmocka_unit_test(sizes_and_integers_keep_to_their_limits),
         cmocka_unit_test(times_are_absolute_local_or_ago),
         cmocka_unit_test(amounts_are_written_in_a_fitting_unit),
