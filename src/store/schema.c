@@ -145,8 +145,34 @@ static const char *const version_1_of_hub[] = {
     NULL,
 };
 
-static const struct schema_step node_steps[] = {{{version_1, version_1_of_node}}};
-static const struct schema_step hub_steps[] = {{{version_1, version_1_of_hub}}};
+static const char *const version_2[] = {
+    /* Searching by idleness, and windows. */
+
+    /* Retention and forgetting. */
+
+    NULL,
+};
+
+static const char *const version_2_of_node[] = {
+    /* Retention and forgetting. */
+
+    /* Copies and clocks. */
+
+    NULL,
+};
+
+static const char *const version_2_of_hub[] = {
+    /* Retention and forgetting. */
+
+    /* Copies and clocks. */
+
+    NULL,
+};
+
+static const struct schema_step node_steps[] = {{{version_1, version_1_of_node}},
+                                                {{version_2, version_2_of_node}}};
+static const struct schema_step hub_steps[] = {{{version_1, version_1_of_hub}},
+                                               {{version_2, version_2_of_hub}}};
 
 #define REMEDY "restore a backup, or move it and its -wal file away to begin a new one"
 
