@@ -72,7 +72,8 @@ function draw() {
     patch(main, h("div.view", { "data-key": path }, privacyNotice(summary), ...body));
   } else if (status === UNIDENTIFIED) {
     patch(main, h("div.lead", {}, h("div", {}, h("h1", {}, "This site is private."),
-      h("p", {}, "Open this page through the site's login, or use gputally top."))));
+      h("p", {}, "Open this page through the site's login, or use gputally top."),
+      h("p", {}, h("small", {}, `The server says: ${problem}.`)))));
   } else {
     patch(main, !problem && h("p.empty.loading", {}, "Loading…"));
   }

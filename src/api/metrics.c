@@ -227,15 +227,19 @@ static void add_users(struct sheet *sheet, const struct live *live, const struct
     array_free(&counts);
 }
 
-static bool may_name_users(const struct request *request, const struct config *config)
+/* Whose jobs may be named, or NULL for nobody's. */
+static const struct viewer *viewer_of(const struct request *request, const struct config *config)
 {
-    if (config->privacy.private)
-        return request->viewer.known;
-    return !request->remote || config->privacy.job_metrics;
+    if (request->viewer.known)
+        return &request->viewer;
+    return !config->privacy.private && (!request->remote || config->privacy.job_metrics)
+               ? &viewer_of_all
+               : NULL;
 }
 
 void metrics_reply(struct request *request, const struct live *live, struct counters *counters)
 {
+    const struct viewer *viewer = viewer_of(request, live->config);
     struct sheet sheet = {.text = evbuffer_new()};
     struct subjects gpus = {0};
 
@@ -248,9 +252,9 @@ void metrics_reply(struct request *request, const struct live *live, struct coun
     if (live->is_hub)
         add_nodes(&sheet, live);
     metrics_of_daemon(&sheet, live);
-    if (may_name_users(request, live->config)) {
-        add_jobs(&sheet, &gpus, &request->viewer);
-        add_users(&sheet, live, &request->viewer);
+    if (viewer) {
+        add_jobs(&sheet, &gpus, viewer);
+        add_users(&sheet, live, viewer);
     }
     release(&gpus);
     if (sheet.failed && sheet.text)

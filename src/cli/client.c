@@ -134,7 +134,10 @@ static int ask_once(struct exchange *it, bool identify, struct error *err)
     if (fd < 0)
         return -1;
     if (identify && !(credential = seal(fd, it, &why))) {
-        error_set(err, "%s must know who asks, but %s", who, why.text);
+        error_set(err,
+                  "%s must know who asks, and no credential can be made here: %s; run munged with "
+                  "the cluster's key, or ask on that machine",
+                  who, why.text);
         status = 401;
     } else if (send_request(fd, it, credential) == 0 && receive_answer(fd, deadline, it) == 0) {
         status = take_body(it, err);

@@ -22,5 +22,5 @@ const struct scheduler_traits *traits_named(const char *scheduler)
 void traits_note_presence(struct engine *engine, const char *scheduler)
 {
     if (traits_named(scheduler)->assigns_gpus)
-        engine->assigned_by_scheduler = traits_named(scheduler)->assigns_gpus;
+        engine->assigning_scheduler = traits_named(scheduler)->name;
 }

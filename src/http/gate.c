@@ -26,7 +26,6 @@ enum stage {
 struct waiting {
     struct request *request;
     enum stage stage;
-    bool proxied;
     usec_t deadline;
 };
 
@@ -50,9 +49,11 @@ struct gate {
 static void let_in(const struct gate *gate, struct request *request)
 {
     struct viewer *viewer = &request->viewer;
+    bool stranger = request->remote && !request->proxied && !viewer->known;
 
     request->vetted = true;
-    viewer->sees_all = viewer->admin || !gate->config->privacy.private;
+    viewer->sees_all = viewer->admin ||
+                       (!gate->config->privacy.private && (!stranger || gate->config->hub.public));
     if (viewer->known && !viewer->name[0])
         snprintf(viewer->name, sizeof(viewer->name), "%u", (unsigned)viewer->uid);
     request_resubmit(request);
@@ -65,13 +66,13 @@ static bool try_name(struct gate *gate, const struct waiting *pending)
     struct viewer *viewer = &request->viewer;
     struct person person;
     enum knowledge knowledge =
-        people_find(gate->people, viewer->uid, pending->proxied ? viewer->name : NULL, &person);
+        people_find(gate->people, viewer->uid, request->proxied ? viewer->name : NULL, &person);
 
     if (knowledge == PERSON_AWAITED && clock_boot() < pending->deadline)
         return false;
     viewer->uid = person.user.uid;
     viewer->admin = person.in_admin_group;
-    if (!pending->proxied)
+    if (!request->proxied)
         TEXT_COPY(viewer->name, person.user.name);
     /* Without a name, their own jobs would be missing. */
     if (knowledge != PERSON_KNOWN && !viewer->name[0] && request->naming == NAME_NEEDED)
@@ -94,9 +95,9 @@ static void keep(struct gate *gate, struct waiting pending)
     }
 }
 
-static void find_name(struct gate *gate, struct request *request, bool proxied)
+static void find_name(struct gate *gate, struct request *request)
 {
-    struct waiting pending = {request, STAGE_NAME, proxied, clock_boot() + NAME_WAIT};
+    struct waiting pending = {request, STAGE_NAME, clock_boot() + NAME_WAIT};
 
     if (!try_name(gate, &pending))
         keep(gate, pending);
@@ -111,7 +112,7 @@ static void admit_uid(struct gate *gate, struct request *request, uid_t uid)
     *viewer = (struct viewer){.known = true, .uid = uid, .admin = uid == 0 || uid == geteuid()};
     request->share = uid;
     if (!viewer->admin && request->naming != NAME_UNUSED) {
-        find_name(gate, request, false);
+        find_name(gate, request);
         return;
     }
     snprintf(number, sizeof(number), "%u", (unsigned)uid);
@@ -252,7 +253,7 @@ static void admit_proxied(struct gate *gate, struct request *request)
         viewer->known = true;
         request->share = peer_share_of(name);
         if (request->naming != NAME_UNUSED)
-            find_name(gate, request, true);
+            find_name(gate, request);
         else
             let_in(gate, request);
     }
@@ -266,8 +267,14 @@ void gate_vet(struct gate *gate, struct request *request, enum naming naming)
 
     request->viewer = (struct viewer){.uid = NO_UID};
     request->naming = naming;
+    request->proxied = proxied;
     /* Where strangers are served too, it gets what they get. */
     request->remote |= suspect;
+    /* Neither the address nor the account of an unknown proxy says who its visitor is. */
+    if (!proxied && proxy_has_relayed(request)) {
+        request->remote = true;
+        request->uid = NO_UID;
+    }
     if (proxied)
         admit_proxied(gate, request);
     else if (suspect && !request_server_is_exposed(request))
@@ -284,8 +291,7 @@ void gate_vet(struct gate *gate, struct request *request, enum naming naming)
     else if (request->uid != NO_UID)
         admit_uid(gate, request, request->uid);
     else if (credential_of(request))
-        keep(gate,
-             (struct waiting){request, STAGE_CREDENTIAL, false, clock_boot() + CREDENTIAL_WAIT});
+        keep(gate, (struct waiting){request, STAGE_CREDENTIAL, clock_boot() + CREDENTIAL_WAIT});
     else
         let_in(gate, request);
 }

@@ -91,6 +91,12 @@ bool proxy_has_sent(const struct proxy *proxy, const struct request *request)
     return difference == 0;
 }
 
+bool proxy_has_relayed(const struct request *request)
+{
+    return request_header(request, "Forwarded") || request_header(request, "X-Forwarded-For") ||
+           request_header(request, "X-Real-IP") || request_header(request, "Via");
+}
+
 /* Such a page has a name in the public DNS, and must have been loaded from a port that leads here.
  * A proxy that passes on its visitors' Host has them on 80 or 443, which Host leaves out. */
 bool proxy_suspects_rebinding(const struct config *config, const struct request *request)

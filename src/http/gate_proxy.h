@@ -19,6 +19,9 @@ int proxy_load(struct proxy *proxy, const struct config *config, struct error *e
 /* Whether the request has come through the site's proxy. */
 bool proxy_has_sent(const struct proxy *proxy, const struct request *request);
 
+/* Whether some proxy says, in one of the usual headers, that it has passed the request on. */
+bool proxy_has_relayed(const struct request *request);
+
 /* Whether the request may be from a web page whose own name has been pointed at loopback, so that a
  * browser on this machine would let it read the answer. */
 bool proxy_suspects_rebinding(const struct config *config, const struct request *request);

@@ -40,6 +40,14 @@ static enum naming naming_of(const struct route *route, bool private)
     return route->name_optional ? NAME_WANTED : NAME_NEEDED;
 }
 
+static const char *advice_for(const struct request *request, const char *usual)
+{
+    return !request->proxied && proxy_has_relayed(request)
+               ? "it came through a proxy, which needs proxy_user or proxy_secret_file under "
+                 "[privacy]"
+               : usual;
+}
+
 /* 200, or else the status of the refusal. */
 static int check_caller(const struct router *router, enum route_access access,
                         const struct request *request, struct error *err)
@@ -52,9 +60,12 @@ static int check_caller(const struct router *router, enum route_access access,
                             request->remote ? "to another machine" : "on a private site");
     if ((access == ACCESS_READER || access == ACCESS_SEES_ALL) && !viewer->known &&
         !viewer->sees_all)
-        return error_status(err, 401,
-                            "this site keeps jobs private, and this request does not say whose it "
-                            "is; use the command line, or the site's login page");
+        return error_status(
+            err, 401, "%s, and this request does not say whose it is; %s",
+            router->config->privacy.private
+                ? "this site keeps jobs private"
+                : "the hub asks other machines for a credential, unless public = yes under [hub]",
+            advice_for(request, "use the command line, or the site's login page"));
     if (access == ACCESS_SEES_ALL && !viewer->sees_all)
         return error_status(err, 403, "this site keeps jobs private, and this shows everyone's");
     if (access == ACCESS_KNOWN && !viewer->known)
@@ -76,10 +87,12 @@ const struct route *router_admit(const struct router *router, struct request *re
 
     if (route && route->access == ACCESS_HUB) {
         request->vetted = true;
-        request->remote |= proxy_suspects_rebinding(router->config, request);
+        request->remote |=
+            proxy_suspects_rebinding(router->config, request) || proxy_has_relayed(request);
     }
     if (router->is_node && request->remote && (!route || route->access > ACCESS_HUB))
-        request_fail(request, 403, "this node gives its books only to its own machine");
+        request_fail(request, 403, "this node gives its books only to its own machine; %s",
+                     advice_for(request, "ask the hub, or use an SSH tunnel"));
     else if (!request->vetted)
         gate_vet(router->gate, request, naming_of(route, router->config->privacy.private));
     else if (!route)

@@ -18,8 +18,8 @@ enum route_access {
      * machine, unless the site is private. It does not pass the gate. */
     ACCESS_HUB,
     ACCESS_ANYONE,   /* the answer names no user */
-    ACCESS_READER,   /* anyone, but on a private site they must be known */
-    ACCESS_SEES_ALL, /* anyone, but on a private site only an admin */
+    ACCESS_READER,   /* whoever is known, or sees all */
+    ACCESS_SEES_ALL, /* as viewer.h says */
     ACCESS_KNOWN,    /* anyone who is known */
     ACCESS_SOCKET,   /* anyone on the Unix socket. It goes by uid, and never waits for a name */
     ACCESS_OWNER,    /* root or the router's `owner`, on the Unix socket */

@@ -31,7 +31,8 @@ struct request {
     json_t *body;      /* of a POST, unless that is sent as application/octet-stream; else NULL */
     uid_t uid;         /* from the kernel; NO_UID over TCP */
     pid_t pid;
-    bool remote;    /* over TCP, and not from loopback */
+    bool remote;    /* over TCP, and not from loopback; or the gate has found that it may be */
+    bool proxied;   /* the gate has found it to be from the site's proxy */
     uint64_t share; /* equal for requests of one user or machine, who take turns; see peer.h */
     struct viewer viewer;
     enum naming naming;

@@ -9,7 +9,9 @@ struct viewer {
     uid_t uid;                 /* NO_UID if a proxy has named someone who has no account here */
     char name[USER_NAME_SIZE]; /* the uid in decimal if that has no name; empty unless known */
     bool admin;                /* root, the daemon's own user, or one of the admin group */
-    bool sees_all;             /* an admin, or anyone where the site is not private */
+    /* An admin. Where the site is not private, also anyone who is known, is on this machine or
+     * comes through the site's proxy; and anyone at all if the hub is public. */
+    bool sees_all;
 };
 
 /* For what the daemon reads itself. */

@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "api/api.h"
+#include "api/privacy_watch.h"
 #include "hub/collector.h"
 #include "util/account.h"
 #include "util/service.h"
@@ -45,6 +46,7 @@ struct hub {
     struct router router;
     struct api api;
     struct policy *policy;
+    struct privacy_watch *privacy;
     struct event *timer;
 
     ARRAY(struct member) members;
@@ -92,6 +94,8 @@ void members_age(struct hub *hub);
 
 /* Fills in hub->api, and starts it. */
 int routes_start(struct hub *hub);
+/* Tells hub->privacy what the members have said of themselves. */
+void routes_note_privacy(const struct hub *hub);
 void routes_handle(struct request *request, void *arg);
 
 /* ---- policy.c: the actor (actor.h), from this side ---- */

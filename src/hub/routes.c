@@ -48,6 +48,9 @@ static int gather(void *arg, struct live *live, bool for_metrics)
                      "node %s is private and the hub is not, so the hub shows its jobs to everyone",
                      member->status.name);
     }
+    if (hub->config.privacy.private && *privacy_watch_problem(hub->privacy))
+        snprintf(live->warning, sizeof(live->warning), "the hub is private, to be safe: %.200s",
+                 privacy_watch_problem(hub->privacy));
     return gather_queue(hub, &live->queue);
 }
 
@@ -95,6 +98,8 @@ static void get_health(struct request *request, void *arg)
     object_set(&object, "config", json_text(hub->config.path));
     object_set(&object, "listen", json_text(hub->tcp_address));
     object_set(&object, "auth", json_string(hub->config.hub.auth ? "munge" : "none"));
+    object_set(&object, "public", json_boolean(hub->config.hub.public));
+    object_set(&object, "privacy", privacy_watch_json(hub->privacy));
     object_set(&object, "interval_seconds", json_seconds(hub->config.hub.interval, true));
     object_set(&object, "store",
                json_pack("{s:s, s:o}", "engine",
@@ -144,11 +149,27 @@ int routes_start(struct hub *hub)
     return api_start(&hub->api, &hub->router, hub->base, hub->books);
 }
 
+void routes_note_privacy(const struct hub *hub)
+{
+    bool all_answer = hub->members.count > 0;
+
+    ARRAY_FOREACH(member, &hub->members) {
+        if (member->private) {
+            privacy_watch_note_nodes(hub->privacy, JOBS_HIDDEN, member->status.name);
+            return;
+        }
+        all_answer &= member->leases != NULL;
+    }
+    privacy_watch_note_nodes(hub->privacy, all_answer ? JOBS_SHOWN : JOBS_UNKNOWN, NULL);
+}
+
 void routes_handle(struct request *request, void *arg)
 {
     const struct hub *hub = arg;
-    const struct route *route = router_admit(&hub->router, request);
 
+    routes_note_privacy(hub);
+
+    const struct route *route = router_admit(&hub->router, request);
     if (route)
         route->answer(request, route->arg);
 }

@@ -20,6 +20,7 @@ static void on_beat(evutil_socket_t fd, short what, void *arg)
     if (!hub->line)
         collector_link_open(hub, &hub->store_problem);
     members_age(hub);
+    routes_note_privacy(hub);
 }
 
 static void warn_of_settings(const struct hub *hub)
@@ -43,6 +44,7 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
     if (!service_reload(hub->service, &hub->config))
         return;
     gate_reload(hub->router.gate);
+    privacy_watch_reload(hub->privacy);
     policy_reload(hub);
     collector_link_close(hub, RELOAD_WAIT);
     if (members_list(hub, &err) < 0 || collector_link_open(hub, &err) < 0)
@@ -88,7 +90,8 @@ static int set_up(struct hub *hub, const int listeners[2], struct error *err)
     if (account_become(&hub->account, hub->books, err) < 0 || check_file(hub, err) < 0 ||
         members_list(hub, err) < 0)
         return -1;
-    if (routes_start(hub) < 0)
+    hub->privacy = privacy_watch_create(hub->base, hub->tasks, &hub->config, hub->books);
+    if (!hub->privacy || routes_start(hub) < 0)
         return error_memory(err);
     warn_of_settings(hub);
     timer_set(hub->timer, BEAT);
@@ -125,6 +128,7 @@ static void tear_down(struct hub *hub)
     collector_link_close(hub, STOP_WAIT);
     api_stop(&hub->api);
     policy_destroy(hub);
+    privacy_watch_destroy(hub->privacy);
     gate_destroy(hub->router.gate);
     tasks_destroy(hub->tasks);
     server_destroy(hub->server);

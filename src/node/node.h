@@ -6,6 +6,7 @@
 #define GPUTALLY_NODE_NODE_H
 
 #include "api/api.h"
+#include "api/privacy_watch.h"
 #include "engine/engine.h"
 #include "node/serve.h"
 
@@ -29,6 +30,7 @@ struct node {
     struct names *names;
     struct plugins *plugins;
     struct policy *policy; /* NULL in a stand-in */
+    struct privacy_watch *privacy;
     struct pulls *pulls;
     struct waiters *waiters;
 };

@@ -55,6 +55,7 @@ static void carry_out(struct daemon *daemon, struct effects *effects)
         engine_open_books(node->engine);
         events_replay_spools(node);
     }
+    privacy_watch_note_scheduler(node->privacy, node->engine->assigning_scheduler);
     if (take(&effects->save_bookings)) {
         if (books_commit(node, STORE_BOOKINGS, NULL) == 0)
             retention_run(node, &daemon->retention, pulls_held_until(node));
@@ -123,6 +124,7 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
         names_forget_schedulers(node);
     helper_lend_secret(&node->config);
     gate_reload(node->router.gate);
+    privacy_watch_reload(node->privacy);
     node->engine->ledger->thresholds = node->config.verdict;
     daemon->retention.next_pruning = 0;
     policy_reload(node);
@@ -188,6 +190,7 @@ static int set_up(struct daemon *daemon, struct error *err)
 {
     struct node *node = &daemon->node;
     struct config *config = &node->config;
+    bool stand_in = node->options.lifeline >= 0;
 
     if (!config->node.name[0] && gethostname(config->node.name, sizeof(config->node.name) - 1) == 0)
         config->node.name[strcspn(config->node.name, ".")] = '\0';
@@ -198,8 +201,13 @@ static int set_up(struct daemon *daemon, struct error *err)
         !(daemon->server = server_create(node->base, routes_handle, node)))
         return error_memory(err);
     /* A stand-in serves only its own user, who cannot read the proxy's secret. */
-    if (node->options.lifeline >= 0)
+    if (stand_in) {
         memset(&config->privacy, 0, sizeof(config->privacy));
+        config->privacy.setting = PRIVATE_NO;
+    }
+    if (!(node->privacy = privacy_watch_create(node->base, node->tasks, config,
+                                               stand_in ? NULL : config->node.state_dir)))
+        return error_memory(err);
     helper_set_config(config);
     helper_lend_secret(config);
     node->router = (struct router){config, .is_node = true, .owner = geteuid()};
@@ -209,6 +217,7 @@ static int set_up(struct daemon *daemon, struct error *err)
     /* Before the outage is booked, so that a long one makes no rows only to drop them. */
     retention_run(node, &daemon->retention, 0);
     engine_start(node_engine(node));
+    privacy_watch_note_scheduler(node->privacy, node->engine->assigning_scheduler);
     if (driver_create(node) < 0 || pulls_create(node) < 0 || events_create(node) < 0 ||
         names_create(node) < 0 || routes_start(node) < 0 || plugins_start(node) < 0 ||
         policy_create(node) < 0 || watch_signals(daemon) < 0)
@@ -234,6 +243,7 @@ static void tear_down(struct daemon *daemon)
     events_destroy(node);
     pulls_destroy(node);
     names_destroy(node);
+    privacy_watch_destroy(node->privacy);
     gate_destroy(node->router.gate);
     array_free(&node->router.routes);
     driver_destroy(node);

@@ -19,6 +19,26 @@ const struct scheduler *scheduler_find(const char *name)
     return NULL;
 }
 
+enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,
+                                    struct error *why)
+{
+    enum job_privacy strictest = JOBS_NO_SCHEDULER;
+
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
+        const struct scheduler *it = schedulers[i];
+        struct error reason = {""};
+        enum job_privacy answer = it->privacy
+                                      ? it->privacy(config, text_in_list(in_use, it->name), &reason)
+                                      : JOBS_NO_SCHEDULER;
+
+        if (answer > strictest) {
+            strictest = answer;
+            *why = reason;
+        }
+    }
+    return strictest;
+}
+
 const char *config_scheduler_name(size_t place)
 {
     for (size_t i = 0; i < COUNT_OF(schedulers); i++)

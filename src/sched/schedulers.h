@@ -6,6 +6,14 @@
 #include "sched/listing.h"
 #include "util/config.h"
 
+/* Whether users see each other's jobs. Of two schedulers' answers, the later in this list wins. */
+enum job_privacy {
+    JOBS_NO_SCHEDULER,
+    JOBS_SHOWN,
+    JOBS_UNKNOWN,
+    JOBS_HIDDEN,
+};
+
 /* Each scheduler's folder defines this as NAME_queue; with only a name, if it has no queue to read.
  * Each action takes jobs from a listing made just before, and is NULL where the scheduler has none.
  * Text may hold anything; it is made one printable line. */
@@ -34,9 +42,17 @@ struct scheduler {
                 const char *reason, struct error *err);
     int (*release)(const struct config *config, const struct listed_job *const jobs[], size_t count,
                    struct error *err);
+
+    /* What `private = auto` follows; NULL if it has no such setting. `in_use` if its jobs have been
+     * seen on this machine. `why` gets the setting, or the failure. It does not run as root. */
+    enum job_privacy (*privacy)(const struct config *config, bool in_use, struct error *why);
 };
 
 /* NULL unless that is a scheduler whose queue can be read. */
 const struct scheduler *scheduler_find(const char *name);
+
+/* The answer of them all. `in_use` is a list of names. */
+enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,
+                                    struct error *why);
 
 #endif

@@ -49,6 +49,13 @@ enum leases_enabled {
     LEASES_YES,
 };
 
+/* Where the key stands in several sections, the later of these wins. */
+enum private_setting {
+    PRIVATE_AUTO,
+    PRIVATE_NO,
+    PRIVATE_YES,
+};
+
 enum policy_mode {
     POLICY_MODE_OFF,
     POLICY_MODE_OBSERVE,
@@ -125,7 +132,8 @@ struct config {
         bool export_uuids;
     } leases;
     struct {
-        bool private;
+        int setting;  /* enum private_setting: the key `private` */
+        bool private; /* what that comes to; a daemon's privacy watch sets it */
         char admin_group[CONFIG_TEXT_SIZE];
         char proxy_user[CONFIG_TEXT_SIZE];
         char proxy_secret_file[CONFIG_TEXT_SIZE];
@@ -142,6 +150,7 @@ struct config {
         char nodes[CONFIG_LIST_SIZE];
         usec_t interval;
         bool auth;                        /* by MUNGE */
+        bool public;                      /* other machines read with no credential */
         char database[CONFIG_URL_SIZE];   /* empty: SQLite in the state directory */
         char user[CONFIG_TEXT_SIZE];      /* empty: whoever starts it */
         char node_user[CONFIG_TEXT_SIZE]; /* empty: root, or whoever starts the hub */

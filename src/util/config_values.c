@@ -97,13 +97,28 @@ int config_parse_switch(const char *text, void *value, struct error *err)
     return 0;
 }
 
+/* To the three values that the key has for auto, no and yes. */
+static int parse_auto(const char *text, const int values[3], int *value, struct error *err)
+{
+    bool on;
+
+    if (strcasecmp(text, "auto") == 0)
+        *value = values[0];
+    else if (config_parse_switch(text, &on, NULL) == 0)
+        *value = values[1 + on];
+    else
+        return error_set(err, "'%.64s' is not auto, yes or no", text);
+    return 0;
+}
+
 /* It may stand in several sections, and one yes is enough. */
 int config_parse_private(const char *text, void *value, struct error *err)
 {
-    bool on = false;
-    int result = config_parse_switch(text, &on, err);
+    int setting = PRIVATE_AUTO;
+    int result =
+        parse_auto(text, (const int[]){PRIVATE_AUTO, PRIVATE_NO, PRIVATE_YES}, &setting, err);
 
-    *(bool *)value |= on;
+    *(int *)value = (int)max64(*(int *)value, setting);
     return result;
 }
 
@@ -121,15 +136,7 @@ int config_parse_numbering(const char *text, void *value, struct error *err)
 
 int config_parse_enabled(const char *text, void *value, struct error *err)
 {
-    bool on;
-
-    if (strcasecmp(text, "auto") == 0)
-        *(int *)value = LEASES_AUTO;
-    else if (config_parse_switch(text, &on, NULL) == 0)
-        *(int *)value = on ? LEASES_YES : LEASES_NO;
-    else
-        return error_set(err, "'%.64s' is not auto, yes or no", text);
-    return 0;
+    return parse_auto(text, (const int[]){LEASES_AUTO, LEASES_NO, LEASES_YES}, value, err);
 }
 
 int config_parse_signal(const char *text, void *value, struct error *err)

@@ -1,6 +1,7 @@
 #include "util/task.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -150,6 +151,19 @@ int task_start(struct tasks *tasks, void (*work)(void *arg),
     LIST_INSERT_HEAD(&tasks->running, task, link);
     timer_set(task->readable, timeout);
     return 0;
+}
+
+void tasks_wait_for_latest(struct tasks *tasks, usec_t patience)
+{
+    struct task *task = LIST_FIRST(&tasks->running);
+    usec_t deadline = clock_boot() + patience;
+    int ended;
+
+    while ((ended = poll(&(struct pollfd){task->fd, 0, 0}, 1, clock_ms_until(deadline))) < 0 &&
+           errno == EINTR)
+        continue;
+    if (ended > 0)
+        on_readable(task->fd, EV_READ, task);
 }
 
 void task_print_line(json_t *json)

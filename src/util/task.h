@@ -26,6 +26,11 @@ void tasks_reap(struct tasks *tasks, pid_t pid);
 int task_start(struct tasks *tasks, void (*work)(void *arg),
                void (*done)(struct evbuffer *output, void *arg), void *arg, usec_t timeout);
 
+/* For a program that has yet to run its loop: blocks until the task that was started last has
+ * ended, and calls done(). One that takes longer than `patience`, or fills its pipe, is left to the
+ * loop. */
+void tasks_wait_for_latest(struct tasks *tasks, usec_t patience);
+
 /* For a task whose output is lines of JSON. Printing takes over `json`, and exits if it fails.
  * Reading gives NULL at the end, and accepts a NULL `output`. */
 void task_print_line(json_t *json);

@@ -1,5 +1,7 @@
 """What the rigs of real schedulers share: private namespaces, and users who exist only there."""
 
+import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -60,6 +62,21 @@ class Namespaces:
 
     def close(self):
         self._holder.communicate()
+
+
+@contextlib.contextmanager
+def in_network(namespaces):
+    """Meanwhile, this thread's new sockets and children are in the network of these Namespaces."""
+    def enter(file):
+        assert ctypes.CDLL(None).setns(file.fileno(), 0) == 0
+
+    with open("/proc/thread-self/ns/net") as ours, \
+            open("/proc/{}/ns/net".format(namespaces.pid)) as theirs:
+        enter(theirs)
+        try:
+            yield
+        finally:
+            enter(ours)
 
 
 def kill_network(spaces):

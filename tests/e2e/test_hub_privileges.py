@@ -52,6 +52,7 @@ def test_only_the_actor_and_its_helper_are_root(site, folder):
     os.mkfifo(str(folder / "go"))
     write_script(folder / "bin" / "squeue",
                  "cd {}; id -u >asked; test -e go && read x <go; exit 1".format(folder))
+    write_script(folder / "bin" / "scontrol", "echo PrivateData = none")
     hub = site.hub(munge=True, config="[policy]\nscheduler = slurm\n[slurm]\nbin_dir = {}\n".format(
         folder / "bin"))
     hub.wait_for_node(node)

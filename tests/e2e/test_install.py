@@ -82,6 +82,7 @@ def test_every_package_has_the_programs_version(prefix):
 def test_the_default_configuration_has_every_key():
     source = (parts.REPO / "src/util/config_keys.c").read_text()
     table = set(re.findall(r"\{KEY\((\w+), (\w+)\)", source))
+    table.add(("privacy", "private"))  # whose member has another name
     shown = {(section, key)
              for section, body in re.findall(r"(?m)^\[(\w+)\]\n((?:[^\[\n].*\n|\n)*)",
                                              DEFAULTS.read_text())

@@ -118,6 +118,18 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
     assert browser.open(url(hub)).text("h1") == "This site is private."
 
 
+def test_a_visitor_through_an_unknown_proxy_is_told_what_to_do(site, browser):
+    address = url(site.hub(nodes=[]))
+    command = browser.driver.execute_cdp_cmd
+    command("Network.enable", {})
+    command("Network.setExtraHTTPHeaders", {"headers": {"X-Forwarded-For": "192.0.2.7"}})
+    try:
+        text = browser.open(address).text("main")
+    finally:
+        command("Network.setExtraHTTPHeaders", {"headers": {}})
+    assert all(words in text for words in ("site's login", "public = yes", "proxy_user")), text
+
+
 def test_a_node_with_no_driver_says_so(folder, browser):
     with SimNode(folder, init_error="driver_not_loaded") as sim:
         daemon = Daemon(folder, sim.env, listen="127.0.0.1:0").start()

@@ -16,6 +16,7 @@ import wire
 from harness import ALICE, BOB, GPUTALLY, Daemon, Job, run, wait_for
 from lessees import Lessees
 from mounts import Mounts
+from wire import ask
 
 pytestmark = pytest.mark.xdist_group("privacy")
 
@@ -36,22 +37,6 @@ def private(folder, more=""):
     return ("[node]\nprivate = yes\n[privacy]\nadmin_group = no such group, {}\nproxy_user = {}\n"
             "proxy_secret_file = {}\n{}".format(
                 grp.getgrgid(pwd.getpwnam(ADMIN).pw_gid).gr_name, PROXY, secret, more))
-
-
-def ask(address, target, headers=(), uid=0, body=None):
-    """The status and the text. The kernel notes who connects, so we are that user for a moment."""
-    if not target.startswith("/"):
-        target = "/api/v1/" + target
-    head, rest = wire.message(target, body).split(b"\r\nHost: localhost", 1)
-    os.seteuid(uid)
-    try:
-        line = wire.connect(address)
-    finally:
-        os.seteuid(0)
-    with line:
-        line.sendall(b"\r\n".join([head, *(header.encode() for header in headers)]) + rest)
-        head, _, text = wire.read_all(line).partition(b"\r\n\r\n")
-    return int(head.split()[1]), text.decode()
 
 
 def by_proxy(user):
@@ -126,8 +111,9 @@ def test_no_route_or_verb_names_another_users_job(site, uids, folder, role):
 
 def test_a_hub_that_shows_what_its_nodes_hide_says_so(site, folder):
     site.node(1, private(folder), munge=True)
-    problem, = site.hub(munge=True).ready().get("/api/v1/summary")[1]["problems"]
-    assert "n1 is private" in problem
+    hub = site.hub(munge=True, config="[privacy]\nprivate = no\n").ready()
+    problem, = hub.get("/api/v1/summary")[1]["problems"]
+    assert "n1 is private and the hub is not" in problem
 
 
 def test_a_forgotten_user_is_in_no_answer_and_no_file_and_the_totals_stay(site, uids):

@@ -11,7 +11,8 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def connect(address):
-    line = socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+    line = socket.socket(socket.AF_UNIX if isinstance(address, str)
+                         else socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
     line.connect(address)  # with a timeout, it would not wait for room in a socket's backlog
     line.settimeout(60)
     return line
@@ -51,6 +52,22 @@ def parse(answer):
 
 def request(address, target, body=None):
     return parse(exchange(address, message(target, body)))
+
+
+def ask(address, target, headers=(), uid=0, body=None):
+    """The status and the text. The kernel notes who connects, so we are that user for a moment."""
+    if not target.startswith("/"):
+        target = "/api/v1/" + target
+    head, rest = message(target, body).split(b"\r\nHost: localhost", 1)
+    os.seteuid(uid)
+    try:
+        line = connect(address)
+    finally:
+        os.seteuid(0)
+    with line:
+        line.sendall(b"\r\n".join([head, *(header.encode() for header in headers)]) + rest)
+        head, _, text = read_all(line).partition(b"\r\n\r\n")
+    return int(head.split()[1]), text.decode()
 
 
 def health(daemon):

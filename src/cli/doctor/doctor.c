@@ -121,6 +121,7 @@ static void check_node(struct doctor *doctor)
     run_check(doctor, "pids", doctor_check_namespace);
     for (size_t i = 0; cli_schedulers[i]; i++)
         run_check(doctor, cli_schedulers[i]->name, cli_schedulers[i]->doctor);
+    run_check(doctor, "privacy", doctor_check_privacy);
     run_check(doctor, "holders", doctor_check_holders);
     run_check(doctor, "cost", doctor_check_cost);
 }
@@ -134,6 +135,7 @@ static void check_hub(struct doctor *doctor)
     run_check(doctor, "store", doctor_check_hub_store);
     run_check(doctor, "nodes", doctor_check_hub_nodes);
     run_check(doctor, "queue", doctor_check_hub_queue);
+    run_check(doctor, "privacy", doctor_check_hub_privacy);
     run_check(doctor, "munge", doctor_check_hub_identity);
 }
 

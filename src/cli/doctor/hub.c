@@ -167,10 +167,15 @@ void doctor_check_hub_nodes(const struct doctor *doctor)
 void doctor_check_hub_queue(const struct doctor *doctor)
 {
     struct error err;
-    json_t *queue = ask(&doctor->hub_server, "/api/v1/queue", &err);
+    json_t *queue;
+    int status =
+        client_ask(&doctor->hub_server, "/api/v1/queue", NULL, CLIENT_TIMEOUT, &queue, &err);
     const char *problem = queue ? field_text(queue, "problem") : err.text;
     const char *scheduler = field_text(queue, "scheduler");
 
+    /* The check of MUNGE says why. */
+    if (status == 401 || status == 403)
+        return;
     if (*problem) {
         doctor_say(doctor, LEVEL_WARNING, "queue_unread", "who waits is unknown: %s", problem);
         doctor_fix(doctor, "On the hub's machine, as the user who starts the hub, the commands of "
@@ -204,9 +209,11 @@ void doctor_check_hub_identity(const struct doctor *doctor)
         doctor_begin_step(doctor);
         summary = ask(&doctor->hub_server, "/api/v1/queue", NULL);
         doctor_say(doctor, summary ? LEVEL_WARNING : LEVEL_FAULT, "munge_failed", "%s", err.text);
-        doctor_fix(doctor, "Run munged here, with the hub's key and a clock that agrees; "
-                           "[munge] socket says where it listens. Without it you cannot snooze, or "
-                           "see your own jobs on a private site.");
+        doctor_fix(
+            doctor,
+            "Run munged here, with the hub's key and a clock that agrees; "
+            "[munge] socket says where it listens. Without it you cannot snooze, and can read from "
+            "another machine only if the hub has public = yes and is not private.");
     }
     json_decref(summary);
 }

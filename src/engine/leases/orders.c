@@ -6,7 +6,7 @@
 const char *leases_refusal(const struct engine *engine)
 {
     if (engine->config->leases.enabled == LEASES_AUTO)
-        return engine->assigned_by_scheduler;
+        return traits_named(engine->assigning_scheduler)->assigns_gpus;
     return engine->config->leases.enabled == LEASES_NO ? "leases are turned off on this node"
                                                        : NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "sched/slurm/commands.h"
 #include "sched/slurm/pending.h"
+#include "sched/slurm/slurm.h"
 #include "util/text.h"
 
 #define TEXT_SIZE 1000 /* slurmd's limit on a notice is a little more */
@@ -196,6 +197,7 @@ static int release_jobs(const struct config *config, const struct listed_job *co
     return outcome == DONE ? 0 : -1;
 }
 
-const struct scheduler slurm_queue = {"slurm",           STOP_BY_CANCEL,         slurm_list,
-                                      .tell = tell_job,  .signal = signal_job,   .stop = stop_job,
-                                      .hold = hold_jobs, .release = release_jobs};
+const struct scheduler slurm_queue = {
+    "slurm",           STOP_BY_CANCEL,          slurm_list,
+    .tell = tell_job,  .signal = signal_job,    .stop = stop_job,
+    .hold = hold_jobs, .release = release_jobs, .privacy = slurm_privacy};

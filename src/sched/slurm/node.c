@@ -352,9 +352,14 @@ static void note_event(void *state, const struct job_facts *facts)
 {
     struct lookups *lookups = state;
     struct node *node = lookups->node;
+    char before[CONFIG_TEXT_SIZE];
 
+    TEXT_COPY(before, node->config.slurm.conf);
     lookups->last_hook = clock_wall();
     fill_in(&node->config, node->options.config, facts);
+    privacy_watch_note_scheduler(node->privacy, "slurm");
+    if (!text_equal(before, node->config.slurm.conf))
+        privacy_watch_ask_again(node->privacy);
 }
 
 /* What Slurm's commands have said may name anyone's job. */

@@ -4,7 +4,7 @@
 #define GPUTALLY_SCHED_SLURM_SLURM_H
 
 #include "sched/facts.h"
-#include "util/config.h"
+#include "sched/schedulers.h"
 
 /* Whether this machine has Slurm's commands. It looks at local folders only, and runs nothing. */
 bool slurm_installed(const struct config *config);
@@ -14,6 +14,9 @@ bool slurm_installed(const struct config *config);
  * are dropped if they are more than Slurm has given it. Fails if Slurm could not be asked or
  * understood. */
 int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err);
+
+/* As `privacy` in struct scheduler. */
+enum job_privacy slurm_privacy(const struct config *config, bool in_use, struct error *why);
 
 /* ---- What the hook and the daemon's root helper keep for each other, in the folder SOCKET.slurm:
  * under a job's id, Slurm's answer, so that nobody asks twice. They name paths that root acts on,
