@@ -145,7 +145,11 @@ void collector_link_close(struct hub *hub, usec_t patience)
         return;
 
     struct pollfd end = {bufferevent_getfd(hub->line), 0, 0};
+    usec_t deadline = clock_boot() + patience;
+
     shutdown(end.fd, SHUT_WR);
-    poll(&end, 1, (int)(patience / MSEC));
+    /* The actor ends just now, and its SIGCHLD interrupts the wait. */
+    while (poll(&end, 1, clock_ms_until(deadline)) < 0 && errno == EINTR)
+        continue;
     drop_line(hub);
 }
