@@ -27,6 +27,7 @@ struct cli {
     const char *socket;      /* from --socket, GPUTALLY_SOCKET or the file; an absolute path */
     /* Whom a verb that can go through a hub asks: the hub, or else the daemon on `socket`. */
     struct endpoint server;
+    bool server_named;  /* by a flag or a variable */
     bool hub_from_file; /* nobody asked for it by name */
     const char *verb;
     struct help_page help; /* of the verb, or of the one below it that was named */
@@ -45,6 +46,7 @@ int verb_job(struct cli *cli, int argc, char **argv);
 int verb_jobs(struct cli *cli, int argc, char **argv);
 int verb_report(struct cli *cli, int argc, char **argv);
 int verb_forget(struct cli *cli, int argc, char **argv);
+int verb_backup(struct cli *cli, int argc, char **argv);
 int verb_snooze(struct cli *cli, int argc, char **argv);
 int verb_policy(struct cli *cli, int argc, char **argv);
 int verb_run(struct cli *cli, int argc, char **argv);

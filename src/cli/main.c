@@ -14,7 +14,7 @@
 #include "util/text.h"
 
 /* The rest act on this machine, and always talk to its daemon. */
-#define HUB_VERBS "status top job jobs report leases doctor forget snooze policy gpu"
+#define HUB_VERBS "status top job jobs report leases doctor forget snooze policy gpu backup"
 
 /* The options that say whom to ask. */
 struct choice {
@@ -30,6 +30,7 @@ static const struct verb verbs[] = {
     {"leases", verb_leases, true}, {"gpu", verb_gpu, true},         {"chain", verb_chain, false},
     {"snooze", verb_snooze, true}, {"policy", verb_policy, true},   {"begin", verb_begin, false},
     {"end", verb_end, false},      {"setup", verb_setup, true},     {"doctor", verb_doctor, false},
+    {"backup", verb_backup, true},
 };
 
 /* The value of "--name VALUE" or "--name=VALUE" at argv[*next], which it moves past; or NULL. */
@@ -77,6 +78,8 @@ static int choose_server(struct cli *cli, const struct choice *choice)
             log_warning("%s always talks to this machine's daemon, not to a hub", cli->verb);
         return EXIT_OK;
     }
+    cli->server_named = choice->socket || choice->local || hub || variable("GPUTALLY_HUB") ||
+                        variable("GPUTALLY_SOCKET");
     if (choice->socket || choice->local)
         return EXIT_OK;
     if (!hub && (hub = variable("GPUTALLY_HUB")))

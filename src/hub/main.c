@@ -8,7 +8,6 @@
 #include "util/service_ids.h"
 #include "util/text.h"
 
-#define HUB_FILE    "hub.db"
 #define HUB_ACCOUNT "gputally-hub" /* that the packages make */
 #define LOOKUP_WAIT (30 * SECOND)
 
@@ -50,7 +49,7 @@ static int prepare(struct hub *hub, struct error *err)
     const char *folder = hub->config.hub.state_dir;
 
     snprintf(hub->books, sizeof(hub->books), "%s/" CONFIG_HUB_BOOKS, folder);
-    snprintf(hub->ledger, sizeof(hub->ledger), "%s/" HUB_FILE, hub->books);
+    snprintf(hub->ledger, sizeof(hub->ledger), "%s/" STORE_HUB_FILE, hub->books);
     if (find_accounts(hub, err) < 0 || service_claim(&service, folder, err) < 0 ||
         file_make_dirs(hub->books, 0700, err) < 0)
         return -1;
@@ -73,6 +72,17 @@ static int move(struct hub *hub, struct error *err)
     return rows < 0 ? -1 : 0;
 }
 
+/* By this `gputally backup` finds the books of the hub on that socket. */
+static void link_books(const struct hub *hub)
+{
+    char beside[PATH_MAX];
+
+    snprintf(beside, sizeof(beside), "%s." CONFIG_HUB_BOOKS, hub->config.hub.socket);
+    unlink(beside);
+    if (symlink(hub->books, beside) < 0)
+        log_warning("cannot link %s to the books: %s", beside, strerror(errno));
+}
+
 static int serve(struct hub *hub, struct error *err)
 {
     const struct config *config = &hub->config;
@@ -87,6 +97,7 @@ static int serve(struct hub *hub, struct error *err)
                          err) < 0 ||
         (listeners[0] = server_bind_unix(config->hub.socket, err)) < 0)
         return -1;
+    link_books(hub);
     hub->tcp_address = listeners[1] >= 0 ? bound : NULL;
     log_info("version %s, with its books in %s, on %s%s%s", GPUTALLY_VERSION,
              config->hub.database[0] ? "PostgreSQL" : hub->ledger, config->hub.socket,

@@ -55,7 +55,7 @@ static const char *const version_1[] = {
 
 static const struct schema_step steps[] = {{{version_1}}};
 
-static const struct schema schema = {
+const struct schema journal_schema = {
     "journal",
     "delete it, and on a hub run `gputally policy release-all --unrecorded`",
     .application_id = 0x4754504c /* "GTPL" */,
@@ -120,7 +120,7 @@ static struct store *connect_file(const char *state_dir, bool to_write, struct e
     struct store *journal = NULL;
     struct stat st;
 
-    snprintf(path, sizeof(path), "%s/policy.db", state_dir);
+    snprintf(path, sizeof(path), "%s/" JOURNAL_FILE, state_dir);
     if (to_write && make_file(path, err) < 0)
         return NULL;
 
@@ -130,7 +130,7 @@ static struct store *connect_file(const char *state_dir, bool to_write, struct e
     else if (exists && (!S_ISREG(st.st_mode) || st.st_nlink != 1))
         error_set(err, "%s is a link, or not a plain file", path);
     else
-        journal = sqlite_connect(exists ? path : STORE_IN_MEMORY, &schema, true, err);
+        journal = sqlite_connect(exists ? path : STORE_IN_MEMORY, &journal_schema, true, err);
     if (!journal)
         return NULL;
     /* EXTRA makes the commit itself survive a power cut. */
@@ -151,7 +151,7 @@ bool journal_exists(const char *state_dir)
     char path[PATH_MAX];
     struct stat st;
 
-    snprintf(path, sizeof(path), "%s/policy.db", state_dir);
+    snprintf(path, sizeof(path), "%s/" JOURNAL_FILE, state_dir);
     return lstat(path, &st) == 0 || errno != ENOENT;
 }
 

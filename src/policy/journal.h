@@ -7,6 +7,10 @@
 
 #include "store/db.h"
 
+#define JOURNAL_FILE "policy.db"
+
+extern const struct schema journal_schema;
+
 /* Unless it is opened `to_write`, one that does not exist reads as empty. */
 struct store *journal_open(const char *state_dir, bool to_write, struct error *err);
 bool journal_exists(const char *state_dir);

@@ -6,6 +6,8 @@
 
 #include "sched/listing.h"
 
+#define WARNED_FILE "warned"
+
 /* As it is stored. Times are on the wall clock. */
 struct warned_run {
     usec_t start; /* 0 if the place is free */

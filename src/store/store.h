@@ -6,6 +6,7 @@
 #include "util/error.h"
 
 #define STORE_FILE      "ledger.db"
+#define STORE_HUB_FILE  "hub.db"
 #define STORE_IN_MEMORY ":memory:"
 #define LEDGER_ID_SIZE  40
 

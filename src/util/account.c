@@ -111,6 +111,17 @@ static int open_past_roots_links(const char *path)
     return fd;
 }
 
+/* A file that root has copied in has whatever mode its umask gave. `fd` is only a path. */
+static int give_file(const struct account *account, int fd, const struct stat *st)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    if (st->st_uid != account->uid && chmod(path, 0600) < 0)
+        return -1;
+    return fchownat(fd, "", account->uid, account->gid, AT_EMPTY_PATH);
+}
+
 /* The folder goes last, so that the next start finishes what a crash has left half done. */
 static int give_files(const struct account *account, DIR *folder, uid_t owner)
 {
@@ -123,7 +134,7 @@ static int give_files(const struct account *account, DIR *folder, uid_t owner)
 
         if (fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink == 1 &&
             (st.st_uid == owner || st.st_uid == 0))
-            result = fchownat(fd, "", account->uid, account->gid, AT_EMPTY_PATH);
+            result = give_file(account, fd, &st);
         if (fd >= 0)
             close(fd);
     }

@@ -21,8 +21,8 @@ int account_find(struct account *account, const char *wanted, const char *usual,
                  struct error *err);
 
 /* Gives it a folder, with the plain files in it of that folder's owner and of root, such as a
- * backup. Only links that root has made are followed on the way to the folder, and none within it.
- */
+ * backup. Those that change hands get mode 600. Only links that root has made are followed on the
+ * way to the folder, and none within it. */
 int account_give_folder(const struct account *account, const char *folder, struct error *err);
 
 /* Becomes that account for good, with no capability and no way to gain one. Fails unless it can

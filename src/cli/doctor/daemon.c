@@ -7,6 +7,7 @@
 
 #include "api/spool.h"
 #include "cli/doctor/doctor.h"
+#include "cli/state_dir.h"
 #include "cli/table.h"
 #include "store/store.h"
 #include "util/account.h"
@@ -69,29 +70,14 @@ void doctor_check_daemon(const struct doctor *doctor)
     }
 }
 
-/* As a hook finds it; see spool.h. False if nothing ties the socket to a state directory. */
-static bool find_state_dir(const struct cli *cli, char folder[PATH_MAX])
-{
-    char link[PATH_MAX];
-
-    snprintf(link, sizeof(link), "%s" SPOOL_SUFFIX, cli->socket);
-
-    ssize_t length = readlink(link, folder, PATH_MAX - 1);
-    char *slash = length > 0 ? memrchr(folder, '/', (size_t)length) : NULL;
-    if (slash)
-        *slash = '\0';
-    else
-        snprintf(folder, PATH_MAX, "%s", cli->config.node.state_dir);
-    return slash || text_equal(cli->socket, cli->config.node.socket);
-}
-
 void doctor_check_spool(const struct doctor *doctor)
 {
     char state[PATH_MAX], spool[PATH_MAX];
     int waiting = 0, bad = 0;
 
     snprintf(spool, sizeof(spool), "%s" SPOOL_SUFFIX, doctor->cli->socket);
-    if (access(spool, F_OK) < 0 && find_state_dir(doctor->cli, state))
+    if (access(spool, F_OK) < 0 &&
+        state_dir_of_node(&doctor->cli->config, doctor->cli->socket, state))
         snprintf(spool, sizeof(spool), "%s/" SPOOL_FOLDER, state);
     if (spool_count(spool, &waiting, &bad) < 0 && errno == EACCES && !doctor->health)
         doctor_say(doctor, LEVEL_NOTE, "spool_unseen",
@@ -162,7 +148,7 @@ void doctor_check_ledger(const struct doctor *doctor)
     TEXT_COPY(path, field_text(ledger, "path"));
     TEXT_COPY(problem.text, field_text(ledger, "problem"));
     if (!ledger) {
-        if (!find_state_dir(doctor->cli, state))
+        if (!state_dir_of_node(&doctor->cli->config, doctor->cli->socket, state))
             return;
         snprintf(path, sizeof(path), "%s/" STORE_FILE, state);
         if (access(path, R_OK | W_OK) < 0)
