@@ -52,6 +52,14 @@ static void make_series(struct series *series, usec_t length, int64_t about)
         series_add(series, to - step, to, (double)(about + random_below(10)), 1);
 }
 
+/* At its end: seconds for most, minutes for one in ten, and over half an hour for a very few. */
+static usec_t last_idleness(void)
+{
+    if (random_below(100000) == 0)
+        return 40 * MINUTE;
+    return random_below(random_below(10) == 0 ? 20 * MINUTE : 20 * SECOND);
+}
+
 static void add_job(struct archive *archive, struct place *place)
 {
     struct job job = {
@@ -73,16 +81,20 @@ static void add_job(struct archive *archive, struct place *place)
     snprintf(job.label.user, sizeof(job.label.user), "user%03d", user);
     snprintf(job.label.account, sizeof(job.label.account), "group%02d", user % ACCOUNTS);
 
-    struct job_gpu gpu = {place->device, usage_of(job.end - job.start, place->percent),
-                          random_below(80 * GIB), .held = 1, .seen = 1};
+    struct job_gpu gpu = {place->device,
+                          usage_of(job.end - job.start, place->percent),
+                          random_below(80 * GIB),
+                          .held = 1,
+                          .seen = 1,
+                          .rhythm = {.until = job.end, .idle = last_idleness()}};
     make_series(&job.cpu_series, job.end - job.start, 300);
     make_series(&gpu.utilization, job.end - job.start, place->percent);
     make_series(&gpu.power, job.end - job.start, 60 + 3 * place->percent);
     make_series(&gpu.memory, job.end - job.start, gpu.peak_memory >> 20);
 
     struct query *loader = stage_loader(archive->store, COPIED_JOBS);
-    finish_row(archive->store, loader,
-               db_put(loader, db_put(loader, 1, job_columns, &job), usage_columns, &gpu.usage));
+    int at = db_put(loader, db_put(loader, 1, job_columns, &job), usage_columns, &gpu.usage);
+    finish_row(archive->store, loader, put_numbers(loader, at, &gpu.rhythm.idle, 1));
     loader = stage_loader(archive->store, COPIED_JOB_GPUS);
     db_set_int(loader, 1, job.key);
     finish_row(archive->store, loader,

@@ -140,6 +140,8 @@ def steady_figures(hub: Hub, pid: int, case: str) -> List[Figure]:
         hub.time_of(case, None, "job", str(JOBS // 2)),
         hub.time_of(case, None, "jobs", "--user", "user007"),
         hub.time_of(case, None, "jobs", "--verdict", "stalled"),
+        *(hub.time_of(case, 1000, "jobs", "--all", *words.split())
+          for words in ("--idle 30m", "--idle 5m", "--account none")),
     ]
 
 

@@ -19,8 +19,7 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
         {filter->key, LEADS_OF "jobs p WHERE p.key = ?2)"},
         {filter->since, "(end_us IS NULL OR end_us >= ?3)"},
         {filter->until && filter->until != FOREVER, "start_us < ?4"},
-        {filter->idle, "(SELECT min(idle_us) FROM job_gpus WHERE job = jobs.key AND held = 1) >= "
-                       "?5 OR " HAS_PARTS},
+        {filter->idle, "all_idle_us >= ?5 OR (all_idle_us IS NULL AND " HAS_PARTS ")"},
         {filter->id, LEADS_OF "jobs p WHERE p.id = ?7 UNION ALL "
                               "SELECT coalesce(part_of, key) FROM jobs WHERE alias = ?7)"},
         {filter->scheduler, "scheduler = ?8"},

@@ -119,7 +119,8 @@ static void save_devices(struct store *store, const struct ledger *ledger, int64
 
 static void save_jobs(struct store *store, const struct ledger *ledger, int64_t change)
 {
-    struct query *jobs = replace_into(store, "jobs", job_columns, usage_columns, "change");
+    struct query *jobs =
+        replace_into(store, "jobs", job_columns, usage_columns, "all_idle_us,change");
     struct query *gpus =
         replace_into(store, "job_gpus", job_gpu_columns, usage_columns, "job,change");
 
@@ -131,8 +132,11 @@ static void save_jobs(struct store *store, const struct ledger *ledger, int64_t 
         verdict_judge(ledger, job);
 
         struct usage usage = job_usage(job);
-        int at = db_put(jobs, 1, job_columns, job);
-        finish_row(store, jobs, db_put(jobs, at, usage_columns, &usage), change, 0);
+        usec_t idle = job_idle_for(job);
+        int at = db_put(jobs, db_put(jobs, 1, job_columns, job), usage_columns, &usage);
+        db_set(jobs, at,
+               &(struct value){idle == UNKNOWN ? VALUE_NULL : VALUE_INT, .integer = idle});
+        finish_row(store, jobs, at + 1, change, 0);
         ARRAY_FOREACH(gpu, &job->gpus) {
             at = db_put(gpus, 1, job_gpu_columns, gpu);
             finish_row(store, gpus, db_put(gpus, at, usage_columns, &gpu->usage), job->key, change);

@@ -1,5 +1,6 @@
 #include "store/schema.h"
 
+#include "util/log.h"
 #include "util/random.h"
 #include "util/text.h"
 
@@ -147,6 +148,13 @@ static const char *const version_1_of_hub[] = {
 
 static const char *const version_2[] = {
     /* Searching by idleness, and windows. */
+    "DROP INDEX jobs_by_start",
+    "ALTER TABLE jobs ADD COLUMN all_idle_us INTEGER",
+    "UPDATE jobs SET all_idle_us = (SELECT CASE WHEN count(nullif(rhythm_book_us, 0)) = count(*) "
+    "THEN min(idle_us) END FROM job_gpus WHERE job = jobs.key AND held = 1)",
+    /* A search that has no index of its own reads this one alone. */
+    "CREATE INDEX jobs_by_start ON jobs (start_us, key, part_of, end_us, all_idle_us, verdict, "
+    "nodes, scheduler, scope, account, uid, user_name)",
 
     /* Retention and forgetting. */
 
@@ -219,6 +227,9 @@ void schema_migrate(struct store *store, int64_t from,
 {
     const struct schema *schema = store->schema;
 
+    if (from > 0 && from < schema->version)
+        log_info("migrating the %s %s from format %lld to %lld", schema->noun, store->path,
+                 (long long)from, (long long)schema->version);
     for (int64_t version = max64(from, 0); version < schema->version; version++)
         for (size_t i = 0; i < COUNT_OF(schema->steps->lists); i++)
             for (const char *const *sql = schema->steps[version].lists[i]; sql && *sql; sql++)

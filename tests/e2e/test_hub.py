@@ -59,8 +59,9 @@ def test_the_hub_gives_each_nodes_answers(site, store):
 
 
 @pytest.mark.xdist_group("pg")
-def test_the_stores_own_tests_pass_on_postgresql(postgres):
-    done = run([BUILD / "tests" / "test_copying"],
+@pytest.mark.parametrize("name", ["copying", "searching"])
+def test_the_stores_own_tests_pass_on_postgresql(postgres, name):
+    done = run([BUILD / "tests" / ("test_" + name)],
                {"GPUTALLY_TEST_DATABASE": postgres.new_database()}, timeout=300)
     assert done.returncode == 0 and "PASSED" in done.stderr, done.stdout + done.stderr
 
