@@ -6,7 +6,7 @@
 
 struct history {
     struct window window;
-    usec_t step;
+    usec_t step, first; /* the window may cut the first step and the last */
     struct {
         struct usage held, outside;
     } at[MOST_STEPS];
@@ -15,7 +15,7 @@ struct history {
 static int add_total(const struct job_total *total, void *arg)
 {
     struct history *history = arg;
-    int64_t i = (total->start - history->window.since) / history->step;
+    int64_t i = (total->start - history->first) / history->step;
 
     usage_add(total->outsider ? &history->at[i].outside : &history->at[i].held, &total->usage, 1);
     return 0;
@@ -43,7 +43,7 @@ static json_t *history_json(const struct history *history)
     json_t *rows = json_array();
     int i = 0;
 
-    for (usec_t at = history->window.since; at < history->window.until; at += history->step, i++)
+    for (usec_t at = history->first; at < history->window.until; at += history->step, i++)
         array_add(&rows, row_json(at, &history->at[i].held, &history->at[i].outside));
     object_set(&object, "since", json_time(history->window.since));
     object_set(&object, "until", json_time(history->window.until));
@@ -53,15 +53,14 @@ static json_t *history_json(const struct history *history)
 }
 
 /* Takes the shortest step of which there are not too many. */
-static int choose_step(struct history *history, struct window window, usec_t least)
+static int choose_step(struct history *history, usec_t least)
 {
     static const usec_t steps[] = {MINUTE, HOUR, DAY};
 
     for (const usec_t *step = steps; step < steps + COUNT_OF(steps); step++) {
         history->step = *step;
-        history->window = (struct window){clock_floor(window.since, *step),
-                                          clock_floor(window.until + *step - 1, *step)};
-        if (*step >= least && history->window.until - history->window.since <= MOST_STEPS * *step)
+        history->first = clock_floor(history->window.since, *step);
+        if (*step >= least && history->window.until - history->first <= MOST_STEPS * *step)
             return 0;
     }
     return -1;
@@ -73,23 +72,23 @@ int query_history(const struct source *source, const struct evkeyvalq *parameter
     const char *user = parameters_text(parameters, "user");
     struct audience audience = {0};
     struct history history = {0};
-    struct window window;
+    struct window *window = &history.window;
 
-    if (parameters_window(parameters, &window, err) < 0)
+    if (parameters_window(parameters, window, err) < 0)
         return 400;
-    window.until = min64(window.until, clock_wall());
-    if (!parameters_text(parameters, "since"))
-        window.since = max64(window.until - DAY, 0);
+    window->until = min64(window->until, clock_floor(clock_wall(), MINUTE) + MINUTE);
+    window->since = parameters_text(parameters, "since") ? min64(window->since, window->until)
+                                                         : max64(window->until - DAY, 0);
 
     /* The whole site's sums name nobody. */
     int status = user ? query_audience(source, user, &audience, err) : 200;
     if (status != 200)
         return status;
 
-    usec_t least = store_fit_window(source->store, &window, err);
+    usec_t least = store_fit_window(source->store, window, err);
     if (least < 0)
         return 500;
-    if (choose_step(&history, window, least) < 0) {
+    if (choose_step(&history, least) < 0) {
         error_set(err, "the window is longer than the limit of %d days", MOST_STEPS - 1);
         return 400;
     }

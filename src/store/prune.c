@@ -1,5 +1,7 @@
 /* Retention, in steps short enough not to hold up the daemon. */
-#include "store/db.h"
+#include <stdio.h>
+
+#include "store/minutes.h"
 
 #define MINUTES_AT_ONCE     (2 * HOUR)
 #define HOURS_AT_ONCE       (30 * DAY)
@@ -7,25 +9,55 @@
 #define HUB_HOURS_AT_ONCE   (3 * HOUR)
 #define JOBS_AT_ONCE        200
 
-static bool prune_minutes(struct store *store, usec_t before)
-{
-    usec_t oldest = db_integer(store,
-                               db_prepare(store, "SELECT min(start_us) FROM (SELECT min(start_us) "
-                                                 "AS start_us FROM device_minutes UNION ALL "
-                                                 "SELECT min(start_us) FROM job_minutes) AS m"),
-                               FOREVER);
-    usec_t cut = min64(before, oldest + (store->hub ? HUB_MINUTES_AT_ONCE : MINUTES_AT_ONCE));
+static const char *const minute_tables[] = {"device_minutes", "job_minutes", "user_minutes"};
 
+/* Only a hub has the last of them. */
+static size_t count_minute_tables(const struct store *store)
+{
+    return COUNT_OF(minute_tables) - !store->hub;
+}
+
+/* The oldest minute that has a row and is not to be kept, or else `since` or later. */
+static usec_t oldest_to_drop(struct store *store, usec_t since)
+{
+    for (usec_t from = -FOREVER;;) {
+        usec_t oldest = FOREVER;
+        char sql[80];
+
+        for (size_t i = 0; i < count_minute_tables(store); i++) {
+            snprintf(sql, sizeof(sql), "SELECT min(start_us) FROM %s WHERE start_us >= ?",
+                     minute_tables[i]);
+            oldest = min64(oldest, db_integer(store, DB_QUERY(store, sql, from), FOREVER));
+        }
+        if (oldest >= since || minutes_next_kept(store, oldest, since) > oldest)
+            return oldest;
+        from = clock_floor(oldest, HOUR) + HOUR;
+    }
+}
+
+/* The minutes with which a month begins are kept for as long as the hours are. */
+static bool prune_minutes(struct store *store, usec_t before, usec_t hours_before)
+{
+    char sql[80];
+
+    db_run(store, DB_QUERY(store, "DELETE FROM kept_hours WHERE start_us < ?", hours_before));
+    minutes_keep_month_starts(store, max64(minutes_since(store), hours_before), before);
     db_run(store, DB_QUERY(store,
                            "UPDATE ledger SET minutes_since_us = ?1 "
                            "WHERE coalesce(minutes_since_us, 0) < ?1",
                            before));
+
+    usec_t oldest = oldest_to_drop(store, before);
     if (oldest >= before)
         return false;
-    db_run(store, DB_QUERY(store, "DELETE FROM device_minutes WHERE start_us < ?", cut));
-    db_run(store, DB_QUERY(store, "DELETE FROM job_minutes WHERE start_us < ?", cut));
-    if (store->hub)
-        db_run(store, DB_QUERY(store, "DELETE FROM user_minutes WHERE start_us < ?", cut));
+
+    usec_t cut = min64(minutes_next_kept(store, oldest, before),
+                       oldest + (store->hub ? HUB_MINUTES_AT_ONCE : MINUTES_AT_ONCE));
+    for (size_t i = 0; i < count_minute_tables(store); i++) {
+        snprintf(sql, sizeof(sql), "DELETE FROM %s WHERE start_us >= ? AND start_us < ?",
+                 minute_tables[i]);
+        db_run(store, DB_QUERY(store, sql, oldest, cut));
+    }
     return cut < before;
 }
 
@@ -78,9 +110,11 @@ int store_prune(struct store *store, usec_t minutes_before, usec_t jobs_before, 
     db_begin_writing(store);
 
     /* A job's minutes go no later than the job. */
-    bool more = prune_minutes(store, clock_floor(max64(minutes_before, jobs_before), HOUR));
+    usec_t hours_before = clock_floor(jobs_before, store->hub ? DAY : HOUR);
+    bool more =
+        prune_minutes(store, clock_floor(max64(minutes_before, jobs_before), HOUR), hours_before);
     if (jobs_before > 0)
-        more |= prune_jobs(store, clock_floor(jobs_before, store->hub ? DAY : HOUR));
+        more |= prune_jobs(store, hours_before);
     return db_finish(store, err) < 0 ? -1 : more;
 }
 

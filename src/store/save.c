@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "core/verdict.h"
+#include "store/minutes.h"
 #include "store/tables.h"
 #include "util/text.h"
 
@@ -180,7 +181,8 @@ static void add_rows(struct store *store, struct query *add, const struct postin
         db_put(add, 7, device_time_columns, &posting->time);
     else
         db_put(add, 7, usage_columns, &posting->usage);
-    for (usec_t from = max64(posting->minute, since); from < end && !store->failed;) {
+    for (usec_t from = posting->minute;
+         (from = minutes_next_kept(store, from, since)) < end && !store->failed;) {
         usec_t row = clock_floor(from, row_length), to = min64(row + row_length, end);
         int64_t values[] = {(to - from) / MINUTE, posting->minutes, row,
                             posting->device,      change,           posting->job};
@@ -198,7 +200,7 @@ static void save_postings(struct store *store, const struct ledger *ledger, int6
     struct query *minutes[] = {adder(store, "device_minutes", false),
                                adder(store, "job_minutes", true)};
     struct query *hours[] = {adder(store, "device_hours", false), adder(store, "job_hours", true)};
-    usec_t since = db_integer(store, db_prepare(store, "SELECT minutes_since_us FROM ledger"), 0);
+    usec_t since = minutes_since(store);
 
     ARRAY_FOREACH(posting, &ledger->postings) {
         if (memcmp(&posting->time, &nothing.time, sizeof(nothing.time)) == 0 &&

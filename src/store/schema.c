@@ -155,6 +155,7 @@ static const char *const version_2[] = {
     /* A search that has no index of its own reads this one alone. */
     "CREATE INDEX jobs_by_start ON jobs (start_us, key, part_of, end_us, all_idle_us, verdict, "
     "nodes, scheduler, scope, account, uid, user_name)",
+    "CREATE TABLE kept_hours (start_us INTEGER PRIMARY KEY)",
 
     /* Retention and forgetting. */
 

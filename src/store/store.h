@@ -122,8 +122,9 @@ struct window {
     usec_t since, until; /* wall clock; 0 and FOREVER for no bound */
 };
 
-/* Widens it to whole minutes, or to whole hours where the minutes are no longer kept. Returns the
- * shortest step that is kept for all of it, or -1. */
+/* Moves each edge back to a whole minute, or to a whole hour where the minutes are not kept. Only
+ * an `until` in the present minute goes forward. Returns the shortest step that is kept for all of
+ * the window, or -1. */
 usec_t store_fit_window(struct store *store, struct window *window, struct error *err);
 
 /* Visits the incidents that are a device's own, latest first. */

@@ -1,20 +1,7 @@
-/* Windows, and the devices' sums over one. */
+/* The rows that make up a window, and the devices' sums over one. */
 #include "store/spans.h"
 #include "store/tables.h"
 #include "util/text.h"
-
-usec_t store_fit_window(struct store *store, struct window *window, struct error *err)
-{
-    struct query *row = db_prepare(store, "SELECT minutes_since_us, minutes_whole_us FROM ledger");
-    usec_t minutes_since = db_row(store, row) ? max64(db_int(row, 0), db_int(row, 1)) : 0;
-    usec_t first = window->since < minutes_since ? HOUR : MINUTE;
-    usec_t last = window->until <= minutes_since ? HOUR : MINUTE;
-
-    window->since = clock_floor(window->since, first);
-    if (window->until != FOREVER)
-        window->until = clock_floor(window->until + last - 1, last);
-    return db_finish(store, err) < 0 ? -1 : first;
-}
 
 static void add_span(struct spans *spans, const char *rows, usec_t since, usec_t until)
 {

@@ -126,11 +126,9 @@ int store_each_job_total(struct store *store, struct window window, struct whose
     return db_finish(store, err);
 }
 
-int store_each_step_total(struct store *store, struct window window, usec_t step, struct whose only,
-                          job_total_visitor *visit, void *arg, struct error *err)
+static void read_steps(const struct reading *reading, const struct span *span, usec_t step)
 {
-    const char *rows_of = step == MINUTE ? "minutes" : step == DAY && store->hub ? "days" : "hours";
-    struct reading reading = {store, only, visit, arg};
+    struct store *store = reading->store;
     char sql[DB_SQL_SIZE] = "";
 
     text_append(sql, sizeof(sql), "SELECT t.start_us, %s,",
@@ -139,17 +137,28 @@ int store_each_step_total(struct store *store, struct window window, usec_t step
     text_append(sql, sizeof(sql),
                 store->hub ? " FROM user_%s t WHERE"
                            : " FROM job_%s t CROSS JOIN jobs WHERE key = job AND",
-                rows_of);
+                span->rows);
     text_append(sql, sizeof(sql), " t.start_us >= ?1 AND t.start_us < ?2");
 
-    struct query *rows = ask(&reading, sql, "GROUP BY 1, 2", window.since, window.until);
+    struct query *rows = ask(reading, sql, "GROUP BY 1, 2", span->since, span->until);
     while (db_row(store, rows)) {
         struct job_total total = {.start = clock_floor(db_int(rows, 0), step),
                                   .outsider = db_int(rows, 1)};
 
         db_get(rows, 2, usage_columns, &total.usage);
-        if (visit(&total, arg) < 0)
+        if (reading->visit(&total, reading->arg) < 0)
             db_fail_memory(store);
     }
+}
+
+int store_each_step_total(struct store *store, struct window window, usec_t step, struct whose only,
+                          job_total_visitor *visit, void *arg, struct error *err)
+{
+    struct reading reading = {store, only, visit, arg};
+    struct spans spans = spans_of(window, store->hub ? step : min64(step, HOUR), FOREVER);
+
+    db_begin_reading(store);
+    for (int i = 0; i < spans.count; i++)
+        read_steps(&reading, &spans.at[i], step);
     return db_finish(store, err);
 }

@@ -191,7 +191,9 @@ static void stage_gap(struct store *store, int64_t ledger, enum copied_table whi
                 " FROM devices d LEFT JOIN %s o ON o.start_us = ?3 AND o.device = d.key "
                 "WHERE d.key > ?1 AND d.key < ?2 AND present = 1",
                 table->name);
-    while (from < to && !store->failed) {
+
+    usec_t since = table->step == MINUTE ? minutes_since(store) : -FOREVER;
+    while ((from = minutes_next_kept(store, from, since)) < to && !store->failed) {
         usec_t row = clock_floor(from, table->step), end = min64(row + table->step, to);
 
         db_run(store, DB_QUERY(store, sql, ledger * LEDGER_KEYS, (ledger + 1) * LEDGER_KEYS, row,
@@ -203,9 +205,6 @@ static void stage_gap(struct store *store, int64_t ledger, enum copied_table whi
 /* Books the time from each lost ledger's last sample to `until` as a gap of its devices. */
 static void book_gaps(struct store *store, const char *node, usec_t until)
 {
-    usec_t minutes_since =
-        db_integer(store, db_prepare(store, "SELECT minutes_since_us FROM ledger"), 0);
-
     for (;;) {
         struct query *row = db_prepare(store, "SELECT key, gap_from_us, pulled_us FROM ledgers "
                                               "WHERE node = ? AND gap_from_us IS NOT NULL");
@@ -219,7 +218,7 @@ static void book_gaps(struct store *store, const char *node, usec_t until)
         usec_t from = max64(db_int(row, 1), db_int(row, 2) - DAY);
         db_run(store, row);
         stage_gap(store, key, COPIED_DEVICE_HOURS, from, until);
-        stage_gap(store, key, COPIED_DEVICE_MINUTES, max64(from, minutes_since), until);
+        stage_gap(store, key, COPIED_DEVICE_MINUTES, from, until);
         stage_merge(store);
         db_run(store, DB_QUERY(store, "UPDATE devices SET present = 0 WHERE key > ? AND key < ?",
                                key * LEDGER_KEYS, (key + 1) * LEDGER_KEYS));

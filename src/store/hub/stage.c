@@ -7,9 +7,10 @@
 #include "store/spans.h"
 #include "util/text.h"
 
-#define LABEL_OF_J   "coalesce(j.user_name, ''), coalesce(j.account, ''), " IS_OUTSIDER_SQL
-#define USER_KEY     "start_us,user_name,account,outsider"
-#define KEPT(column) "(SELECT coalesce(" column ", 0) FROM ledger)"
+#define LABEL_OF_J  "coalesce(j.user_name, ''), coalesce(j.account, ''), " IS_OUTSIDER_SQL
+#define USER_KEY    "start_us,user_name,account,outsider"
+#define HOUR_KEPT   "(start_us >= (SELECT coalesce(hours_since_us, 0) FROM ledger))"
+#define MINUTE_KEPT MINUTE_IS_KEPT_SQL("start_us")
 
 static void run(struct store *store, const char *sql)
 {
@@ -184,7 +185,7 @@ static void add_to_users(struct store *store, const char *rows, usec_t step, con
                 ") SELECT start_us - start_us %% ?1, user_name, account, outsider, sum(ended),");
     db_list(sql, usage_columns, "sum(@)");
     text_append(sql, sizeof(sql),
-                " FROM more_%s WHERE start_us >= %s GROUP BY 1, 2, 3, 4 ON CONFLICT (" USER_KEY
+                " FROM more_%s WHERE %s GROUP BY 1, 2, 3, 4 ON CONFLICT (" USER_KEY
                 ") DO UPDATE SET ended = t.ended + excluded.ended,",
                 noted, kept);
     db_list(sql, usage_columns, "@ = t.@ + excluded.@");
@@ -211,14 +212,14 @@ void stage_merge(struct store *store)
 {
     merge_jobs(store);
     /* What the hub has dropped, a node may send again. */
-    run(store, "DELETE FROM new_device_hours WHERE start_us < " KEPT("hours_since_us"));
-    run(store, "DELETE FROM new_device_minutes WHERE start_us < " KEPT("minutes_since_us"));
-    run(store, "DELETE FROM new_job_minutes WHERE start_us < " KEPT("minutes_since_us"));
+    run(store, "DELETE FROM new_device_hours WHERE NOT " HOUR_KEPT);
+    run(store, "DELETE FROM new_device_minutes WHERE NOT " MINUTE_KEPT);
+    run(store, "DELETE FROM new_job_minutes WHERE NOT " MINUTE_KEPT);
     note_usage(store, "minutes");
     note_usage(store, "hours");
-    add_to_users(store, "minutes", MINUTE, "minutes", KEPT("minutes_since_us"));
-    add_to_users(store, "hours", HOUR, "hours", KEPT("hours_since_us"));
-    add_to_users(store, "days", DAY, "hours", KEPT("hours_since_us"));
+    add_to_users(store, "minutes", MINUTE, "minutes", MINUTE_KEPT);
+    add_to_users(store, "hours", HOUR, "hours", HOUR_KEPT);
+    add_to_users(store, "days", DAY, "hours", HOUR_KEPT);
     add_to_devices(store, "days", DAY);
     add_to_devices(store, "weeks", WEEK);
     for (enum copied_table table = 0; table < COPIED_TABLES; table++) {

@@ -5,14 +5,14 @@
 #define GPUTALLY_STORE_HUB_STAGE_H
 
 #include "store/copied.h"
+#include "store/minutes.h"
 #include "store/page.h"
 
 /* The minutes of the hours `h` of job_hours, as `m`. Minutes are in the order of time, so that is
  * how a job's are found. A WHERE clause goes on from it. */
 #define MINUTES_OF_HOURS_SQL                                                                       \
     "CROSS JOIN sixty CROSS JOIN job_minutes m WHERE m.start_us = h.start_us + minute_us AND "     \
-    "m.job = h.job AND m.device = h.device AND "                                                   \
-    "h.start_us >= (SELECT coalesce(minutes_since_us, 0) FROM ledger)"
+    "m.job = h.job AND m.device = h.device AND " MINUTE_IS_KEPT_SQL("h.start_us")
 
 /* Once for a connection. */
 void stage_create(struct store *store);

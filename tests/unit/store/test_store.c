@@ -98,7 +98,7 @@ static void a_window_cuts_jobs_at_whole_minutes(void **state)
     run_job(it, "c", 200 * MINUTE, 10);
     assert_int_equal(busy_within(it, 0, FOREVER), 175 * MINUTE);
     assert_int_equal(busy_within(it, T0 + 20 * MINUTE, T0 + 260 * MINUTE), 145 * MINUTE);
-    assert_int_equal(busy_within(it, T0 + 61 * SECOND, T0 + 121 * SECOND), 2 * MINUTE);
+    assert_int_equal(busy_within(it, T0 + 61 * SECOND, T0 + 181 * SECOND), 2 * MINUTE);
     assert_int_equal(busy_within(it, T0 + 155 * MINUTE, FOREVER), 1350 * SECOND);
     assert_int_equal(busy_within(it, T0 + DAY, FOREVER), 0);
 }
@@ -122,7 +122,7 @@ static void old_minutes_go_and_totals_stay(void **state)
     assert_int_equal(ask(it, "SELECT min(start_us) FROM job_minutes"), T0 + 30 * HOUR);
     assert_int_equal(ask(it, "SELECT count(*) FROM device_minutes"), 18 * 60);
     assert_int_equal(busy_within(it, 0, FOREVER), 36 * HOUR);
-    assert_int_equal(busy_within(it, T0 + 70 * MINUTE, T0 + 130 * MINUTE), 2 * HOUR);
+    assert_int_equal(busy_within(it, T0 + 70 * MINUTE, T0 + 130 * MINUTE), HOUR);
 
     prune(it, T0 + 30 * HOUR, T0 + 25 * HOUR);
     assert_int_equal(ask(it, "SELECT min(key) FROM jobs"), 2);
