@@ -183,8 +183,12 @@ int config_parse_duration(const char *text, void *value, struct error *err)
 /* Rows are dropped only long after the last moment at which they can be corrected. */
 int config_parse_retention(const char *text, void *value, struct error *err)
 {
+    size_t whole = strspn(text, DIGITS);
     usec_t keep = FOREVER;
 
+    /* In much of the world, 3.650d is ten years. */
+    if (text[whole] == '.' && strspn(text + whole + 1, DIGITS) == 3)
+        return error_set(err, "'%.64s' is ambiguous: leave out a point that marks thousands", text);
     if (strcasecmp(text, "forever") != 0 && duration_parse(text, &keep, err) < 0)
         return isdigit((unsigned char)*text)
                    ? -1

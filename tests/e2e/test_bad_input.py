@@ -27,6 +27,7 @@ def test_a_wrong_config_line_gives_its_file_line_and_reason(folder):
         ("[node]\nkeep_minutes = 14 fortnights\n", 2, "14 fortnights"),
         ("[node]\nkeep_jobs = 120M\n", 2, "120min for minutes, or 120mo for months"),
         ("[hub]\nkeep_jobs = 120m\n", 2, "120min for minutes, or 120mo for months"),
+        ("[hub]\nkeep_jobs = 3.650d\n", 2, "a point that marks thousands"),
         ("[hub]\nkeep_jobs = UNLIMITED\n", 2, "is not forever"),
         ("[policy]\nidle_stop = 02:00\n", 2, "write 2h00m or 2m00s"),
         ("[node]\nstate_dir = books\n", 2, "not an absolute path"),
