@@ -173,3 +173,16 @@ def test_a_job_that_slurm_has_forgotten_is_billed_to_its_account(vm):
     rows = vm.ask("report --by account")["rows"]
     assert [row["account"] for row in rows] == ["physics"]
     assert queries(vm) == before
+
+
+def test_slurmdbds_private_data_makes_the_node_private(vm):
+    def follows(edit, said):
+        vm.sh(edit + " /etc/slurm/slurmdbd.conf; systemctl restart slurmdbd")
+        vm.wait_for(lambda: vm.sh("ss -Hltn sport = 6819"), "slurmdbd")
+        vm.sh("systemctl reload gputallyd")
+        vm.wait_for(lambda: said in vm.sh("gputally doctor", None), said)
+
+    try:
+        follows("echo PrivateData=jobs >>", "only their own jobs: slurmdbd has PrivateData=jobs")
+    finally:
+        follows("sed -i /^PrivateData/d", "all jobs: Slurm has PrivateData=none")
