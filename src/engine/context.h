@@ -161,9 +161,9 @@ struct engine {
     struct ledger *ledger;
     struct store_clock clock;
     usec_t now, wall;
-    usec_t started, stepped_at; /* this daemon; and the wall clock, by a minute or more */
-    usec_t last_stored;         /* by the daemon before this one */
-    bool rebooted;              /* since then */
+    usec_t started;     /* this daemon */
+    usec_t last_stored; /* by the daemon before this one */
+    bool rebooted;      /* since then */
     bool books_open;
     struct error store_problem;      /* empty unless the last commit failed; the caller sets it */
     const char *assigning_scheduler; /* its name, once one that assigns GPUs has been seen */

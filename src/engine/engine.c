@@ -96,7 +96,6 @@ void engine_set_time(struct engine *engine, const usec_t clocks[HOST_CLOCKS])
     engine->ledger->urgent = true;
     if (llabs(step) < MINUTE)
         return;
-    engine->stepped_at = engine->now;
     engine_warn(engine, "the clock has stepped %s by %s; durations are not affected",
                 step > 0 ? "forward" : "back", duration_format(llabs(step)).text);
 }

@@ -3,6 +3,7 @@
 #include "hub/collector.h"
 #include "policy/answers.h"
 #include "policy/journal.h"
+#include "store/uptime.h"
 #include "util/json.h"
 #include "util/log.h"
 #include "util/task.h"
@@ -90,7 +91,7 @@ static int open_store(struct collector *collector, struct error *err)
 {
     struct store *store = collector->store = store_open_hub(collector->setup.ledger, err);
 
-    if (!store || store_take_pages(store, NULL, 0, 0, err) < 0)
+    if (!store || store_take_pages(store, NULL, 0, 0, err) < 0 || uptime_note_now(store, err) < 0)
         return -1;
     ARRAY_FOREACH(target, &collector->targets)
         target->standing = (struct standing){0};
@@ -110,17 +111,25 @@ static bool is_listed(const char *node, void *collector)
     return target_named(collector, node);
 }
 
+/* The nodes' clocks too must agree that the time has passed. */
+static usec_t cutoff(struct store *store, usec_t booked, usec_t age)
+{
+    return max64(min64(uptime_cutoff(store, age), booked - age), 0);
+}
+
 /* Returns 1 if there is more to do. */
 static int drop_old(struct collector *collector, struct error *err)
 {
     const struct config *config = collector->setup.config;
-    /* The nodes' clocks must agree that the time has passed, in case ours has leapt. */
-    usec_t now = min64(clock_wall(), store_latest_booking(collector->store));
+    struct store *store = collector->store;
+    usec_t booked = store_latest_booking(store);
 
-    if (store_retire_unlisted(collector->store, now - UNLISTED_TIME, is_listed, collector, err) < 0)
+    if (uptime_note_now(store, err) < 0 ||
+        store_retire_unlisted(store, cutoff(store, booked, UNLISTED_TIME), is_listed, collector,
+                              err) < 0)
         return -1;
-    return store_prune(collector->store, max64(now - config->hub.keep_minutes, 0),
-                       max64(now - config->hub.keep_jobs, 0), err);
+    return store_prune(store, cutoff(store, booked, config->hub.keep_minutes),
+                       cutoff(store, booked, config->hub.keep_jobs), err);
 }
 
 void writer_maintain(evutil_socket_t fd, short what, void *arg)

@@ -4,14 +4,12 @@
 #include "node/books.h"
 #include "node/retention.h"
 #include "policy/journal.h"
+#include "store/uptime.h"
 #include "util/field.h"
 #include "util/json.h"
 #include "util/log.h"
 #include "util/units.h"
 
-/* After a step of the wall clock, nothing is dropped for this long: it may be the clock that is
- * wrong. */
-#define DISTRUST   DAY
 #define LEAST_KEPT (2 * HOUR)
 
 /* A tmpfs is small, and what is in it lives on only in a hub. The ledger may have half of it, which
@@ -26,9 +24,19 @@ static int64_t allowance(const struct node *node)
     return (int64_t)(fs.f_blocks * (uint64_t)fs.f_bsize / 2);
 }
 
+/* Drops some of the minutes and jobs that are that old, and no job that ended after `ended`. */
+static int drop_old(struct store *store, usec_t minutes, usec_t jobs, usec_t ended,
+                    struct error *err)
+{
+    if (uptime_note_now(store, err) < 0)
+        return -1;
+    return store_prune(store, uptime_cutoff(store, minutes),
+                       min64(uptime_cutoff(store, jobs), ended), err);
+}
+
 /* Past its allowance the old minutes go, and then the jobs that a hub has stored. In memory a step
  * of pruning is quick, so it goes on until there is room. */
-static int make_room(struct node *node, struct retention *retention, usec_t held_until, usec_t wall,
+static int make_room(struct node *node, struct retention *retention, usec_t held_until,
                      struct error *err)
 {
     const usec_t jobs[] = {0, max64(held_until - LEAST_KEPT, 0)};
@@ -43,7 +51,7 @@ static int make_room(struct node *node, struct retention *retention, usec_t held
                         "jobs that a hub has stored");
         retention->crowded = true;
 
-        int more = store_prune(node->store, wall - LEAST_KEPT, jobs[i], err);
+        int more = drop_old(node->store, LEAST_KEPT, LEAST_KEPT, jobs[i], err);
         if (more < 0)
             return -1;
         i += more == 0;
@@ -53,15 +61,16 @@ static int make_room(struct node *node, struct retention *retention, usec_t held
 
 void retention_run(struct node *node, struct retention *retention, usec_t held_until)
 {
-    usec_t now = node_now(node), wall = now + node->engine->ledger->skew;
+    usec_t now = node_now(node), skew = node->engine->ledger->skew;
     struct error err;
-    int more = make_room(node, retention, held_until, wall, &err);
+    int more = make_room(node, retention, held_until, &err);
 
-    if (more == 0 && now >= retention->next_pruning &&
-        (!node->engine->stepped_at || now - node->engine->stepped_at >= DISTRUST)) {
-        more = store_prune(node->store, wall - node->config.node.keep_minutes,
-                           max64(wall - node->config.node.keep_jobs, 0), &err);
+    /* A step of the clock is noted now, since it may be undone within the hour. */
+    if (more == 0 && (now >= retention->next_pruning || skew != retention->skew)) {
+        more = drop_old(node->store, node->config.node.keep_minutes, node->config.node.keep_jobs,
+                        FOREVER, &err);
         retention->next_pruning = more > 0 ? now : now + HOUR;
+        retention->skew = skew;
     }
     if (more < 0)
         log_error("cannot drop old rows: %s", err.text);

@@ -9,6 +9,7 @@
 
 struct retention {
     usec_t next_pruning;
+    usec_t skew;  /* the ledger's, at the last pruning */
     bool crowded; /* the ledger has outgrown its share of a tmpfs, and that has been logged */
 };
 

@@ -214,7 +214,7 @@ static int set_up(struct daemon *daemon, struct error *err)
     if (!(node->router.gate = gate_create(node->base, node->tasks, config, err)) ||
         books_open(node, err) < 0 || create_engine(daemon, err) < 0)
         return -1;
-    /* Before the outage is booked, so that a long one makes no rows only to drop them. */
+    /* On a full tmpfs, the first commit needs the room. */
     retention_run(node, &daemon->retention, 0);
     engine_start(node_engine(node));
     privacy_watch_note_scheduler(node->privacy, node->engine->assigning_scheduler);

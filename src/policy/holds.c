@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "policy/round_parts.h"
+#include "store/uptime.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -127,7 +128,8 @@ static int load_row(struct round *round, const struct row *row, struct error *er
             journal_settle(round->journal, row->entry, OUTCOME_DONE, "");
         set_state(round, row, HOLD_RELEASING);
         return add(&round->to_release, row->job, err);
-    } else if (!row->job && !row->covered && age < round->settings->keep_log) {
+    } else if (!row->job && !row->covered &&
+               row->at > uptime_cutoff(round->journal, round->settings->keep_log)) {
         /* Its part of the queue did not answer. */
     } else if (row->state == HOLD_RELEASING) {
         settle_release(round, row);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "store/sqlite.h"
+#include "store/uptime.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -53,7 +54,14 @@ static const char *const version_1[] = {
     NULL,
 };
 
-static const struct schema_step steps[] = {{{version_1}}};
+static const char *const version_2[] = {
+    UPTIME_TABLE_SQL,
+    "INSERT INTO uptime SELECT at_us, 0, '', 0 FROM (SELECT round_us AS at_us FROM state UNION ALL "
+    "SELECT max(at_us) FROM log) WHERE at_us > 0 ORDER BY at_us DESC LIMIT 1",
+    NULL,
+};
+
+static const struct schema_step steps[] = {{{version_1}}, {{version_2}}};
 
 const struct schema journal_schema = {
     "journal",
@@ -176,10 +184,10 @@ void journal_settle(struct store *journal, int64_t entry, const char *outcome, c
 
 void journal_prune(struct store *journal, usec_t now, usec_t keep)
 {
-    usec_t before = now - keep;
-
     if (llabs(now - DB_RUN(journal, "SELECT pruned_us FROM state", "")) < 10 * MINUTE)
         return;
+
+    usec_t before = uptime_cutoff(journal, keep);
     for (int holds = 0; holds <= 1; holds++)
         DB_RUN(journal,
                "DELETE FROM log WHERE (action IN ('hold', 'release')) = ?1 AND key NOT IN "
@@ -190,8 +198,9 @@ void journal_prune(struct store *journal, usec_t now, usec_t keep)
            "DELETE FROM waits WHERE to_us < ? OR rowid <= (SELECT max(rowid) FROM waits) - ?", "in",
            before, MOST_WAITS);
     /* What a job has had must be remembered for as long as it could run. */
-    DB_RUN(journal, "DELETE FROM snoozes WHERE until_us < ?", "i", now - 365 * DAY);
-    DB_RUN(journal, "DELETE FROM outbox WHERE at_us < ?", "i", now - 7 * DAY);
+    DB_RUN(journal, "DELETE FROM snoozes WHERE until_us < ?", "i",
+           uptime_cutoff(journal, 365 * DAY));
+    DB_RUN(journal, "DELETE FROM outbox WHERE at_us < ?", "i", uptime_cutoff(journal, 7 * DAY));
     DB_RUN(journal, "UPDATE state SET pruned_us = ?", "i", now);
 }
 

@@ -52,7 +52,7 @@ struct entry {
 int64_t journal_add(struct store *journal, const struct entry *entry);
 void journal_settle(struct store *journal, int64_t entry, const char *outcome, const char *error);
 
-/* Drops what is older than `keep`, or past the limits on size. */
+/* Drops what is older than `keep` by store/uptime.h, or past the limits on size. */
 void journal_prune(struct store *journal, usec_t now, usec_t keep);
 
 /* Puts `pseudonym` wherever the journal has that user's name. It blocks. */

@@ -3,6 +3,7 @@
 
 #include "policy/helper.h"
 #include "policy/round_parts.h"
+#include "store/uptime.h"
 #include "util/text.h"
 
 /* A scheduler shows within this that a job is ending. */
@@ -179,7 +180,8 @@ void records_load(struct round *round)
             snapshot->subjects.at[job].record = record;
         } else if (job >= 0 || listing_covers(round->listing, db_text_or_empty(row, 2)) ||
                    !*db_text_or_empty(row, 2) ||
-                   round->now - max64(past.warned_at, db_int(row, 4)) > round->settings->keep_log) {
+                   max64(past.warned_at, db_int(row, 4)) <
+                       uptime_cutoff(round->journal, round->settings->keep_log)) {
             if (record.doubtful_stop && is_unsettled(round, record.doubtful_stop))
                 journal_settle(round->journal, record.doubtful_stop, OUTCOME_DONE, "");
             DB_RUN(round->journal, "DELETE FROM jobs WHERE key = ?", "i", record.key);

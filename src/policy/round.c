@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "policy/round_parts.h"
+#include "store/uptime.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -74,6 +75,7 @@ static int decide(struct round *round, const gpu_statuses *gpus, struct error *e
         return -1;
     db_begin_writing(round->journal);
     note_problem(round, NULL);
+    uptime_note(round->journal, clock_boot_id(), round->began, round->now);
     journal_prune(round->journal, round->now, round->settings->keep_log);
     records_load(round);
     if (holds_load(round, err) < 0 || snapshot_read_queue(&round->snapshot, round->marks, err) < 0)

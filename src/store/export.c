@@ -154,7 +154,8 @@ static void turn_to_next_table(struct bookmark *bookmark)
 static void fill(struct store *store, struct page *page, struct bookmark *bookmark, size_t size)
 {
     struct query *row =
-        db_prepare(store, "SELECT change, last_job, born_us, booked_us, minutes_since_us, "
+        db_prepare(store, "SELECT change, last_job, born_us, booked_us, "
+                          "max(coalesce(minutes_since_us, 0), coalesce(minutes_whole_us, 0)), "
                           "(SELECT start_us FROM starts ORDER BY key DESC LIMIT 1) FROM ledger");
     size_t used = 0;
 

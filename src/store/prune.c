@@ -1,4 +1,6 @@
-/* Retention, in steps short enough not to hold up the daemon. */
+/* Retention, in steps short enough not to hold up the daemon. `minutes_since_us` and
+ * `hours_since_us` never go back, so they advance only when rows are dropped: a ledger may be born
+ * under a wrong clock. */
 #include <stdio.h>
 
 #include "store/minutes.h"
@@ -41,6 +43,8 @@ static bool prune_minutes(struct store *store, usec_t before, usec_t hours_befor
     char sql[80];
 
     db_run(store, DB_QUERY(store, "DELETE FROM kept_hours WHERE start_us < ?", hours_before));
+    if (oldest_to_drop(store, before) >= before)
+        return false;
     minutes_keep_month_starts(store, max64(minutes_since(store), hours_before), before);
     db_run(store, DB_QUERY(store,
                            "UPDATE ledger SET minutes_since_us = ?1 "
@@ -61,6 +65,14 @@ static bool prune_minutes(struct store *store, usec_t before, usec_t hours_befor
     return cut < before;
 }
 
+/* The key of the job that ended first, if that was before the time; or else 0. */
+static int64_t oldest_job(struct store *store, usec_t before)
+{
+    return DB_RUN(store,
+                  "SELECT key FROM jobs WHERE end_us < ? AND final = 1 ORDER BY end_us LIMIT 1",
+                  "i", before);
+}
+
 static bool prune_jobs(struct store *store, usec_t before)
 {
     static const char *const deletions[] = {
@@ -79,6 +91,9 @@ static bool prune_jobs(struct store *store, usec_t before)
         db_integer(store, db_prepare(store, "SELECT min(start_us) FROM device_hours"), FOREVER);
     usec_t cut = min64(before, oldest + (store->hub ? HUB_HOURS_AT_ONCE : HOURS_AT_ONCE));
 
+    db_run(store, DB_QUERY(store, "DELETE FROM incidents WHERE job = 0 AND at_us < ?", before));
+    if (oldest >= before && !oldest_job(store, before))
+        return false;
     db_run(store, DB_QUERY(store,
                            "UPDATE ledger SET hours_since_us = ?1 "
                            "WHERE coalesce(hours_since_us, 0) < ?1",
@@ -86,14 +101,8 @@ static bool prune_jobs(struct store *store, usec_t before)
     for (size_t i = 0; store->hub && i < COUNT_OF(sums); i++)
         db_run(store, DB_QUERY(store, sums[i], before));
     db_run(store, DB_QUERY(store, "DELETE FROM device_hours WHERE start_us < ?", cut));
-    db_run(store, DB_QUERY(store, "DELETE FROM incidents WHERE job = 0 AND at_us < ?", before));
     for (int n = 0; n < JOBS_AT_ONCE; n++) {
-        int64_t key = db_integer(
-            store,
-            DB_QUERY(store,
-                     "SELECT key FROM jobs WHERE end_us < ? AND final = 1 ORDER BY end_us LIMIT 1",
-                     before),
-            0);
+        int64_t key = oldest_job(store, before);
 
         if (key == 0)
             return cut < before;

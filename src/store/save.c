@@ -11,6 +11,9 @@
 #include "store/tables.h"
 #include "util/text.h"
 
+/* Of a longer outage, which may be years of a wrong clock, only the end gets rows by the minute. */
+#define OUTAGE_MINUTES (14 * DAY)
+
 /* "REPLACE INTO table (first..., second..., last) VALUES (?, ...)". */
 static struct query *replace_into(struct store *store, const char *table,
                                   const struct column *first, const struct column *second,
@@ -194,21 +197,32 @@ static void add_rows(struct store *store, struct query *add, const struct postin
     }
 }
 
-static void save_postings(struct store *store, const struct ledger *ledger, int64_t change)
+static void save_postings(struct store *store, const struct ledger *ledger, usec_t wall,
+                          int64_t change)
 {
     static const struct posting nothing;
     struct query *minutes[] = {adder(store, "device_minutes", false),
                                adder(store, "job_minutes", true)};
     struct query *hours[] = {adder(store, "device_hours", false), adder(store, "job_hours", true)};
     usec_t since = minutes_since(store);
+    bool skipped = false;
 
     ARRAY_FOREACH(posting, &ledger->postings) {
+        usec_t first =
+            clock_floor(posting->minute + posting->minutes * MINUTE - OUTAGE_MINUTES, HOUR);
+
         if (memcmp(&posting->time, &nothing.time, sizeof(nothing.time)) == 0 &&
             memcmp(&posting->usage, &nothing.usage, sizeof(nothing.usage)) == 0)
             continue;
-        add_rows(store, minutes[posting->job != NOBODY], posting, MINUTE, since, change);
+        skipped |= first > posting->minute;
+        add_rows(store, minutes[posting->job != NOBODY], posting, MINUTE, max64(since, first),
+                 change);
         add_rows(store, hours[posting->job != NOBODY], posting, HOUR, -FOREVER, change);
     }
+    /* It follows a clock that was ahead back to the right time. */
+    db_run(store,
+           DB_QUERY(store, "UPDATE ledger SET minutes_whole_us = ? WHERE ? OR minutes_whole_us > ?",
+                    clock_floor(wall - OUTAGE_MINUTES, HOUR), skipped, wall));
 }
 
 /* For a hub, which books the time between one ledger of a node and its next as a gap. */
@@ -253,7 +267,7 @@ static void save_bookings(struct store *store, const struct ledger *ledger, usec
     save_devices(store, ledger, change);
     save_jobs(store, ledger, change);
     save_incidents(store, ledger, change);
-    save_postings(store, ledger, change);
+    save_postings(store, ledger, wall, change);
     save_totals(store, ledger);
 }
 

@@ -1,5 +1,6 @@
 #include "store/schema.h"
 
+#include "store/uptime.h"
 #include "util/log.h"
 #include "util/random.h"
 #include "util/text.h"
@@ -158,12 +159,15 @@ static const char *const version_2[] = {
     "CREATE TABLE kept_hours (start_us INTEGER PRIMARY KEY)",
 
     /* Retention and forgetting. */
+    UPTIME_TABLE_SQL,
 
     NULL,
 };
 
 static const char *const version_2_of_node[] = {
     /* Retention and forgetting. */
+    "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
+    "WHERE wall_us IS NOT NULL",
 
     /* Copies and clocks. */
 
@@ -172,6 +176,8 @@ static const char *const version_2_of_node[] = {
 
 static const char *const version_2_of_hub[] = {
     /* Retention and forgetting. */
+    "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
+    "ORDER BY pulled_us DESC LIMIT 1",
 
     /* Copies and clocks. */
 

@@ -485,6 +485,13 @@ static void the_log_is_bounded_but_still_explains_a_hold(void **state)
     toy_submit("bob", true);
     toy_round(MINUTE);
     toy_round(2 * DAY);
+    assert_contains(toy_log("warn"), "warn 1 done;");
+
+    /* So far only the wall clock has moved. */
+    struct store *journal = journal_open(toy->folder, true, NULL);
+    DB_RUN(journal, "UPDATE uptime SET base_us = base_us + ?", "i", 2 * DAY);
+    store_close(journal);
+    toy_round(2 * DAY);
     assert_string_equal(toy_log("warn,hold"), "hold 4 done;hold 5 done;");
 }
 
