@@ -117,9 +117,11 @@ struct due {
 struct gpu {
     int64_t key;
     struct device *device;
-    int slot;            /* its index in the running driver, or GPU_NO_DEVICE */
-    int64_t slice, part; /* of an instance, as in struct gpu_instance */
-    bool divided;        /* its instances stand for it */
+    int slot;                   /* its index in the running driver, or GPU_NO_DEVICE */
+    int64_t slice, part;        /* of an instance, as in struct gpu_instance */
+    bool divided;               /* its instances stand for it */
+    bool replaced;              /* another card has taken its place, or its GPU's */
+    char place[GPU_PLACE_SIZE]; /* on the bus, when this daemon last attached it; or empty */
     usec_t vitals_at;
     int64_t last_told; /* the latest job that cannot have missed the news of its ailments */
 

@@ -76,7 +76,8 @@ void devices_match(struct engine *engine, void (*greet)(struct engine *engine, s
 bool instances_take(struct engine *engine, const struct gpu_reply *reply,
                     const struct gpu_instance *instances);
 /* Takes off the node's list the devices that have gone for good, or that instances stand for. Each
- * is given to evict() first, and stays while it is held. */
+ * is given to evict() first, and stays while it is held. Those that stay get an index that no other
+ * has. */
 void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, struct gpu *gpu));
 
 /* ---- From people's and schedulers' words to devices ---- */

@@ -8,6 +8,7 @@
 #define GPU_MAX_DEVICES 64
 #define GPU_MAX_ITEMS   1024 /* samples, processes or rows in one answer */
 #define GPU_MAX_VENDORS 8
+#define GPU_PLACE_SIZE  192
 #define GPU_NO_DEVICE   (-1)
 
 #define GPU_MAX_INSTANCES 16  /* of MIG, on one GPU */
@@ -79,7 +80,7 @@ struct gpu_driver {
 
 struct gpu_identity {
     char uuid[UUID_SIZE], name[96];
-    char place[192];            /* see pci_place() */
+    char place[GPU_PLACE_SIZE]; /* see pci_place() */
     int64_t minor, power_limit; /* or UNKNOWN; the limit is in milliwatts */
     int64_t ordinal; /* its vendor's runtime's number for it; UNKNOWN if that cannot use it */
 };

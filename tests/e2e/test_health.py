@@ -1,11 +1,13 @@
 """Sick GPUs: what is recorded, who is told, what is still given out, and what an admin can do."""
 
 import contextlib
+import json
 import os
 import subprocess
 
 from harness import GPUTALLY, Job, environment, run, wait_for
 from hub_rig import Site
+from scraping import fetch
 
 FOREVER = "util=50,mem=1G,for=forever"
 
@@ -183,7 +185,7 @@ def test_gpus_come_and_go(node):
     def places():
         return {gpu["uuid"]: (gpu["index"], gpu["state"]) for gpu in daemon.json("status")["gpus"]}
     sim.set(gpu=1, removed=True)
-    wait_for(lambda: places() == {cards[1]: (0, "failed"), cards[2]: (0, "free"),
+    wait_for(lambda: places() == {cards[1]: (2, "failed"), cards[2]: (0, "free"),
                                   cards[3]: (1, "held")}, "the others to be renumbered")
     daemon.cli("gpu", "withdraw", cards[1])
     assert cards[1] not in places()
@@ -198,6 +200,41 @@ def test_gpus_come_and_go(node):
     sim.set(gpu=1, removed=False)
     daemon.cli("gpu", "attach")
     assert healths(daemon) == ["good", "withdrawn", "good", "good"]
+
+
+def test_a_card_that_is_swapped_leaves_every_list_and_stays_in_reports(site):
+    sim, daemon = site.node(gpus=3, start=False)
+    kept, old, new = (gpu["uuid"] for gpu in sim.truth()["gpus"])
+    sim.set(gpu=2, removed=True)
+    daemon.start().ready()
+    hub = site.hub()
+    busy = Job(daemon, sim, "job", "util=50,for=2s", gpus=old).finish()["busy_seconds"]
+
+    def wait_for_list(*wanted):
+        for server in (daemon, hub):
+            wait_for(lambda: [(gpu["index"], gpu["uuid"], gpu["health"]) for gpu
+                              in server.json("status")["gpus"]] == list(wanted), str(wanted))
+    sim.set(gpu=1, removed=True)
+    wait_for_list((0, kept, "good"), (1, old, "failed"))
+    wait_for(lambda: "gpu withdraw " + old in daemon.cli("doctor", check=False).stdout, "advice")
+    sim.set(gpu=2, removed=False)
+    daemon.cli("gpu", "attach")
+    wait_for_list((0, kept, "good"), (1, new, "good"))
+
+    daemon.cli("gpu", "check")
+    for server in (daemon, hub):
+        findings = json.loads(server.cli("doctor", "--json", check=False).stdout)["findings"]
+        assert not {"gpu_failed", "node_sick"} & {finding["code"] for finding in findings}
+        assert server.json("leases")["gpus"] == 2
+        metrics = fetch(server.socket)
+        assert new in metrics and old not in metrics
+        assert [gpu["uuid"] for gpu in server.wait_for_job("job")["gpus"]] == [old]
+        wait_for(lambda: {row["uuid"]: row["job_busy_seconds"] for row
+                          in server.json("report", "--by", "gpu")["rows"]}.get(old) == busy > 0,
+                 "the old card's time")
+    events = daemon.json("gpu", "events")["events"]
+    assert sorted((event["kind"], event["uuid"]) for event in events) == [
+        ("added", new), ("lost", old), ("removed", old)]
 
 
 def test_a_hub_has_the_nodes_instances_and_events(folder):

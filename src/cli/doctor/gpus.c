@@ -85,12 +85,16 @@ static void check_gpu(const struct doctor *doctor, const json_t *gpu)
 
     if (text_equal(health, "withdrawn"))
         doctor_fix(doctor, "`gputally gpu restore` puts it back.");
+    else if (strstr(problem, "taken its place"))
+        doctor_fix(doctor, "It leaves the list once the job or the lease that holds it has ended.");
     else if (vendor->fix_for_gpu && (fix = vendor->fix_for_gpu(health, problem)))
         doctor_fix(doctor, "%s", fix);
     else
         doctor_fix(doctor, "Look for %s in dmesg. Drain the node, then reset the GPU or reboot.%s",
                    gpu_vendors[vendor_of(gpu)]->module,
                    sick ? "" : " Its time is booked as a gap meanwhile.");
+    if (failed && *uuid && strstr(problem, "does not list"))
+        doctor_fix(doctor, "If it has been taken out, run `gputally gpu withdraw %s`.", uuid);
 }
 
 void doctor_check_gpus(const struct doctor *doctor)

@@ -154,7 +154,7 @@ enum gpu_health devices_health(const struct engine *engine, const struct gpu *gp
     *why = "the driver has not answered yet";
     if (gpu->slot == GPU_NO_DEVICE && !engine->devices->matched)
         return HEALTH_STALE;
-    *why = "the driver does not list it";
+    *why = gpu->replaced ? "another card has taken its place" : "the driver does not list it";
     if (gpu->slot == GPU_NO_DEVICE)
         return HEALTH_FAILED;
     *why = "a call to the driver hangs";

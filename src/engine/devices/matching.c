@@ -21,8 +21,7 @@ static struct gpu *find_unseated(const struct engine *engine, int index, bool an
     ARRAY_FOREACH(gpu, &engine->gpus) {
         const struct device *device = gpu->device;
 
-        if (gpu->slot == GPU_NO_DEVICE && (device->present || device->partitioned) &&
-            !device->parent[0] && (!attached || !device->uuid[0]) &&
+        if (gpu_is_missing(gpu) && !gpu->replaced && (!attached || !device->uuid[0]) &&
             (anywhere ? gpu_vendor_of(device->uuid) == vendor : device->index == index))
             return gpu;
     }
@@ -66,10 +65,12 @@ static void seat(struct engine *engine, struct gpu *gpu, int index)
     const struct gpu_identity *identity = &engine->devices->slots[index].identity;
 
     gpu->slot = index;
+    gpu->replaced = false;
     devices_set(engine, device, &device->index, index);
     if (!engine->devices->slots[index].attached)
         return;
     set_name(engine, gpu, identity->uuid, identity->name);
+    TEXT_COPY(gpu->place, identity->place);
     devices_set(engine, device, &device->minor, identity->minor);
     devices_set(engine, device, &device->power_limit, identity->power_limit);
 }
@@ -93,6 +94,7 @@ static void seat_instance(struct engine *engine, int64_t whole_key,
     set_name(engine, gpu, instance->uuid, instance->name);
     revive(engine, gpu);
     gpu->slot = (int)whole->index;
+    gpu->replaced = false;
     gpu->slice = instance->slice;
     gpu->part = instance->part;
 }
@@ -122,38 +124,56 @@ static void seat_instances(struct engine *engine, int64_t whole_key)
     engine->gpus.at[whole_key - 1].divided = any;
 }
 
-void devices_match(struct engine *engine, void (*greet)(struct engine *engine, struct gpu *gpu))
+/* Gives each of the driver's indices a GPU. */
+static void seat_all(struct engine *engine)
 {
+    const struct slot *slots = engine->devices->slots;
+    int count = engine->devices->driver.devices;
     bool seated[GPU_MAX_DEVICES] = {false};
+    bool extra[GPU_MAX_DEVICES] = {false}; /* its card would make the node's list longer */
 
-    ARRAY_FOREACH(gpu, &engine->gpus) {
-        gpu->slot = GPU_NO_DEVICE;
-        gpu->divided = false;
-    }
-    for (int i = 0; i < engine->devices->driver.devices; i++) {
-        struct gpu *gpu = engine->devices->slots[i].attached
-                              ? devices_by_uuid(engine, engine->devices->slots[i].identity.uuid)
-                              : NULL;
+    for (int i = 0; i < count; i++) {
+        struct gpu *gpu =
+            slots[i].attached ? devices_by_uuid(engine, slots[i].identity.uuid) : NULL;
 
-        if ((seated[i] = gpu && gpu->slot == GPU_NO_DEVICE))
+        extra[i] = gpu ? gpu->replaced || (!gpu_is_listed(gpu) && !vitals_withdrawal(engine, gpu))
+                       : slots[i].attached;
+        if ((seated[i] = gpu && gpu->slot == GPU_NO_DEVICE)) {
             seat(engine, gpu, i);
-        else if (gpu)
+        } else if (gpu) {
             devices_note_failure(engine, i, true, "it has the UUID of another GPU");
+            extra[i] = false;
+        }
     }
-    for (int i = 0; i < engine->devices->driver.devices; i++) {
+    for (int i = 0; i < count; i++)
+        extra[i] = extra[i] && !departures_match_place(engine, &slots[i].identity);
+    for (int i = 0; i < count; i++) {
         struct gpu *gpu = seated[i] ? NULL : find_unseated(engine, i, false);
 
         if (gpu)
             seat(engine, gpu, i);
         seated[i] |= gpu != NULL;
+        extra[i] &= gpu == NULL;
     }
-    for (int i = 0; i < engine->devices->driver.devices; i++) {
-        const struct slot *slot = &engine->devices->slots[i];
+    for (int i = 0; i < count; i++) {
+        const struct slot *slot = &slots[i];
         struct gpu *gpu = slot->failed && !slot->attached ? find_unseated(engine, i, true) : NULL;
 
         if (!seated[i] && (gpu || (gpu = devices_add(engine, i))))
             seat(engine, gpu, i);
     }
+    for (int i = 0; i < count; i++)
+        if (extra[i])
+            departures_match_any(engine, &slots[i].identity);
+}
+
+void devices_match(struct engine *engine, void (*greet)(struct engine *engine, struct gpu *gpu))
+{
+    ARRAY_FOREACH(gpu, &engine->gpus) {
+        gpu->slot = GPU_NO_DEVICE;
+        gpu->divided = false;
+    }
+    seat_all(engine);
     for (int i = 0; i < engine->devices->driver.devices; i++) {
         const struct gpu *gpu = devices_asked(engine, &(struct gpu_request){GPU_ATTACH, i, 0});
         int64_t key = gpu ? gpu->key : 0;
@@ -214,45 +234,4 @@ bool instances_take(struct engine *engine, const struct gpu_reply *reply,
     }
     slot->fresh = engine->due.match = true;
     return changed;
-}
-
-static bool is_held(const struct device *device)
-{
-    ARRAY_FOREACH(claim, &device->claims)
-        if (claim->to > device->cursor.until)
-            return true;
-    return false;
-}
-
-/* A GPU that drops out while the machine runs has failed, unless it has been taken out of service.
- * One that is missing after a reboot has been removed, and so has an instance whenever it is. */
-static bool is_removed(const struct engine *engine, const struct gpu *gpu)
-{
-    return gpu->slot == GPU_NO_DEVICE &&
-           ((!gpu->device->cursor.ring.read_at && !gpu->answered_at) ||
-            vitals_withdrawal(engine, gpu) ||
-            (gpu->device->parent[0] && instances_whole(engine, gpu)->slot != GPU_NO_DEVICE));
-}
-
-void devices_retire(struct engine *engine, void (*evict)(struct engine *engine, struct gpu *gpu))
-{
-    if (devices_problem(engine))
-        return;
-    ARRAY_FOREACH(gpu, &engine->gpus) {
-        struct device *device = gpu->device;
-        bool removed = is_removed(engine, gpu);
-
-        if (removed)
-            devices_set(engine, device, &device->partitioned, 0);
-        if (!device->present || (!removed && !gpu->divided))
-            continue;
-        evict(engine, gpu);
-        if (is_held(device))
-            continue;
-        if (removed && device->uuid[0])
-            vitals_note(engine, device, INCIDENT_REMOVED);
-        devices_set(engine, device, &device->present, 0);
-        devices_set(engine, device, &device->condition.ailments,
-                    device->condition.ailments & ~AILMENTS_SILENT);
-    }
 }

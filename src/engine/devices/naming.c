@@ -74,7 +74,7 @@ static int add_called(struct engine *engine, const char *word, struct device_lis
     const struct device *first = NULL;
     bool seated = false;
 
-    /* A device that has dropped out keeps its last index, which another may have taken. */
+    /* A device that has dropped out keeps its last minor, which another may have taken. */
     ARRAY_FOREACH(gpu, &engine->gpus)
         seated |= gpu->slot != GPU_NO_DEVICE && is_called(gpu, word);
     ARRAY_FOREACH(gpu, &engine->gpus) {

@@ -25,6 +25,19 @@ struct devices {
     struct slot slots[GPU_MAX_DEVICES];
 };
 
+/* Whether it is on the node's list, itself or through its instances. */
+static inline bool gpu_is_listed(const struct gpu *gpu)
+{
+    return gpu->device->present || gpu->device->partitioned;
+}
+
+/* Whether it is a whole GPU on that list, for which the driver has no index. */
+bool gpu_is_missing(const struct gpu *gpu);
+/* A card has come to the node, and replaces the GPUs that last had its place. False if none had. */
+bool departures_match_place(struct engine *engine, const struct gpu_identity *card);
+/* Failing that, it replaces one of its vendor's that is missing, if there is any. */
+void departures_match_any(struct engine *engine, const struct gpu_identity *card);
+
 struct gpu *devices_by_uuid(const struct engine *engine, const char *uuid);
 /* It moves every struct gpu. */
 struct gpu *devices_add(struct engine *engine, int index);

@@ -27,6 +27,10 @@ struct sample {
 };
 
 struct card {
+    unsigned serial; /* which makes its UUID */
+    int bus;         /* its place, and its minor */
+    int instances;   /* of MIG */
+    bool amd;
     int slots;
     usec_t period;
     bool own_clock; /* the boot clock plus `clock_offset`; else the wall clock */
@@ -47,7 +51,9 @@ static struct {
     int count;
     struct card at[MOST_CARDS];
     usec_t delays[GPU_CALLS];
-    usec_t wall_offset; /* when the library was started */
+    usec_t wall_offset;         /* when the library was started */
+    unsigned known[MOST_CARDS]; /* the serials of the cards that it found */
+    int known_count;
 } cards;
 
 /* Each sample has one owner, so sharers take turns in proportion to their work. */
@@ -159,6 +165,20 @@ static inline size_t answer_rows(const struct card *card, int64_t since, struct 
     return count * sizeof(*rows);
 }
 
+static inline void name_card(const struct card *card, char uuid[UUID_SIZE])
+{
+    snprintf(uuid, UUID_SIZE, card->amd ? "GPU-%016x" : "GPU-%08x", card->serial);
+}
+
+static inline size_t answer_instances(const struct card *card, struct gpu_instance *instances)
+{
+    for (int i = 0; i < card->instances; i++) {
+        instances[i] = (struct gpu_instance){.name = "Made-up part", .place = i, .slice = i + 1};
+        snprintf(instances[i].uuid, UUID_SIZE, "MIG-%08x-%d", card->serial, i);
+    }
+    return (size_t)card->instances * sizeof(*instances);
+}
+
 static inline enum gpu_result card_answer(const struct card *card, struct gpu_request request,
                                           union gpu_answer *answer, size_t *size)
 {
@@ -169,13 +189,17 @@ static inline enum gpu_result card_answer(const struct card *card, struct gpu_re
         percent += load->percent;
     }
     *size = 0;
+    if (card->instances && (request.call == GPU_SAMPLES || request.call == GPU_RATE))
+        return GPU_UNSUPPORTED;
     switch (request.call) {
+    case GPU_INSTANCES:
+        *size = answer_instances(card, answer->instances);
+        return card->instances ? GPU_OK : GPU_UNSUPPORTED;
     case GPU_ATTACH:
-        answer->identity = (struct gpu_identity){.name = "Made-up",
-                                                 .minor = request.index,
-                                                 .power_limit = 400000,
-                                                 .ordinal = request.index};
-        snprintf(answer->identity.uuid, UUID_SIZE, "GPU-%08x", (unsigned)request.index);
+        answer->identity = (struct gpu_identity){
+            .name = "Made-up", .minor = card->bus, .power_limit = 400000, .ordinal = request.index};
+        name_card(card, answer->identity.uuid);
+        snprintf(answer->identity.place, GPU_PLACE_SIZE, "/0/root/%d", card->bus);
         *size = sizeof(answer->identity);
         return GPU_OK;
     case GPU_ENERGY:
@@ -214,6 +238,15 @@ static inline enum gpu_result card_answer(const struct card *card, struct gpu_re
     }
 }
 
+/* A library keeps the indices that it began with. NULL for a card that has gone since. */
+static inline const struct card *card_known_as(int index)
+{
+    for (int i = 0; i < cards.count; i++)
+        if (cards.at[i].serial == cards.known[index])
+            return &cards.at[i];
+    return NULL;
+}
+
 /* As gpu_call(). After a step of the wall clock, stamps are true only in a new process. */
 static inline enum gpu_result cards_call(struct gpu_request request, union gpu_answer *answer,
                                          size_t *size)
@@ -221,18 +254,23 @@ static inline enum gpu_result cards_call(struct gpu_request request, union gpu_a
     *size = 0;
     if (request.call == GPU_OPEN) {
         cards.wall_offset = machine.wall_offset;
-        answer->driver = (struct gpu_driver){.devices = cards.count, .made_by = {cards.count}};
+        cards.known_count = cards.count;
+        answer->driver = (struct gpu_driver){.devices = cards.count};
+        for (int i = 0; i < cards.count; i++) {
+            cards.known[i] = cards.at[i].serial;
+            answer->driver.made_by[cards.at[i].amd]++;
+        }
         *size = sizeof(answer->driver);
     } else if (request.call == GPU_CHANGED) {
-        answer->number = 0;
+        answer->number = cards.count != cards.known_count;
         *size = sizeof(answer->number);
     }
     if (request.index == GPU_NO_DEVICE)
         return GPU_OK;
-    assert_in_range(request.index, 0, cards.count - 1);
+    assert_in_range(request.index, 0, cards.known_count - 1);
 
-    const struct card *card = &cards.at[request.index];
-    enum gpu_result result = card->lost ? GPU_LOST : card->fails[request.call];
+    const struct card *card = card_known_as(request.index);
+    enum gpu_result result = !card || card->lost ? GPU_LOST : card->fails[request.call];
     if (result == GPU_OK && (request.call == GPU_SAMPLES || request.call == GPU_ROWS) &&
         llabs(machine.wall_offset - cards.wall_offset) > 20 * MSEC)
         result = GPU_OUTDATED;

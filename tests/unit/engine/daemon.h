@@ -425,7 +425,7 @@ static inline void rig_create(int card_count)
     machine.wall_offset = 1800000000 * SECOND;
     cards.count = card_count;
     for (int i = 0; i < card_count; i++)
-        cards.at[i] = (struct card){.slots = 72, .period = SAMPLE_PERIOD};
+        cards.at[i] = (struct card){(unsigned)i, i, .slots = 72, .period = SAMPLE_PERIOD};
     power_on();
     run_for(MINUTE);
 }
