@@ -20,7 +20,8 @@ from mounts import Mounts
 from namespaces import PATH, write_script
 
 pytestmark = pytest.mark.usefixtures("uids")  # which needs root
-NO_SLURM = "[slurm]\nconf = /nowhere/slurm.conf\nbin_dir = /nowhere\nreport = no\n"
+NO_SLURM = ("[slurm]\nconf = /nowhere/slurm.conf\nbin_dir = /nowhere\nreport = no\n"
+            "[privacy]\nprivate = no\n")
 SLURM_POLICY = NO_SLURM + "[policy]\nscheduler = slurm\n"
 
 
