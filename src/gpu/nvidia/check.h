@@ -85,8 +85,8 @@ int hardware_weigh_sampler(struct hardware *it);
 /* These two follow a time with work, and one with none that began at `newest`. */
 int hardware_study_ring(struct hardware *it);
 int hardware_study_idle_ring(struct hardware *it, int64_t newest);
-/* The ring's newest stamp, or 0. */
-int hardware_newest_stamp(struct hardware *it, int64_t *stamp);
+/* The ring's newest stamp, or 0; and unless `read_at` is NULL, the boot clock as it was read. */
+int hardware_newest_stamp(struct hardware *it, int64_t *stamp, usec_t *read_at);
 int hardware_try_gpm_unprivileged(struct hardware *it);
 
 int hardware_study_rows(struct hardware *it);

@@ -91,12 +91,14 @@ static size_t count_samples(int known, const struct probe_answer *got)
     return count > 0 && got->value->samples[0].spot ? 0 : count;
 }
 
-int hardware_newest_stamp(struct hardware *it, int64_t *stamp)
+int hardware_newest_stamp(struct hardware *it, int64_t *stamp, usec_t *read_at)
 {
     struct probe_answer got;
     int known = hardware_ask(it, GPU_SAMPLES, 0, &got);
 
     *stamp = 0;
+    if (read_at)
+        *read_at = known > 0 ? got.reply->clocks[HOST_BOOT] : clock_boot();
     for (size_t i = 0; i < count_samples(known, &got); i++)
         *stamp = max64(*stamp, got.value->samples[i].stamp);
     return known < 0 ? -1 : 0;
@@ -106,7 +108,7 @@ int hardware_study_idle_ring(struct hardware *it, int64_t newest)
 {
     int64_t now;
 
-    if (hardware_newest_stamp(it, &now) < 0)
+    if (hardware_newest_stamp(it, &now, NULL) < 0)
         return -1;
     hardware_answer(it, "idle_ring", json_pack("{s:b}", "advances", now > newest),
                     now > newest ? "it takes samples while the GPU is idle"

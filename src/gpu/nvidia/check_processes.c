@@ -5,42 +5,50 @@
 
 /* The window of a row: rest, full work, rest. Its start, its end and those of the work can then be
  * told apart, and so can a mean over the window from one over the work or the whole ring. */
-#define REST         (1200 * MSEC)
-#define WORK         (1600 * MSEC)
-#define NEAR         (550 * MSEC)
-#define MOST_WINDOWS 6
-#define LIST_STEP    (128 * MIB)
+#define REST           (1200 * MSEC)
+#define WORK           (1600 * MSEC)
+#define NEAR           (550 * MSEC)
+#define LONGEST_WINDOW (7 * SECOND) /* a mean over more would be too like one over the ring */
+#define MOST_WINDOWS   6
+#define LIST_STEP      (128 * MIB)
 
-/* 1 with the row of that process, 0 if it has none, or -1. */
-static int find_row(struct hardware *it, int64_t after, pid_t pid, struct gpu_row *row, int *rows)
+/* What the driver said of one process. */
+struct sighting {
+    struct gpu_row row;
+    int rows;
+    usec_t at; /* on the boot clock */
+};
+
+/* 1 if that process has a row, 0 if it has none, or -1. */
+static int find_row(struct hardware *it, int64_t after, pid_t pid, struct sighting *seen)
 {
     struct probe_answer got;
     int known = hardware_ask(it, GPU_ROWS, after, &got);
 
-    *rows = 0;
-    for (size_t i = 0; known > 0 && i < got.reply->size / sizeof(*row); i++) {
+    *seen = (struct sighting){.at = known > 0 ? got.reply->clocks[HOST_BOOT] : clock_boot()};
+    for (size_t i = 0; known > 0 && i < got.reply->size / sizeof(seen->row); i++) {
         if (got.value->rows[i].pid == pid && got.value->rows[i].percent <= GPU_FULLEST_ROW) {
-            *row = got.value->rows[i];
-            ++*rows;
+            seen->row = got.value->rows[i];
+            seen->rows++;
         }
     }
-    return known < 0 ? -1 : *rows > 0;
+    return known < 0 ? -1 : seen->rows > 0;
 }
 
 /* How far the rows' clock is ahead of the boot clock. They follow the epoch, or else the ring. */
 static int learn_clock(struct hardware *it, usec_t *lead, bool *on_epoch)
 {
-    struct gpu_row row = {0};
+    struct sighting seen;
     int64_t newest;
-    int rows;
+    usec_t read_at;
 
     hardware_work(it, 0, 100, NEAR);
-    if (hardware_await(it) < 0 || hardware_newest_stamp(it, &newest) < 0)
+    if (hardware_await(it) < 0 || hardware_newest_stamp(it, &newest, &read_at) < 0)
         return -1;
-    *lead = min64(newest, FOREVER) - clock_boot();
+    *lead = min64(newest, FOREVER) - read_at;
 
-    int found = find_row(it, 0, it->loads[0].pid, &row, &rows);
-    *on_epoch = row.stamp > clock_wall() - MINUTE && row.stamp < clock_wall() + MINUTE;
+    int found = find_row(it, 0, it->loads[0].pid, &seen);
+    *on_epoch = seen.row.stamp > clock_wall() - MINUTE && seen.row.stamp < clock_wall() + MINUTE;
     if (*on_epoch)
         *lead = clock_wall() - clock_boot();
     /* The last sample of that work must be out before the window begins. */
@@ -57,73 +65,71 @@ static const char *name_moment(usec_t stamp, const usec_t moments[4])
     return "other";
 }
 
-static const char *name_divisor(int64_t percent, usec_t busy, usec_t window)
-{
-    int64_t over_window = 100 * busy / window;
-
-    return percent > (100 + over_window) / 2 ? "own_samples"
-           : percent > over_window * 2 / 3   ? "window"
-                                             : "whole_ring";
-}
-
 struct window {
     usec_t moments[4], stamp; /* on the boot clock */
     usec_t busy;
-    struct gpu_row row;
-    int rows;
+    struct sighting sighting;
 };
 
-/* Returns as find_row() does. */
+static const char *name_divisor(const struct window *window)
+{
+    int64_t percent = window->sighting.row.percent;
+    int64_t over_work = 100 * window->busy / (window->moments[2] - window->moments[1]);
+    int64_t over_window = 100 * window->busy / (window->moments[3] - window->moments[0]);
+
+    return percent > (over_work + over_window) / 2 ? "own_samples"
+           : percent > over_window * 2 / 3         ? "window"
+                                                   : "whole_ring";
+}
+
+/* On a busy machine any process may be kept waiting, so each moment is noted by the one that acts
+ * in it: the load or the sampler. Returns as find_row() does. */
 static int watch_window(struct hardware *it, usec_t lead, struct window *window)
 {
-    usec_t before = it->loads[0].answer.busy;
+    const struct cuda_load *load = &it->loads[0];
+    usec_t before = load->answer.busy, start = clock_boot();
 
-    window->moments[0] = clock_boot();
     if (hardware_pause(it, REST) < 0)
         return -1;
-    window->moments[1] = clock_boot();
     hardware_work(it, 0, 100, WORK);
-    if (hardware_await(it) < 0)
-        return -1;
-    window->moments[2] = clock_boot();
-    window->busy = it->loads[0].answer.busy - before;
-    if (hardware_pause(it, REST) < 0)
+    if (hardware_await(it) < 0 || hardware_pause(it, REST) < 0)
         return -1;
 
-    int found =
-        find_row(it, window->moments[0] + lead, it->loads[0].pid, &window->row, &window->rows);
-    window->moments[3] = clock_boot();
-    window->stamp = min64(max64(window->row.stamp, 0), FOREVER) - lead;
+    int found = find_row(it, start + lead, load->pid, &window->sighting);
+    window->moments[0] = start;
+    window->moments[1] = load->answer.began;
+    window->moments[2] = load->answer.ended;
+    window->moments[3] = window->sighting.at;
+    window->busy = load->answer.busy - before;
+    window->stamp = min64(max64(window->sighting.row.stamp, 0), FOREVER) - lead;
     return found;
 }
 
-/* On a busy machine, we or the load may be kept waiting. That can only make a stamp seem later. */
 static bool is_telling(const struct window *window)
 {
-    bool punctual = window->moments[3] - window->moments[1] < WORK + REST + NEAR / 2 &&
-                    window->busy > WORK - NEAR / 2;
-
-    return punctual || (window->stamp < window->moments[1] + NEAR && window->busy > WORK / 4);
+    return window->moments[3] - window->moments[0] < LONGEST_WINDOW && window->busy > WORK / 8 &&
+           window->moments[2] > window->moments[1];
 }
 
+/* The clock and the number of rows do not depend on timing, and are always given. */
 static void answer_rows(struct hardware *it, const struct window *seen, bool on_epoch)
 {
     usec_t length = seen->moments[3] - seen->moments[0];
-    const char *stamp = name_moment(seen->stamp, seen->moments);
-    const char *divisor = name_divisor(seen->row.percent, seen->busy, length);
+    int64_t percent = seen->sighting.row.percent;
+    const char *stamp = is_telling(seen) ? name_moment(seen->stamp, seen->moments) : NULL;
+    const char *divisor = stamp ? name_divisor(seen) : NULL;
+    json_t *figures =
+        json_pack("{s:i, s:s, s:s?, s:s?, s:o, s:o}", "rows", seen->sighting.rows, "clock",
+                  on_epoch ? "epoch" : "ring", "stamp", stamp, "mean_over", divisor, "utilization",
+                  json_ratio(percent, 100), "known_utilization", json_ratio(seen->busy, length));
 
-    if (!is_telling(seen)) {
-        hardware_answer(it, "process_rows", NULL,
-                        "the machine was too busy for the work to be timed");
-        return;
-    }
-    hardware_answer(it, "process_rows",
-                    json_pack("{s:i, s:s, s:s, s:s, s:o, s:o}", "rows", seen->rows, "clock",
-                              on_epoch ? "epoch" : "ring", "stamp", stamp, "mean_over", divisor,
-                              "utilization", json_ratio(seen->row.percent, 100),
-                              "known_utilization", json_ratio(seen->busy, length)),
-                    "%d%% for work of %d%%: stamped at %s, a mean over %s", (int)seen->row.percent,
-                    (int)(100 * seen->busy / length), stamp, divisor);
+    if (stamp)
+        hardware_answer(it, "process_rows", figures,
+                        "%d%% for work of %d%%: stamped at %s, a mean over %s", (int)percent,
+                        (int)(100 * seen->busy / length), stamp, divisor);
+    else
+        hardware_answer(it, "process_rows", figures,
+                        "there are rows, but the machine was too busy for the work to be timed");
 }
 
 int hardware_study_rows(struct hardware *it)
@@ -146,7 +152,7 @@ int hardware_study_rows(struct hardware *it)
     }
     answer_rows(it, &seen, on_epoch);
     if (hardware_pause(it, NEAR) < 0 ||
-        (found = find_row(it, seen.moments[0] + lead, pid, &seen.row, &seen.rows)) < 0)
+        (found = find_row(it, seen.moments[0] + lead, pid, &seen.sighting)) < 0)
         return -1;
     hardware_answer(it, "exited_rows", json_pack("{s:b}", "reported", found),
                     found ? "a process that has exited keeps its row"
@@ -190,15 +196,15 @@ static void compare_lists(struct hardware *it, int listed, const int64_t bytes[H
  * this is known only where one runs already. */
 static int study_mps(struct hardware *it, int clients)
 {
-    struct gpu_row row;
-    int rows, own;
+    struct sighting seen;
+    int own;
 
     if (clients == 0) {
         hardware_answer(it, "mps", NULL, "the loads were no clients of an MPS server");
         return 0;
     }
     hardware_work(it, 0, 100, WORK);
-    if (hardware_await(it) < 0 || (own = find_row(it, 0, it->loads[0].pid, &row, &rows)) < 0)
+    if (hardware_await(it) < 0 || (own = find_row(it, 0, it->loads[0].pid, &seen)) < 0)
         return -1;
     hardware_answer(it, "mps", json_pack("{s:i, s:b}", "clients_listed", clients, "own_rows", own),
                     "clients are listed, and their work shows %s their own PIDs",

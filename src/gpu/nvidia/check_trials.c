@@ -45,7 +45,7 @@ static int try_idle(struct hardware *it)
 {
     int64_t newest;
 
-    if (hardware_weigh_sampler(it) < 0 || hardware_newest_stamp(it, &newest) < 0 ||
+    if (hardware_weigh_sampler(it) < 0 || hardware_newest_stamp(it, &newest, NULL) < 0 ||
         hardware_begin(it, "idle", getpid()) < 0 || hardware_pause(it, shares(it, 1) + SECOND) < 0)
         return -1;
 

@@ -124,7 +124,9 @@ static bool spin(usec_t length)
 
 static void work(int64_t percent, usec_t duration)
 {
-    usec_t end = clock_boot() + duration;
+    answer.began = clock_boot();
+
+    usec_t end = answer.began + duration;
     unsigned seed = (unsigned)getpid();
     unsigned long long counted = 0;
 
@@ -135,6 +137,7 @@ static void work(int64_t percent, usec_t duration)
         for (usec_t left = cycle * percent / 100; left > 0; left -= LONGEST_KERNEL)
             if (!spin(min64(left, LONGEST_KERNEL)))
                 return;
+        answer.ended = clock_boot();
         usleep((useconds_t)max64(now + cycle - clock_boot(), 0));
     }
     if (CU(cuMemcpyDtoH_v2, &counted, total, sizeof(counted)))

@@ -21,10 +21,11 @@ struct load_order {
 };
 
 struct load_answer {
-    char problem[128]; /* empty unless the step failed; names no path */
-    bool kept_out;     /* as by exclusive compute mode */
-    int version;       /* of CUDA: 12040 for 12.4 */
-    usec_t busy;       /* so far, as the kernel itself has counted it on the GPU */
+    char problem[128];   /* empty unless the step failed; names no path */
+    bool kept_out;       /* as by exclusive compute mode */
+    int version;         /* of CUDA: 12040 for 12.4 */
+    usec_t busy;         /* so far, as the kernel itself has counted it on the GPU */
+    usec_t began, ended; /* the last work, on the boot clock */
     char uuids[GPU_MAX_DEVICES * 41 + 1];
 };
 
