@@ -79,4 +79,15 @@ int policy_routes_start(struct api *api, struct router *router, struct event_bas
 
 int page_add_routes(struct router *router);
 
+/* ---- forgotten.c ---- */
+
+/* What a new order to forget has found. */
+struct forgotten {
+    const char *pseudonym;
+    int64_t jobs, running; /* that have the pseudonym, and that get it when they end */
+    int64_t entries;       /* in policy's journal */
+};
+
+void api_reply_forgotten(struct request *request, const struct forgotten *found, bool is_hub);
+
 #endif

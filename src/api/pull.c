@@ -15,7 +15,7 @@ char *pull_ask_format(const struct pull_ask *ask)
     json_t *orders = json_array();
 
     for (size_t i = 0; i < ask->order_count; i++)
-        array_add(&orders, json_pack("[s,s,I]", ask->orders[i].user, ask->orders[i].pseudonym,
+        array_add(&orders, json_pack("[s,s,I]", ask->orders[i].pseudonym, ask->orders[i].digest,
                                      (json_int_t)ask->orders[i].before));
     return json_take_text(json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I}", "purpose",
                                     ASK_PURPOSE, "nonce", ask->nonce, "ledger", ask->ledger,
@@ -43,15 +43,13 @@ static bool take_orders(struct pull_ask *ask, json_t *orders)
 {
     ask->order_count = json_array_size(orders);
     for (size_t i = 0; i < ask->order_count; i++) {
-        const char *user, *pseudonym;
+        const char *pseudonym, *digest;
         json_int_t before;
 
         if (i >= PULL_ORDERS ||
-            json_unpack(json_array_get(orders, i), "[s,s,I]", &user, &pseudonym, &before) < 0 ||
-            !TEXT_COPY(ask->orders[i].user, user) ||
-            !TEXT_COPY(ask->orders[i].pseudonym, pseudonym))
+            json_unpack(json_array_get(orders, i), "[s,s,I]", &pseudonym, &digest, &before) < 0 ||
+            before > 0 || !forgetting_set(&ask->orders[i], pseudonym, digest, before))
             return false;
-        ask->orders[i].before = before;
     }
     return true;
 }
@@ -93,12 +91,13 @@ char *pull_answer_format(const struct pull_answer *answer)
 {
     const struct page *page = &answer->page;
     char *tables = json_dumps(page->tables, JSON_COMPACT), *text = NULL;
-    char *head = json_take_text(json_pack(
-        "{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:I, s:I, s:I, s:I}", "purpose", ANSWER_PURPOSE,
-        "nonce", answer->nonce, "node", answer->node, "leaving", answer->leaving, "ledger",
-        page->ledger, "bookmark", page->bookmark, "more", page->more, "rewound",
-        (json_int_t)page->rewound, "born_us", (json_int_t)page->born, "booked_us",
-        (json_int_t)page->booked, "minutes_since_us", (json_int_t)page->minutes_since));
+    char *head = json_take_text(
+        json_pack("{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:I, s:I, s:I, s:I, s:I}", "purpose",
+                  ANSWER_PURPOSE, "nonce", answer->nonce, "node", answer->node, "leaving",
+                  answer->leaving, "ledger", page->ledger, "bookmark", page->bookmark, "more",
+                  page->more, "rewound", (json_int_t)page->rewound, "born_us",
+                  (json_int_t)page->born, "booked_us", (json_int_t)page->booked, "minutes_since_us",
+                  (json_int_t)page->minutes_since, "started_us", (json_int_t)answer->started));
 
     if (!head || !tables || asprintf(&text, "%s\n%s\n%s\n", head, answer->live, tables) < 0)
         text = NULL;
@@ -120,6 +119,7 @@ static bool take_head(struct pull_answer *answer, const char *line)
                 take_integer(&page->booked, head, "booked_us") &&
                 take_integer(&page->minutes_since, head, "minutes_since_us");
 
+    answer->started = field_integer(head, "started_us");
     answer->leaving = field_is(head, "leaving");
     page->more = field_is(head, "more");
     json_decref(head);

@@ -5,27 +5,29 @@
 #ifndef GPUTALLY_API_PULL_H
 #define GPUTALLY_API_PULL_H
 
+#include "store/orders.h"
 #include "store/page.h"
 
 #define PULL_PATH       "/api/v1/pull"
 #define PULL_NONCE_SIZE 33
 #define PULL_LIVE_LIMIT (256 << 10) /* bytes of present state */
 #define PULL_PAGE_LIMIT (200 << 10) /* the most that may be asked for; a page can be twice that */
-#define PULL_ORDERS     16
+#define PULL_ORDERS     64
 
 struct pull_ask {
     char nonce[PULL_NONCE_SIZE];
     char ledger[LEDGER_ID_SIZE], bookmark[BOOKMARK_SIZE]; /* what the hub has stored */
     int64_t size;                                         /* of the page; 0 for none */
     usec_t interval;                                      /* until it asks again */
-    int64_t ledger_key; /* of that ledger in the hub's store, or 0 */
-    struct forgetting orders[PULL_ORDERS];
+    int64_t ledger_key;                    /* of that ledger in the hub's store, or 0 */
+    struct forgetting orders[PULL_ORDERS]; /* whose times count from the ask, so none is above 0 */
     size_t order_count;
 };
 
 struct pull_answer {
     char nonce[PULL_NONCE_SIZE], node[NODE_NAME_SIZE];
     bool leaving;     /* it is stopping, and waits to hear that the page is stored */
+    usec_t started;   /* another value is another start, which may have lost orders to forget */
     const char *live; /* a line of JSON: {status, leases, totals, private} */
     struct page page;
 };

@@ -69,6 +69,9 @@ int verb_forget(struct cli *cli, int argc, char **argv)
     else if (answer)
         printf("%s is now %s, in %s.\n", name, table_cell(answer, "user", CELL_TEXT).text,
                table_count(field_integer(answer, "jobs"), "job").text);
+    if (!as_json && field_integer(answer, "running") > 0)
+        printf("%s will follow on ending.\n",
+               table_count(field_integer(answer, "running"), "running job").text);
     status = answer ? EXIT_OK : EXIT_FAILED;
     json_decref(answer);
     json_decref(body);

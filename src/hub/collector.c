@@ -72,7 +72,6 @@ static void begin_round(evutil_socket_t fd, short what, void *arg)
 
     (void)fd;
     (void)what;
-    writer_retire_orders(collector);
     collector->munge_problem.text[0] = '\0';
 
     bool counted = collector->round_left == 0;
@@ -88,11 +87,7 @@ static void on_order(struct bufferevent *parent, void *collector)
     json_t *json;
 
     while ((json = task_read_line(bufferevent_get_input(parent)))) {
-        struct forgetting order = {.before = json_integer_value(json_array_get(json, 2))};
-
-        TEXT_COPY(order.user, json_string_value(json_array_get(json, 0)));
-        TEXT_COPY(order.pseudonym, json_string_value(json_array_get(json, 1)));
-        writer_forget(collector, &order);
+        writer_forget(collector, json_string_value(json_array_get(json, 0)));
         json_decref(json);
     }
 }

@@ -7,9 +7,9 @@
  *   failed  at, problem
  *   round   length_us
  *   store   problem, or null
- *   forgot  pseudonym, and jobs or problem
- * `at` is a node's place in [hub] nodes. The parent sends orders to forget, as [user, pseudonym,
- * before], and closes the line to stop it. */
+ *   forgot  pseudonym, jobs, running, entries; or problem
+ * `at` is a node's place in [hub] nodes. The parent sends the names of users to forget, each as
+ * [user], and closes the line to stop it. */
 #ifndef GPUTALLY_HUB_COLLECTOR_H
 #define GPUTALLY_HUB_COLLECTOR_H
 
@@ -28,6 +28,7 @@
 struct collector_setup {
     const struct config *config;
     const char *ledger; /* for store_open_hub() */
+    const char *books;  /* the folder of the journal and of the orders to forget */
     uid_t node_uids[2]; /* that the nodes' credentials may come from, besides NODE_UID */
 };
 
@@ -56,9 +57,10 @@ struct target {
     struct standing standing;
     uid_t uid; /* that it has last answered from; NO_UID until then, and after a failure */
     bool in_round, failing;
-    bool behind;   /* it has more to give */
-    bool suspect;  /* the store has refused its rows, so they go in alone */
-    usec_t forgot; /* the `before` of the last order that it has carried out */
+    bool behind;       /* it has more to give */
+    bool suspect;      /* the store has refused its rows, so they go in alone */
+    usec_t started;    /* as it last said */
+    size_t orders_had; /* since then: the first so many of the store's orders to forget */
 
     /* The present ask. */
     struct bufferevent *line;
@@ -67,7 +69,7 @@ struct target {
     struct standing asked;
     usec_t asked_at, stalled; /* with the collector's `stalled` then */
     int64_t size;
-    usec_t forgetting;
+    size_t orders_sent; /* with those that it had */
     bool ipv6;
 
     /* Its answer. */
@@ -96,7 +98,7 @@ struct collector {
     struct error store_problem;
     usec_t pause; /* before the store is tried again */
     size_t answered_bytes;
-    ARRAY(struct forgetting) orders; /* that some node has yet to carry out; oldest first */
+    struct error files_problem; /* why the orders are not yet in their file or the journal */
 };
 
 /* ---- target.c ---- */
@@ -129,8 +131,6 @@ void writer_add(struct target *target, const struct pull_answer *answer, size_t 
 void writer_flush(evutil_socket_t fd, short what, void *arg);
 /* Opens the store if it is closed, and otherwise drops what is old. */
 void writer_maintain(evutil_socket_t fd, short what, void *arg);
-void writer_forget(struct collector *collector, const struct forgetting *order);
-/* Drops the orders that every node has carried out. */
-void writer_retire_orders(struct collector *collector);
+void writer_forget(struct collector *collector, const char *user);
 
 #endif

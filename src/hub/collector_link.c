@@ -13,31 +13,32 @@
 
 #define MOST_FORGETS 64
 
-static void answer_forget(struct hub *hub, size_t at, int64_t jobs, const char *problem)
+/* The collector answers in turn. */
+static void answer_forget(struct hub *hub, const json_t *news, const char *problem)
 {
-    struct forget_request waiting = hub->forgets.at[at];
+    struct request *request = hub->forgets.at[0];
 
-    array_remove(&hub->forgets, at, 1);
-    if (problem) {
-        request_fail(waiting.request, 503, "%s", problem);
-        return;
-    }
-    log_info("a user is now %s, in %lld jobs", waiting.order.pseudonym, (long long)jobs);
-    request_reply(waiting.request, json_pack("{s:s, s:I}", "user", waiting.order.pseudonym, "jobs",
-                                             (json_int_t)jobs));
+    array_remove(&hub->forgets, 0, 1);
+    if (problem)
+        request_fail(request, 503, "%s", problem);
+    else
+        api_reply_forgotten(
+            request,
+            &(struct forgotten){field_text(news, "pseudonym"), field_integer(news, "jobs"),
+                                field_integer(news, "running"), field_integer(news, "entries")},
+            true);
 }
 
-void collector_link_forget(struct hub *hub, struct request *request, const struct forgetting *order)
+void collector_link_forget(struct hub *hub, struct request *request, const char *user)
 {
-    char *text = json_take_text(
-        json_pack("[s,s,I]", order->user, order->pseudonym, (json_int_t)order->before));
+    char *text = json_take_text(json_pack("[s]", user));
 
     if (!text || !hub->line || hub->forgets.count >= MOST_FORGETS ||
         array_reserve(&hub->forgets, 1) < 0 ||
         evbuffer_add_printf(bufferevent_get_output(hub->line), "%s\n", text) < 0)
         request_fail(request, 503, "the hub cannot write its store just now; try again");
     else
-        hub->forgets.at[hub->forgets.count++] = (struct forget_request){request, *order};
+        hub->forgets.at[hub->forgets.count++] = request;
     free(text);
 }
 
@@ -63,7 +64,7 @@ static void take_news(struct hub *hub, json_t *news, const char *live)
     } else if (text_equal(kind, "store")) {
         TEXT_COPY(hub->store_problem.text, problem);
     } else if (text_equal(kind, "forgot") && hub->forgets.count > 0) {
-        answer_forget(hub, 0, field_integer(news, "jobs"), problem);
+        answer_forget(hub, news, problem);
     }
 }
 
@@ -88,7 +89,7 @@ static void on_news(struct bufferevent *line, void *arg)
 static void drop_line(struct hub *hub)
 {
     while (hub->forgets.count > 0)
-        answer_forget(hub, 0, 0, "the hub's collector stopped first; ask again");
+        answer_forget(hub, NULL, "the hub's collector stopped first; ask again");
     array_free(&hub->forgets);
     json_decref(hub->heading);
     bufferevent_free(hub->line);
@@ -114,7 +115,7 @@ static void on_end(struct bufferevent *line, short what, void *arg)
 int collector_link_open(struct hub *hub, struct error *err)
 {
     struct collector_setup setup = {
-        &hub->config, hub->ledger, {hub->node_uids[0], hub->node_uids[1]}};
+        &hub->config, hub->ledger, hub->books, {hub->node_uids[0], hub->node_uids[1]}};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

@@ -72,6 +72,16 @@ static void on_end(struct bufferevent *line, short what, void *arg)
     target_fail(target, why.text);
 }
 
+static void add_orders(struct pull_ask *ask, const struct orders *orders, size_t first)
+{
+    for (size_t i = first; i < orders->list.count && ask->order_count < PULL_ORDERS; i++) {
+        struct forgetting *order = &ask->orders[ask->order_count++];
+
+        *order = orders->list.at[i];
+        order->before = min64(order->before - clock_wall(), 0);
+    }
+}
+
 static int fill_ask(struct target *target, struct pull_ask *ask, struct error *err)
 {
     const struct collector *collector = target->collector;
@@ -85,16 +95,10 @@ static int fill_ask(struct target *target, struct pull_ask *ask, struct error *e
     TEXT_COPY(ask->nonce, target->nonce);
     TEXT_COPY(ask->ledger, target->standing.ledger);
     TEXT_COPY(ask->bookmark, target->standing.bookmark);
-    target->forgetting = 0;
-    /* An order names a user, so it waits for an ask that only this node's uid can open. */
-    if (collector->setup.config->hub.auth && target->uid == NO_UID)
-        return 0;
-    ARRAY_FOREACH(order, &collector->orders) {
-        if (order->before <= target->forgot || ask->order_count == PULL_ORDERS)
-            continue;
-        target->forgetting = order->before;
-        ask->orders[ask->order_count++] = *order;
-    }
+    /* A digest gives a name away, so it waits for an ask that only this node's uid can open. */
+    if (collector->store && target->uid != NO_UID)
+        add_orders(ask, store_orders(collector->store), target->orders_had);
+    target->orders_sent = target->orders_had + ask->order_count;
     return 0;
 }
 

@@ -23,11 +23,6 @@ struct member {
     bool private;                /* by its own configuration */
 };
 
-struct forget_request {
-    struct request *request;
-    struct forgetting order;
-};
-
 struct hub {
     struct service *service;
     struct config config;
@@ -57,7 +52,7 @@ struct hub {
     pid_t collector;
     struct bufferevent *line; /* to it; NULL while there is none */
     json_t *heading;          /* its news, while the line that follows that is awaited */
-    ARRAY(struct forget_request) forgets;
+    ARRAY(struct request *) forgets;
 };
 
 /* ---- serve.c: start, reload and stop ---- */
@@ -72,8 +67,7 @@ int collector_link_open(struct hub *hub, struct error *err);
 /* Waits that long for the collector to end, and then kills it. */
 void collector_link_close(struct hub *hub, usec_t patience);
 /* Answers the request once the store has forgotten that user. */
-void collector_link_forget(struct hub *hub, struct request *request,
-                           const struct forgetting *order);
+void collector_link_forget(struct hub *hub, struct request *request, const char *user);
 
 /* ---- members.c: the nodes' present state ---- */
 

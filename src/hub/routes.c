@@ -116,13 +116,13 @@ static void get_health(struct request *request, void *arg)
 
 static void post_forget(struct request *request, void *hub)
 {
-    struct forgetting order;
+    const char *user = field_text_or_null(request->body, "user");
     struct error err;
 
-    if (forgetting_make(&order, field_text_or_null(request->body, "user"), clock_wall(), &err) < 0)
+    if (forgetting_check_user(user, &err) < 0)
         request_fail(request, 400, "%s", err.text);
     else
-        collector_link_forget(hub, request, &order);
+        collector_link_forget(hub, request, user);
 }
 
 static void query(struct request *request, void *arg)

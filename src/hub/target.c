@@ -103,6 +103,7 @@ void target_fail(struct target *target, const char *problem)
 
 void target_succeed(struct target *target, bool again)
 {
+    struct store *store = target->collector->store;
     bool stored = text_equal(target->standing.ledger, target->delivery.page.ledger);
 
     tell_with(target->collector,
@@ -110,9 +111,7 @@ void target_succeed(struct target *target, bool again)
                         target->name, "ledger", (json_int_t)(stored ? target->standing.key : 0)),
               target->live);
     target->failing = false;
-    /* An order stays until the rows that it has changed are stored. */
-    if (!again && target->size > 0 && target->collector->store)
-        target->forgot = max64(target->forgot, target->forgetting);
+    again |= target->uid != NO_UID && store && target->orders_had < store_orders(store)->list.count;
     end_pull(target);
     if (again)
         target_queue(target);

@@ -1,7 +1,6 @@
 /* The collector's store. Pages are stored many at a time. While the store is away the nodes are
  * asked only for their present state, and keep their rows until it is back. */
 #include "hub/collector.h"
-#include "policy/answers.h"
 #include "policy/journal.h"
 #include "store/uptime.h"
 #include "util/json.h"
@@ -64,27 +63,22 @@ static void take_standing(const char *address, const char *node, const struct st
     }
 }
 
-static void take_order(const struct forgetting *order, void *arg)
+/* Writes the file of orders, and carries them out in policy's journal. Returns how many of its rows
+ * were changed. Neither holds up the books: what fails is tried again at each maintenance. */
+static int64_t forget_in_files(struct collector *collector)
 {
-    struct collector *collector = arg;
+    const char *folder = collector->setup.books;
+    const struct orders *orders = store_orders(collector->store);
+    struct error err = {""};
+    int64_t count = 0;
 
-    (void)array_put(&collector->orders, *order);
-}
-
-/* Returns how many jobs. */
-static int64_t carry_out(struct collector *collector, const struct forgetting *order, bool again,
-                         struct error *err)
-{
-    struct policy_books books = policy_books_of(collector->setup.config, false, NULL);
-    int64_t total = 0;
-
-    if ((again ? journal_forget_unless_damaged : journal_forget)(books.state_dir, order->user,
-                                                                 order->pseudonym, err) < 0)
-        return -1;
-    for (int count = 1; count > 0; total += count)
-        if ((count = store_forget_some(collector->store, order, err)) < 0)
-            return -1;
-    return total;
+    if (orders->list.count > 0)
+        count =
+            orders_write(orders, folder, &err) < 0 ? -1 : journal_forget(folder, orders, 0, &err);
+    if (count < 0 && !text_equal(err.text, collector->files_problem.text))
+        log_error("forgetting a user is not complete, and will be tried again: %s", err.text);
+    collector->files_problem = err;
+    return count;
 }
 
 static int open_store(struct collector *collector, struct error *err)
@@ -93,15 +87,14 @@ static int open_store(struct collector *collector, struct error *err)
 
     if (!store || store_take_pages(store, NULL, 0, 0, err) < 0 || uptime_note_now(store, err) < 0)
         return -1;
-    ARRAY_FOREACH(target, &collector->targets)
+    ARRAY_FOREACH(target, &collector->targets) {
         target->standing = (struct standing){0};
-    collector->orders.count = 0;
+        target->orders_had = target->orders_sent = 0;
+    }
     if (store_each_standing(store, take_standing, collector, err) < 0 ||
-        store_each_forgetting(store, take_order, collector, err) < 0)
+        orders_load(store, collector->setup.books, err) < 0 || store_forget_again(store, err) < 0)
         return -1;
-    ARRAY_FOREACH(order, &collector->orders)
-        if (carry_out(collector, order, true, err) < 0)
-            return -1;
+    forget_in_files(collector);
     set_problem(collector, "");
     return 1;
 }
@@ -117,6 +110,18 @@ static usec_t cutoff(struct store *store, usec_t booked, usec_t age)
     return max64(min64(uptime_cutoff(store, age), booked - age), 0);
 }
 
+/* An order is from the future if our clock and all the nodes' say so. */
+static int tend_orders(struct collector *collector, usec_t booked, struct error *err)
+{
+    struct store *store = collector->store;
+
+    if ((booked && orders_limit(store_orders(store), max64(clock_wall(), booked))) ||
+        collector->files_problem.text[0])
+        forget_in_files(collector);
+    store_scrub_if_owed(store);
+    return orders_save(store, err);
+}
+
 /* Returns 1 if there is more to do. */
 static int drop_old(struct collector *collector, struct error *err)
 {
@@ -124,7 +129,7 @@ static int drop_old(struct collector *collector, struct error *err)
     struct store *store = collector->store;
     usec_t booked = store_latest_booking(store);
 
-    if (uptime_note_now(store, err) < 0 ||
+    if (tend_orders(collector, booked, err) < 0 || uptime_note_now(store, err) < 0 ||
         store_retire_unlisted(store, cutoff(store, booked, UNLISTED_TIME), is_listed, collector,
                               err) < 0)
         return -1;
@@ -222,6 +227,8 @@ void writer_flush(evutil_socket_t fd, short what, void *arg)
         else if (!store_some(collector, batch, most))
             most = 1;
     }
+    if (collector->store)
+        store_scrub_if_owed(collector->store);
     collector->answered_bytes = 0;
     collector->stalled += clock_boot() - began;
     event_del(collector->flusher);
@@ -237,6 +244,8 @@ void writer_add(struct target *target, const struct pull_answer *answer, size_t 
     target_release(target);
     target->live = live;
     target->leaving = answer->leaving;
+    target->orders_had = answer->started == target->started ? target->orders_sent : 0;
+    target->started = answer->started;
     target->delivery = (struct delivery){target->address, target->name, .page = *page};
     TEXT_COPY(target->delivery.from, same_ledger ? target->asked.bookmark : "");
     if (!live) {
@@ -257,37 +266,44 @@ void writer_add(struct target *target, const struct pull_answer *answer, size_t 
     }
 }
 
-void writer_forget(struct collector *collector, const struct forgetting *order)
+/* Returns the news, or NULL. */
+static json_t *forget(struct collector *collector, const char *user, struct error *err)
+{
+    struct store *store = collector->store;
+    struct forgetting order;
+
+    if (forgetting_make(&order, user, clock_wall(), err) < 0 ||
+        orders_add(store_orders(store), &order, err) < 0)
+        return NULL;
+
+    int64_t entries = forget_in_files(collector),
+            jobs = store_forget_user(store, user, &order, err);
+    int64_t running = jobs < 0 ? -1 : store_count_jobs(store, user, err);
+    if (running < 0) {
+        lose_store(collector, err->text);
+        return NULL;
+    }
+    store_scrub_if_owed(store);
+    if (jobs > 0)
+        log_info("a user is now %s, in %lld jobs", order.pseudonym, (long long)jobs);
+    if (entries < 0) {
+        *err = collector->files_problem;
+        return NULL;
+    }
+    error_memory(err);
+    return json_pack("{s:s, s:s, s:I, s:I, s:I}", "news", "forgot", "pseudonym", order.pseudonym,
+                     "jobs", (json_int_t)jobs, "running", (json_int_t)running, "entries",
+                     (json_int_t)entries);
+}
+
+void writer_forget(struct collector *collector, const char *user)
 {
     struct error err = collector->store_problem;
     usec_t began = clock_boot();
-    int64_t count = collector->store ? carry_out(collector, order, false, &err) : -1;
+    json_t *news = collector->store ? forget(collector, user, &err) : NULL;
 
     collector->stalled += clock_boot() - began;
-    if (count >= 0)
-        take_order(order, collector);
-    else if (collector->store)
-        lose_store(collector, err.text);
-    collector_tell(collector,
-                   json_pack("{s:s, s:s, s:I, s:o}", "news", "forgot", "pseudonym",
-                             order->pseudonym, "jobs", (json_int_t)count, "problem",
-                             json_text(count < 0 ? collector->store_problem.text : NULL)));
-}
-
-void writer_retire_orders(struct collector *collector)
-{
-    usec_t done = FOREVER;
-    struct error err;
-
-    if (collector->orders.count == 0)
-        return;
-    ARRAY_FOREACH(target, &collector->targets)
-        done = min64(done, target->forgot);
-    while (collector->store && collector->orders.count > 0 &&
-           collector->orders.at[0].before <= done) {
-        if (store_drop_forgetting(collector->store, &collector->orders.at[0], &err) < 0)
-            lose_store(collector, err.text);
-        else
-            array_remove(&collector->orders, 0, 1);
-    }
+    collector_tell(
+        collector,
+        news ? news : json_pack("{s:s, s:o}", "news", "forgot", "problem", json_text(err.text)));
 }

@@ -161,6 +161,7 @@ void books_scrub(struct node *node)
 {
     node->books->owes_scrub = node->books->child > 0;
     node->books->next = node->books->owes_scrub ? DISK_SCRUB : DISK_IDLE;
+    event_active(node->books->answered, 0, 0);
 }
 
 bool books_are_scrubbed(const struct node *node)

@@ -27,6 +27,7 @@ struct node {
 
     struct books *books;
     struct driver *driver;
+    struct forgets *forgets;
     struct names *names;
     struct plugins *plugins;
     struct policy *policy; /* NULL in a stand-in */

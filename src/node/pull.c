@@ -1,16 +1,14 @@
-/* MUNGE can hang, so a child opens the ask, and
- * another seals the answer, once it has carried any order to forget to policy's journal. */
+/* MUNGE can hang, so a child opens the ask, and another seals the answer. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "api/pull.h"
 #include "http/munge.h"
 #include "node/books.h"
+#include "node/forget.h"
 #include "node/leases.h"
 #include "node/pull.h"
-#include "node/retention.h"
 #include "node/status.h"
-#include "policy/journal.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/log.h"
@@ -28,6 +26,7 @@ struct pull {
     struct node *node;
     struct request *request; /* NULL if it is free */
     uid_t hub;               /* NO_UID without MUNGE */
+    usec_t came;
     struct pull_ask ask;
     char *answer;
     bool has_news;
@@ -90,16 +89,6 @@ static void seal_answer(void *arg)
     const struct pull *pull = arg;
     const struct config *config = &pull->node->config;
     struct error err;
-
-    for (size_t i = 0; i < pull->ask.order_count; i++) {
-        const struct forgetting *order = &pull->ask.orders[i];
-
-        if (journal_forget_unless_damaged(config->node.state_dir, order->user, order->pseudonym,
-                                          &err) < 0) {
-            print_result(503, pull->hub, err.text);
-            return;
-        }
-    }
 
     char *credential =
         credential_seal(config->munge.socket, pull->answer, strlen(pull->answer), pull->hub, &err);
@@ -173,6 +162,21 @@ static void note_progress(struct node *node, const struct pull_ask *ask)
     }
 }
 
+/* By their ages, which hold however wrong this machine's clock is. */
+static int take_orders(const struct pull *pull, struct error *err)
+{
+    for (size_t i = 0; i < pull->ask.order_count; i++) {
+        struct forgetting order = pull->ask.orders[i];
+
+        order.before += pull->came;
+        if (forget_take(pull->node, &order, err) < 0)
+            return -1;
+    }
+    if (pull->ask.order_count > 0)
+        forget_run(pull->node);
+    return 0;
+}
+
 static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *err)
 {
     struct node *node = pull->node;
@@ -182,9 +186,8 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
     if (!text_equal(ask->ledger, store_id(node->store)))
         ask->bookmark[0] = '\0';
     /* Nothing is changed at the word of whoever can reach the port. */
-    for (size_t i = 0; pull->hub != NO_UID && i < ask->order_count; i++)
-        if (forget_in_ledger(node, &ask->orders[i], err) < 0)
-            return -1;
+    if (pull->hub != NO_UID && take_orders(pull, err) < 0)
+        return -1;
     if (believed)
         note_progress(node, ask);
     if (store_make_page(node->store, ask->bookmark, (size_t)ask->size, &answer.page, err) < 0)
@@ -192,6 +195,7 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
     pull->has_news = !text_equal(ask->bookmark, answer.page.bookmark);
     TEXT_COPY(answer.nonce, ask->nonce);
     TEXT_COPY(answer.node, node->config.node.name);
+    answer.started = node->engine->started;
     answer.leaving = node->pulls->last_change;
 
     char *live = live_text(node, ask);
@@ -210,8 +214,7 @@ static void send_answer(struct node *node, const struct books_wait *wait, const 
         finish(pull, 503, problem, 0);
     else if (pull->hub == NO_UID)
         finish(pull, 200, pull->answer, strlen(pull->answer));
-    else if (task_start(node->tasks, seal_answer, on_sealed, pull,
-                        pull->ask.order_count ? FORGET_WAIT : MUNGE_WAIT) < 0)
+    else if (task_start(node->tasks, seal_answer, on_sealed, pull, MUNGE_WAIT) < 0)
         finish(pull, 503, "cannot start a process for MUNGE", 0);
 }
 
@@ -300,7 +303,7 @@ void pulls_route(struct request *request, void *arg)
         request_fail(request, 429, "too many pulls are in progress");
         return;
     }
-    *pull = (struct pull){node, request, .hub = NO_UID};
+    *pull = (struct pull){node, request, .hub = NO_UID, .came = node_now(node)};
     if (!request_is_sealed(request))
         answer_ask(pull, body, size);
     else if (task_start(node->tasks, open_ask, on_opened, pull, MUNGE_WAIT) < 0)

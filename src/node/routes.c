@@ -6,10 +6,10 @@
 #include "node/admin.h"
 #include "node/books.h"
 #include "node/events.h"
+#include "node/forget.h"
 #include "node/leases.h"
 #include "node/policy.h"
 #include "node/pull.h"
-#include "node/retention.h"
 #include "node/status.h"
 #include "util/text.h"
 

@@ -7,6 +7,7 @@
 #include "node/books.h"
 #include "node/driver.h"
 #include "node/events.h"
+#include "node/forget.h"
 #include "node/helper.h"
 #include "node/leases.h"
 #include "node/names.h"
@@ -63,6 +64,7 @@ static void carry_out(struct daemon *daemon, struct effects *effects)
         books_commit(node, STORE_FACTS, NULL);
     }
     if (take(&effects->reviewed)) {
+        forget_run(node);
         plugins_run(node, false);
         names_run(node);
         events_release(node);
@@ -212,7 +214,7 @@ static int set_up(struct daemon *daemon, struct error *err)
     helper_lend_secret(config);
     node->router = (struct router){config, .is_node = true, .owner = geteuid()};
     if (!(node->router.gate = gate_create(node->base, node->tasks, config, err)) ||
-        books_open(node, err) < 0 || create_engine(daemon, err) < 0)
+        books_open(node, err) < 0 || create_engine(daemon, err) < 0 || forget_create(node, err) < 0)
         return -1;
     /* On a full tmpfs, the first commit needs the room. */
     retention_run(node, &daemon->retention, 0);
@@ -236,7 +238,7 @@ static void tear_down(struct daemon *daemon)
     struct node *node = &daemon->node;
 
     books_close(node);
-    forget_stop();
+    forget_destroy(node);
     policy_destroy(node);
     plugins_stop(node);
     api_stop(&node->api);

@@ -9,7 +9,6 @@
 
 #include "store/sqlite.h"
 #include "store/uptime.h"
-#include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -204,55 +203,54 @@ void journal_prune(struct store *journal, usec_t now, usec_t keep)
     DB_RUN(journal, "UPDATE state SET pruned_us = ?", "i", now);
 }
 
-static int rename_user(struct store *journal, const char *user, const char *pseudonym,
-                       struct error *err)
+/* A row from the future was written under a wrong clock, and is taken to be as old as any. */
+#define COVERED(time) " AND (" time " <= ?3 OR " time " > ?4)"
+
+static int64_t rename_user(struct store *journal, const char *user, const struct forgetting *order,
+                           void *skew)
 {
     static const char *const changes[] = {
-        "UPDATE log SET text = 'snoozed', user = ?2 WHERE user = ?1 AND action = 'snooze'",
-        "UPDATE log SET user = ?2, error = replace(error, ?1, ?2) WHERE user = ?1",
-        "UPDATE log SET waiter_user = ?2 WHERE waiter_user = ?1",
-        "UPDATE holds SET user = ?2 WHERE user = ?1",
-        "UPDATE waits SET user = ?2 WHERE user = ?1",
-        /* In a digest's table, a name begins a line. */
-        ("UPDATE outbox SET text = replace(text, char(10) || ?1 || ' ', char(10) || ?2 || ' ') "
-         "WHERE kind = 'digest'"),
-        "DELETE FROM outbox WHERE user = ?1 AND user != ?2",
+        "UPDATE log SET text = 'snoozed', user = ?2 WHERE user = ?1 AND action = 'snooze'" COVERED(
+            "at_us"),
+        "UPDATE log SET user = ?2, error = replace(error, ?1, ?2) WHERE user = ?1" COVERED("at_us"),
+        "UPDATE log SET waiter_user = ?2 WHERE waiter_user = ?1" COVERED("at_us"),
+        "UPDATE holds SET user = ?2 WHERE user = ?1" COVERED("at_us"),
+        "UPDATE waits SET user = ?2 WHERE user = ?1" COVERED("from_us"),
+        "UPDATE outbox SET text = replace(text, char(10) || ?1 || ' ', char(10) || ?2 || ' ') "
+        "WHERE kind = 'digest' AND instr(text, char(10) || ?1 || ' ')" COVERED("at_us"),
+        "DELETE FROM outbox WHERE user = ?1" COVERED("at_us"),
     };
+    int64_t count = 0;
 
-    db_begin_writing(journal);
-    for (size_t i = 0; i < COUNT_OF(changes); i++)
-        DB_RUN(journal, changes[i], "tt", user, pseudonym);
-    return db_finish(journal, err);
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        DB_RUN(journal, changes[i], "ttii", user, order->pseudonym,
+               order->before + *(const usec_t *)skew, clock_wall());
+        count += DB_RUN(journal, "SELECT changes()", "");
+    }
+    return count;
 }
 
-static int forget(const char *state_dir, const char *user, const char *pseudonym, bool past_damage,
-                  struct error *err)
+int64_t journal_forget(const char *state_dir, const struct orders *orders, usec_t skew,
+                       struct error *err)
 {
+    /* In a digest's table, a name begins a line. */
+    static const char names[] =
+        "WITH RECURSIVE lines (rest) AS (SELECT text FROM outbox WHERE kind = 'digest' UNION ALL "
+        "SELECT substr(rest, instr(rest, char(10)) + 1) FROM lines WHERE instr(rest, char(10))) "
+        "SELECT substr(rest, 1, instr(rest, ' ') - 1) FROM lines UNION SELECT user FROM log UNION "
+        "SELECT waiter_user FROM log UNION SELECT user FROM holds UNION SELECT user FROM waits "
+        "UNION SELECT user FROM outbox";
     struct store *journal;
 
     if (!journal_exists(state_dir))
         return 0;
-    if (!(journal = connect_file(state_dir, true, err)))
+    if (!(journal = journal_open(state_dir, true, err)))
         return -1;
+    db_begin_writing(journal);
 
-    int result = db_finish(journal, err) < 0 ? -1 : rename_user(journal, user, pseudonym, err);
-    if (past_damage && journal->damaged) {
-        log_error("%s is damaged, and may still name the user who is now %s; delete it",
-                  journal->path, pseudonym);
-        result = 0;
-    }
+    int64_t count = orders_apply(orders, journal, db_prepare(journal, names), rename_user, &skew);
+    if (db_finish(journal, err) < 0)
+        count = -1;
     store_close(journal);
-    return result;
-}
-
-int journal_forget(const char *state_dir, const char *user, const char *pseudonym,
-                   struct error *err)
-{
-    return forget(state_dir, user, pseudonym, false, err);
-}
-
-int journal_forget_unless_damaged(const char *state_dir, const char *user, const char *pseudonym,
-                                  struct error *err)
-{
-    return forget(state_dir, user, pseudonym, true, err);
+    return count;
 }

@@ -55,12 +55,9 @@ void journal_settle(struct store *journal, int64_t entry, const char *outcome, c
 /* Drops what is older than `keep` by store/uptime.h, or past the limits on size. */
 void journal_prune(struct store *journal, usec_t now, usec_t keep);
 
-/* Puts `pseudonym` wherever the journal has that user's name. It blocks. */
-int journal_forget(const char *state_dir, const char *user, const char *pseudonym,
-                   struct error *err);
-/* For an order that is repeated until it succeeds, and holds up the books meanwhile. No repetition
- * mends a damaged file, so that is only logged. */
-int journal_forget_unless_damaged(const char *state_dir, const char *user, const char *pseudonym,
-                                  struct error *err);
+/* Carries out the orders in what was written by their times, to which `skew` is added to give the
+ * wall clock's. Returns how many rows it changed. It blocks. */
+int64_t journal_forget(const char *state_dir, const struct orders *orders, usec_t skew,
+                       struct error *err);
 
 #endif

@@ -38,6 +38,7 @@ void store_close(struct store *store)
         store->engine->release(*query);
     }
     array_free(&store->queries);
+    orders_free(&store->orders);
     store->engine->close(store);
     free(store->path);
     free(store);

@@ -5,7 +5,7 @@
 #ifndef GPUTALLY_STORE_DB_H
 #define GPUTALLY_STORE_DB_H
 
-#include "store/store.h"
+#include "store/orders.h"
 
 enum column_type {
     COLUMN_INT,        /* int64_t; NULL stands for `null_value` */
@@ -99,6 +99,8 @@ struct store {
     bool refusal; /* the failure was that rows broke a constraint or a range */
     struct error failure;
     ARRAY(struct query *) queries;
+    struct orders orders;
+    bool owes_scrub; /* a hub's log may have the name of a forgotten user */
 };
 
 struct store *db_create(const struct sql_engine *engine, const struct schema *schema,

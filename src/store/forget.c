@@ -1,30 +1,17 @@
-/* Anonymising a user on a node. What the jobs used stays, under a pseudonym. */
-#include <stdio.h>
-
+/* Anonymising users on a node. What the jobs used stays, under a pseudonym. */
 #include "store/tables.h"
-#include "util/random.h"
 #include "util/text.h"
 
-int forgetting_make(struct forgetting *order, const char *user, usec_t now, struct error *err)
-{
-    char digits[9];
-
-    *order = (struct forgetting){.before = now};
-    if (!user || !*user || !TEXT_COPY(order->user, user))
-        return error_set(err, "'user' must be a name of 1 to %d bytes", USER_NAME_SIZE - 1);
-    if (random_hex(digits, sizeof(digits)) < 0)
-        return error_errno(err, "cannot make a pseudonym");
-    snprintf(order->pseudonym, sizeof(order->pseudonym), "forgotten-%s", digits);
-    return 0;
-}
+#define COVERED "WHERE user_name = ?1 AND start_book_us <= ?2 AND end_us IS NOT NULL"
 
 /* Some sites give each user an account of their own name. */
-static void forget_in_memory(struct ledger *ledger, const struct forgetting *order)
+static void forget_in_memory(struct ledger *ledger, const struct orders *orders)
 {
     ARRAY_FOREACH(job, &ledger->jobs) {
         struct job_label *label = &(*job)->label;
+        const struct forgetting *order = orders_find(orders, label->user, (*job)->start);
 
-        if (!text_equal(label->user, order->user) || (*job)->end_wall > order->before)
+        if (!order || (*job)->end == FOREVER)
             continue;
         if (text_equal(label->account, label->user))
             label->account[0] = '\0';
@@ -34,33 +21,37 @@ static void forget_in_memory(struct ledger *ledger, const struct forgetting *ord
     }
 }
 
-static struct query *about(struct store *store, const char *sql, const struct forgetting *order)
+static int64_t forget_jobs(struct store *store, const char *user, const struct forgetting *order,
+                           void *arg)
 {
-    struct query *query = DB_QUERY(store, sql, order->before);
+    int64_t count = DB_RUN(store, "SELECT count(*) FROM jobs " COVERED, "ti", user, order->before);
 
-    db_set_text(query, 2, order->user);
-    db_set_text(query, 3, order->pseudonym);
-    return query;
+    (void)arg;
+    if (count == 0)
+        return 0;
+    db_run(store, db_prepare(store, "UPDATE ledger SET change = change + 1"));
+    DB_RUN(store, "UPDATE jobs SET " FORGET_SQL "?3, change = (SELECT change FROM ledger) " COVERED,
+           "tit", user, order->before, order->pseudonym);
+    return count;
 }
 
-int store_forget(struct store *store, struct ledger *ledger, const struct forgetting *order,
-                 struct error *err)
+int store_forget(struct store *store, struct ledger *ledger, struct error *err)
 {
+    if (orders_save(store, err) < 0)
+        return -1;
     db_begin_writing(store);
 
-    int64_t count = db_integer(
-        store,
-        about(store, "SELECT count(*) FROM jobs WHERE user_name = ?2 AND end_us <= ?1", order), 0);
-    if (count > 0) {
-        db_run(store, db_prepare(store, "UPDATE ledger SET change = change + 1"));
-        db_run(store,
-               about(store,
-                     "UPDATE jobs SET " FORGET_SQL "?3, change = (SELECT change FROM ledger) "
-                     "WHERE user_name = ?2 AND end_us <= ?1",
-                     order));
-    }
+    int64_t count =
+        orders_apply(&store->orders, store, db_prepare(store, JOB_USERS_SQL), forget_jobs, NULL);
     if (db_finish(store, err) < 0)
         return -1;
-    forget_in_memory(ledger, order);
+    forget_in_memory(ledger, &store->orders);
     return (int)count;
+}
+
+int64_t store_count_jobs(struct store *store, const char *user, struct error *err)
+{
+    int64_t count = DB_RUN(store, "SELECT count(*) FROM jobs WHERE user_name = ?", "t", user);
+
+    return db_finish(store, err) < 0 ? -1 : count;
 }

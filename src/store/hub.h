@@ -3,6 +3,7 @@
 #ifndef GPUTALLY_STORE_HUB_H
 #define GPUTALLY_STORE_HUB_H
 
+#include "store/orders.h"
 #include "store/page.h"
 
 /* `where` is a postgresql:// URL, or the path of a file. Only one process can keep a store. */
@@ -57,14 +58,14 @@ int store_retire_unlisted(struct store *store, usec_t before,
                           bool (*is_listed)(const char *node, void *arg), void *arg,
                           struct error *err);
 
-/* A hub applies an order to forget to rows that arrive later too, until it drops the order, which
- * is the last place that has the name. */
-int store_each_forgetting(struct store *store,
-                          void (*visit)(const struct forgetting *order, void *arg), void *arg,
+/* Both first store the new ones among store_orders(), which are applied to all rows that arrive
+ * later too. One carries out a new order, in all of the user's ended jobs, whatever their nodes'
+ * clocks said, and returns how many. The other carries out every order again. */
+int64_t store_forget_user(struct store *store, const char *user, const struct forgetting *order,
                           struct error *err);
-int store_drop_forgetting(struct store *store, const struct forgetting *order, struct error *err);
-/* As store_forget(), for some of the user's jobs. Returns how many: call it until that is 0. */
-int store_forget_some(struct store *store, const struct forgetting *order, struct error *err);
+int store_forget_again(struct store *store, struct error *err);
+/* Empties the log, if it may have the name of a forgotten user. */
+void store_scrub_if_owed(struct store *store);
 
 /* Copies a hub's SQLite file into a PostgreSQL database that holds no books, all or nothing.
  * Returns the number of rows. */

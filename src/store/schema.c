@@ -168,16 +168,29 @@ static const char *const version_2_of_node[] = {
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
     "WHERE wall_us IS NOT NULL",
+    "CREATE TABLE forgotten (pseudonym TEXT PRIMARY KEY, digest TEXT NOT NULL, "
+    "before_book_us INTEGER NOT NULL)",
 
     /* Copies and clocks. */
 
     NULL,
 };
 
+#define V2_DROP_EMPTY(table)                                                                       \
+    "DELETE FROM " table " WHERE ended = 0 AND allocated_us = 0 AND covered_us = 0 AND "           \
+    "busy_us = 0 AND unheld_busy_us = 0 AND shared_us = 0 AND sampled_us = 0 AND "                 \
+    "unsplit_us = 0 AND metered_us = 0 AND energy_mj = 0"
+
 static const char *const version_2_of_hub[] = {
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
     "ORDER BY pulled_us DESC LIMIT 1",
+    /* store/orders.c puts digests in the place of these names. */
+    "ALTER TABLE forgotten RENAME COLUMN user_name TO digest",
+    "UPDATE forgotten SET digest = '=' || digest",
+    V2_DROP_EMPTY("user_minutes"),
+    V2_DROP_EMPTY("user_hours"),
+    V2_DROP_EMPTY("user_days"),
 
     /* Copies and clocks. */
 

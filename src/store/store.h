@@ -61,18 +61,6 @@ int store_checkpoint(const char *path, bool scrub, struct error *err);
 /* Drops some of what is older than the two wall-clock times. Returns 1 if more is left to drop. */
 int store_prune(struct store *store, usec_t minutes_before, usec_t jobs_before, struct error *err);
 
-/* An order to anonymise a user's jobs that had ended by some time. */
-struct forgetting {
-    char user[USER_NAME_SIZE], pseudonym[USER_NAME_SIZE];
-    usec_t before;
-};
-
-int forgetting_make(struct forgetting *order, const char *user, usec_t now, struct error *err);
-/* Carries it out in a ledger that has just been saved, and in its store. Returns how many jobs.
- * The name stays in the log until store_checkpoint() scrubs that. */
-int store_forget(struct store *store, struct ledger *ledger, const struct forgetting *order,
-                 struct error *err);
-
 /* Moves what its write-ahead log holds into its file, if no query is in the way. */
 void store_empty_log(struct store *store);
 /* The bytes that it uses of its file, free pages left out; or UNKNOWN. */

@@ -31,6 +31,14 @@ def free_port():
     return holder.getsockname()[1]
 
 
+def digest(name):
+    """What an order to forget has in the place of the name."""
+    value = 0xcbf29ce484222325
+    for byte in name.encode():
+        value = (value ^ byte) * 0x100000001b3 % 2 ** 64
+    return "{:016x}".format(value)
+
+
 class Munge:
     def __init__(self, folder):
         munged = shutil.which("munged", path=PATH) or parts.missing("munged (Debian: munge)")

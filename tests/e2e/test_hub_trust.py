@@ -12,7 +12,7 @@ import pytest
 
 import wire
 from harness import Job, run, wait_for
-from hub_rig import HUB_UID, NODE_UID, Munge
+from hub_rig import HUB_UID, NODE_UID, Munge, digest
 from namespaces import Namespaces
 
 ASK = {"purpose": "gputally pull 1", "nonce": "0" * 32, "ledger": "", "bookmark": "",
@@ -153,7 +153,7 @@ def test_a_node_gives_its_books_to_the_hubs_account_alone(site, uids):
     sim, node = site.node(munge=True)
     Job(node, sim, "1", "util=50,mem=1G,for=100ms").finish()
     munge, user = site.munge, node.job("1")["user"]
-    order = json.dumps(dict(ASK, forget=[[user, "nobody at all", 2 ** 54]]))
+    order = json.dumps(dict(ASK, forget=[["forgotten-1", digest(user), 0]]))
 
     status, refusal = pull(node, munge.seal(order, uids[0]))
     assert status == 403 and "is not the hub's" in refusal
@@ -163,6 +163,8 @@ def test_a_node_gives_its_books_to_the_hubs_account_alone(site, uids):
     assert status == 200 and munge.open(sealed, uids[0]) is None
     assert "Replayed" in pull(node, ask)[1]
     assert user in munge.open(pull(node, munge.seal(json.dumps(ASK)))[1])
+    assert pull(node, munge.seal(order))[0] == 200
+    node.wait_for_job("1", lambda job: job["user"] == "forgotten-1")
 
 
 def test_a_stopping_node_waits_until_the_latest_ask_says_the_next_is_due(site):

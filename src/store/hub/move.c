@@ -71,7 +71,7 @@ static int64_t copy_tables(struct store *from, struct store *to)
     db_begin_writing(to);
     if (db_integer(to, db_prepare(to, "SELECT count(*) FROM ledgers"), 0) > 0)
         db_fail(to, "%s: the database already holds a hub's books, and is left as it is", to->path);
-    db_script(to, "DELETE FROM ledger; DELETE FROM uptime");
+    db_script(to, "DELETE FROM ledger; DELETE FROM uptime; DELETE FROM forgotten");
 
     /* A site may have added tables of its own. */
     struct query *tables = db_prepare(from, "SELECT name FROM sqlite_master WHERE type = 'table'");

@@ -118,15 +118,20 @@ static void note_jobs(struct store *store, int64_t sign)
 #define DIFFERS(column, none) "coalesce(n." column ", " none ") <> coalesce(o." column ", " none ")"
 #define RELABELLED                                                                                 \
     DIFFERS("user_name", "''") " OR " DIFFERS("account", "''") " OR " DIFFERS("scheduler", "''")
-#define TO_FORGET                                                                                  \
-    "FROM forgotten f WHERE f.user_name = new_jobs.user_name AND new_jobs.end_us <= before_us"
+
+int64_t stage_forget(struct store *store, const char *user, const struct forgetting *order,
+                     void *arg)
+{
+    (void)arg;
+    return DB_RUN(store,
+                  "UPDATE new_jobs SET " FORGET_SQL
+                  "?3 WHERE user_name = ?1 AND start_us <= ?2 AND end_us IS NOT NULL",
+                  "tit", user, order->before, order->pseudonym);
+}
 
 static void merge_jobs(struct store *store)
 {
     static const char *const steps[] = {
-        "UPDATE new_jobs SET " FORGET_SQL "(SELECT min(pseudonym) " TO_FORGET
-        ") WHERE EXISTS (SELECT 1 " TO_FORGET ")",
-
         "INSERT INTO relabelled SELECT n.key FROM new_jobs n CROSS JOIN jobs o "
         "WHERE o.key = n.key AND (" RELABELLED ")",
 
@@ -151,8 +156,18 @@ static void merge_jobs(struct store *store)
         "ON CONFLICT (key) DO NOTHING",
     };
 
+    if (store->orders.list.count > 0)
+        orders_apply(&store->orders, store,
+                     DB_QUERY(store, "SELECT DISTINCT user_name FROM new_jobs WHERE start_us <= ?",
+                              store->orders.latest),
+                     stage_forget, NULL);
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         run(store, steps[i]);
+    if (DB_RUN(store,
+               "SELECT count(*) FROM relabelled r CROSS JOIN new_jobs n WHERE n.key = r.key AND "
+               "user_name LIKE '" PSEUDONYM_PREFIX "%'",
+               ""))
+        store->owes_scrub = true;
     note_jobs(store, -1);
     upsert(store, COPIED_JOBS);
     stage_regroup(store);
@@ -189,6 +204,16 @@ static void add_to_users(struct store *store, const char *rows, usec_t step, con
                 ") DO UPDATE SET ended = t.ended + excluded.ended,",
                 noted, kept);
     db_list(sql, usage_columns, "@ = t.@ + excluded.@");
+    db_run(store, DB_QUERY(store, sql, step));
+
+    /* Taking a job out can leave a sum of nothing, which would keep its user's name. */
+    snprintf(sql, sizeof(sql),
+             "DELETE FROM user_%s WHERE (" USER_KEY ") IN (SELECT start_us - start_us %% ?1, "
+             "user_name, account, outsider FROM more_%s WHERE ended <= 0 AND allocated_us <= 0 AND "
+             "covered_us <= 0) AND ended = 0",
+             rows, noted);
+    for (const struct column *column = usage_columns; column->name; column++)
+        text_append(sql, sizeof(sql), " AND %s = 0", column->name);
     db_run(store, DB_QUERY(store, sql, step));
 }
 

@@ -21,6 +21,9 @@ struct query *stage_loader(struct store *store, enum copied_table which);
 /* Puts a checked page's rows there, under the keys of that ledger. */
 void stage_page(struct store *store, const struct page *page, int64_t ledger);
 
+/* Gives the pseudonym to the staged jobs that the order covers. */
+order_applier stage_forget;
+
 /* Merges what is staged, and leaves nothing staged. */
 void stage_merge(struct store *store);
 

@@ -346,29 +346,46 @@ static void a_page_that_does_not_follow_the_stored_one_is_passed_over(void **sta
     assert_int_equal(jobs_counted(cluster), 2);
 }
 
+/* On the hub. Returns how many jobs. */
+static int64_t forget_alice(struct cluster *cluster, usec_t now, struct forgetting *order)
+{
+    int64_t count;
+
+    CHECKED(forgetting_make(order, "alice", now, &err));
+    CHECKED(orders_add(store_orders(cluster->hub), order, &err));
+    CHECKED(count = store_forget_user(cluster->hub, "alice", order, &err));
+    return count;
+}
+
+static int pass_on(const struct forgetting *order, struct node *node)
+{
+    CHECKED(orders_add(store_orders(node->store), order, &err));
+    return store_forget(node->store, node->ledger, NULL);
+}
+
+static int64_t rows_naming_alice(struct cluster *cluster)
+{
+    return count_of(
+        cluster->hub,
+        "SELECT count(*) FROM (SELECT user_name FROM jobs UNION ALL SELECT user_name FROM "
+        "user_minutes UNION ALL SELECT user_name FROM user_hours UNION ALL SELECT "
+        "user_name FROM user_days) AS names WHERE user_name IN ('alice', '4242')");
+}
+
 static void forgetting_keeps_the_totals_and_reaches_late_rows(void **state)
 {
     struct cluster *cluster = *state;
     struct forgetting order;
-    int count;
 
     run_one(&cluster->nodes[0], "1", 70);
     catch_up(cluster);
     run_one(&cluster->nodes[1], "2", 1);
-    CHECKED(forgetting_make(&order, "alice", T0 + DAY, &err));
-    CHECKED(count = store_forget_some(cluster->hub, &order, &err));
-    assert_int_equal(count, 1);
-    assert_int_equal(store_forget_some(cluster->hub, &order, NULL), 0);
+    assert_int_equal(forget_alice(cluster, T0 + DAY, &order), 1);
     catch_up(cluster);
-    assert_int_equal(count_of(cluster->hub,
-                              "SELECT count(*) FROM (SELECT user_name FROM jobs UNION SELECT "
-                              "user_name FROM user_minutes UNION SELECT user_name FROM user_hours "
-                              "UNION SELECT user_name FROM user_days) AS names"),
-                     1);
+    assert_int_equal(rows_naming_alice(cluster), 0);
     assert_int_equal(count_of(cluster->hub, "SELECT count(uid) FROM jobs"), 0);
     for (int i = 0; i < 2; i++)
-        assert_int_equal(
-            store_forget(cluster->nodes[i].store, cluster->nodes[i].ledger, &order, NULL), 1);
+        assert_int_equal(pass_on(&order, &cluster->nodes[i]), 1);
     catch_up(cluster);
     assert_same_totals(cluster, "by=user");
     assert_same_totals(cluster, "by=user&since=1800000120");
@@ -388,18 +405,39 @@ static void a_job_whose_end_comes_after_the_order_leaves_no_name(void **state)
         pass(node, MINUTE, 100);
         catch_up(cluster);
     }
+    assert_int_equal(forget_alice(cluster, node->now, &order), 0);
+    assert_int_equal(pass_on(&order, node), 0);
+    pass(node, MINUTE, 100);
     end_job(node, job);
-    CHECKED(forgetting_make(&order, "alice", T0 + DAY, &err));
-    assert_int_equal(store_forget_some(cluster->hub, &order, NULL), 0);
-    assert_int_equal(store_forget(node->store, node->ledger, &order, NULL), 1);
     catch_up(cluster);
-    CHECKED(store_drop_forgetting(cluster->hub, &order, &err));
-    assert_int_equal(count_of(cluster->hub,
-                              "SELECT count(*) FROM (SELECT user_name FROM user_minutes UNION "
-                              "SELECT user_name FROM user_hours UNION SELECT user_name FROM "
-                              "user_days) AS names WHERE user_name IN ('alice', '4242')"),
-                     0);
+    assert_int_equal(rows_naming_alice(cluster), 0);
+    assert_int_equal(pass_on(&order, node), 1);
+    catch_up(cluster);
     assert_same_totals(cluster, "by=user");
+}
+
+static void a_user_who_comes_back_keeps_the_new_jobs(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *node = &cluster->nodes[0];
+    struct forgetting order;
+
+    /* The job that the hub already has goes, though its node's clock put it after the order. */
+    node->ledger->skew += 6 * HOUR;
+    run_one(node, "old", 1);
+    node->ledger->skew -= 6 * HOUR;
+    catch_up(cluster);
+    assert_int_equal(forget_alice(cluster, node->now, &order), 1);
+    pass(node, MINUTE, 0);
+    run_one(node, "new", 1);
+    assert_int_equal(pass_on(&order, node), 1);
+    catch_up(cluster);
+    CHECKED(store_forget_again(cluster->hub, &err));
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(
+            count_of(i ? cluster->hub : node->store,
+                     "SELECT count(*) FROM jobs WHERE (user_name = 'alice') = (id = 'new')"),
+            2);
 }
 
 static void what_the_hub_has_dropped_does_not_count_twice_when_sent_again(void **state)
@@ -510,6 +548,7 @@ int main(void)
         TEST(a_page_that_does_not_follow_the_stored_one_is_passed_over),
         TEST(forgetting_keeps_the_totals_and_reaches_late_rows),
         TEST(a_job_whose_end_comes_after_the_order_leaves_no_name),
+        TEST(a_user_who_comes_back_keeps_the_new_jobs),
         TEST(what_the_hub_has_dropped_does_not_count_twice_when_sent_again),
         TEST(impossible_rows_are_refused_by_name),
         TEST(a_node_of_another_release_may_have_other_columns),

@@ -220,8 +220,7 @@ static void a_user_who_is_forgotten_leaves_the_kept_minutes(void **state)
     assert_true(
         count_of(cluster->hub, "SELECT count(*) FROM user_minutes WHERE user_name = 'user1'"));
     CHECKED(forgetting_make(&order, "user1", T0, &err));
-    while (store_forget_some(cluster->hub, &order, NULL) > 0)
-        continue;
+    CHECKED(store_forget_user(cluster->hub, "user1", &order, &err));
     assert_false(
         count_of(cluster->hub, "SELECT count(*) FROM user_minutes WHERE user_name = 'user1'"));
     snprintf(query, sizeof(query), "report?user=%.32s", order.pseudonym);

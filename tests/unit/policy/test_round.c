@@ -300,13 +300,11 @@ static void nothing_is_done_without_the_queue_or_the_journal(void **state)
     toy_write("policy.db", "this is no database, though it is long enough to be taken for one");
     assert_int_equal(toy_try_round(&err), -1);
     assert_contains(err.text, "policy.db is damaged (file is not a database)");
-    assert_int_equal(journal_forget(toy->folder, "alice", "user-1", NULL), -1);
-    assert_int_equal(journal_forget_unless_damaged(toy->folder, "alice", "user-1", NULL), 0);
+    assert_int_equal(journal_forget(toy->folder, &(struct orders){0}, 0, NULL), -1);
     assert_int_equal(unlink(toy_path("policy.db")) | symlink("elsewhere", toy_path("policy.db")),
                      0);
     assert_int_equal(toy_try_round(&err), -1);
     assert_contains(err.text, "is a link");
-    assert_int_equal(journal_forget_unless_damaged("/dev/null", "alice", "user-1", NULL), -1);
     assert_int_equal(stops() + toy->jobs[QUEUED_1].marked, 0);
 }
 
@@ -457,6 +455,19 @@ static void a_snooze_is_the_owners_and_is_bounded(void **state)
     assert_int_equal(stops(), 1);
 }
 
+static int64_t forget(const char *user, usec_t before)
+{
+    struct orders orders = {0};
+    struct forgetting order;
+
+    assert_int_equal(forgetting_make(&order, user, before, NULL), 0);
+    assert_int_equal(orders_add(&orders, &order, NULL), 1);
+
+    int64_t count = journal_forget(toy->folder, &orders, 0, NULL);
+    orders_free(&orders);
+    return count;
+}
+
 static void forgetting_leaves_no_trace_in_the_file(void **state)
 {
     size_t size;
@@ -466,13 +477,22 @@ static void forgetting_leaves_no_trace_in_the_file(void **state)
     assert_int_equal(snooze("alice", MINUTE, NULL), 200);
     toy_submit("bob", true);
     toy_round(2 * HOUR);
-    assert_int_equal(journal_forget(toy->folder, "alice", "user-1", NULL) |
-                         journal_forget(toy->folder, "bob", "user-2", NULL),
-                     0);
+
+    /* She is named only in a digest that waits to be sent. */
+    struct store *journal = journal_open(toy->folder, true, NULL);
+    DB_RUN(journal, "INSERT INTO outbox VALUES (NULL, ?, '', 'digest', 0, ?)", "it", toy->now,
+           "USER IDLE\ncarol 12\ncaroline 3\n");
+    store_close(journal);
+    /* This order is from before alice came back. */
+    assert_int_equal(forget("alice", toy->now - DAY), 0);
+    assert_true(forget("alice", toy->now) > 0 && forget("bob", toy->now) > 0);
+    assert_int_equal(forget("carol", toy->now), 1);
+    assert_int_equal(forget("bob", toy->now), 0);
 
     char *file = file_load(toy_path("policy.db"), 1 << 24, &size, NULL);
-    assert_true(file && !memmem(file, size, "alice", 5) && !memmem(file, size, "bob", 3));
-    assert_non_null(memmem(file, size, "user-2", 6));
+    assert_true(file && !memmem(file, size, "alice", 5) && !memmem(file, size, "bob", 3) &&
+                !memmem(file, size, "carol ", 6));
+    assert_true(memmem(file, size, "forgotten-", 10) && memmem(file, size, "caroline 3", 10));
     free(file);
 }
 
