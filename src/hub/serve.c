@@ -68,8 +68,13 @@ static int check_file(const struct hub *hub, struct error *err)
         return 0;
 
     struct store *store = store_open_hub(hub->ledger, err);
+    int result = store ? orders_load(store, hub->books, err) : -1;
+
+    /* It may have been restored, and nobody is answered yet. The collector reports a failure. */
+    if (result == 0)
+        store_forget_again(store, NULL);
     store_close(store);
-    return store ? 0 : -1;
+    return result;
 }
 
 static int set_up(struct hub *hub, const int listeners[2], struct error *err)

@@ -204,6 +204,7 @@ def test_a_hub_that_is_restored_or_rebuilt_forgets_again(site, request, engine):
         hub.database = copy
         hub.configure([daemon])
     put_back()
+    assert postgres or user_of(hub, "1") == pseudonym
     check()
 
     hub.stop()
