@@ -21,7 +21,7 @@ int readers_main(struct store *(*open_to_read)(const char *ledger, struct error 
     static struct reader_input input;
     struct source source = {NULL, &input.config, input.node, &input.viewer,
                             .ledger_problem = input.ledger_problem.text};
-    json_t *order = fread(&input, sizeof(input), 1, stdin) == 1 ? json_loadf(stdin, 0, NULL) : NULL;
+    json_t *order = fread(&input, sizeof(input), 1, stdin) == 1 ? json_parse_file(stdin) : NULL;
     const char *path, *query;
     json_t *answer = NULL;
     struct error err;

@@ -12,12 +12,13 @@
 
 #include "util/array.h"
 #include "util/command.h"
+#include "util/json.h"
 
 /* The line brings the variables as one JSON object, and takes back errno if the command cannot be
  * run. */
 static void become_command(int line, char **command)
 {
-    json_t *environment = json_loadfd(line, 0, NULL), *value;
+    json_t *environment = json_parse_file(fdopen(line, "r")), *value;
     const char *name;
 
     if (!environment)

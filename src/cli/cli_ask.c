@@ -86,7 +86,7 @@ static bool is_plain_ascii(const char *text)
 /* As cli_print_json(), with DEL escaped too. */
 static int print_indented(const char *text)
 {
-    json_t *json = json_loads(text, 0, NULL);
+    json_t *json = json_parse(text, strlen(text), NULL);
     char *shown = json ? json_dumps(json, JSON_FLAGS | JSON_INDENT(2) | JSON_ENSURE_ASCII) : NULL;
     int status = shown ? EXIT_OK : cli_fail("the answer cannot be read as JSON");
 

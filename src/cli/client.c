@@ -11,6 +11,7 @@
 #include "http/peer.h"
 #include "http/voucher.h"
 #include "util/array.h"
+#include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -186,9 +187,10 @@ int client_ask(const struct endpoint *server, const char *target, const json_t *
     *answer = NULL;
     if (status != 200)
         return status;
-    *answer = json_loads(text, 0, NULL);
+    if (!(*answer = json_parse(text, strlen(text), NULL)))
+        status = errno == ENOMEM ? error_memory(err) : not_whole(server, err);
     free(text);
-    return *answer ? status : not_whole(server, err);
+    return status;
 }
 
 int client_request(const char *socket_path, const char *target, const json_t *body, usec_t timeout,

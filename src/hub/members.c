@@ -169,7 +169,8 @@ static json_t *read_state(const char *live, char **text)
     if (!list)
         return json_parse(live, strlen(live), NULL);
     list = strchr(list, '[');
-    gpus = json_loads(list, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &end);
+    gpus =
+        json_parse_with(list, strlen(list), JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &end);
     if (gpus && asprintf(&rest, "%.*s0%s", (int)(list - live), live, list + end.position) >= 0) {
         state = json_parse(rest, strlen(rest), NULL);
         json_object_set(json_object_get(state, "status"), "gpus", gpus);

@@ -67,6 +67,7 @@ json_t *json_time_or_never(usec_t wall)
 }
 
 static json_malloc_t allocate;
+static json_free_t release;
 static bool ran_out;
 
 /* errno would not do: jansson clears it at each number. */
@@ -78,15 +79,15 @@ static void *allocate_and_note(size_t size)
     return block;
 }
 
-json_t *json_parse(const char *text, size_t size, json_error_t *why)
+static void begin_parsing(void)
 {
-    json_free_t release;
-
     ran_out = false;
     json_get_alloc_funcs(&allocate, &release);
     json_set_alloc_funcs(allocate_and_note, release);
+}
 
-    json_t *json = json_loadb(text, size, 0, why);
+static json_t *end_parsing(json_t *json, json_error_t *why)
+{
     json_set_alloc_funcs(allocate, release);
     errno = 0;
     if (!ran_out)
@@ -97,6 +98,23 @@ json_t *json_parse(const char *text, size_t size, json_error_t *why)
         snprintf(why->text, sizeof(why->text), "out of memory");
     errno = ENOMEM;
     return NULL;
+}
+
+json_t *json_parse_with(const char *text, size_t size, size_t flags, json_error_t *why)
+{
+    begin_parsing();
+    return end_parsing(json_loadb(text, size, flags, why), why);
+}
+
+json_t *json_parse(const char *text, size_t size, json_error_t *why)
+{
+    return json_parse_with(text, size, 0, why);
+}
+
+json_t *json_parse_file(FILE *file)
+{
+    begin_parsing();
+    return end_parsing(json_loadf(file, 0, NULL), NULL);
 }
 
 char *json_write(const json_t *json)

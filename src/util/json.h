@@ -44,6 +44,9 @@ static inline json_t *json_or_error(json_t *json, struct error *err)
 
 /* json_loadb(), which on failure leaves errno ENOMEM if, and only if, memory ran out. */
 json_t *json_parse(const char *text, size_t size, json_error_t *why);
+/* The same with jansson's flags, and for the rest of a file, which may be NULL. */
+json_t *json_parse_with(const char *text, size_t size, size_t flags, json_error_t *why);
+json_t *json_parse_file(FILE *file);
 /* Compact text, to be freed. NULL if `json` is, or if memory is short. */
 char *json_write(const json_t *json);
 /* The same, and it takes over `json`. */

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "util/file.h"
+#include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -84,7 +85,7 @@ int condor_slots_parse(struct condor_slots *slots, const char *json, struct erro
     /* One job's stray bytes must not hide every other job. */
     text_copy(valid, size, json);
 
-    json_t *ads = json_loads(valid, JSON_ALLOW_NUL, NULL);
+    json_t *ads = json_parse_with(valid, strlen(valid), JSON_ALLOW_NUL, NULL);
     size_t count = json_array_size(ads);
     if (count == 0 || count > MOST_SLOTS) {
         result = error_set(err, "condor_status gave no list of 1 to %d slots", MOST_SLOTS);
