@@ -35,13 +35,13 @@ static void *map_page(int fd)
 
 pid_t worker_spawn(worker_body *serve, pid_t client, int fds[2])
 {
-    int file = file_anonymous(), line[2] = {-1, -1};
+    int file = file_anonymous(), line = -1;
     pid_t pid = -1;
 
     /* The toolkit's stub prints a warning on stdout, which must reach nobody. */
     if (file >= 0 && ftruncate(file, WORKER_PAGE_SIZE) == 0 &&
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) == 0 &&
-        (pid = command_fork((int[]){line[1], -1, file})) == 0) {
+        (pid = command_fork_connected(SOCK_STREAM, (int[]){COMMAND_SOCKET, -1, file}, &line)) ==
+            0) {
         void *page = map_page(STDERR_FILENO);
 
         own_client = client;
@@ -50,14 +50,10 @@ pid_t worker_spawn(worker_body *serve, pid_t client, int fds[2])
             serve(page, STDIN_FILENO, STDIN_FILENO);
         _exit(1);
     }
-
-    int saved = errno, made[] = {line[1], line[0], file};
-    for (int i = 0; i < (pid < 0 ? 3 : 1); i++)
-        if (made[i] >= 0)
-            close(made[i]);
-    fds[0] = pid < 0 ? -1 : line[0];
+    if (pid < 0 && file >= 0)
+        close(file);
+    fds[0] = line;
     fds[1] = pid < 0 ? -1 : file;
-    errno = saved;
     return pid;
 }
 

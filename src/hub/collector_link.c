@@ -116,21 +116,19 @@ int collector_link_open(struct hub *hub, struct error *err)
 {
     struct collector_setup setup = {
         &hub->config, hub->ledger, hub->books, {hub->node_uids[0], hub->node_uids[1]}};
-    int ends[2];
+    int line;
+    pid_t pid =
+        command_fork_connected(SOCK_STREAM, (int[]){COMMAND_SOCKET, -1, STDERR_FILENO}, &line);
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot start the collector");
-
-    pid_t pid = command_fork((int[]){ends[1], -1, STDERR_FILENO});
     if (pid == 0)
         _exit(collector_main(&setup));
-    close(ends[1]);
-    if (pid < 0 || evutil_make_socket_nonblocking(ends[0]) < 0 ||
-        !(hub->line = bufferevent_socket_new(hub->base, ends[0], BEV_OPT_CLOSE_ON_FREE))) {
+    if (pid < 0)
+        return error_errno(err, "cannot start the collector");
+    if (evutil_make_socket_nonblocking(line) < 0 ||
+        !(hub->line = bufferevent_socket_new(hub->base, line, BEV_OPT_CLOSE_ON_FREE))) {
         error_errno(err, "cannot start the collector");
-        close(ends[0]);
-        if (pid > 0)
-            tasks_reap(hub->tasks, pid);
+        close(line);
+        tasks_reap(hub->tasks, pid);
         return -1;
     }
     hub->collector = pid;

@@ -275,20 +275,19 @@ int books_open(struct node *node, struct error *err)
 {
     const char *path = node->options.ledger_path;
     struct books *books = node->books = calloc(1, sizeof(*books));
-    int ends[2] = {-1, -1};
 
     if (!books)
         return error_memory(err);
+    books->line = -1;
     /* Before the store is opened: SQLite's locks cannot be taken through a fork. */
     if (!text_equal(path, STORE_IN_MEMORY)) {
-        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
-            (books->child = command_fork((int[]){ends[1], -1, STDERR_FILENO})) < 0)
+        books->child = command_fork_connected(
+            SOCK_SEQPACKET, (int[]){COMMAND_SOCKET, -1, STDERR_FILENO}, &books->line);
+        if (books->child < 0)
             return error_errno(err, "cannot start the process that waits for the disk");
         if (books->child == 0)
             serve_disk(path);
-        close(ends[1]);
     }
-    books->line = ends[0];
     books->answered =
         event_new(node->base, books->line, books->child ? EV_READ | EV_PERSIST : 0, on_disk, node);
     if (!books->answered || event_add(books->answered, NULL) < 0)

@@ -218,9 +218,10 @@ bool helper_has_gone(void)
     return state < 0;
 }
 
-pid_t helper_fork_client(int input)
+pid_t helper_fork_client(int *input)
 {
-    pid_t pid = command_fork((int[]){input, spare_line, STDERR_FILENO});
+    pid_t pid = command_fork_connected(SOCK_SEQPACKET,
+                                       (int[]){COMMAND_SOCKET, spare_line, STDERR_FILENO}, input);
 
     if (pid == 0 && helper) {
         late = false;

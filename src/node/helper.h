@@ -22,9 +22,9 @@ int helper_ask(struct privop *request, struct privop_reply *reply);
 int helper_fd(void);
 bool helper_has_gone(void);
 
-/* Like command_fork() with `input` and stderr, for a child that may call helper_ask(). There may be
- * one such child at a time. */
-pid_t helper_fork_client(int input);
+/* Like command_fork_connected() with the socket as its input, and stderr, for a child that may call
+ * helper_ask(). There may be one such child at a time. */
+pid_t helper_fork_client(int *input);
 
 /* Has the helper read the configuration and the proxy's secret again; as a service's check(). */
 int helper_reload(const struct config *config, struct error *err);

@@ -108,23 +108,17 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 static void start_child(struct node *node)
 {
     struct policy *policy = node->policy;
-    int ends[2];
+    int line;
+    pid_t pid = helper_fork_client(&line);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return;
-
-    pid_t pid = helper_fork_client(ends[1]);
     if (pid == 0) {
         policy_run_round(node);
         _exit(0);
     }
-    close(ends[1]);
-    if (pid < 0) {
-        close(ends[0]);
+    if (pid < 0)
         return;
-    }
     policy->child = pid;
-    policy->fd = ends[0];
+    policy->fd = line;
     policy->began = node_now(node);
     policy->readable = event_new(node->base, policy->fd, EV_READ | EV_PERSIST, on_readable, node);
     if (!policy->readable || event_add(policy->readable, NULL) < 0)

@@ -114,21 +114,13 @@ static void work(const struct config *config, struct privop *request)
 
 static pid_t start_child(const struct config *config, struct privop *request, int *line)
 {
-    int ends[2];
+    pid_t pid =
+        command_fork_connected(SOCK_SEQPACKET, (int[]){-1, COMMAND_SOCKET, STDERR_FILENO}, line);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return -1;
-
-    pid_t pid = command_fork((int[]){-1, ends[1], STDERR_FILENO});
     if (pid == 0) {
         work(config, request);
         _exit(0);
     }
-    close(ends[1]);
-    if (pid < 0)
-        close(ends[0]);
-    else
-        *line = ends[0];
     return pid;
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +58,25 @@ pid_t command_fork(const int fds[3])
     sigprocmask(SIG_SETMASK, &old, NULL);
     if (pid > 0)
         setpgid(pid, pid);
+    return pid;
+}
+
+pid_t command_fork_connected(int type, const int fds[3], int *line)
+{
+    int ends[2], given[3];
+
+    *line = -1;
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    for (int i = 0; i < 3; i++)
+        given[i] = fds[i] == COMMAND_SOCKET ? ends[1] : fds[i];
+
+    pid_t pid = command_fork(given);
+    if (pid != 0)
+        close(ends[1]);
+    if (pid < 0)
+        close(ends[0]);
+    *line = pid > 0 ? ends[0] : -1;
     return pid;
 }
 

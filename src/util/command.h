@@ -14,6 +14,11 @@
  * inherits no others. It must leave through _exit(). */
 pid_t command_fork(const int fds[3]);
 
+/* The same, with a new pair of sockets of that type between the two. The child's end is the one of
+ * fds that is COMMAND_SOCKET, and the parent gets its own in `line`, or -1 on failure. */
+#define COMMAND_SOCKET (-2)
+pid_t command_fork_connected(int type, const int fds[3], int *line);
+
 /* Starts argv[0], found on PATH, in such a child. `env` lists NAME=VALUE additions, and may be
  * NULL. A program that cannot be run says so on its descriptor 2 and exits with 127. */
 pid_t command_start(const char *const argv[], const char *const env[], const int fds[3],

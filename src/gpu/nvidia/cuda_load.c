@@ -163,23 +163,13 @@ static void serve(void)
 
 int cuda_load_start(struct cuda_load *load, struct error *err)
 {
-    int line[2];
+    int line;
+    pid_t pid = command_fork_connected(SOCK_SEQPACKET, (int[]){COMMAND_SOCKET, -1, -1}, &line);
 
-    *load = (struct cuda_load){0};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line) < 0)
-        return error_errno(err, "cannot start a load");
-
-    pid_t pid = command_fork((int[]){line[1], -1, -1});
     if (pid == 0)
         serve();
-    if (pid < 0) {
-        error_errno(err, "cannot start a load");
-        close(line[0]);
-    }
-    close(line[1]);
-    load->pid = pid < 0 ? 0 : pid;
-    load->line = line[0];
-    return pid < 0 ? -1 : 0;
+    *load = (struct cuda_load){.pid = pid < 0 ? 0 : pid, .line = line};
+    return pid < 0 ? error_errno(err, "cannot start a load") : 0;
 }
 
 void cuda_load_send(struct cuda_load *load, const struct load_order *order)
