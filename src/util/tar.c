@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,13 +83,26 @@ static int write_member(int to, const struct tar_member *member)
     return file_write_all(to, zeros, (size_t)(-st.st_size & (BLOCK - 1)));
 }
 
-/* NFS can do this only by a link, and some other file systems only by renaming. */
+/* NFS can do this only by a link, and some other file systems only by renaming. glibc has
+ * renameat2() only from 2.28. */
+static int name_without_replacing(const char *path)
+{
+    int result = link(partial, path);
+
+#ifdef SYS_renameat2
+    const unsigned no_replace = 1;
+
+    if (result < 0 && errno != EEXIST)
+        result = (int)syscall(SYS_renameat2, AT_FDCWD, partial, AT_FDCWD, path, no_replace);
+#endif
+    return result;
+}
+
 static int give_name(const char *path)
 {
     char folder[PATH_MAX];
 
-    if (link(partial, path) < 0 &&
-        (errno == EEXIST || renameat2(AT_FDCWD, partial, AT_FDCWD, path, RENAME_NOREPLACE) < 0))
+    if (name_without_replacing(path) < 0)
         return -1;
     TEXT_COPY(folder, path);
 
