@@ -120,6 +120,16 @@ def test_a_node_is_restored(site, vault, fate):
     assert (jobs(node), snoozed(node)) == (["1", "3"], ["1", "3"])
 
 
+def test_a_restore_can_keep_the_journal(site, vault):
+    _, node = site.node()
+    book(node, "1", snoozed=True)
+    node.cli("backup", vault / "n1.tar")
+    book(node, "2", snoozed=True)
+    option = re.search(r"add `(--exclude .*?)`", (parts.REPO / "docs/backup.md").read_text())[1]
+    restore(node, "A node", vault / "n1.tar", {"TAR_OPTIONS": option})
+    assert (jobs(node), snoozed(node)) == (["1"], ["1", "2"])
+
+
 def check_hub_is_restored(node, hub, file, heading, harm=lambda: None, env=None):
     book_on_hub(node, hub, "1")
     hub.cli("backup", file, env=env)
