@@ -5,8 +5,10 @@
 #include "util/text.h"
 
 #define LEADS_OF "key IN (SELECT coalesce(p.part_of, p.key) FROM "
-/* Such a job can be judged only as a whole. */
-#define HAS_PARTS "EXISTS (SELECT 1 FROM jobs p WHERE p.part_of = jobs.key)"
+/* Such a job can be judged only as a whole. PostgreSQL needs the second clause to see that
+ * jobs_by_whole has all the parts. */
+#define HAS_PARTS                                                                                  \
+    "EXISTS (SELECT 1 FROM jobs p WHERE p.part_of = jobs.key AND p.part_of IS NOT NULL)"
 
 /* Clauses appear only where they apply, so that each search can have its own index. */
 static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
@@ -19,7 +21,7 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
         {filter->key, LEADS_OF "jobs p WHERE p.key = ?2)"},
         {filter->since, "(end_us IS NULL OR end_us >= ?3)"},
         {filter->until && filter->until != FOREVER, "start_us < ?4"},
-        {filter->idle, "all_idle_us >= ?5 OR (all_idle_us IS NULL AND " HAS_PARTS ")"},
+        {filter->idle, "coalesce(all_idle_us >= ?5, " HAS_PARTS ")"},
         {filter->id, LEADS_OF "jobs p WHERE p.id = ?7 UNION ALL "
                               "SELECT coalesce(part_of, key) FROM jobs WHERE alias = ?7)"},
         {filter->scheduler, "scheduler = ?8"},

@@ -14,7 +14,11 @@
     "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; "           \
     "SET join_collapse_limit = 1; SET tcp_keepalives_idle = 30; "                                  \
     "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
-#define READER_SETTINGS "SET work_mem = '64MB'; SET statement_timeout = '30s'"
+/* The planner cannot tell that a range of keys is one node's, and would read all jobs to join them.
+ */
+#define READER_SETTINGS                                                                            \
+    "SET work_mem = '64MB'; SET statement_timeout = '30s'; SET enable_hashjoin = off; SET "        \
+    "enable_mergejoin = off"
 
 static void run_translated(struct store *store, const char *sql)
 {
