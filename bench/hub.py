@@ -38,7 +38,7 @@ def real_state(build: Path, scratch: Path) -> Path:
         while not all(gpu["utilization"] for gpu in node.ask("status")["gpus"]):
             time.sleep(0.5)
         answer = wire.exchange(str(node.folder / "socket"), wire.message("/api/v1/pull", {
-            "purpose": "gputally pull 1", "nonce": "", "ledger": "", "bookmark": "", "size": 0,
+            "purpose": "gputally pull 2", "nonce": "", "ledger": "", "bookmark": "", "size": 0,
             "interval_us": 0, "forget": []}))
     (scratch / "live.json").write_bytes(answer.partition(b"\r\n\r\n")[2].splitlines()[1])
     return scratch / "live.json"

@@ -79,6 +79,7 @@ static char *write_head(const struct live *live)
     object_set(&object, "time", json_time(clock_wall()));
     object_set(&object, "driver_problem", json_text(live->driver_problem));
     object_set(&object, "ledger_problem", json_text(live->ledger_problem));
+    object_set(&object, "hub_problem", json_text(live->hub_problem));
     if (live->is_hub)
         object_set(&object, "nodes", live_nodes_json(live));
     return json_take_text(object_done(&object));

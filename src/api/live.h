@@ -11,9 +11,9 @@
 struct live {
     const struct config *config;
     bool is_hub;
-    const char *name;                            /* our own */
-    const char *driver_problem, *ledger_problem; /* NULL or empty for none */
-    char warning[NODE_NAME_SIZE + 96];           /* for the summary's problems */
+    const char *name;                                          /* our own */
+    const char *driver_problem, *ledger_problem, *hub_problem; /* NULL or empty for none */
+    char warning[NODE_NAME_SIZE + 96];                         /* for the summary's problems */
     node_statuses nodes;
     struct node_status own; /* a node's, which is then all that `nodes` has */
     struct queue_status queue;

@@ -6,9 +6,13 @@
 #include "util/json.h"
 #include "util/text.h"
 
+/* It rises with every change to an ask, an answer or a copied table. */
+#define PROTOCOL "2"
+
 /* So that no credential which was made for something else passes for one of these. */
-#define ASK_PURPOSE    "gputally pull 1"
-#define ANSWER_PURPOSE "gputally books 1"
+#define ANY_ASK_PURPOSE "gputally pull "
+#define ASK_PURPOSE     ANY_ASK_PURPOSE PROTOCOL
+#define ANSWER_PURPOSE  "gputally books " PROTOCOL
 
 char *pull_ask_format(const struct pull_ask *ask)
 {
@@ -52,6 +56,16 @@ static bool take_orders(struct pull_ask *ask, json_t *orders)
             return false;
     }
     return true;
+}
+
+int pull_ask_check_release(const char *text, size_t size, struct error *err)
+{
+    json_t *json = json_parse(text, size, NULL);
+    const char *theirs = text_after(field_text(json, "purpose"), ANY_ASK_PURPOSE);
+    int order = theirs ? strverscmp(theirs, PROTOCOL) : 0;
+
+    json_decref(json);
+    return order ? error_set(err, order < 0 ? PULL_HUB_IS("older") : PULL_HUB_IS("newer")) : 0;
 }
 
 int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct error *err)

@@ -14,6 +14,11 @@
 #define PULL_PAGE_LIMIT (200 << 10) /* the most that may be asked for; a page can be twice that */
 #define PULL_ORDERS     64
 
+/* How the problem begins where a hub and a node cannot work together. */
+#define PULL_RELEASES_DIFFER "the hub and the node are of different releases"
+#define PULL_HUB_IS(age)                                                                           \
+    PULL_RELEASES_DIFFER ": the hub is " age " than the node's " GPUTALLY_VERSION
+
 struct pull_ask {
     char nonce[PULL_NONCE_SIZE];
     char ledger[LEDGER_ID_SIZE], bookmark[BOOKMARK_SIZE]; /* what the hub has stored */
@@ -39,6 +44,8 @@ void pull_rekey(json_t *status, const struct pull_ask *ask);
 char *pull_ask_format(const struct pull_ask *ask);
 char *pull_answer_format(const struct pull_answer *answer);
 
+/* Fails only for what a hub of another release asks. */
+int pull_ask_check_release(const char *text, size_t size, struct error *err);
 int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct error *err);
 /* Cuts `text` up, and answer->live points into it. The caller releases answer->page.tables. */
 int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err);

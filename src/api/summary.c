@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "api/live.h"
+#include "api/pull.h"
 #include "util/mapping.h"
 #include "util/text.h"
 
@@ -149,9 +150,29 @@ static json_t *gpus_json(const struct live *live, size_t first, size_t count)
     return object_done(&object);
 }
 
+/* In the middle of an upgrade there may be thousands, so the first stands for all. */
+static void add_other_releases(json_t **problems, const struct live *live)
+{
+    const struct node_status *first = NULL;
+    size_t count = 0;
+    struct error line;
+
+    ARRAY_FOREACH(node, &live->nodes)
+        if (strstr((*node)->problem, PULL_RELEASES_DIFFER) && count++ == 0)
+            first = *node;
+    if (!first)
+        return;
+    TEXT_COPY(line.text, first->name[0] ? first->name : first->address);
+    if (count > 1)
+        text_append(line.text, sizeof(line.text), " and %zu more", count - 1);
+    text_append(line.text, sizeof(line.text), ": %s", strstr(first->problem, PULL_RELEASES_DIFFER));
+    array_add(problems, json_text(line.text));
+}
+
 json_t *summary_json(const struct live *live, const struct viewer *viewer)
 {
-    const char *texts[] = {live->driver_problem, live->ledger_problem, live->warning};
+    const char *texts[] = {live->driver_problem, live->ledger_problem, live->hub_problem,
+                           live->warning};
     json_t *nodes = live_nodes_json(live), *users = json_array(), *problems = json_array(), *node;
     struct object object = object_new();
     users_counts counts = {0};
@@ -166,6 +187,7 @@ json_t *summary_json(const struct live *live, const struct viewer *viewer)
     for (i = 0; i < COUNT_OF(texts); i++)
         if (*text_or_empty(texts[i]))
             array_add(&problems, json_string(texts[i]));
+    add_other_releases(&problems, live);
     object_set(&object, "role", json_string(live->is_hub ? "hub" : "node"));
     object_set(&object, "name", json_text(live->name));
     object_set(&object, "version", json_string(GPUTALLY_VERSION));

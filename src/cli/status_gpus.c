@@ -128,6 +128,7 @@ void status_print_gpus(const json_t *status, bool with_nodes)
         print_gpu_problems(gpus, with_nodes);
     print_problem("Driver", driver);
     print_problem("Ledger", field_text(status, "ledger_problem"));
-    if (*driver || *field_text(status, "ledger_problem"))
+    print_problem("Hub", field_text(status, "hub_problem"));
+    if (*driver || *field_text(status, "ledger_problem") || *field_text(status, "hub_problem"))
         puts("`gputally doctor` says what to do.");
 }

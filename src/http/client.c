@@ -13,8 +13,8 @@ char *http_format_request(const struct http_request *request)
     char *text;
 
     return asprintf(&text,
-                    "%s %s%s HTTP/1.0\r\nHost: %s\r\n%s%s%sContent-Type: %s\r\n"
-                    "Content-Length: %zu\r\n\r\n%s",
+                    "%s %s%s HTTP/1.0\r\nHost: %s\r\nUser-Agent: " HTTP_PRODUCT "\r\n"
+                    "%s%s%sContent-Type: %s\r\nContent-Length: %zu\r\n\r\n%s",
                     request->body ? "POST" : "GET", request->prefix, request->target, request->host,
                     credential ? "Authorization: Munge " : "", text_or_empty(credential),
                     credential ? "\r\n" : "", request->type, strlen(body), body) < 0

@@ -11,6 +11,9 @@
 
 #include "util/error.h"
 
+/* In User-Agent and Server. Release 0.1.0 sends neither, and is known by that. */
+#define HTTP_PRODUCT "gputally"
+
 struct http_request {
     const char *host, *prefix, *target;
     const char *credential; /* MUNGE's, or NULL */

@@ -156,7 +156,7 @@ static void open_credential(void *arg)
 
     if (!payload)
         task_print_line(
-            json_pack("{s:i, s:s}", "status", errno == EACCES ? 403 : 503, "why", err.text));
+            json_pack("{s:i, s:s}", "status", errno == EIO ? 503 : 403, "why", err.text));
     else if (check_voucher(opener, payload, size, &err) < 0)
         task_print_line(json_pack("{s:i, s:s}", "status", 403, "why", err.text));
     else

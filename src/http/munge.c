@@ -104,7 +104,8 @@ char *credential_open(const char *socket, const char *credential, size_t *size, 
         errno = code == EMUNGE_SOCKET || code == EMUNGE_TIMEOUT || code == EMUNGE_NO_MEMORY ||
                         code == EMUNGE_SNAFU
                     ? EIO
-                    : EACCES;
+                : code == EMUNGE_CRED_UNAUTHORIZED ? EPERM
+                                                   : EACCES;
         return NULL;
     }
     *size = (size_t)length;

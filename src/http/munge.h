@@ -19,7 +19,8 @@ char *credential_seal(const char *socket, const void *payload, size_t size, uid_
                       struct error *err);
 
 /* Its payload, followed by a NUL, to be freed. A credential opens once on each machine. On failure
- * errno is EACCES if the credential is at fault, and EIO if MUNGE could not be asked. */
+ * errno is EPERM if the credential is for another reader, EACCES if it is otherwise at fault, and
+ * EIO if MUNGE could not be asked. */
 char *credential_open(const char *socket, const char *credential, size_t *size, uid_t *sender,
                       struct error *err);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "http/client.h"
 #include "http/server_parts.h"
 #include "util/json.h"
 #include "util/task.h"
@@ -134,6 +135,7 @@ void request_reply_as(struct request *request, int status, const char *type, str
     snprintf(length, sizeof(length), "%zu", body ? evbuffer_get_length(body) : 0);
     evhttp_add_header(headers, "Content-Type", type);
     evhttp_add_header(headers, "Content-Length", length);
+    evhttp_add_header(headers, "Server", HTTP_PRODUCT);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_add_header(headers, "Connection", "close");
     /* What one viewer is shown, a proxy must not keep for another. */

@@ -1,6 +1,7 @@
 /* Each node's present state, as it last gave it. */
 #include <stdio.h>
 
+#include "api/pull.h"
 #include "hub/hub.h"
 #include "util/field.h"
 #include "util/json.h"
@@ -92,7 +93,9 @@ void members_fail(struct member *member, const char *problem)
 {
     struct node_status *status = &member->status;
 
-    if (!member->logged)
+    /* A node that is being upgraded is first stale for being down. */
+    if (!member->logged ||
+        (strstr(problem, PULL_RELEASES_DIFFER) && !text_equal(problem, status->problem)))
         log_warning("%s%s%s is stale: %s", status->name, status->name[0] ? " at " : "",
                     status->address, problem);
     member->logged = true;

@@ -86,6 +86,8 @@ static int check_answer(struct target *target, char *text, struct pull_answer *a
 
 static char *body_of(char *response, size_t size, struct error *err)
 {
+    /* Release 0.1.0 blames the ask's form or the hub's uid. */
+    bool marked = strcasestr(response, "\r\nServer: " HTTP_PRODUCT "\r\n");
     struct error refusal;
     int status = http_parse_answer(response, size, &refusal);
 
@@ -94,6 +96,8 @@ static char *body_of(char *response, size_t size, struct error *err)
     if (status < 0)
         error_set(err, size ? "its answer is cut short, or is not HTTP"
                             : "it closed the connection unanswered");
+    else if (*refusal.text && !marked && (status == 400 || status == 403))
+        error_set(err, PULL_RELEASES_DIFFER ": the node is older than the hub's " GPUTALLY_VERSION);
     else if (*refusal.text)
         error_set(err, "it refuses: %.400s", refusal.text);
     else

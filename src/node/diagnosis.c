@@ -8,6 +8,7 @@
 #include "node/driver.h"
 #include "node/helper.h"
 #include "node/plugins.h"
+#include "node/pull.h"
 #include "node/status.h"
 #include "util/file.h"
 #include "util/json.h"
@@ -141,6 +142,7 @@ json_t *diagnosis_json(struct node *node, bool sees_all)
                json_count(stat("/proc/self/ns/pid", &st) == 0 ? (int64_t)st.st_ino : 0, 0));
     object_set(&object, "config", json_text(node->config.path));
     object_set(&object, "listen", json_text(node->options.tcp_address));
+    object_set(&object, "hub_problem", json_text(pulls_problem(node)));
     object_set(&object, "privacy", privacy_watch_json(node->privacy));
     plugins_describe(node, &object, sees_all);
     object_set(&object, "driver", driver_json(node, pids, count));

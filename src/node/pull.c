@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/pull.h"
+#include "http/client.h"
 #include "http/munge.h"
 #include "node/books.h"
 #include "node/forget.h"
@@ -18,9 +19,11 @@
 #define MOST_PULLS  8 /* at once, and two from one machine */
 #define MUNGE_WAIT  (3 * SECOND)
 #define LOOKUP_WAIT (2 * SECOND)
+#define MEMORY      HOUR         /* of a hub of another release, which asks at least that often */
 #define LATENESS    (3 * SECOND) /* of a hub's next pull */
 /* Bookings are stored each minute. A hub that asks very often is kept as fresh as it asks. */
 #define INTERVALS_BEHIND 4
+#define OTHER_RELEASE    409 /* the HTTP status for such a hub */
 
 struct pull {
     struct node *node;
@@ -42,12 +45,29 @@ struct pulls {
     int64_t last_change; /* what a hub must have before we stop; 0 unless we are stopping */
     usec_t stop_by;
     struct event *stopper;
+    struct error other_release; /* empty once a hub of this one has asked */
+    usec_t other_asked, other_logged;
 };
+
+/* Any user can make such an ask, so it changes nothing else, and is seldom logged. */
+static void note_other_release(struct node *node, const char *problem)
+{
+    struct pulls *pulls = node->pulls;
+
+    TEXT_COPY(pulls->other_release.text, problem);
+    pulls->other_asked = node_now(node);
+    if (pulls->other_logged && pulls->other_asked - pulls->other_logged < MEMORY)
+        return;
+    log_warning("%s; the node keeps its books until both have the same", problem);
+    pulls->other_logged = pulls->other_asked;
+}
 
 static void finish(struct pull *pull, int status, const char *text, size_t size)
 {
     struct evbuffer *body = status == 200 ? evbuffer_new() : NULL;
 
+    if (status == OTHER_RELEASE)
+        note_other_release(pull->node, text);
     if (status != 200)
         request_fail(pull->request, status, "%s", text);
     else if (!body || evbuffer_add(body, text, size) < 0)
@@ -144,6 +164,7 @@ static void note_progress(struct node *node, const struct pull_ask *ask)
     usec_t now = node_now(node);
 
     pulls->next_due = now + ask->interval;
+    pulls->other_release.text[0] = '\0';
     if (reached >= pulls->offered) {
         pulls->held_until = pulls->offered_at;
         pulls->offered = store_change(node->store);
@@ -223,7 +244,9 @@ static void answer_ask(struct pull *pull, const char *text, size_t size)
     struct books_wait wait = {.done = send_answer, .arg = pull};
     struct error err;
 
-    if (pull_ask_parse(text, size, &pull->ask, &err) < 0)
+    if (pull_ask_check_release(text, size, &err) < 0)
+        finish(pull, OTHER_RELEASE, err.text, 0);
+    else if (pull_ask_parse(text, size, &pull->ask, &err) < 0)
         finish(pull, 400, err.text, 0);
     else if (make_answer(pull, &pull->ask, &err) < 0)
         finish(pull, 503, err.text, 0);
@@ -249,12 +272,19 @@ static void open_ask(void *arg)
     size_t size;
     const char *body = request_raw_body(pull->request, &size);
     char *credential = strndup(body, size), *ask = NULL;
+    bool marked = text_equal(request_header(pull->request, "User-Agent"), HTTP_PRODUCT);
     struct error err = {"out of memory"};
     uid_t uid = NO_UID;
 
     if (!credential ||
         !(ask = credential_open(config->munge.socket, credential, &size, &uid, &err))) {
-        print_result(errno == EACCES ? 403 : 503, uid, err.text);
+        /* A hub of 0.1.0 goes on sealing for the uid that the node had before its upgrade. */
+        if (errno == EPERM && !marked)
+            print_result(OTHER_RELEASE, uid, PULL_HUB_IS("older"));
+        else
+            print_result(errno == EACCES || errno == EPERM ? 403 : 503, uid, err.text);
+    } else if (pull_ask_check_release(ask, size, &err) < 0) {
+        print_result(OTHER_RELEASE, uid, err.text);
     } else if (!is_hub(config, uid)) {
         error_set(&err, "uid %u is not the hub's; set [hub] user in this node's configuration",
                   (unsigned)uid);
@@ -308,6 +338,13 @@ void pulls_route(struct request *request, void *arg)
         answer_ask(pull, body, size);
     else if (task_start(node->tasks, open_ask, on_opened, pull, MUNGE_WAIT) < 0)
         finish(pull, 503, "cannot start a process for MUNGE", 0);
+}
+
+const char *pulls_problem(const struct node *node)
+{
+    const struct pulls *pulls = node->pulls;
+
+    return pulls && node_now(node) - pulls->other_asked <= MEMORY ? pulls->other_release.text : "";
 }
 
 usec_t pulls_held_until(const struct node *node)

@@ -65,6 +65,7 @@ static int gather(void *arg, struct live *live, bool for_metrics)
 
     live->driver_problem = devices_problem(engine);
     live->ledger_problem = engine->store_problem.text;
+    live->hub_problem = pulls_problem(node);
     live->own.last_seen = clock_wall();
     TEXT_COPY(live->own.name, node->config.node.name);
     TEXT_COPY(live->own.address, node->options.tcp_address);

@@ -105,6 +105,7 @@ static json_t *status_json(void)
     object_set(&object, "time", json_time(clock_wall()));
     object_set(&object, "driver_problem", json_text(problem.text));
     object_set(&object, "ledger_problem", json_null());
+    object_set(&object, "hub_problem", json_null());
     object_set(&object, "gpus", gpus);
     return object_done(&object);
 }

@@ -12,7 +12,7 @@ import pytest
 import parts
 import slurm_vm
 from harness import ALICE, BOB, Daemon
-from hub_rig import Postgres, Site
+from hub_rig import Impostor, Postgres, Site
 from lessees import Lessees
 from nvidia_rig import RealLibrary
 from page_rig import Browser
@@ -109,6 +109,16 @@ def site(folder):
     made = Site(folder)
     yield made
     made.close()
+
+
+@pytest.fixture
+def impostors():
+    """impostors(...) takes what an Impostor does, and gives one."""
+    made = []
+    yield lambda *arguments, **options: made.append(Impostor(*arguments, **options)) or made[-1]
+    for impostor in made:
+        impostor.shutdown()
+        impostor.server_close()
 
 
 @pytest.fixture(scope="session")

@@ -2,17 +2,21 @@
 
 import contextlib
 import glob
+import http.server
 import json
 import os
 import pwd
 import shutil
 import signal
 import socket
+import socketserver
 import sqlite3
 import subprocess
+import threading
 from pathlib import Path
 
 import parts
+import wire
 from harness import BIN, GPUTALLY, Daemon, as_user, run, wait_for
 from simnode import SimNode
 
@@ -59,8 +63,9 @@ class Munge:
         wait_for(lambda: run(["munge", "-n", "-S", self.socket]).returncode == 0, "munged",
                  interval=0.05)
 
-    def seal(self, text, uid=None):
-        done = run(["munge", "-S", self.socket], input=text, uid=uid)
+    def seal(self, text, uid=None, reader=None):
+        done = run(["munge", "-S", self.socket, *([] if reader is None else ["-u", reader])],
+                   input=text, uid=uid)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -200,6 +205,33 @@ class Hub(Daemon):
                 "file:{}?mode=ro".format(self.ledger), uri=True)) as books:
             return [tuple("" if cell is None else str(cell) for cell in row)
                     for row in books.execute(sql)]
+
+
+def pull(node, body):
+    """The status, and the body as text."""
+    host, port = node.address.split(":")
+    answer = wire.exchange((host, int(port)), wire.pull_message(body))
+    head, _, text = answer.partition(b"\r\n\r\n")
+    return int(head.split()[1]), text.decode()
+
+
+class Impostor(socketserver.ThreadingMixIn, http.server.HTTPServer):
+    """It answers each pull with `head`, and then answer(body): text, or a generator of it."""
+    daemon_threads = True
+
+    def __init__(self, answer, head="HTTP/1.0 200 OK\r\n\r\n"):
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(handler):
+                body = handler.rfile.read(int(handler.headers["Content-Length"])).decode()
+                said = self.answer(body)
+                with contextlib.suppress(OSError):
+                    handler.wfile.write(head.encode())
+                    for part in [said] if isinstance(said, str) else said:
+                        handler.wfile.write(part.encode())
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.answer, self.address = answer, "127.0.0.1:{}".format(self.server_address[1])
+        threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
 TRUSTING = "[hub]\nauth = none\n"

@@ -9,21 +9,9 @@ import pytest
 
 from harness import run, wait_for
 from hub_rig import GPUTALLY_HUB
+from releases import assert_kept
 
 LEDGERS = Path(__file__).resolve().parents[1] / "ledgers"
-
-
-def assert_kept(then, now, where=""):
-    """Later releases may add fields."""
-    if isinstance(then, dict):
-        for name, value in then.items():
-            assert_kept(value, now[name], where + "." + name)
-    elif isinstance(then, list):
-        assert len(then) == len(now), where
-        for old, new in zip(then, now):
-            assert_kept(old, new, where)
-    else:
-        assert then == now, where
 
 
 def each(kind):

@@ -1,59 +1,15 @@
 """What a hub believes, and what a node gives: under real MUNGE, with impostors for nodes."""
 
-import contextlib
-import http.server
 import json
 import signal
-import socketserver
-import threading
 import time
 
-import pytest
-
-import wire
 from harness import Job, run, wait_for
-from hub_rig import HUB_UID, NODE_UID, Munge, digest
+from hub_rig import HUB_UID, NODE_UID, Munge, digest, pull
 from namespaces import Namespaces
 
-ASK = {"purpose": "gputally pull 1", "nonce": "0" * 32, "ledger": "", "bookmark": "",
+ASK = {"purpose": "gputally pull 2", "nonce": "0" * 32, "ledger": "", "bookmark": "",
        "size": 30000, "interval_us": 1000000, "forget": []}
-
-
-def pull(node, body):
-    """The status, and the body as text."""
-    host, port = node.address.split(":")
-    head, _, answer = wire.exchange((host, int(port)), (
-        "POST /api/v1/pull HTTP/1.0\r\nContent-Type: application/octet-stream\r\n"
-        "Content-Length: {}\r\n\r\n{}".format(len(body), body)).encode()).partition(b"\r\n\r\n")
-    return int(head.split()[1]), answer.decode()
-
-
-class Impostor(socketserver.ThreadingMixIn, http.server.HTTPServer):
-    """It answers each pull with answer(body), which gives text or a generator of it."""
-    daemon_threads = True
-
-    def __init__(self, answer):
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_POST(handler):
-                body = handler.rfile.read(int(handler.headers["Content-Length"])).decode()
-                said = self.answer(body)
-                with contextlib.suppress(OSError):
-                    handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-                    for part in [said] if isinstance(said, str) else said:
-                        handler.wfile.write(part.encode())
-
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.answer, self.address = answer, "127.0.0.1:{}".format(self.server_address[1])
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-
-@pytest.fixture
-def impostors():
-    made = []
-    yield lambda answer: made.append(Impostor(answer)) or made[-1]
-    for impostor in made:
-        impostor.shutdown()
-        impostor.server_close()
 
 
 def forever(text, pause):

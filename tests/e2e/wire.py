@@ -44,6 +44,11 @@ def message(target, body=None):
         "GET" if body is None else "POST", target, len(data)).encode() + data
 
 
+def pull_message(body):
+    return ("POST /api/v1/pull HTTP/1.0\r\nContent-Type: application/octet-stream\r\n"
+            "Content-Length: {}\r\n\r\n{}".format(len(body), body)).encode()
+
+
 def parse(answer):
     """The status and the JSON."""
     head, _, body = answer.partition(b"\r\n\r\n")

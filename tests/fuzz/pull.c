@@ -33,7 +33,8 @@ void fuzz_pull(const char *input, size_t size)
 
     (void)input;
     (void)size;
-    if (pull_ask_parse(text, strlen(text), &ask, &err) == 0)
+    if (pull_ask_check_release(text, strlen(text), &err) == 0 &&
+        pull_ask_parse(text, strlen(text), &ask, &err) == 0)
         CHECK(ask.size >= 0 && ask.size <= PULL_PAGE_LIMIT && ask.order_count <= PULL_ORDERS);
     if (pull_answer_parse(fuzz_part("answer"), &answer, &err) < 0)
         return;

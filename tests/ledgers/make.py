@@ -15,6 +15,7 @@ sys.path.insert(0, str(HERE.parent / "e2e"))
 
 from harness import BOB, Job, wait_for  # noqa: E402
 from hub_rig import Site  # noqa: E402
+from releases import dump  # noqa: E402
 
 POLICY = "[policy]\ninterval = 1s\nidle_warn = 1s\n"
 
@@ -38,16 +39,11 @@ def live(sim, daemon):
             "gpus": daemon.json("report", "--by", "gpu")["rows"]}
 
 
-def keep(path, kind, answers, change=None):
-    database = sqlite3.connect(str(path))
-    if change:
-        database.execute(change)
-    marks = {name: database.execute("PRAGMA " + name).fetchone()[0]
-             for name in ("application_id", "user_version")}
-    lines = [*database.iterdump(), *("PRAGMA {} = {};".format(*mark) for mark in marks.items())]
-    stem = HERE / "{}-{}".format(kind, marks["user_version"])
+def keep(path, kind, answers):
+    version = sqlite3.connect(str(path)).execute("PRAGMA user_version").fetchone()[0]
+    stem = HERE / "{}-{}".format(kind, version)
     if not stem.with_suffix(".sql").exists():
-        stem.with_suffix(".sql").write_text("\n".join(lines) + "\n")
+        stem.with_suffix(".sql").write_text(dump(path))
         stem.with_suffix(".json").write_text(json.dumps(answers) + "\n")
 
 
@@ -65,7 +61,8 @@ def main():
             on_hub["reports"] = [hub.json("report", "--by", by) for by in ("user", "gpu")]
         finally:
             site.close()
-        keep(daemon.ledger, "format", answers, "UPDATE ledger SET boot_id = 'an earlier boot'")
+        daemon.edit_ledger("UPDATE ledger SET boot_id = 'an earlier boot'")
+        keep(daemon.ledger, "format", answers)
         keep(hub.ledger, "hub-format", on_hub)
         keep(daemon.state / "policy.db", "journal-format", log)
 

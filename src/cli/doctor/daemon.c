@@ -55,6 +55,11 @@ void doctor_check_daemon(const struct doctor *doctor)
                        "this program is " GPUTALLY_VERSION);
             doctor_fix(doctor, "Restart the daemon after an upgrade.");
         }
+        if (*field_text(health, "hub_problem")) {
+            doctor_say(doctor, LEVEL_WARNING, "hub_release", "%s",
+                       field_text(health, "hub_problem"));
+            doctor_fix(doctor, DOCTOR_FIX_RELEASES);
+        }
     } else if (why == ENOENT || why == ECONNREFUSED) {
         doctor_say(doctor, LEVEL_FAULT, "daemon_stopped", "%s", doctor->silence.text);
         doctor_fix(doctor, "Start it: `systemctl start gputallyd`; if it stops again, its log says "

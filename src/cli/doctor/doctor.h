@@ -13,6 +13,10 @@
 #define DOCTOR_MOST_HOLDERS  256
 #define DOCTOR_STEP_TIMEOUT  (8 * SECOND)
 
+#define DOCTOR_FIX_RELEASES                                                                        \
+    "Upgrade the older one, and restart it. The node keeps its books meanwhile, and the hub then " \
+    "catches up."
+
 enum level {
     LEVEL_OK,
     LEVEL_NOTE,

@@ -1,6 +1,7 @@
 /* A hub, as its clients see it: its store, its nodes, the queue, and MUNGE. */
 #include <string.h>
 
+#include "api/pull.h"
 #include "cli/client.h"
 #include "cli/doctor/doctor.h"
 #include "cli/table.h"
@@ -12,14 +13,13 @@
 static const struct remedy {
     const char *word, *fix;
 } remedies[] = {
+    {PULL_RELEASES_DIFFER, DOCTOR_FIX_RELEASES},
     {"munge", "Run munged on that node and on the hub's machine, with one key and clocks that "
               "agree: `munge -n | ssh NODE unmunge` must succeed."},
     {"not believed",
-     "Give both machines one MUNGE key, clocks that agree, and one release. For a daemon that root "
-     "did "
-     "not start, [hub] node_user or [hub] user must name its account on the other machine."},
-    {"refuses",
-     "Give the node the hub's own release and its [hub] settings, and restart its daemon."},
+     "Give both machines one MUNGE key, and clocks that agree. For a daemon that root did not "
+     "start, [hub] node_user or [hub] user must name its account on the other machine."},
+    {"refuses", "Give the node the hub's own [hub] settings, and restart its daemon."},
     {"Connection refused",
      "Start gputallyd there. Its [node] listen must be an address that the hub can "
      "reach: by default it is loopback."},

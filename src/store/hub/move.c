@@ -1,4 +1,4 @@
-/* From SQLite to PostgreSQL. The file is only read. */
+/* From SQLite to PostgreSQL. The file is only read, once it is of the present format. */
 #include "store/hub.h"
 #include "store/hub/postgres.h"
 #include "store/sqlite.h"
@@ -89,7 +89,7 @@ static int64_t copy_tables(struct store *from, struct store *to)
 
 int64_t store_move(const char *path, const char *url, struct error *err)
 {
-    struct store *from = sqlite_open_hub(path, false, err);
+    struct store *from = sqlite_open_hub(path, true, err);
     struct store *to = from ? postgres_open(url, true, err) : NULL;
     int64_t count = -1;
 

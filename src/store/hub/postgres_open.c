@@ -93,7 +93,8 @@ struct store *postgres_open(const char *url, bool to_keep, struct error *err)
     if (to_keep)
         migrate(store, version);
     else if (version != hub_schema.version)
-        db_fail(store, "%s: the hub has not yet set up this database", store->path);
+        db_fail(store, "%s: the hub has not yet %s this database", store->path,
+                version ? "finished migrating" : "set up");
     schema_read_id(store);
     return db_finish_opening(store, err);
 }

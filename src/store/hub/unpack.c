@@ -7,11 +7,9 @@
 #define MOST_IN_A_STEP ((int64_t)1 << 40) /* 12 days, or 1 GJ */
 #define MOST_IN_A_JOB  ((int64_t)1 << 55) /* also of a time: the year 3111 */
 
-/* Where each of our columns stands in a row; -1 if the node does not have it. */
 struct layout {
     const struct copied *table;
     int count;
-    int at[COPIED_MOST_COLUMNS];
     bool is_key[COPIED_MOST_COLUMNS]; /* of a job or a device */
     int start, kind, number;          /* the indices of those columns, or -1 */
     json_t *rows;
@@ -44,25 +42,18 @@ static int read_layout(const struct page *page, enum copied_table which, struct 
     for (int i = 0; i < layout->count; i++) {
         const char *own = table->columns[i].name;
 
-        layout->at[i] = -1;
         layout->is_key[i] =
             text_equal(own, "key") || text_equal(own, "job") || text_equal(own, "device");
-        /* A node of our own release has it in the same place. */
-        if (text_equal(json_string_value(json_array_get(names, (size_t)i)), own))
-            layout->at[i] = i;
-        for (size_t at = 0; layout->at[i] < 0 && at < json_array_size(names); at++)
-            if (text_equal(json_string_value(json_array_get(names, at)), own))
-                layout->at[i] = (int)at;
-        if (layout->at[i] < 0 && text_in_list(table->primary, own))
+        if (!text_equal(json_string_value(json_array_get(names, (size_t)i)), own))
             return error_set(err, "its table %s lacks the column %s", table->name, own);
     }
     return 0;
 }
 
-static json_t *cell_of(const struct layout *layout, json_t *row, int column)
+/* NULL for a column of -1. */
+static json_t *cell_of(json_t *row, int column)
 {
-    return column < 0 || layout->at[column] < 0 ? NULL
-                                                : json_array_get(row, (size_t)layout->at[column]);
+    return column < 0 ? NULL : json_array_get(row, (size_t)column);
 }
 
 static bool names_a_key(const struct layout *layout, json_t *row, int column)
@@ -70,7 +61,7 @@ static bool names_a_key(const struct layout *layout, json_t *row, int column)
     if (column != layout->number)
         return layout->is_key[column];
 
-    json_int_t kind = json_integer_value(cell_of(layout, row, layout->kind));
+    json_int_t kind = json_integer_value(cell_of(row, layout->kind));
     return kind == INCIDENT_INTRUDER || kind == INCIDENT_INTRUSION;
 }
 
@@ -90,12 +81,10 @@ static bool is_good_number(const struct layout *layout, json_t *row, int column,
 static bool is_good(const struct layout *layout, json_t *row, int at)
 {
     const struct column *column = &layout->table->columns[at];
-    json_t *cell = cell_of(layout, row, at);
+    json_t *cell = cell_of(row, at);
     const char *text = json_string_value(cell);
     struct series series;
 
-    if (!cell)
-        return layout->at[at] < 0;
     switch (column->type) {
     case COLUMN_INT:
         return json_is_integer(cell) ? is_good_number(layout, row, at, json_integer_value(cell))
@@ -146,16 +135,14 @@ int64_t store_hub_key(int64_t ledger, int64_t own)
 static struct value value_of(const struct layout *layout, json_t *row, int at, int64_t ledger)
 {
     const struct column *column = &layout->table->columns[at];
-    json_t *cell = cell_of(layout, row, at);
+    json_t *cell = cell_of(row, at);
     int64_t number = json_integer_value(cell);
 
     if (json_is_string(cell))
         return (struct value){VALUE_TEXT, .text = json_string_value(cell)};
-    if (column->type == COLUMN_SERIES)
-        return (struct value){VALUE_TEXT, .text = "0:"};
     if (column->type == COLUMN_REAL)
         return (struct value){VALUE_REAL, .real = json_number_value(cell)};
-    if (column->type != COLUMN_INT || (!json_is_integer(cell) && column->null_value != NEVER_NULL))
+    if (!json_is_integer(cell))
         return (struct value){.type = VALUE_NULL};
     return (struct value){VALUE_INT, .integer = names_a_key(layout, row, at)
                                                     ? store_hub_key(ledger, number)
@@ -171,7 +158,7 @@ static void note_missing_minutes(struct store *store, const struct layout *hours
     size_t i;
 
     json_array_foreach(hours->rows, i, row) {
-        usec_t start = json_integer_value(cell_of(hours, row, hours->start));
+        usec_t start = json_integer_value(cell_of(row, hours->start));
 
         if (start < since)
             until = max64(until, start + HOUR);

@@ -513,25 +513,24 @@ static void impossible_rows_are_refused_by_name(void **state)
     assert_same_totals(cluster, "by=user");
 }
 
-static void a_node_of_another_release_may_have_other_columns(void **state)
+static void a_page_with_other_columns_or_a_short_row_is_refused(void **state)
 {
     struct cluster *cluster = *state;
+    struct error why;
     size_t at;
 
     run_one(&cluster->nodes[0], "1", 1);
 
-    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT), *batch = &delivery;
+    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT);
     json_t *names = json_object_get(json_object_get(delivery.page.tables, "job_gpus"), "columns");
-    first_row(&delivery, "job_gpus", "power_series", &at);
+    json_t *row = first_row(&delivery, "job_gpus", "change", &at);
+    json_array_remove(row, at);
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "has an impossible change");
     json_array_set_new(names, at, json_string("of_the_future"));
-    json_object_set_new(delivery.page.tables, "more_of_it", json_object());
-    CHECKED(store_check_page(&delivery.page, &err));
-    CHECKED(store_take_pages(cluster->hub, &batch, 1, T0, &err));
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "lacks the column change");
     json_decref(delivery.page.tables);
-
-    json_t *job = job_on_hub(cluster, "timelines=1", 1);
-    assert_int_equal(micro(job, "busy_seconds"), MINUTE);
-    json_decref(job);
 }
 
 int main(void)
@@ -551,7 +550,7 @@ int main(void)
         TEST(a_user_who_comes_back_keeps_the_new_jobs),
         TEST(what_the_hub_has_dropped_does_not_count_twice_when_sent_again),
         TEST(impossible_rows_are_refused_by_name),
-        TEST(a_node_of_another_release_may_have_other_columns),
+        TEST(a_page_with_other_columns_or_a_short_row_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

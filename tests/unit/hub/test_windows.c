@@ -172,12 +172,14 @@ static void windows_add_up_and_months_stay_as_they_were_billed(void **state)
     }
 }
 
-static void a_hub_that_comes_late_gets_the_months_from_its_nodes(void **state)
+static void a_node_that_is_pulled_late_still_has_the_months_to_give(void **state)
 {
     struct cluster *cluster = *state;
     usec_t truth = 0;
 
     live_all_months(cluster);
+    while (pull(cluster, 1, PULL_PAGE_LIMIT))
+        continue;
     for (int i = 0; i < NODES; i++) {
         truth += busy_within(cluster->nodes[i].store, month_start(1), month_start(2));
         prune(cluster->nodes[i].store, month_start(MONTHS), 0);
@@ -270,7 +272,7 @@ int main(void)
         TEST(windows_add_up_and_months_stay_as_they_were_billed),
     };
     const struct CMUnitTest in_the_first[] = {
-        TEST(a_hub_that_comes_late_gets_the_months_from_its_nodes),
+        TEST(a_node_that_is_pulled_late_still_has_the_months_to_give),
         TEST(without_one_nodes_minutes_a_hub_cuts_at_the_hour),
         TEST(a_user_who_is_forgotten_leaves_the_kept_minutes),
         TEST(a_gap_that_is_booked_late_leaves_a_month_its_edges),
