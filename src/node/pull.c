@@ -369,6 +369,7 @@ bool pulls_await_last(struct node *node)
     pulls->stop_by = node_now(node) + node->config.node.last_pull;
     if (!pulls->next_due || time_to_wait(node) <= 0)
         return false;
+    pulls->last_change = INT64_MAX; /* a hub may ask before the last commit is on the disk */
     books_when_durable(node, (struct books_wait){.done = on_last_stored});
     log_info("waiting up to %.0f s for the hub's last pull", clock_seconds(time_to_wait(node)));
     timer_set(pulls->stopper, time_to_wait(node));
