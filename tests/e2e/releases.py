@@ -65,7 +65,8 @@ def restore(name, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(sqlite3.connect(str(path))) as database:
         database.executescript((RECORDED / (name + ".sql")).read_text())
-        database.execute("PRAGMA journal_mode = WAL")
+        if name != "journal":
+            database.execute("PRAGMA journal_mode = WAL")
 
 
 def assert_kept(then, now, where=""):

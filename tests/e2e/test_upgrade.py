@@ -2,6 +2,7 @@
 whole, and a hub and a node of different releases say so. tests/packages runs the programs too."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import signal
@@ -14,18 +15,19 @@ import faults
 import parts
 import releases
 import wire
-from harness import Job, check_near, run, wait_for
+from harness import GPUTALLY, Job, check_near, run, wait_for
 from hub_rig import GPUTALLY_HUB, pull
 from releases import DIFFERENT, assert_kept
 
 ANSWERS, WIRE = releases.recorded("answers"), releases.recorded("wire")
+KEEP_LOG = "[policy]\nkeep_log = 36500d\n"
 STORES = pytest.mark.parametrize(
     "store", ["hub", pytest.param("hub-postgresql", marks=pytest.mark.xdist_group("pg"))])
 
 
 def old_node(site):
     """The first is n1, and the second n2."""
-    sim, daemon = site.node(2, "[policy]\nkeep_log = 36500d\n", start=False)
+    sim, daemon = site.node(2, KEEP_LOG, start=False)
     releases.restore(daemon.folder.name, daemon.ledger)
     return daemon
 
@@ -112,30 +114,32 @@ def test_an_upgraded_cluster_catches_up_and_counts_nothing_twice(site, old_hub, 
     assert "new ledger" not in hub.log() and hub.sql("SELECT count(*) FROM ledgers") == [("2",)]
 
 
-def kill_at_write(daemon, plan, number):
-    """Starts it, and gives its SQLite file as the kill has left it."""
-    plan.fault, plan.after, plan.length, plan.seen, plan.torn = faults.KILL, number, 1, 0, 1000
-    assert daemon.launch().process.wait(60) == -signal.SIGKILL, daemon.log()
-    plan.fault, daemon.process = faults.NONE, None
-    # To read the file itself would mend it, which is for the next start to do.
-    copy = daemon.folder / "copy{}".format(number)
-    copy.mkdir()
-    for path in daemon.ledger.parent.glob(daemon.ledger.name + "*"):
-        shutil.copy(str(path), str(copy))
-    return releases.dump(copy / daemon.ledger.name)
+def kill_until_migrated(argv, env, path, folder, stride):
+    """Kills the program at later and later writes, until that has not left the file as it was."""
+    plan = faults.open_plan(folder / "plan")
+    env = dict(env, LD_PRELOAD=str(faults.LIBRARY), FAULTS_PLAN=str(folder / "plan"),
+               FAULTS_VICTIM="1")
+    before, begun = releases.dump(path), 0
+    for number in itertools.count(0, stride):
+        plan.fault, plan.after, plan.length, plan.seen, plan.torn = faults.KILL, number, 1, 0, 1000
+        done = run(argv, env)
+        begun += "from format 1 to" in done.stderr
+        # To read the file itself would mend it, which is for the next start to do.
+        copy = folder / "copy{}".format(number)
+        copy.mkdir()
+        for part in path.parent.glob(path.name + "*"):
+            shutil.copy(str(part), str(copy))
+        left = releases.dump(copy / path.name)
+        if left != before:
+            assert begun > 3 and "PRAGMA user_version = 1;" not in left, done.stderr
+            return
+        assert done.returncode == -signal.SIGKILL, done.stderr
 
 
 @pytest.mark.parametrize("role", ["node", "hub"])
 def test_a_migration_that_is_killed_leaves_the_old_books_or_the_new(site, old_hub, role):
     daemon = old_node(site) if role == "node" else old_hub("hub")
-    plan = faults.open_plan(daemon.folder / "plan")
-    daemon.env.update(LD_PRELOAD=str(faults.LIBRARY), FAULTS_PLAN=str(daemon.folder / "plan"),
-                      FAULTS_VICTIM="1")
-    before, number = releases.dump(daemon.ledger), 0
-    while kill_at_write(daemon, plan, number) == before:
-        number += 3
-    assert daemon.log().count("from format 1 to") > 5
-
+    kill_until_migrated(daemon.argv, daemon.env, daemon.ledger, daemon.folder, 3)
     daemon.start()
     if role == "node":
         check_node(daemon)
@@ -176,13 +180,30 @@ def test_a_migration_on_postgresql_that_is_killed_is_made_again(old_hub, postgre
     assert hub.log().count("from format 1 to") >= 2
 
 
+def check_journal(server):
+    entries = ANSWERS["n1"]["log"]["entries"]
+    assert entries
+    assert_kept(entries, server.json("policy", "log")["entries"])
+
+
 def test_a_nodes_ledger_and_policys_journal_give_the_same_answers(site):
     daemon = old_node(site)
     releases.restore("journal", daemon.state / "policy.db")
     check_node(daemon.start())
-    entries = ANSWERS["n1"]["log"]["entries"]
-    assert entries
-    assert_kept(entries, daemon.json("policy", "log")["entries"])
+    check_journal(daemon)
+
+
+def test_a_migration_of_policys_journal_that_is_killed_loses_nothing(site):
+    hub = site.hub(nodes=[], config=KEEP_LOG, start=False)
+    journal, config = hub.ledger.with_name("policy.db"), hub.folder / "slurm.conf"
+    releases.restore("journal", journal)
+    # The daemons leave the journal to their children. This opens it itself, before it looks for
+    # the scheduler's commands.
+    config.write_text("[policy]\nscheduler = slurm\n")
+    kill_until_migrated(
+        [GPUTALLY, "policy", "release-all", "--config", config, "--state-dir", hub.state],
+        {"PATH": str(hub.folder)}, journal, hub.folder, 1)
+    check_journal(hub.start())
 
 
 def rewrite_in_the_old_format(daemon):
