@@ -172,7 +172,7 @@ static int find_key(const char **name, struct error *err)
     for (int key = 0; key < KEY_SCHEDULER || cli_schedulers[key - KEY_SCHEDULER]; key++) {
         const struct scheduler_cli *row =
             key < KEY_SCHEDULER ? NULL : cli_schedulers[key - KEY_SCHEDULER];
-        const char *word = row ? row->name : general[key];
+        const char *word = key < KEY_SCHEDULER ? general[key] : row->name;
 
         if (row && !row->chain)
             continue;
