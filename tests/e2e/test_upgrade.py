@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import json
 import shutil
-import signal
 import sqlite3
 import subprocess
 
@@ -117,11 +116,12 @@ def test_an_upgraded_cluster_catches_up_and_counts_nothing_twice(site, old_hub, 
 def kill_until_migrated(argv, env, path, folder, stride):
     """Kills the program at later and later writes, until that has not left the file as it was."""
     plan = faults.open_plan(folder / "plan")
-    env = dict(env, LD_PRELOAD=str(faults.LIBRARY), FAULTS_PLAN=str(folder / "plan"),
-               FAULTS_VICTIM="1")
+    env = {"LD_PRELOAD": str(faults.LIBRARY), "FAULTS_PLAN": str(folder / "plan"),
+           "FAULTS_VICTIM": "1", **env}
     before, begun = releases.dump(path), 0
     for number in itertools.count(0, stride):
         plan.fault, plan.after, plan.length, plan.seen, plan.torn = faults.KILL, number, 1, 0, 1000
+        plan.struck = 0
         done = run(argv, env)
         begun += "from format 1 to" in done.stderr
         # To read the file itself would mend it, which is for the next start to do.
@@ -133,7 +133,7 @@ def kill_until_migrated(argv, env, path, folder, stride):
         if left != before:
             assert begun > 3 and "PRAGMA user_version = 1;" not in left, done.stderr
             return
-        assert done.returncode == -signal.SIGKILL, done.stderr
+        assert plan.struck and done.returncode != 0, done.stderr
 
 
 @pytest.mark.parametrize("role", ["node", "hub"])
@@ -197,12 +197,11 @@ def test_a_migration_of_policys_journal_that_is_killed_loses_nothing(site):
     hub = site.hub(nodes=[], config=KEEP_LOG, start=False)
     journal, config = hub.ledger.with_name("policy.db"), hub.folder / "slurm.conf"
     releases.restore("journal", journal)
-    # The daemons leave the journal to their children. This opens it itself, before it looks for
-    # the scheduler's commands.
+    # This command only opens the journal, in a child, since that records no hold.
     config.write_text("[policy]\nscheduler = slurm\n")
     kill_until_migrated(
         [GPUTALLY, "policy", "release-all", "--config", config, "--state-dir", hub.state],
-        {"PATH": str(hub.folder)}, journal, hub.folder, 1)
+        {"PATH": str(hub.folder), "FAULTS_VICTIM": "family"}, journal, hub.folder, 1)
     check_journal(hub.start())
 
 

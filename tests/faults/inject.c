@@ -2,7 +2,7 @@
  * the file that FAULTS_PLAN names.
  *
  * Whoever has the library sees the wall clock's offset. Only a process started with FAULTS_VICTIM
- * meets the rest, and its children only failed allocations. */
+ * meets the rest. Its children meet only failed allocations, unless the variable is "family". */
 #undef _FORTIFY_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -41,6 +41,7 @@ struct plan {
 static struct plan nothing;
 static volatile struct plan *plan = &nothing;
 static pid_t victim;
+static bool family;
 
 __attribute__((constructor)) static void read_plan(void)
 {
@@ -53,13 +54,16 @@ __attribute__((constructor)) static void read_plan(void)
     if (plan == MAP_FAILED)
         abort();
     close(fd);
-    victim = getenv("FAULTS_VICTIM") ? getpid() : 0;
+
+    const char *whom = getenv("FAULTS_VICTIM");
+    victim = whom ? getpid() : 0;
+    family = whom && strcmp(whom, "family") == 0;
     unsetenv("FAULTS_VICTIM");
 }
 
 static bool strikes(enum fault fault)
 {
-    if (plan->fault != fault || !victim || (fault != FAULT_MEMORY && getpid() != victim))
+    if (plan->fault != fault || !victim || (fault != FAULT_MEMORY && !family && getpid() != victim))
         return false;
 
     int64_t late = plan->seen++ - plan->after;
