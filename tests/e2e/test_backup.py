@@ -20,9 +20,6 @@ from mounts import Mounts
 from namespaces import PATH, write_script
 
 pytestmark = pytest.mark.usefixtures("uids")  # which needs root
-NO_SLURM = ("[slurm]\nconf = /nowhere/slurm.conf\nbin_dir = /nowhere\nreport = no\n"
-            "[privacy]\nprivate = no\n")
-SLURM_POLICY = NO_SLURM + "[policy]\nscheduler = slurm\n"
 
 
 def restore(daemon, heading, file, env=None):
@@ -96,6 +93,16 @@ def vault(folder):
     return folder / "vault"
 
 
+@pytest.fixture
+def slurm(folder):
+    """Settings for node and hub, with a Slurm whose commands fail at once."""
+    for name in ("squeue", "scontrol", "sinfo"):
+        write_script(folder / "slurm" / name, "exit 1")
+    (folder / "slurm/slurm.conf").write_text("")
+    return ("[slurm]\nconf = {0}/slurm.conf\nbin_dir = {0}\nreport = no\n[privacy]\nprivate = no\n"
+            "[policy]\nscheduler = slurm\n".format(folder / "slurm"))
+
+
 @pytest.mark.parametrize("fate", ["runs", "crashes", "loses its disk"])
 def test_a_node_is_restored(site, vault, fate):
     _, node = site.node()
@@ -149,7 +156,7 @@ def check_hub_is_restored(node, hub, file, heading, harm=lambda: None, env=None)
 
 
 @pytest.mark.parametrize("fate", ["runs", "crashes", "loses its disk"])
-def test_a_hub_is_restored(site, vault, fate):
+def test_a_hub_is_restored(site, vault, slurm, fate):
     def harm():
         if fate != "runs":
             hub.kill()
@@ -157,14 +164,14 @@ def test_a_hub_is_restored(site, vault, fate):
         if fate == "loses its disk":
             shutil.rmtree(str(hub.state))
 
-    _, node = site.node(config=NO_SLURM)
-    hub = site.hub(config=SLURM_POLICY)
+    _, node = site.node(config=slurm)
+    hub = site.hub(config=slurm)
     check_hub_is_restored(node, hub, vault / "hub.tar", "A hub", harm)
     check_private(hub.ledger)
 
 
 @pytest.mark.xdist_group("pg")
-def test_a_hub_on_postgresql_is_restored(site, vault, folder, postgres):
+def test_a_hub_on_postgresql_is_restored(site, vault, slurm, folder, postgres):
     postgres.sql(postgres.url("postgres"), 'CREATE ROLE "gputally-hub" LOGIN')
     postgres.sql(postgres.url("postgres"), 'CREATE DATABASE gputally OWNER "gputally-hub"')
     # The server knows its callers by PGUSER, and its superuser is admin.
@@ -172,8 +179,8 @@ def test_a_hub_on_postgresql_is_restored(site, vault, folder, postgres):
                         '[ $PGUSER != postgres ] || PGUSER=admin; exec "$@"')
     env = {"PATH": "{}:{}:{}".format(sudo.parent, postgres.bin, PATH),
            "PGHOST": str(postgres.folder), "PGDATABASE": "postgres"}
-    _, node = site.node(config=NO_SLURM)
-    hub = site.hub(config=SLURM_POLICY, start=False)
+    _, node = site.node(config=slurm)
+    hub = site.hub(config=slurm, start=False)
     hub.database = postgres.url("gputally").replace("admin@", "gputally-hub@")
     hub.configure([node])
     check_hub_is_restored(node, hub.start(), vault / "hub.tar", "PostgreSQL", env=env)
