@@ -1,4 +1,5 @@
 /* Starting, reloading and stopping. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -74,6 +75,7 @@ static int check_file(const struct hub *hub, struct error *err)
     if (result == 0)
         store_forget_again(store, NULL);
     store_close(store);
+    malloc_trim(0); /* a migration has filled its cache */
     return result;
 }
 

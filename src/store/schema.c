@@ -151,7 +151,9 @@ static const char *const version_2[] = {
     /* Searching by idleness, and windows. */
     "DROP INDEX jobs_by_start",
     "ALTER TABLE jobs ADD COLUMN all_idle_us INTEGER",
-    "UPDATE jobs SET all_idle_us = (SELECT CASE WHEN count(nullif(rhythm_book_us, 0)) = count(*) "
+    /* A scalar function here would make SQLite keep a copy of the whole table in memory. */
+    "UPDATE jobs SET all_idle_us = (SELECT CASE WHEN count(CASE WHEN rhythm_book_us = 0 THEN 1 "
+    "END) = 0 "
     "THEN min(idle_us) END FROM job_gpus WHERE job = jobs.key AND held = 1)",
     /* A search that has no index of its own reads this one alone. */
     "CREATE INDEX jobs_by_start ON jobs (start_us, key, part_of, end_us, all_idle_us, verdict, "

@@ -1,5 +1,6 @@
 #include "store/sqlite.h"
 
+#include <malloc.h>
 #include <stdio.h>
 
 #include "store/schema.h"
@@ -231,4 +232,6 @@ void sqlite_migrate(struct store *store)
     snprintf(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
              store->schema->application_id, (int)store->schema->version);
     db_script(store, marks);
+    /* An index was sorted in small blocks, which a daemon would otherwise keep for good. */
+    malloc_trim(0);
 }
