@@ -49,6 +49,7 @@ def keep(path, kind, answers):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
         site = Site(folder)
         try:
             sim, daemon = site.node(3, POLICY)
