@@ -67,6 +67,7 @@ static char *answer_text(struct node *node, const char *text, size_t size, struc
         store_make_page(store, text_equal(ask.ledger, store_id(store)) ? ask.bookmark : "",
                         (size_t)ask.size, &answer.page, err) < 0)
         return NULL;
+    answer.page.now = clock_wall();
     TEXT_COPY(answer.nonce, ask.nonce);
     TEXT_COPY(answer.node, node->name);
 
@@ -74,7 +75,7 @@ static char *answer_text(struct node *node, const char *text, size_t size, struc
     answer.live = state;
 
     char *whole = pull_answer_format(&answer);
-    json_decref(answer.page.tables);
+    page_release(&answer.page);
     free(state);
     return whole;
 }

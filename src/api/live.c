@@ -32,10 +32,11 @@ json_t *live_nodes_json(const struct live *live)
         const struct node_status *node = *each;
 
         array_add(&nodes,
-                  json_pack("{s:s, s:o, s:s, s:o, s:o}", "node", node_status_name(node), "address",
-                            json_text(node->address), "state", node->stale ? "stale" : "ok",
-                            "problem", json_text(node->problem), "last_seen",
-                            json_time_or_never(node->last_seen)));
+                  json_pack("{s:s, s:o, s:s, s:o, s:o, s:o}", "node", node_status_name(node),
+                            "address", json_text(node->address), "state",
+                            node->stale ? "stale" : "ok", "problem", json_text(node->problem),
+                            "last_seen", json_time_or_never(node->last_seen), "clock_ahead_seconds",
+                            node->stale ? json_null() : json_integer(node->clock / SECOND)));
     }
     return nodes;
 }

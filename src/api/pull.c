@@ -16,16 +16,19 @@
 
 char *pull_ask_format(const struct pull_ask *ask)
 {
-    json_t *orders = json_array();
+    json_t *orders = json_array(), *endings = json_array();
 
     for (size_t i = 0; i < ask->order_count; i++)
         array_add(&orders, json_pack("[s,s,I]", ask->orders[i].pseudonym, ask->orders[i].digest,
                                      (json_int_t)ask->orders[i].before));
-    return json_take_text(json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I}", "purpose",
+    for (size_t i = 0; i < PAGE_ENDINGS && ask->endings[i].job; i++)
+        array_add(&endings, json_pack("[I,I]", (json_int_t)ask->endings[i].job,
+                                      (json_int_t)ask->endings[i].wall));
+    return json_take_text(json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I, s:o}", "purpose",
                                     ASK_PURPOSE, "nonce", ask->nonce, "ledger", ask->ledger,
                                     "bookmark", ask->bookmark, "size", (json_int_t)ask->size,
                                     "interval_us", (json_int_t)ask->interval, "forget", orders,
-                                    "ledger_key", (json_int_t)ask->ledger_key));
+                                    "ledger_key", (json_int_t)ask->ledger_key, "ended", endings));
 }
 
 static bool take_text(char *out, size_t size, const json_t *object, const char *name)
@@ -80,6 +83,12 @@ int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct e
 
     take_integer(&ask->ledger_key, json, "ledger_key");
     ask->ledger_key = min64(max64(ask->ledger_key, 0), INT32_MAX);
+    for (size_t i = 0; i < PAGE_ENDINGS; i++) {
+        const json_t *ending = json_array_get(json_object_get(json, "ended"), i);
+
+        ask->endings[i] = (struct ending){json_integer_value(json_array_get(ending, 0)),
+                                          json_integer_value(json_array_get(ending, 1)) % FOREVER};
+    }
     json_decref(json);
     if (!good)
         return error_set(err, "this is not what a gputally-hub asks");
@@ -105,13 +114,13 @@ char *pull_answer_format(const struct pull_answer *answer)
 {
     const struct page *page = &answer->page;
     char *tables = json_dumps(page->tables, JSON_COMPACT), *text = NULL;
-    char *head = json_take_text(
-        json_pack("{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:I, s:I, s:I, s:I, s:I}", "purpose",
-                  ANSWER_PURPOSE, "nonce", answer->nonce, "node", answer->node, "leaving",
-                  answer->leaving, "ledger", page->ledger, "bookmark", page->bookmark, "more",
-                  page->more, "rewound", (json_int_t)page->rewound, "born_us",
-                  (json_int_t)page->born, "booked_us", (json_int_t)page->booked, "minutes_since_us",
-                  (json_int_t)page->minutes_since, "started_us", (json_int_t)answer->started));
+    char *head = json_take_text(json_pack(
+        "{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:s, s:O, s:I, s:I, s:I, s:I, s:I, s:I}", "purpose",
+        ANSWER_PURPOSE, "nonce", answer->nonce, "node", answer->node, "leaving", answer->leaving,
+        "ledger", page->ledger, "bookmark", page->bookmark, "more", page->more, "gpu", page->gpu,
+        "starts", page->starts, "change", (json_int_t)page->change, "now_us", (json_int_t)page->now,
+        "born_us", (json_int_t)page->born, "booked_us", (json_int_t)page->booked,
+        "minutes_since_us", (json_int_t)page->minutes_since, "started_us", (json_int_t)answer->started));
 
     if (!head || !tables || asprintf(&text, "%s\n%s\n%s\n", head, answer->live, tables) < 0)
         text = NULL;
@@ -124,18 +133,19 @@ static bool take_head(struct pull_answer *answer, const char *line)
 {
     struct page *page = &answer->page;
     json_t *head = json_parse(line, strlen(line), NULL);
-    bool good = text_equal(field_text_or_null(head, "purpose"), ANSWER_PURPOSE) &&
-                TAKE_TEXT(answer->nonce, head, "nonce") && TAKE_TEXT(answer->node, head, "node") &&
-                TAKE_TEXT(page->ledger, head, "ledger") &&
-                TAKE_TEXT(page->bookmark, head, "bookmark") &&
-                take_integer(&page->rewound, head, "rewound") &&
-                take_integer(&page->born, head, "born_us") &&
-                take_integer(&page->booked, head, "booked_us") &&
-                take_integer(&page->minutes_since, head, "minutes_since_us");
+    bool good =
+        text_equal(field_text_or_null(head, "purpose"), ANSWER_PURPOSE) &&
+        TAKE_TEXT(answer->nonce, head, "nonce") && TAKE_TEXT(answer->node, head, "node") &&
+        TAKE_TEXT(page->ledger, head, "ledger") && TAKE_TEXT(page->bookmark, head, "bookmark") &&
+        TAKE_TEXT(page->gpu, head, "gpu") && take_integer(&page->change, head, "change") &&
+        take_integer(&page->now, head, "now_us") && take_integer(&page->born, head, "born_us") &&
+        take_integer(&page->booked, head, "booked_us") &&
+        take_integer(&page->minutes_since, head, "minutes_since_us");
 
     answer->started = field_integer(head, "started_us");
     answer->leaving = field_is(head, "leaving");
     page->more = field_is(head, "more");
+    page->starts = json_incref(json_object_get(head, "starts"));
     json_decref(head);
     return good && answer->node[0] && page->ledger[0];
 }
@@ -146,14 +156,13 @@ int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err)
 
     *answer = (struct pull_answer){.live = live};
     if (!rest || !take_head(answer, head))
-        return error_set(err, "its answer is not that of a gputallyd");
-    if (strlen(live) > PULL_LIVE_LIMIT)
-        return error_set(err, "its status is longer than the limit of %d KiB",
-                         PULL_LIVE_LIMIT >> 10);
-    answer->page.tables = json_parse(rest, strlen(rest), NULL);
-    if (json_is_object(answer->page.tables))
+        error_set(err, "its answer is not that of a gputallyd");
+    else if (strlen(live) > PULL_LIVE_LIMIT)
+        error_set(err, "its status is longer than the limit of %d KiB", PULL_LIVE_LIMIT >> 10);
+    else if (!json_is_object(answer->page.tables = json_parse(rest, strlen(rest), NULL)))
+        error_set(err, "its rows are cut short, or are not JSON");
+    else
         return 0;
-    json_decref(answer->page.tables);
-    answer->page.tables = NULL;
-    return error_set(err, "its rows are cut short, or are not JSON");
+    page_release(&answer->page);
+    return -1;
 }

@@ -25,6 +25,7 @@ struct pull_ask {
     int64_t size;                                         /* of the page; 0 for none */
     usec_t interval;                                      /* until it asks again */
     int64_t ledger_key;                    /* of that ledger in the hub's store, or 0 */
+    struct ending endings[PAGE_ENDINGS];
     struct forgetting orders[PULL_ORDERS]; /* whose times count from the ask, so none is above 0 */
     size_t order_count;
 };
@@ -47,7 +48,7 @@ char *pull_answer_format(const struct pull_answer *answer);
 /* Fails only for what a hub of another release asks. */
 int pull_ask_check_release(const char *text, size_t size, struct error *err);
 int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct error *err);
-/* Cuts `text` up, and answer->live points into it. The caller releases answer->page.tables. */
+/* Cuts `text` up, and answer->live points into it. The caller releases answer->page. */
 int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err);
 
 #endif

@@ -157,7 +157,7 @@ static void post(const struct piece *piece, int64_t job, struct device_time time
         struct posting *old = &ledger->postings.at[ledger->postings.count - back];
 
         if (old->minute == minute && old->minutes == minutes && old->job == job &&
-            old->device == piece->device->key)
+            old->device == piece->device->key && old->portion == piece->fact->portion)
             posting = old;
     }
     if (!posting && !(posting = array_push(&ledger->postings))) {
@@ -168,6 +168,7 @@ static void post(const struct piece *piece, int64_t job, struct device_time time
     posting->minutes = minutes;
     posting->device = piece->device->key;
     posting->job = job;
+    posting->portion = piece->fact->portion;
     device_time_add(&posting->time, &time, piece->sign);
     usage_add(&posting->usage, &usage, piece->sign);
     device_time_add(&ledger_device(ledger, posting->device)->total, &time, piece->sign);

@@ -33,6 +33,7 @@ void ledger_destroy(struct ledger *ledger)
     }
     ARRAY_FOREACH(job, &ledger->jobs)
         job_destroy(*job);
+    array_free(&ledger->stretches);
     array_free(&ledger->devices);
     array_free(&ledger->jobs);
     array_free(&ledger->postings);
@@ -102,7 +103,7 @@ struct job *ledger_add_job(struct ledger *ledger, const struct job_label *label,
     job->key = ++ledger->last_job;
     ledger->jobs_since_settling++;
     job->start = start;
-    job->start_wall = start + ledger->skew;
+    job->start_wall = stretch_wall_at(ledger, start);
     ledger_touch_job(ledger, job);
     return job;
 }
@@ -129,8 +130,12 @@ static struct fact *add_fact(struct ledger *ledger, struct device *device, enum 
     struct fact *fact = checked(ledger, array_push(&device->facts));
 
     if (fact)
-        *fact = (struct fact){
-            .id = ++ledger->last_fact, .kind = kind, .from = from, .to = to, .skew = ledger->skew};
+        *fact = (struct fact){.id = ++ledger->last_fact,
+                              .kind = kind,
+                              .from = from,
+                              .to = to,
+                              .skew = ledger->skew,
+                              .portion = stretch_portion_at(ledger, from)};
     return fact;
 }
 
@@ -252,8 +257,9 @@ void ledger_backdate_job(struct ledger *ledger, struct job *job, usec_t start)
         series_shift(&gpu->memory, by);
     }
     series_shift(&job->cpu_series, by);
+    job->start_wall += stretch_wall_at(ledger, start) - stretch_wall_at(ledger, job->start);
     job->start = start;
-    job->start_wall -= by;
+    job->end_wall = max64(job->end_wall, job->start_wall);
     ledger_touch_job(ledger, job);
 }
 
@@ -278,7 +284,7 @@ void ledger_end_job(struct ledger *ledger, struct job *job, usec_t end)
             if (claim->job == job->key)
                 close_claim(ledger, *device, claim, end);
     job->end = end;
-    job->end_wall = max64(end + ledger->skew, job->start_wall);
+    job->end_wall = max64(stretch_wall_at(ledger, end), job->start_wall);
     ledger_touch_job(ledger, job);
 }
 

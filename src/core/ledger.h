@@ -12,6 +12,7 @@
 #include "core/condition.h"
 #include "core/job.h"
 #include "core/ring.h"
+#include "core/stretch.h"
 #include "util/config.h"
 
 /* The window is shortened so that it holds at most WINDOW_JOBS ended jobs. The shortest window
@@ -61,6 +62,7 @@ struct fact {
     int64_t id; /* rises with each fact */
     int64_t kind, split, amount;
     usec_t from, to, skew;
+    int64_t portion; /* of a stretch */
     ARRAY(struct step) steps;
     ARRAY(struct weight) weights;
     bool booked, stored;
@@ -111,6 +113,7 @@ struct posting {
     int64_t minutes;
     int64_t device;
     int64_t job; /* NOBODY for the device's own row */
+    int64_t portion;
     struct device_time time;
     struct usage usage;
 };
@@ -123,9 +126,11 @@ struct incident {
 
 struct ledger {
     struct thresholds thresholds;
+    char node[NODE_NAME_SIZE]; /* whose books they are; empty if that is unknown */
     usec_t skew;
     int64_t last_job, last_fact, last_claim;
     int64_t jobs_since_settling;
+    ARRAY(struct stretch) stretches; /* the recent ones, and one more */
     ARRAY(struct device *) devices;
     ARRAY(struct job *) jobs;         /* those that run, or ended within the window */
     ARRAY(struct posting) postings;   /* booked, and not yet stored */

@@ -16,29 +16,29 @@ struct playing {
 
 int trace_add(struct trace *trace, usec_t from, usec_t to, bool busy)
 {
-    struct stretch *last =
-        trace->stretches.count ? &trace->stretches.at[trace->stretches.count - 1] : NULL;
+    struct segment *last =
+        trace->segments.count ? &trace->segments.at[trace->segments.count - 1] : NULL;
 
     if (to <= from)
         return 0;
     if (last && last->busy == busy && last->to >= from)
         last->to = max64(last->to, to);
-    else if ((last = array_push(&trace->stretches)))
-        *last = (struct stretch){from, to, busy};
+    else if ((last = array_push(&trace->segments)))
+        *last = (struct segment){from, to, busy};
     return last ? 0 : -1;
 }
 
 /* Its length is UNKNOWN where nothing was measured. */
 static struct policy_spell spell_at(struct trace *trace, usec_t now)
 {
-    while (trace->next < trace->stretches.count && trace->stretches.at[trace->next].to < now)
+    while (trace->next < trace->segments.count && trace->segments.at[trace->next].to < now)
         trace->next++;
-    if (trace->next == trace->stretches.count || trace->stretches.at[trace->next].from >= now)
+    if (trace->next == trace->segments.count || trace->segments.at[trace->next].from >= now)
         return (struct policy_spell){now, UNKNOWN};
 
-    const struct stretch *stretch = &trace->stretches.at[trace->next];
-    return stretch->busy ? (struct policy_spell){now, 0}
-                         : (struct policy_spell){stretch->from, now - stretch->from};
+    const struct segment *segment = &trace->segments.at[trace->next];
+    return segment->busy ? (struct policy_spell){now, 0}
+                         : (struct policy_spell){segment->from, now - segment->from};
 }
 
 static void observe(struct replay_job *life, struct policy_job *job, usec_t now)
@@ -220,9 +220,9 @@ static void judge(struct replay_job *life, usec_t until)
 
     ARRAY_FOREACH(trace, &life->traces) {
         gpus += trace->place >= 0;
-        ARRAY_FOREACH(stretch, &trace->stretches)
-            if (from && trace->place >= 0 && stretch->busy && stretch->to > from)
-                resumed = min64(resumed, max64(stretch->from, from));
+        ARRAY_FOREACH(segment, &trace->segments)
+            if (from && trace->place >= 0 && segment->busy && segment->to > from)
+                resumed = min64(resumed, max64(segment->from, from));
     }
     life->resumed_at = resumed == FOREVER ? 0 : resumed;
     if (life->stopped_at)

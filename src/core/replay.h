@@ -5,14 +5,14 @@
 
 #include "core/policy.h"
 
-struct stretch {
+struct segment {
     usec_t from, to;
     bool busy;
 };
 
-/* What a GPU, or a job's CPUs on one node, did. What no stretch covers was not measured. */
+/* What a GPU, or a job's CPUs on one node, did. What no segment covers was not measured. */
 struct trace {
-    ARRAY(struct stretch) stretches;
+    ARRAY(struct segment) segments;
     size_t next;    /* for replay_run() */
     usec_t used_at; /* from when it counts as used; FOREVER if never */
     int place;      /* or -1 for CPUs */

@@ -46,7 +46,7 @@ struct ring {
 
     /* These two are not stored. */
     usec_t wall_offset; /* book time less the wall clock, at the last reading */
-    bool spot;          /* as that reading's samples */
+    int64_t spot;       /* as that reading's samples */
 };
 
 /* Extends `steps` to `end`, if that is later than they reach. */

@@ -134,6 +134,7 @@ void ledger_settle(struct ledger *ledger, usec_t now)
     size_t kept = 0;
 
     ledger->jobs_since_settling = 0;
+    stretch_expire(ledger, now - STRETCH_RECENT);
     ledger_book(ledger);
     ARRAY_FOREACH(device, &ledger->devices)
         settle_device(ledger, *device, before);

@@ -50,12 +50,16 @@ struct gpu_status {
 
 typedef ARRAY(struct gpu_status) gpu_statuses;
 
+/* A node's clock is wrong if it is this far from the hub's. */
+#define CLOCK_TOLERANCE MINUTE
+
 struct node_status {
     char name[NODE_NAME_SIZE]; /* on a hub, empty until it has answered */
     char address[NODE_NAME_SIZE + 8];
     bool stale;
     char problem[700];
     usec_t last_seen;
+    usec_t clock; /* by which its clock was then ahead of the hub's */
     gpu_statuses gpus;
     /* The list of its GPUs, ready to be sent; and the same for one who may see none of its jobs.
      * Either may be NULL. */

@@ -68,7 +68,7 @@ static void shift(struct series *series, usec_t by)
         series_shift(series, by);
 }
 
-static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later)
+static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later, bool newer)
 {
     struct job_gpu *gpu = job_find_gpu(job, from->device);
 
@@ -80,8 +80,8 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later)
             *gpu = *from;
         return gpu ? 0 : -1;
     }
-    /* One device under two ledgers of its node. The part that has the allocation is the later. */
-    if (from->usage.allocated >= gpu->usage.allocated)
+    /* One device under two ledgers of its node. */
+    if (newer)
         gpu->rhythm = from->rhythm;
     usage_add(&gpu->usage, &from->usage, 1);
     gpu->peak_memory = max64(gpu->peak_memory, from->peak_memory);
@@ -100,15 +100,22 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later)
     return 0;
 }
 
-static void merge_cpu(struct job *job, struct job *part, usec_t later, bool same_node)
+static void merge_cpu(struct job *job, struct job *part, usec_t later, usec_t length,
+                      bool same_node)
 {
     double one, another;
 
     shift(&part->cpu_series, later);
-    add_up(&job->cpu_series, &part->cpu_series);
+    (same_node ? overlay : add_up)(&job->cpu_series, &part->cpu_series);
     job->cpu_idle = min64(job->cpu_idle, part->cpu_idle);
     if (job->cpu == UNKNOWN || part->cpu == UNKNOWN) {
         job->cpu = UNKNOWN;
+        return;
+    }
+    /* A restored ledger has the time before its backup too. */
+    if (same_node && job->cpu_measured + part->cpu_measured > length) {
+        job->cpu = max64(job->cpu, part->cpu);
+        job->cpu_measured = max64(job->cpu_measured, part->cpu_measured);
         return;
     }
     /* The mean is CPU time over the span measured, so choose the span that makes means add up. */
@@ -129,9 +136,9 @@ static int merge(struct job *job, struct job *part, bool same_node)
     int64_t cpus = job->label.cpus && part->label.cpus ? job->label.cpus + part->label.cpus : 0;
 
     ARRAY_FOREACH(gpu, &part->gpus)
-        if (merge_gpu(job, gpu, later) < 0)
+        if (merge_gpu(job, gpu, later, part->end_wall >= job->end_wall) < 0)
             return -1;
-    merge_cpu(job, part, later, same_node);
+    merge_cpu(job, part, later, until - job->start, same_node);
     job_label_merge(&part->label, &job->label);
     job->label = part->label;
     if (!same_node)
@@ -147,7 +154,24 @@ static int merge(struct job *job, struct job *part, bool same_node)
     return 0;
 }
 
-int whole_add_part(struct whole *whole, struct job *part, const char *node)
+/* If the nodes' clocks explain why the part seems to begin later, it is the better clock's times
+ * that the job has. */
+static void agree_on_clock(struct whole *whole, struct job *part, usec_t clock)
+{
+    usec_t later = part->start_wall - whole->job->start_wall, ahead = clock - whole->clock;
+    struct job *wrong = llabs(clock) < llabs(whole->clock) ? whole->job : part;
+
+    if (llabs(later - ahead) >= llabs(later))
+        return;
+    if (wrong != part) {
+        whole->clock = clock;
+        ahead = -ahead;
+    }
+    wrong->start_wall -= ahead;
+    wrong->end_wall -= wrong->end_wall == FOREVER ? 0 : ahead;
+}
+
+int whole_add_part(struct whole *whole, struct job *part, const char *node, usec_t clock)
 {
     struct whole_node *place = NULL;
     int result = 0;
@@ -165,7 +189,9 @@ int whole_add_part(struct whole *whole, struct job *part, const char *node)
     place->running |= part->end == FOREVER;
     if (whole->parts++ == 0) {
         whole->job = part;
+        whole->clock = clock;
     } else {
+        agree_on_clock(whole, part, clock);
         result = merge(whole->job, part, same_node);
         job_destroy(part);
     }
@@ -204,6 +230,7 @@ void whole_release(struct whole *whole)
 struct link {
     size_t previous; /* itself, for the first */
     bool last;
+    bool again; /* its node has an earlier part */
 };
 
 static bool same_user(const struct part *a, const struct part *b)
@@ -214,33 +241,53 @@ static bool same_user(const struct part *a, const struct part *b)
 
 /* A node that has died leaves its part open, and the job's next run then overlaps it. So a group
  * takes no more nodes than the job has, and no second part from one ledger. */
-static bool may_join(const struct part *parts, const struct link *links, size_t last,
-                     const struct part *part)
+static bool may_join(const struct part *parts, struct link *links, size_t last, size_t newest,
+                     bool by_clocks)
 {
+    const struct part *part = &parts[newest];
     int64_t size = 0, nodes = part->nodes;
     bool overlaps = false, same_node = false;
 
     for (size_t i = last;; i = links[i].previous) {
+        usec_t ahead = by_clocks ? part->clock - parts[i].clock : 0;
+
         if (parts[i].ledger == part->ledger || !same_user(&parts[i], part))
             return false;
-        overlaps |= part->start < parts[i].end;
+        overlaps |= part->start - ahead < parts[i].end && parts[i].start <= part->end - ahead;
         same_node |= text_equal(parts[i].node, part->node);
-        size += !parts[i].rebooked;
+        size += !links[i].again;
         nodes = max64(nodes, parts[i].nodes);
         if (links[i].previous == i)
-            return overlaps && (same_node || nodes == 0 || size < nodes);
+            break;
     }
+    if (!overlaps || (!same_node && nodes > 0 && size >= nodes))
+        return false;
+    links[newest].again = same_node;
+    return true;
 }
 
-/* Of two parts from one node, the one that ended first was in the ledger that was lost. */
+/* The last part of the group that the newest joins, or itself. A clock that was once wrong may have
+ * been right for this job. */
+static size_t find_group(const struct part *parts, struct link *links, size_t newest)
+{
+    for (int by_clocks = 1; by_clocks >= 0; by_clocks--)
+        for (size_t last = newest; last-- > 0;)
+            if (links[last].last && may_join(parts, links, last, newest, by_clocks))
+                return last;
+    return newest;
+}
+
+/* Of two parts from one node, the shorter was in the ledger that was lost. */
 static void find_rebooked(struct part *parts, const struct link *links, size_t newest)
 {
     for (size_t i = newest; links[i].previous != i;) {
         struct part *a = &parts[i = links[i].previous], *b = &parts[newest];
-        struct part *lost = a->end < b->end ? a : b, *found = lost == a ? b : a;
+        struct part *lost = a->length < b->length ? a : b, *found = lost == a ? b : a;
+        usec_t ahead = found->clock - lost->clock;
 
         lost->rebooked |= text_equal(a->node, b->node) && lost->end != FOREVER &&
-                          found->start < lost->start + START_SLACK;
+                          !found->continues &&
+                          found->start - max64(ahead, 0) < lost->start + START_SLACK;
     }
 }
 
@@ -269,15 +316,10 @@ int whole_group(struct part *parts, size_t count)
         return -1;
     for (size_t i = 0; i < count; i++) {
         parts[i].rebooked = false;
-        links[i] = (struct link){i, true};
-        for (size_t last = i; last-- > 0;) {
-            if (links[last].last && may_join(parts, links, last, &parts[i])) {
-                links[last].last = false;
-                links[i].previous = last;
-                find_rebooked(parts, links, i);
-                break;
-            }
-        }
+        links[i].previous = find_group(parts, links, i);
+        links[links[i].previous].last = false;
+        links[i].last = true;
+        find_rebooked(parts, links, i);
     }
     for (size_t i = 0; i < count; i++)
         if (links[i].last)

@@ -15,6 +15,7 @@ struct whole {
     struct ledger *devices; /* the job's, which its GPUs' keys refer to */
     ARRAY(struct whole_node) nodes;
     int parts;
+    usec_t clock; /* as in struct part, of the one whose times it has */
 };
 
 /* The key among whole->devices of the one that is like `device`, added if need be; 0 if memory is
@@ -23,7 +24,7 @@ int64_t whole_add_device(struct whole *whole, const struct device *device);
 
 /* Takes over a part whose GPUs have those keys. Parts are added in the order of their starts.
  * Returns -1 if memory is short. */
-int whole_add_part(struct whole *whole, struct job *part, const char *node);
+int whole_add_part(struct whole *whole, struct job *part, const char *node, usec_t clock);
 
 /* Follows the last part. A job of one part keeps the verdict of its node. */
 void whole_judge(struct whole *whole, const struct thresholds *thresholds);
@@ -41,6 +42,9 @@ struct part {
     int64_t uid;       /* or UNKNOWN */
     int64_t nodes;     /* in the whole job; 0 if unknown */
     usec_t start, end; /* wall clock */
+    usec_t length;     /* so far; if it has ended, by a clock that does not step */
+    usec_t clock;      /* by which its node's clock has been seen to be ahead */
+    bool continues;    /* it has only what was booked after its ledger was restored */
     /* Results: the key of its job's last part to end; and whether its node, having lost its ledger,
      * has booked the job's allocation again from the start. */
     int64_t lead;

@@ -167,7 +167,8 @@ struct engine {
     usec_t last_stored; /* by the daemon before this one */
     bool rebooted;      /* since then */
     bool books_open;
-    struct error store_problem;      /* empty unless the last commit failed; the caller sets it */
+    bool awaits_devices;        /* the books open only once the driver has named every device */
+    struct error store_problem; /* empty unless the last commit failed; the caller sets it */
     const char *assigning_scheduler; /* its name, once one that assigns GPUs has been seen */
 
     ARRAY(struct gpu) gpus; /* in step with the ledger's devices */

@@ -61,6 +61,8 @@ void devices_drop(struct engine *engine);
 /* Those that have failed are to be tried again at once. */
 void devices_retry(struct engine *engine);
 bool devices_wants_attaching(const struct engine *engine, int index);
+/* Whether each has been attached and matched, or cannot be. */
+bool devices_are_known(const struct engine *engine);
 bool devices_all_failed(const struct engine *engine);
 void devices_take_identity(struct engine *engine, int index, const struct gpu_identity *identity);
 void devices_note_answer(struct engine *engine, struct gpu *gpu, usec_t now);

@@ -5,6 +5,7 @@
 
 #define POSTING_PERIOD  MINUTE
 #define FIRST_LOOK_WAIT (800 * MSEC)
+#define DEVICES_WAIT    (30 * SECOND)
 #define CLOCK_STEP      (50 * MSEC) /* a smaller difference is noise from reading two clocks */
 #define TIMER_SLACK     (5 * MSEC)  /* by which the caller may wake early */
 
@@ -66,15 +67,29 @@ static void set_clock(struct engine *engine, const char *boot_id, const usec_t c
 {
     struct store_clock *clock = &engine->clock;
     usec_t boot = clocks[HOST_BOOT], wall = clocks[HOST_WALL];
+    struct stretch *last = stretch_present(engine->ledger);
     bool fresh = clock->book == 0;
 
+    if (last) {
+        TEXT_COPY(last->boot_id, clock->boot_id);
+        last->base = clock->base;
+    }
     engine->last_stored = clock->book;
     engine->rebooted =
         !fresh && (!text_equal(clock->boot_id, boot_id) || boot + clock->base < clock->book);
     if (fresh || engine->rebooted)
         clock->base = (fresh ? wall : clock->book + max64(wall - clock->wall, boot)) - boot;
     TEXT_COPY(clock->boot_id, boot_id);
-    engine->ledger->skew = wall - book_time(engine, boot);
+
+    usec_t now = book_time(engine, boot);
+    if (engine->stand_in)
+        engine->ledger->skew = wall - now;
+    else if (fresh)
+        stretch_begin_ledger(engine->ledger, now, wall - now);
+    else if (engine->rebooted)
+        stretch_reboot(engine->ledger, clock->book, book_time(engine, 0), now, wall - now);
+    else
+        stretch_restart(engine->ledger, clock->book, now, wall - now);
     if (!engine->rebooted)
         return;
     ARRAY_FOREACH(device, &engine->ledger->devices) {
@@ -92,12 +107,13 @@ void engine_set_time(struct engine *engine, const usec_t clocks[HOST_CLOCKS])
     usec_t step = engine->wall - engine->now - engine->ledger->skew;
     if (llabs(step) < CLOCK_STEP)
         return;
-    engine->ledger->skew += step;
-    engine->ledger->urgent = true;
+
+    bool corrects = stretch_step(engine->ledger, engine->now, engine->wall - engine->now);
     if (llabs(step) < MINUTE)
         return;
-    engine_warn(engine, "the clock has stepped %s by %s; durations are not affected",
-                step > 0 ? "forward" : "back", duration_format(llabs(step)).text);
+    engine_warn(engine, "the clock has stepped %s by %s; durations are not affected%s",
+                step > 0 ? "forward" : "back", duration_format(llabs(step)).text,
+                corrects ? ", and what the old clock dated has been moved" : "");
 }
 
 static int note_scheduler(const struct stored_job *stored, void *arg)
@@ -137,6 +153,7 @@ void engine_open_books(struct engine *engine)
 {
     assert(!engine->books_open);
     engine->books_open = engine->reviews->opening = true;
+    engine->awaits_devices = false;
 }
 
 /* A job that we heard of before this boot, and that no spooled event has ended, went down with the
@@ -191,6 +208,8 @@ static void review(struct engine *engine)
 /* Nothing is answered before the first review, so that does not wait long for the driver. */
 static usec_t next_review(const struct engine *engine)
 {
+    if (engine->awaits_devices && !devices_are_known(engine))
+        return engine->started + DEVICES_WAIT;
     if (engine->due.review)
         return engine->now;
     return engine->reviews->any ? FOREVER : engine->started + FIRST_LOOK_WAIT;

@@ -8,7 +8,6 @@
 #include "util/text.h"
 
 #define SAME_MOMENT MSEC
-#define SAME_LABEL  (100 * MSEC) /* a job's wall times can be off by half of this */
 
 struct occasion {
     struct engine *engine;
@@ -22,19 +21,15 @@ struct occasion {
 #undef REFUSE
 #define REFUSE(status, ...) (error_set(it->err, __VA_ARGS__), (status))
 
-/* Only the wall clock places such an event, and roughly. One that was booked before the reboot must
- * come out at the very same time, or it would be taken for another run's. */
+/* Only the wall clock places an event of a boot that the ledger does not know, and roughly. */
 static usec_t time_in_earlier_boot(const struct engine *engine, const struct job_event *event)
 {
-    const struct job *job = jobs_find(engine, &event->facts.label);
+    usec_t time = event->wall - engine->ledger->skew;
 
-    if (job && event->kind == EVENT_BEGIN && job->announced &&
-        llabs(event->wall - (job->start_wall + job->announced - job->start)) < SAME_LABEL)
-        return job->announced;
-    if (job && event->kind == EVENT_END && job->end != FOREVER &&
-        llabs(event->wall - job->end_wall) < SAME_LABEL)
-        return job->end;
-    return min64(event->wall - engine->ledger->skew, book_time(engine, 0));
+    ARRAY_FOREACH(stretch, &engine->ledger->stretches)
+        if (stretch->boot_id[0] && text_equal(stretch->boot_id, event->boot_id))
+            time = stretch->base + event->boot;
+    return min64(time, book_time(engine, 0));
 }
 
 static usec_t time_of(const struct engine *engine, const struct job_event *event)

@@ -3,7 +3,7 @@
  *
  * It tells its parent of everything in lines of JSON on descriptor 0, whose `news` is:
  *   node    at, name, devices, pulled_us: a node as the store last knew it
- *   live    at, name, ledger; and then a line with the node's present state
+ *   live    at, name, ledger, clock_us; and then a line with the node's present state
  *   failed  at, problem
  *   round   length_us
  *   store   problem, or null
@@ -56,7 +56,8 @@ struct target {
     char name[NODE_NAME_SIZE]; /* which no other target may answer with; empty until known */
     struct standing standing;
     uid_t uid; /* that it has last answered from; NO_UID until then, and after a failure */
-    bool in_round, failing;
+    bool in_round, failing, answers;
+    bool introduced;   /* by its last page */
     bool behind;       /* it has more to give */
     bool suspect;      /* the store has refused its rows, so they go in alone */
     usec_t started;    /* as it last said */
@@ -74,6 +75,7 @@ struct target {
 
     /* Its answer. */
     char *live;
+    usec_t clock; /* by which its clock is ahead of ours */
     bool leaving;
     struct delivery delivery;
 };

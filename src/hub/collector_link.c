@@ -52,6 +52,7 @@ static void take_news(struct hub *hub, json_t *news, const char *live)
     if (member && live) {
         members_take(hub, member, field_text_or_null(news, "name"), field_integer(news, "ledger"),
                      live);
+        member->status.clock = field_integer(news, "clock_us");
     } else if (member && text_equal(kind, "failed")) {
         members_fail(member, problem);
     } else if (member && text_equal(kind, "node")) {

@@ -92,6 +92,7 @@ static int fill_ask(struct target *target, struct pull_ask *ask, struct error *e
         return error_errno(err, "the hub cannot make a nonce");
     target->asked = target->standing;
     ask->ledger_key = target->standing.key;
+    memcpy(ask->endings, target->standing.endings, sizeof(ask->endings));
     TEXT_COPY(ask->nonce, target->nonce);
     TEXT_COPY(ask->ledger, target->standing.ledger);
     TEXT_COPY(ask->bookmark, target->standing.bookmark);

@@ -40,11 +40,10 @@ void target_release(struct target *target)
     if (target->timer)
         event_free(target->timer);
     free(target->live);
-    json_decref(target->delivery.page.tables);
+    page_release(&target->delivery.page);
     target->line = NULL;
     target->timer = NULL;
     target->live = NULL;
-    target->delivery.page.tables = NULL;
 }
 
 static void tell_with(struct collector *collector, json_t *news, const char *line)
@@ -96,6 +95,7 @@ void target_fail(struct target *target, const char *problem)
     collector_tell(target->collector, json_pack("{s:s, s:I, s:s}", "news", "failed", "at",
                                                 place_of(target), "problem", valid.text));
     target->failing = true;
+    target->answers = false;
     target->uid = NO_UID;
     target->behind = false;
     end_pull(target);
@@ -107,10 +107,12 @@ void target_succeed(struct target *target, bool again)
     bool stored = text_equal(target->standing.ledger, target->delivery.page.ledger);
 
     tell_with(target->collector,
-              json_pack("{s:s, s:I, s:s, s:I}", "news", "live", "at", place_of(target), "name",
-                        target->name, "ledger", (json_int_t)(stored ? target->standing.key : 0)),
+              json_pack("{s:s, s:I, s:s, s:I, s:I}", "news", "live", "at", place_of(target), "name",
+                        target->name, "ledger", (json_int_t)(stored ? target->standing.key : 0),
+                        "clock_us", (json_int_t)target->clock),
               target->live);
     target->failing = false;
+    target->answers = true;
     again |= target->uid != NO_UID && store && target->orders_had < store_orders(store)->list.count;
     end_pull(target);
     if (again)

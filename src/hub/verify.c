@@ -80,7 +80,7 @@ static int check_answer(struct target *target, char *text, struct pull_answer *a
     else if (store_check_page(&answer->page, err) == 0 &&
              claim_name(target, answer->node, err) == 0)
         return 0;
-    json_decref(answer->page.tables);
+    page_release(&answer->page);
     return -1;
 }
 

@@ -171,13 +171,22 @@ static void conclude(struct target *target)
 {
     const struct delivery *delivery = &target->delivery;
 
-    if (delivery->replaces)
+    if (delivery->restored)
+        log_warning("the ledger of %s is an old copy: what the hub has stays, and only what is new "
+                    "is added",
+                    target->name);
+    else if (delivery->replaces)
         log_warning("%s has a new ledger: its open jobs end at its last sample, and a gap follows",
                     target->name);
-    if (delivery->taken && delivery->page.rewound != UNKNOWN)
-        log_warning("the ledger of %s has gone back in time, and is read anew", target->name);
     target->standing = delivery->standing;
     target->suspect = false;
+    /* A node's part in a round ends with its rows, unless it does nothing but introduce itself. */
+    target->introduced = !target->introduced && !delivery->page.bookmark[0];
+    if (target->introduced) {
+        target_release(target);
+        target_queue(target);
+        return;
+    }
     target->behind = delivery->page.more;
     target_succeed(target, !delivery->taken || delivery->page.more || target->leaving);
 }
@@ -234,6 +243,13 @@ void writer_flush(evutil_socket_t fd, short what, void *arg)
     event_del(collector->flusher);
 }
 
+static bool answers(const char *node, void *collector)
+{
+    const struct target *target = target_named(collector, node);
+
+    return target && target->answers;
+}
+
 void writer_add(struct target *target, const struct pull_answer *answer, size_t bytes)
 {
     struct collector *collector = target->collector;
@@ -246,12 +262,13 @@ void writer_add(struct target *target, const struct pull_answer *answer, size_t 
     target->leaving = answer->leaving;
     target->orders_had = answer->started == target->started ? target->orders_sent : 0;
     target->started = answer->started;
-    target->delivery = (struct delivery){target->address, target->name, .page = *page};
-    TEXT_COPY(target->delivery.from, same_ledger ? target->asked.bookmark : "");
+    target->clock = page->now - clock_wall();
+    target->delivery = (struct delivery){target->address, target->name,  answers,
+                                         collector,       target->asked, .page = *page};
     if (!live) {
         target_fail(target, "the hub has no memory to spare for it");
-    } else if (target->size == 0 ||
-               (same_ledger && text_equal(page->bookmark, target->asked.bookmark))) {
+    } else if (target->size == 0 || (same_ledger && page->bookmark[0] &&
+                                     text_equal(page->bookmark, target->asked.bookmark))) {
         target->behind = false;
         target_succeed(target, false);
     } else {

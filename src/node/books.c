@@ -3,10 +3,12 @@
 #include "node/books.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "policy/journal.h"
 #include "util/command.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -309,6 +311,33 @@ int books_load(struct node *node, struct error *err)
     return engine_load(node->engine, ledger, &clock, clock_boot_id(), clocks) < 0
                ? error_memory(err)
                : 0;
+}
+
+int books_begin_anew(struct node *node, char aside[PATH_MAX], struct error *err)
+{
+    /* The ledger goes last, so that a crash leaves nothing of the rest beside a new one. */
+    static const char *const files[] = {JOURNAL_FILE "-journal", JOURNAL_FILE, STORE_FILE "-shm",
+                                        STORE_FILE "-wal", STORE_FILE};
+    const char *folder = node->config.node.state_dir;
+
+    snprintf(aside, PATH_MAX, "%s/cloned-XXXXXX", folder);
+    if (!mkdtemp(aside))
+        return error_errno(err, "cannot make a folder in %s", folder);
+    store_resume_syncing(node->store, NULL);
+    store_close(node->store);
+    node->store = NULL;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        char from[PATH_MAX], to[PATH_MAX + 32];
+
+        snprintf(from, sizeof(from), "%s/%s", folder, files[i]);
+        snprintf(to, sizeof(to), "%s/%s", aside, files[i]);
+        if (rename(from, to) < 0 && errno != ENOENT)
+            return error_errno(err, "cannot move %s", from);
+    }
+    if (!(node->engine->host.store = node->store = store_open(node->options.ledger_path, err)) ||
+        store_stop_syncing(node->store, err) < 0)
+        return -1;
+    return books_load(node, err);
 }
 
 int books_finish(struct node *node, struct error *err)

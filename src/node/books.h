@@ -19,6 +19,9 @@ extern const char books_slow[];
 int books_open(struct node *node, struct error *err);
 /* Gives the engine the books of the last commit. */
 int books_load(struct node *node, struct error *err);
+/* Moves the ledger and policy's journal to a new folder, whose path is left in `aside`, and loads
+ * an empty ledger. It is for before the books open, and waits for the disk itself. */
+int books_begin_anew(struct node *node, char aside[PATH_MAX], struct error *err);
 /* Commits, and waits for the disk itself. Whatever was waiting is told. */
 int books_finish(struct node *node, struct error *err);
 void books_close(struct node *node);

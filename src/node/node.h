@@ -23,7 +23,8 @@ struct node {
     struct event *step; /* advances the engine, and carries out its effects */
     bool stepping;
     usec_t startup_cpu;
-    const char *failure; /* why the loop has ended, if not for a signal */
+    int64_t loaded_devices; /* the ledger's first so many were in it at the start */
+    const char *failure;    /* why the loop has ended, if not for a signal */
 
     struct books *books;
     struct driver *driver;

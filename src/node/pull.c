@@ -156,6 +156,28 @@ static usec_t time_to_wait(struct node *node)
     return min64(node->pulls->next_due + LATENESS, node->pulls->stop_by) - node_now(node);
 }
 
+/* A hub knows what a restored ledger has lost; and one whose store is rebuilt needs its key. */
+static void heed_hub(struct node *node, const struct pull_ask *ask)
+{
+    struct ledger *ledger = node->engine->ledger;
+    struct stretch *stretch = stretch_present(ledger);
+
+    if (stretch && !stretch->hub_key && ask->ledger_key) {
+        stretch->hub_key = ask->ledger_key;
+        stretch->dirty = ledger->urgent = true;
+    }
+    for (size_t i = 0; i < PAGE_ENDINGS; i++) {
+        struct job *job = ledger_job(ledger, ask->endings[i].job);
+
+        if (!job || job->end != FOREVER)
+            continue;
+        log_info("the hub knows that job %s has ended", job->label.id);
+        jobs_end(node_engine(node), job,
+                 min64(job->start + ask->endings[i].wall - job->start_wall, node_now(node)));
+        node_review(node);
+    }
+}
+
 /* The ask says what the hub has stored. */
 static void note_progress(struct node *node, const struct pull_ask *ask)
 {
@@ -163,6 +185,8 @@ static void note_progress(struct node *node, const struct pull_ask *ask)
     int64_t reached = store_change_reached(node->store, ask->bookmark);
     usec_t now = node_now(node);
 
+    if (reached > 0)
+        heed_hub(node, ask);
     pulls->next_due = now + ask->interval;
     pulls->other_release.text[0] = '\0';
     if (reached >= pulls->offered) {
@@ -213,7 +237,8 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
         note_progress(node, ask);
     if (store_make_page(node->store, ask->bookmark, (size_t)ask->size, &answer.page, err) < 0)
         return -1;
-    pull->has_news = !text_equal(ask->bookmark, answer.page.bookmark);
+    pull->has_news = !answer.page.bookmark[0] || !text_equal(ask->bookmark, answer.page.bookmark);
+    answer.page.now = clock_wall();
     TEXT_COPY(answer.nonce, ask->nonce);
     TEXT_COPY(answer.node, node->config.node.name);
     answer.started = node->engine->started;
@@ -223,7 +248,7 @@ static int make_answer(struct pull *pull, struct pull_ask *ask, struct error *er
     answer.live = live;
     pull->answer = live ? pull_answer_format(&answer) : NULL;
     free(live);
-    json_decref(answer.page.tables);
+    page_release(&answer.page);
     return pull->answer ? 0 : error_memory(err);
 }
 

@@ -5,6 +5,7 @@
 
 #include "node/admin.h"
 #include "node/books.h"
+#include "node/clone.h"
 #include "node/driver.h"
 #include "node/events.h"
 #include "node/forget.h"
@@ -52,7 +53,7 @@ static void carry_out(struct daemon *daemon, struct effects *effects)
     bool facts = take(&effects->save_facts);
 
     driver_obey(node);
-    if (take(&effects->open_books)) {
+    if (take(&effects->open_books) && !clone_check(node)) {
         engine_open_books(node->engine);
         events_replay_spools(node);
     }
@@ -166,7 +167,10 @@ static int create_engine(struct daemon *daemon, struct error *err)
     if (!(node->engine = engine_create(&node->config, &host, node->options.lifeline >= 0)))
         return error_memory(err);
     census_update(daemon->census);
-    return books_load(node, err);
+    if (books_load(node, err) < 0)
+        return -1;
+    clone_suspect(node);
+    return 0;
 }
 
 static int watch_signals(struct daemon *daemon)

@@ -132,8 +132,7 @@ static int begin_part(struct loader *loader, struct replay_job *job, const struc
                    0) < 0)
         return -1;
 
-    usec_t last =
-        cpu->stretches.count ? cpu->stretches.at[cpu->stretches.count - 1].to : hold->start;
+    usec_t last = cpu->segments.count ? cpu->segments.at[cpu->segments.count - 1].to : hold->start;
     return text_equal(hold->scheduler, SCHEDULER_RESERVE) ? trace_add(cpu, last, hold->end, false)
                                                           : 0;
 }
@@ -321,7 +320,7 @@ void history_free(struct history *history)
 {
     ARRAY_FOREACH(job, &history->jobs) {
         ARRAY_FOREACH(trace, &job->traces)
-            array_free(&trace->stretches);
+            array_free(&trace->segments);
         array_free(&job->traces);
     }
     ARRAY_FOREACH(reach, &history->reaches)

@@ -10,6 +10,7 @@
 static const struct column of_job[] = {NUMBER("job"), {0}};
 static const struct column of_time[] = {NUMBER("start_us"), NUMBER("device"), {0}};
 static const struct column idleness[] = {{"all_idle_us", COLUMN_INT, 0, 0, UNKNOWN}, {0}};
+static const struct column moved[] = {NUMBER("moved"), {0}};
 static const struct column changed[] = {NUMBER("change"), {0}};
 
 static const struct {
@@ -20,7 +21,7 @@ static const struct {
     {"devices", "key", 0, {device_columns, changed}},
     {"jobs", "key", 0, {job_columns, usage_columns, idleness, changed}},
     {"job_gpus", "job,device", 0, {of_job, job_gpu_columns, usage_columns, changed}},
-    {"incidents", "job,at_us,device,kind,number", 0, {incident_columns, changed}},
+    {"incidents", "job,at_us,device,kind,number", 0, {incident_columns, moved, changed}},
     {"device_hours", "start_us,device", HOUR, {of_time, device_time_columns, changed}},
     {"job_hours", "job,start_us,device", HOUR, {of_job, of_time, usage_columns, changed}},
     {"device_minutes", "start_us,device", MINUTE, {of_time, device_time_columns, changed}},

@@ -91,8 +91,7 @@ struct store {
     void *connection;
     char *path; /* or what stands for it in messages */
     char id[LEDGER_ID_SIZE];
-    bool hub;     /* it holds copies of many nodes' ledgers */
-    bool started; /* this process's row of `starts` is written */
+    bool hub; /* it holds copies of many nodes' ledgers */
     bool log_is_long;
     bool damaged; /* so nothing more is written */
     bool failed;

@@ -1,72 +1,48 @@
 /* A node's side of copying. A pass goes through the tables, taking the rows that have changed since
  * the last pass began, and may take many pages while the ledger goes on changing. */
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "store/copied.h"
+#include "store/excerpt.h"
 #include "store/page.h"
-#include "store/sqlite.h"
 #include "util/json.h"
 #include "util/text.h"
 
-#define PLACE_SIZE  6  /* a change number, and the longest primary key */
 #define NUMBER_SIZE 10 /* bytes of JSON, about */
 
-/* It is written as its members in order, less the zeros at the end. */
-struct bookmark {
-    int64_t start; /* the daemon's start that made it */
-    int64_t seen;  /* the ledger's change number then */
-    int64_t base;  /* every row up to this change has been sent */
-    /* The pass in progress, if `table` is not 0: the ledger as it began, and the last row sent. */
-    int64_t table, upper, last_job;
-    int64_t place[PLACE_SIZE];
+struct making {
+    struct page *page;
+    struct bookmark bookmark;
+    struct excerpt excerpt;
+    size_t used, size;
 };
 
-#define BOOKMARK_NUMBERS (sizeof(struct bookmark) / sizeof(int64_t))
-
-static struct bookmark bookmark_parse(const char *text)
+/* The key of the bookmark's stretch, or 0 if the bookmark is not of this ledger's history. Change
+ * numbers alone would not show a restored ledger that has since overtaken it. */
+static int64_t stretch_of(struct store *store, const struct bookmark *bookmark)
 {
-    int64_t numbers[BOOKMARK_NUMBERS] = {0};
-    struct bookmark bookmark;
-    char *next = (char *)text;
-
-    for (size_t i = 0; i < BOOKMARK_NUMBERS; i++)
-        numbers[i] = strtoll(next, &next, 10);
-    memcpy(&bookmark, numbers, sizeof(bookmark));
-    return *next || bookmark.table < 0 || bookmark.table > COPIED_TABLES ? (struct bookmark){0}
-                                                                         : bookmark;
+    return DB_RUN(store,
+                  "SELECT key FROM starts s WHERE start_us = ?1 AND ?2 <= coalesce((SELECT change "
+                  "FROM starts WHERE key = s.key + 1), (SELECT change FROM ledger))",
+                  "ii", bookmark->start, bookmark->seen);
 }
 
-static void bookmark_format(const struct bookmark *bookmark, char text[BOOKMARK_SIZE])
+/* Of the stretches with keys between the two, the last PAGE_STARTS. */
+static void add_starts(struct store *store, struct page *page, int64_t after, int64_t before)
 {
-    int64_t numbers[BOOKMARK_NUMBERS];
-    size_t count = BOOKMARK_NUMBERS;
-
-    memcpy(numbers, bookmark, sizeof(numbers));
-    while (count > 0 && numbers[count - 1] == 0)
-        count--;
-    *text = '\0';
-    for (size_t i = 0; i < count; i++)
-        text_append(text, BOOKMARK_SIZE, "%s%" PRId64, i ? " " : "", numbers[i]);
-}
-
-/* Change numbers alone would not show a restored ledger that has since overtaken the bookmark. So
- * each start of the daemon records where the ledger stood, and a bookmark names its start. */
-static int64_t find_rewind(struct store *store, const struct bookmark *bookmark)
-{
-    if (bookmark->seen == 0)
-        return UNKNOWN;
-
-    int64_t own = db_integer(
-        store, DB_QUERY(store, "SELECT max(key) FROM starts WHERE start_us = ?", bookmark->start),
-        0);
-    struct query *next =
+    struct query *rows =
         DB_QUERY(store,
-                 "SELECT change, last_job, key FROM starts WHERE CASE WHEN ?1 THEN key > ?1 ELSE "
-                 "start_us > ?2 END UNION ALL SELECT change, last_job, ?3 FROM ledger ORDER BY 3",
-                 own, bookmark->start, INT64_MAX);
-    return db_row(store, next) && (!own || db_int(next, 0) < bookmark->seen) ? db_int(next, 1)
-                                                                             : UNKNOWN;
+                 "SELECT start_us, change, from_us + began_book_us - from_book_us, recent, hub_key "
+                 "FROM starts WHERE key > ?1 AND key < ?2 AND key > min(?2 - 1, (SELECT max(key) "
+                 "FROM starts)) - ?3 "
+                 "ORDER BY key",
+                 after, before, PAGE_STARTS);
+
+    while (db_row(store, rows)) {
+        json_t *start = json_array();
+
+        for (int i = 0; i < START_MEMBERS; i++)
+            array_add(&start, json_integer(db_int(rows, i)));
+        if (json_array_append_new(page->starts, start) < 0)
+            db_fail_memory(store);
+    }
 }
 
 static json_t *value_json(struct query *row, int at, enum column_type type, size_t *used)
@@ -119,89 +95,124 @@ static struct query *select_changed(struct store *store, const struct copied *ta
 }
 
 /* Returns whether it has come to the table's end. */
-static bool add_rows(struct store *store, struct page *page, struct bookmark *bookmark,
-                     size_t *used, size_t size)
+static bool add_rows(struct store *store, struct making *it)
 {
+    struct bookmark *bookmark = &it->bookmark;
     const struct copied *table = copied_table(bookmark->table - 1);
     int count = tables_count(table->columns), place_size;
     struct query *rows = select_changed(store, table, bookmark, &place_size);
     json_t *list = NULL;
 
     while (db_row(store, rows)) {
-        if (*used >= size)
+        if (it->used >= it->size)
             return false;
         if (!list)
-            list = add_table(page->tables, table);
+            list = add_table(it->page->tables, table);
 
         json_t *row = json_array();
         for (int i = 0; i < count; i++)
-            array_add(&row, value_json(rows, i, table->columns[i].type, used));
-        if (json_array_append_new(list, row) < 0)
-            db_fail_memory(store);
+            array_add(&row, value_json(rows, i, table->columns[i].type, &it->used));
         for (int i = 0; i < place_size; i++)
             bookmark->place[i] = db_int(rows, count + i);
+        if (row && !excerpt_cut(store, &it->excerpt, bookmark->table - 1, row))
+            json_decref(row);
+        else if (json_array_append_new(list, row) < 0)
+            db_fail_memory(store);
     }
     return true;
 }
 
-static void turn_to_next_table(struct bookmark *bookmark)
+static void turn_to_next_table(struct making *it)
 {
-    bookmark->table++;
+    struct bookmark *bookmark = &it->bookmark;
+
     memset(bookmark->place, 0, sizeof(bookmark->place));
-    bookmark->place[0] = bookmark->base + 1;
+    /* An excerpt has all the devices, and nothing else that is older than itself. */
+    bookmark->place[0] =
+        max64(bookmark->base, bookmark->table == COPIED_DEVICES ? 0 : it->excerpt.since.change) + 1;
+    bookmark->table++;
 }
 
-static void fill(struct store *store, struct page *page, struct bookmark *bookmark, size_t size)
+/* The bookmark after a whole pass. */
+static struct bookmark passed(struct store *store, const struct making *it)
+{
+    const struct bookmark *bookmark = &it->bookmark;
+    const struct edge *until = &it->excerpt.until;
+    struct bookmark next = {bookmark->start, bookmark->seen, bookmark->upper,
+                            .since = bookmark->since, .unknown = bookmark->unknown};
+
+    if (until->stretch.key) {
+        next.start =
+            DB_RUN(store, "SELECT start_us FROM starts WHERE key = ?", "i", until->stretch.key - 1);
+        next.seen = next.base = until->change;
+    }
+    return next;
+}
+
+static void fill(struct store *store, struct making *it)
 {
     struct query *row =
         db_prepare(store, "SELECT change, last_job, born_us, booked_us, "
                           "max(coalesce(minutes_since_us, 0), coalesce(minutes_whole_us, 0)), "
                           "(SELECT start_us FROM starts ORDER BY key DESC LIMIT 1) FROM ledger");
-    size_t used = 0;
+    const struct stretch *since = &it->excerpt.since.stretch, *until = &it->excerpt.until.stretch;
+    struct bookmark *bookmark = &it->bookmark;
+    struct page *page = it->page;
+    int64_t stretch = stretch_of(store, bookmark);
 
     if (!db_row(store, row))
         return;
-    page->born = db_int(row, 2);
-    page->booked = db_int(row, 3);
+    page->change = db_int(row, 0);
+    page->more = true;
+    if (!stretch || !excerpt_open(store, bookmark, &it->excerpt)) {
+        add_starts(store, page, 0, INT64_MAX);
+        row = db_prepare(store, "SELECT min(uuid) FROM devices WHERE present = 1");
+        TEXT_COPY(page->gpu, db_row(store, row) ? db_text(row, 0) : NULL);
+        return;
+    }
+    add_starts(store, page, stretch, until->key ? until->key : INT64_MAX);
+    page->born = since->key ? stretch_began_wall(since) : db_int(row, 2);
+    page->booked = until->key ? until->before : db_int(row, 3);
     page->minutes_since = db_int(row, 4);
     /* Another start may be another release, with other tables. */
     if (bookmark->table == 0 || bookmark->start != db_int(row, 5)) {
-        *bookmark = (struct bookmark){db_int(row, 5), .base = min64(bookmark->base, db_int(row, 0)),
-                                      .upper = db_int(row, 0), .last_job = db_int(row, 1)};
-        turn_to_next_table(bookmark);
+        bookmark->start = db_int(row, 5);
+        bookmark->upper = page->change;
+        bookmark->last_job = db_int(row, 1);
+        bookmark->table = 0;
+        turn_to_next_table(it);
     }
-    bookmark->seen = db_int(row, 0);
-    while (bookmark->base < bookmark->upper && bookmark->table <= COPIED_TABLES) {
-        if (!add_rows(store, page, bookmark, &used, size)) {
-            page->more = true;
-            return;
-        }
-        turn_to_next_table(bookmark);
+    bookmark->seen = page->change;
+    while (bookmark->base < bookmark->upper && bookmark->table <= COPIED_TABLES &&
+           add_rows(store, it))
+        turn_to_next_table(it);
+    if (bookmark->base >= bookmark->upper || bookmark->table > COPIED_TABLES) {
+        *bookmark = passed(store, it);
+        page->more = bookmark->base < bookmark->seen;
     }
-    *bookmark = (struct bookmark){bookmark->start, bookmark->seen, .base = bookmark->upper};
-    page->more = bookmark->base < bookmark->seen;
+    bookmark_format(bookmark, page->bookmark);
 }
 
 int store_make_page(struct store *store, const char *from, size_t size, struct page *page,
                     struct error *err)
 {
-    struct bookmark bookmark = bookmark_parse(from);
-
-    *page = (struct page){.tables = json_object()};
+    *page = (struct page){.starts = json_array(), .tables = json_object()};
     TEXT_COPY(page->ledger, store->id);
-    if (!page->tables)
-        return error_memory(err);
     db_begin_reading(store);
-    if ((page->rewound = find_rewind(store, &bookmark)) != UNKNOWN || bookmark.base < 0 ||
-        bookmark.base > bookmark.seen)
-        bookmark = (struct bookmark){0};
-    fill(store, page, &bookmark, size);
-    bookmark_format(&bookmark, page->bookmark);
+    if (!page->starts || !page->tables)
+        db_fail_memory(store);
+    fill(store, &(struct making){page, bookmark_parse(from), .size = size});
     if (db_finish(store, err) == 0)
         return 0;
-    json_decref(page->tables);
-    page->tables = NULL;
+    page_release(page);
     return -1;
+}
+
+void page_release(struct page *page)
+{
+    json_decref(page->starts);
+    json_decref(page->tables);
+    page->starts = page->tables = NULL;
 }
 
 int64_t store_change(struct store *store)
@@ -214,7 +225,7 @@ int64_t store_change(struct store *store)
 int64_t store_change_reached(struct store *store, const char *from)
 {
     struct bookmark bookmark = bookmark_parse(from);
-    bool rewound = find_rewind(store, &bookmark) != UNKNOWN;
+    bool follows = !bookmark.until && stretch_of(store, &bookmark);
 
-    return db_finish(store, NULL) < 0 || rewound ? 0 : bookmark.base;
+    return db_finish(store, NULL) == 0 && follows ? bookmark.base : 0;
 }

@@ -69,16 +69,19 @@ static struct query *select_leads(struct store *store, const struct job_filter *
     return rows;
 }
 
-static void read_node(struct store *store, int64_t key, char node[NODE_NAME_SIZE])
+/* Returns by how much its clock has been seen to be ahead. */
+static usec_t read_node(struct store *store, int64_t key, char node[NODE_NAME_SIZE])
 {
     *node = '\0';
     if (!store->hub)
-        return;
+        return 0;
 
     struct query *row =
-        DB_QUERY(store, "SELECT node FROM ledgers WHERE key = ?", key / LEDGER_KEYS);
-    if (db_row(store, row))
-        text_copy(node, NODE_NAME_SIZE, db_text(row, 0));
+        DB_QUERY(store, "SELECT node, wrong_by_us FROM ledgers WHERE key = ?", key / LEDGER_KEYS);
+    if (!db_row(store, row))
+        return 0;
+    text_copy(node, NODE_NAME_SIZE, db_text(row, 0));
+    return db_int(row, 1);
 }
 
 /* One that a node has never described is still counted. */
@@ -110,13 +113,14 @@ static void read_incidents(struct store *store, struct stored_job *stored, int64
                            const char *node)
 {
     char sql[DB_SQL_SIZE];
-    struct query *rows = DB_QUERY(
-        store,
-        tables_select(sql, incident_columns,
-                      ",id,user_name FROM incidents LEFT JOIN jobs ON kind IN (?, ?) AND "
-                      "key = number WHERE job = ? ORDER BY at_us, device, kind, number LIMIT ?"),
-        INCIDENT_INTRUDER, INCIDENT_INTRUSION, part,
-        STORE_MAX_INCIDENTS - (int64_t)stored->incidents.count);
+    struct query *rows =
+        DB_QUERY(store,
+                 tables_select(sql, incident_columns,
+                               ",id,user_name FROM incidents LEFT JOIN jobs ON kind IN (?, ?) AND "
+                               "key = number WHERE job = ? AND moved = 0 ORDER BY at_us, device, "
+                               "kind, number LIMIT ?"),
+                 INCIDENT_INTRUDER, INCIDENT_INTRUSION, part,
+                 STORE_MAX_INCIDENTS - (int64_t)stored->incidents.count);
 
     while (db_row(store, rows)) {
         struct stored_incident *row = array_push(&stored->incidents);
@@ -145,11 +149,12 @@ static void read_whole(struct store *store, struct stored_job *stored)
                  stored->place);
 
     while (db_row(store, rows) && (part = tables_read_job(store, rows))) {
-        read_node(store, part->key, node);
+        usec_t clock = read_node(store, part->key, node);
+
         ARRAY_FOREACH(gpu, &part->gpus)
             gpu->device = add_device(store, &stored->whole, gpu->device, node);
         read_incidents(store, stored, part->key, node);
-        if (whole_add_part(&stored->whole, part, node) < 0)
+        if (whole_add_part(&stored->whole, part, node, clock) < 0)
             db_fail_memory(store);
     }
 }
@@ -163,6 +168,22 @@ static bool matches(struct whole *whole, const struct job_filter *filter)
            (!filter->idle || job_idle_for(whole->job) >= filter->idle);
 }
 
+/* A link may have a key from before the store was rebuilt, under which a restored ledger had some
+ * of its jobs. */
+static int64_t present_key(struct store *store, const struct job_filter *filter)
+{
+    if (!store->hub || !filter->key || !filter->id)
+        return filter->key;
+
+    int64_t key = DB_RUN(store,
+                         "SELECT j.key FROM starts s CROSS JOIN jobs j WHERE s.known_as = ?1 AND "
+                         "j.key = s.ledger * " LEDGER_KEYS_SQL " + ?2 AND ?3 IN (j.id, j.alias)",
+                         "iit", filter->key / LEDGER_KEYS, filter->key % LEDGER_KEYS, filter->id);
+    return key && !DB_RUN(store, "SELECT key FROM jobs WHERE key = ?", "i", filter->key)
+               ? key
+               : filter->key;
+}
+
 int store_each_job(struct store *store, const struct job_filter *filter,
                    int (*visit)(const struct stored_job *stored, void *arg), void *arg,
                    struct error *err)
@@ -172,6 +193,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
     int count = 0;
 
     db_begin_reading(store);
+    rest.key = present_key(store, filter);
     while (seen == filter->limit && count < filter->limit) {
         struct query *rows = select_leads(store, &rest);
 
@@ -203,7 +225,7 @@ int store_each_incident(struct store *store, struct window window, int64_t limit
     struct query *rows =
         DB_QUERY(store,
                  tables_select(sql, incident_columns,
-                               "FROM incidents WHERE job = 0 AND at_us >= ? AND "
+                               "FROM incidents WHERE job = 0 AND moved = 0 AND at_us >= ? AND "
                                "at_us < ? ORDER BY at_us DESC, device DESC, kind DESC LIMIT ?"),
                  window.since, window.until, limit);
     while (db_row(store, rows)) {

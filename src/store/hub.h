@@ -15,7 +15,8 @@ bool store_is_postgres(const char *where);
 struct standing {
     int64_t key; /* of the ledger, in the hub's store; 0 if it has none */
     char ledger[LEDGER_ID_SIZE], bookmark[BOOKMARK_SIZE];
-    usec_t pulled; /* when a page was last stored */
+    usec_t pulled;                       /* when a page was last stored */
+    struct ending endings[PAGE_ENDINGS]; /* for the node to be told; those unused have no job */
 };
 
 /* The hub's key for what has `own` as its key in that ledger; 0 if there can be none. */
@@ -30,12 +31,16 @@ int store_each_standing(struct store *store,
 
 struct delivery {
     const char *address, *node;
-    char from[BOOKMARK_SIZE]; /* the bookmark that the page follows */
+    /* Whether another node, of that name, is answering. It may be NULL. */
+    bool (*answers)(const char *node, void *arg);
+    void *arg;
+    struct standing from; /* with which the page was asked for */
     struct page page;
     /* Results. A page that does not follow the stored bookmark is passed over. */
     struct standing standing;
     bool taken;
     bool replaces; /* a ledger that its node has lost */
+    bool restored; /* it is a copy of one that we have, and only what is new in it is wanted */
 };
 
 /* Whether a page could have come from a ledger. Columns and tables of a newer release are left

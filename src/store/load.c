@@ -1,5 +1,6 @@
 /* Reading the books back into memory. */
-#include "store/tables.h"
+#include "store/stretches.h"
+#include "util/text.h"
 
 static void load_devices(struct store *store, struct ledger *ledger)
 {
@@ -159,7 +160,7 @@ struct ledger *store_load(struct store *store, const struct thresholds *threshol
     struct ledger *ledger = ledger_create(thresholds);
     char sql[DB_SQL_SIZE];
     struct query *row = db_prepare(
-        store, tables_select(sql, clock_columns, ",rules,last_job,posted_fact FROM ledger"));
+        store, tables_select(sql, clock_columns, ",rules,last_job,posted_fact,node FROM ledger"));
 
     if (!ledger || !db_row(store, row))
         return finish_loading(store, ledger, err);
@@ -169,6 +170,8 @@ struct ledger *store_load(struct store *store, const struct thresholds *threshol
     ledger->last_job = db_int(row, at + 1);
     ledger->last_fact = posted;
     ledger->skew = clock->wall - clock->book;
+    TEXT_COPY(ledger->node, db_text(row, at + 3));
+    stretches_load(store, ledger);
     load_devices(store, ledger);
     load_cursors_and_claims(store, ledger);
     load_facts(store, ledger, posted);

@@ -7,12 +7,9 @@
 #include <stdio.h>
 
 #include "core/verdict.h"
-#include "store/minutes.h"
-#include "store/tables.h"
+#include "store/rows.h"
+#include "store/stretches.h"
 #include "util/text.h"
-
-/* Of a longer outage, which may be years of a wrong clock, only the end gets rows by the minute. */
-#define OUTAGE_MINUTES (14 * DAY)
 
 /* "REPLACE INTO table (first..., second..., last) VALUES (?, ...)". */
 static struct query *replace_into(struct store *store, const char *table,
@@ -150,79 +147,15 @@ static void save_jobs(struct store *store, const struct ledger *ledger, int64_t 
 
 static void save_incidents(struct store *store, const struct ledger *ledger, int64_t change)
 {
+    const struct stretch *stretch = stretch_present(ledger);
+
     ARRAY_FOREACH(incident, &ledger->incidents) {
-        struct query *insert = replace_into(store, "incidents", incident_columns, NULL, "change");
+        struct query *insert =
+            replace_into(store, "incidents", incident_columns, NULL, "change,stretch");
 
-        finish_row(store, insert, db_put(insert, 1, incident_columns, incident), change, 0);
+        finish_row(store, insert, db_put(insert, 1, incident_columns, incident), change,
+                   stretch ? stretch->key : 0);
     }
-}
-
-/* Adds ?1 / ?2 of each amount to the row of time ?3, device ?4 and, for a job's table, job ?6. */
-static struct query *adder(struct store *store, const char *table, bool of_job)
-{
-    const struct column *columns = of_job ? usage_columns : device_time_columns;
-    const char *key = of_job ? "start_us,device,job" : "start_us,device";
-    char sql[DB_SQL_SIZE];
-    int number = 7;
-
-    snprintf(sql, sizeof(sql), "INSERT INTO %s (change,%s,", table, key);
-    db_list(sql, columns, "@");
-    text_append(sql, sizeof(sql), ") VALUES (?5,?3,?4%s", of_job ? ",?6" : "");
-    for (const struct column *column = columns; column->name; column++)
-        text_append(sql, sizeof(sql), ",?%d / ?2 * ?1", number++);
-    text_append(sql, sizeof(sql), ") ON CONFLICT (%s) DO UPDATE SET change = ?5,", key);
-    db_list(sql, columns, "@ = @ + excluded.@");
-    return db_prepare(store, sql);
-}
-
-static void add_rows(struct store *store, struct query *add, const struct posting *posting,
-                     usec_t row_length, usec_t since, int64_t change)
-{
-    usec_t end = posting->minute + posting->minutes * MINUTE;
-
-    if (posting->job == NOBODY)
-        db_put(add, 7, device_time_columns, &posting->time);
-    else
-        db_put(add, 7, usage_columns, &posting->usage);
-    for (usec_t from = posting->minute;
-         (from = minutes_next_kept(store, from, since)) < end && !store->failed;) {
-        usec_t row = clock_floor(from, row_length), to = min64(row + row_length, end);
-        int64_t values[] = {(to - from) / MINUTE, posting->minutes, row,
-                            posting->device,      change,           posting->job};
-
-        for (int i = 0; i < (int)COUNT_OF(values); i++)
-            db_set_int(add, i + 1, values[i]);
-        db_run(store, add);
-        from = to;
-    }
-}
-
-static void save_postings(struct store *store, const struct ledger *ledger, usec_t wall,
-                          int64_t change)
-{
-    static const struct posting nothing;
-    struct query *minutes[] = {adder(store, "device_minutes", false),
-                               adder(store, "job_minutes", true)};
-    struct query *hours[] = {adder(store, "device_hours", false), adder(store, "job_hours", true)};
-    usec_t since = minutes_since(store);
-    bool skipped = false;
-
-    ARRAY_FOREACH(posting, &ledger->postings) {
-        usec_t first =
-            clock_floor(posting->minute + posting->minutes * MINUTE - OUTAGE_MINUTES, HOUR);
-
-        if (memcmp(&posting->time, &nothing.time, sizeof(nothing.time)) == 0 &&
-            memcmp(&posting->usage, &nothing.usage, sizeof(nothing.usage)) == 0)
-            continue;
-        skipped |= first > posting->minute;
-        add_rows(store, minutes[posting->job != NOBODY], posting, MINUTE, max64(since, first),
-                 change);
-        add_rows(store, hours[posting->job != NOBODY], posting, HOUR, -FOREVER, change);
-    }
-    /* It follows a clock that was ahead back to the right time. */
-    db_run(store,
-           DB_QUERY(store, "UPDATE ledger SET minutes_whole_us = ? WHERE ? OR minutes_whole_us > ?",
-                    clock_floor(wall - OUTAGE_MINUTES, HOUR), skipped, wall));
 }
 
 /* For a hub, which books the time between one ledger of a node and its next as a gap. */
@@ -255,19 +188,16 @@ static void save_bookings(struct store *store, const struct ledger *ledger, usec
 {
     int64_t change = db_integer(store, db_prepare(store, "SELECT change + 1 FROM ledger"), 1);
 
-    if (!store->started)
-        db_run(store, DB_QUERY(store,
-                               "INSERT INTO starts (start_us, change, last_job) "
-                               "SELECT ?, change, coalesce(last_job, 0) FROM ledger",
-                               wall));
-    db_run(store,
-           DB_QUERY(store, "UPDATE ledger SET change = ?, rules = ?, last_job = ?, posted_fact = ?",
-                    change, BOOKING_RULES, ledger->last_job, ledger->last_fact));
+    stretches_begin_commit(store, ledger, wall, change);
+    DB_RUN(store,
+           "UPDATE ledger SET change = ?, rules = ?, last_job = ?, posted_fact = ?, node = ?",
+           "iniit", change, BOOKING_RULES, ledger->last_job, ledger->last_fact, ledger->node);
     save_extent(store, ledger);
     save_devices(store, ledger, change);
     save_jobs(store, ledger, change);
     save_incidents(store, ledger, change);
-    save_postings(store, ledger, wall, change);
+    rows_add_postings(store, ledger, wall, change);
+    stretches_end_commit(store, ledger, change);
     save_totals(store, ledger);
 }
 
@@ -298,6 +228,7 @@ static void mark_saved(struct ledger *ledger, bool bookings)
         return;
     ARRAY_FOREACH(job, &ledger->jobs)
         (*job)->dirty = false;
+    stretches_mark_saved(ledger);
     array_free(&ledger->postings);
     array_free(&ledger->incidents);
     ledger->urgent = false;
@@ -312,14 +243,13 @@ int store_save(struct store *store, struct ledger *ledger, const struct store_cl
 
     bool bookings = depth != STORE_FACTS || ledger->urgent;
     db_begin_writing(store);
-    if (bookings || !store->started)
+    if (bookings)
         save_clock(store, clock);
     save_facts(store, ledger);
     if (bookings)
         save_bookings(store, ledger, clock->wall);
     if (db_finish(store, err) < 0)
         return -1;
-    store->started |= bookings;
     mark_saved(ledger, bookings);
     return 0;
 }

@@ -166,6 +166,9 @@ static const char *const version_2[] = {
     NULL,
 };
 
+#define V2_NUMBER(table, column)                                                                   \
+    "ALTER TABLE " table " ADD COLUMN " column " INTEGER NOT NULL DEFAULT 0"
+
 static const char *const version_2_of_node[] = {
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
@@ -174,6 +177,38 @@ static const char *const version_2_of_node[] = {
     "before_book_us INTEGER NOT NULL)",
 
     /* Copies and clocks. */
+    "ALTER TABLE ledger ADD COLUMN node TEXT",
+    V2_NUMBER("incidents", "moved"),
+    V2_NUMBER("incidents", "stretch"),
+    V2_NUMBER("facts", "portion"),
+    V2_NUMBER("cursors", "spot"),
+    V2_NUMBER("cursors", "wall_offset_us"),
+    "UPDATE cursors SET wall_offset_us = -coalesce((SELECT skew_us FROM facts WHERE "
+    "facts.device = cursors.device ORDER BY id DESC), (SELECT wall_us - book_us FROM ledger), 0)",
+    V2_NUMBER("starts", "cause"),
+    V2_NUMBER("starts", "from_book_us"),
+    V2_NUMBER("starts", "began_book_us"),
+    V2_NUMBER("starts", "skew_us"),
+    V2_NUMBER("starts", "before_us"),
+    V2_NUMBER("starts", "from_us"),
+    V2_NUMBER("starts", "moved_us"),
+    V2_NUMBER("starts", "downtime_us"),
+    V2_NUMBER("starts", "pushed_key"),
+    V2_NUMBER("starts", "pushed_us"),
+    V2_NUMBER("starts", "hub_key"),
+    V2_NUMBER("starts", "recent"),
+    V2_NUMBER("starts", "base_us"),
+    "ALTER TABLE starts ADD COLUMN boot_id TEXT",
+    "ALTER TABLE starts ADD COLUMN last_change INTEGER",
+    "UPDATE starts SET before_us = start_us, from_us = start_us, last_change = change",
+    "CREATE INDEX starts_by_id ON starts (start_us)",
+    /* SQLite 3.40 finds false faults in such a table unless its key's columns come first. */
+    "CREATE TABLE recent_device_minutes (start_us INTEGER NOT NULL, device INTEGER NOT NULL, "
+    "portion INTEGER NOT NULL, " V1_DEVICE_TIME
+    "PRIMARY KEY (start_us, device, portion)) WITHOUT ROWID",
+    "CREATE TABLE recent_job_minutes (start_us INTEGER NOT NULL, device INTEGER NOT NULL, "
+    "job INTEGER NOT NULL, portion INTEGER NOT NULL, " V1_USAGE
+    "PRIMARY KEY (start_us, device, job, portion)) WITHOUT ROWID",
 
     NULL,
 };
@@ -195,6 +230,22 @@ static const char *const version_2_of_hub[] = {
     V2_DROP_EMPTY("user_days"),
 
     /* Copies and clocks. */
+    V2_NUMBER("incidents", "moved"),
+    V2_NUMBER("ledgers", "lineage"),
+    V2_NUMBER("ledgers", "continues"),
+    V2_NUMBER("ledgers", "offset_us"),
+    V2_NUMBER("ledgers", "wrong_by_us"),
+    "UPDATE ledgers SET lineage = (SELECT min(key) FROM ledgers l WHERE l.node = ledgers.node)",
+    "CREATE INDEX ledgers_by_lineage ON ledgers (lineage)",
+    "CREATE INDEX ledgers_by_clock ON ledgers (wrong_by_us)",
+    "CREATE TABLE starts (id TEXT NOT NULL, start_us INTEGER NOT NULL, ledger INTEGER NOT NULL, "
+    "known_as INTEGER, PRIMARY KEY (id, start_us)) WITHOUT ROWID",
+    "CREATE INDEX starts_by_old_key ON starts (known_as) WHERE known_as IS NOT NULL",
+    /* A bookmark begins with the 16 digits of a start. */
+    "INSERT INTO starts (id, start_us, ledger) SELECT id, CAST(substr(bookmark, 1, 16) AS "
+    "INTEGER), "
+    "max(key) FROM ledgers WHERE substr(bookmark, 17, 1) = ' ' AND "
+    "ltrim(substr(bookmark, 1, 16), '0123456789') = '' GROUP BY 1, 2",
 
     NULL,
 };

@@ -66,6 +66,8 @@ const struct column cursor_columns[] = {
     INT("stale_book_us", ring.stale_until),
     INT("sleeps", ring.sleeps),
     INT("doubts", ring.doubts),
+    INT("wall_offset_us", ring.wall_offset),
+    INT("spot", ring.spot),
     {0},
 };
 #undef ROW
@@ -82,13 +84,30 @@ const struct column claim_columns[] = {
 
 #define ROW struct fact
 const struct column fact_columns[] = {
-    INT("id", id),
-    INT("kind", kind),
-    INT("split", split),
-    INT("amount", amount),
+    INT("id", id),         INT("kind", kind),         INT("split", split),
+    INT("amount", amount), INT("from_book_us", from), INT("to_book_us", to),
+    INT("skew_us", skew),  INT("portion", portion),   {0},
+};
+#undef ROW
+
+#define ROW struct stretch
+const struct column stretch_columns[] = {
+    INT("key", key),
+    INT("cause", cause),
+    INT("start_us", id),
     INT("from_book_us", from),
-    INT("to_book_us", to),
+    INT("began_book_us", began),
     INT("skew_us", skew),
+    INT("before_us", before),
+    INT("from_us", wall),
+    INT("moved_us", moved),
+    INT("downtime_us", downtime),
+    INT("pushed_key", pushed_key),
+    INT("pushed_us", pushed),
+    TEXT("boot_id", boot_id),
+    INT("base_us", base),
+    INT("hub_key", hub_key),
+    INT("recent", recent),
     {0},
 };
 #undef ROW

@@ -16,6 +16,7 @@ extern const struct column device_columns[];      /* struct device */
 extern const struct column cursor_columns[];      /* struct cursor */
 extern const struct column claim_columns[];       /* struct claim */
 extern const struct column fact_columns[];        /* struct fact, less its two lists */
+extern const struct column stretch_columns[];     /* struct stretch */
 extern const struct column job_columns[];         /* struct job */
 extern const struct column job_gpu_columns[];     /* struct job_gpu, less its usage */
 extern const struct column usage_columns[];       /* struct usage */

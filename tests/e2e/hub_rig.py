@@ -197,6 +197,9 @@ class Hub(Daemon):
         except AssertionError as error:
             raise AssertionError("{}: {}".format(error, self.node(address))) from None
 
+    def edit(self, sql):
+        return self.sql(sql) if self.postgres else self.edit_ledger(sql)
+
     def sql(self, sql):
         """Rows of text, from either store."""
         if self.postgres:

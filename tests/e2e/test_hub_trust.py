@@ -61,12 +61,14 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
 
 def test_slow_and_lying_nodes_hold_up_nobody(site, impostors):
     (sim, honest), (_, unlisted) = site.node(), site.node()
+    ledger = json.loads(pull(unlisted, json.dumps(ASK))[1].splitlines()[0])["ledger"]
 
     def altered(change, name):
         def answer(ask):
-            head, live, tables = map(json.loads, pull(unlisted, ask)[1].splitlines())
-            head["node"] = name
-            change(live, tables)
+            ask = dict(json.loads(ask), ledger=ledger)
+            head, live, tables = map(json.loads, pull(unlisted, json.dumps(ask))[1].splitlines())
+            head.update(node=name, ledger=name)
+            change(live, tables or {"devices": {"rows": [[0]]}})  # an introduction has no rows
             return "".join(json.dumps(part, separators=",:") + "\n"
                            for part in (head, live, tables))
         return answer
@@ -118,7 +120,9 @@ def test_a_node_gives_its_books_to_the_hubs_account_alone(site, uids):
     status, sealed = pull(node, ask)
     assert status == 200 and munge.open(sealed, uids[0]) is None
     assert "Replayed" in pull(node, ask)[1]
-    assert user in munge.open(pull(node, munge.seal(json.dumps(ASK)))[1])
+    head = json.loads(munge.open(pull(node, munge.seal(json.dumps(ASK)))[1]).splitlines()[0])
+    rows = dict(ASK, ledger=head["ledger"], bookmark=str(head["starts"][0][0]))
+    assert user in munge.open(pull(node, munge.seal(json.dumps(rows)))[1])
     assert pull(node, munge.seal(order))[0] == 200
     node.wait_for_job("1", lambda job: job["user"] == "forgotten-1")
 

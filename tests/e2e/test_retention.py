@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 
 import pytest
@@ -72,10 +73,18 @@ def test_a_hub_keeps_its_jobs_though_its_nodes_share_its_wrong_clock(site, reque
     _, daemon = site.node(1)
     hub = site.hub(settings=KEEP,
                    postgres=request.getfixturevalue("postgres") if engine == "postgres" else None)
-    for name, wall in ("ancient", -72 * HOUR), ("old", 0), ("new", 72 * HOUR):
+    # Each has a ledger of its own, or the next clock would correct its times.
+    for name, wall in ("old", 0), ("new", 72 * HOUR):
+        daemon.stop()
+        shutil.rmtree(str(daemon.state))
         restart(daemon, wall)
         run_job(daemon, name)
-    hub.wait_for_job("new")
+        hub.wait_for_job(name)
+    run_job(daemon, "ancient")
+    hub.wait_for_job("ancient")
+    hub.stop()
+    hub.edit("UPDATE jobs SET start_us = start_us - {0}, end_us = end_us - {0} "
+             "WHERE id = 'ancient'".format(144 * HOUR * 10**6))
     restart(hub, 72 * HOUR)
     wait_for(lambda: ("ancient",) not in hub.sql("SELECT id FROM jobs"), "the hub to drop a job")
     assert sorted(hub.sql("SELECT id FROM jobs")) == [("new",), ("old",)]

@@ -9,7 +9,7 @@ static void store_and_read(const struct pull_answer *answer, char *query)
 {
     static const struct viewer viewer = {.known = true, .name = "alice", .sees_all = true};
     static struct config config;
-    struct delivery delivery = {"n1:9840", answer->node, "", answer->page, {0}, false, false};
+    struct delivery delivery = {"n1:9840", answer->node, .page = answer->page}, *batch = &delivery;
     struct store *store = store_open_hub(STORE_IN_MEMORY, NULL);
     struct source source = {.store = store, .config = &config, .node = "hub", .viewer = &viewer};
     const char *path = strsep(&query, "?");
@@ -18,7 +18,12 @@ static void store_and_read(const struct pull_answer *answer, char *query)
 
     CHECK(store);
     config_defaults(&config);
-    if (store_take_pages(store, (struct delivery *[]){&delivery}, 1, clock_wall(), &err) == 0 &&
+    /* The page first introduces its ledger, and then gives its rows. */
+    delivery.page.bookmark[0] = '\0';
+    store_take_pages(store, &batch, 1, clock_wall(), &err);
+    delivery.from = delivery.standing;
+    delivery.page = answer->page;
+    if (store_take_pages(store, &batch, 1, clock_wall(), &err) == 0 &&
         queries_answer(&source, path, query ? query : "", &reply, &err) == 200)
         json_decref(reply);
     store_close(store);
@@ -40,5 +45,5 @@ void fuzz_pull(const char *input, size_t size)
         return;
     if (store_check_page(&answer.page, &err) == 0)
         store_and_read(&answer, fuzz_part("query"));
-    json_decref(answer.page.tables);
+    page_release(&answer.page);
 }

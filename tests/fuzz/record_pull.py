@@ -20,7 +20,7 @@ PART = "\fanswer\n"
 
 
 def real_answer():
-    """Its head and its tables."""
+    """Its head, with the starts of the introduction before it, and its tables."""
     ask = dict(json.loads((SEEDS / "ask").read_text().split("\n", 1)[1]), forget=[])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
@@ -30,10 +30,12 @@ def real_answer():
             job = Job(node, sim, "7", "util=60,mem=1G,for=2s")
             sim.set(gpu=0, xid=31)
             job.finish()
+            first = json.loads(pull(node, json.dumps(ask))[1].splitlines()[0])
+            ask.update(ledger=first["ledger"], bookmark=str(first["starts"][0][0]))
             head, _, tables = pull(node, json.dumps(ask))[1].splitlines()
         finally:
             site.close()
-    return head, tables
+    return json.dumps(dict(json.loads(head), starts=first["starts"])), tables
 
 
 def main():

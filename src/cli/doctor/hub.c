@@ -5,15 +5,21 @@
 #include "cli/client.h"
 #include "cli/doctor/doctor.h"
 #include "cli/table.h"
+#include "core/status.h"
 #include "util/text.h"
 
 #define MOST_NODES 20 /* named one by one */
+
+#define CLOCKS_FIX                                                                                 \
+    "Its clock and the hub's differ. Run a time service, such as chrony, on both machines."
 
 /* By a word of the hub's reason; the first that fits. */
 static const struct remedy {
     const char *word, *fix;
 } remedies[] = {
     {PULL_RELEASES_DIFFER, DOCTOR_FIX_RELEASES},
+    {"Expired credential", CLOCKS_FIX},
+    {"Rewound credential", CLOCKS_FIX},
     {"munge", "Run munged on that node and on the hub's machine, with one key and clocks that "
               "agree: `munge -n | ssh NODE unmunge` must succeed."},
     {"not believed",
@@ -134,15 +140,27 @@ static void name_sick_node(const struct doctor *doctor, const json_t *node, json
     doctor_fix(doctor, "Run `gputally --local doctor` on it.");
 }
 
+static void name_wrong_clock(const struct doctor *doctor, const json_t *node, usec_t ahead)
+{
+    doctor_say(doctor, LEVEL_FAULT, "node_clock",
+               "the clock of %s is %s %s the hub's, so its work is booked at other times",
+               field_text(node, "node"), duration_format(llabs(ahead)).text,
+               ahead > 0 ? "ahead of" : "behind");
+    doctor_fix(doctor, CLOCKS_FIX);
+}
+
 void doctor_check_hub_nodes(const struct doctor *doctor)
 {
     json_t *nodes = json_object_get(doctor->hub, "nodes"), *node;
-    size_t i, stale = 0, sick = 0;
+    size_t i, stale = 0, sick = 0, mistimed = 0;
 
     json_array_foreach(nodes, i, node) {
         const json_t *gpus = json_object_get(node, "gpus");
         json_int_t lost = field_integer(gpus, "failed") + field_integer(gpus, "stale");
+        usec_t ahead = field_integer(node, "clock_ahead_seconds") % (FOREVER / SECOND) * SECOND;
 
+        if (llabs(ahead) >= CLOCK_TOLERANCE && mistimed++ < MOST_NODES)
+            name_wrong_clock(doctor, node, ahead);
         if (!text_equal(field_text(node, "state"), "ok")) {
             if (stale++ < MOST_NODES)
                 name_stale_node(doctor, node);

@@ -76,6 +76,18 @@ bool devices_wants_attaching(const struct engine *engine, int index)
     return !slot->attached && engine->now >= slot->retry_at && !devices_is_stuck(engine, index);
 }
 
+bool devices_are_known(const struct engine *engine)
+{
+    const struct devices *devices = engine->devices;
+
+    if (devices->detachment[0] || devices->driver.fault != FAULT_NONE)
+        return true;
+    for (int i = 0; i < devices->driver.devices; i++)
+        if (devices_wants_attaching(engine, i))
+            return false;
+    return devices->matched && !engine->due.match;
+}
+
 bool devices_all_failed(const struct engine *engine)
 {
     for (int i = 0; i < engine->devices->driver.devices; i++)

@@ -25,14 +25,6 @@ static int catch_up(struct engine *engine)
         gpu->memory_high = UNKNOWN;
         gpu->looked_at = gpu->vitals_at = device->cursor.until;
         gpu->last_told = engine->ledger->last_job;
-        /* The wall clock may have stepped since the last reading. */
-        device->cursor.ring.wall_offset = device->facts.count > 0
-                                              ? -device->facts.at[device->facts.count - 1].skew
-                                              : -engine->ledger->skew;
-        ARRAY_FOREACH(fact, &device->facts)
-            if (fact->kind == FACT_TIME && fact->steps.count > 0 &&
-                (fact->steps.count > 1 || fact->steps.at[0].percent != PERCENT_GAP || fact->amount))
-                device->cursor.ring.spot = fact->amount;
     }
     return 0;
 }

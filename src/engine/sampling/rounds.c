@@ -235,7 +235,8 @@ void sampling_continue(struct engine *engine)
     if (engine->due.match) {
         devices_match(engine, greet);
         devices_retire(engine, tenants_evict);
-        engine->effects.open_books = !engine->books_open;
+        engine->effects.open_books =
+            !engine->books_open && (!engine->awaits_devices || devices_are_known(engine));
     }
     lookout_collect(engine);
 

@@ -1,21 +1,10 @@
-/* A hub's side of copying: which ledger a page belongs to, and what becomes of one that its node
- * has lost or taken back. */
-#include <stdio.h>
-
-#include "store/hub.h"
+/* A hub's side of copying: opening its store, and taking pages. */
+#include "core/status.h"
+#include "store/hub/introduce.h"
 #include "store/hub/postgres.h"
 #include "store/hub/stage.h"
 #include "store/sqlite.h"
 #include "util/text.h"
-
-/* With more, keys would not be exact in JavaScript. */
-#define MOST_LEDGERS ((int64_t)1 << 21)
-
-struct known {
-    int64_t key;
-    bool live;
-    usec_t booked;
-};
 
 bool store_is_postgres(const char *where)
 {
@@ -65,15 +54,6 @@ static json_t *present_devices(struct store *store, const char *node)
     return devices;
 }
 
-/* From a row that begins with key, id, bookmark and pulled_us. */
-static void read_standing(struct query *row, struct standing *standing)
-{
-    standing->key = db_int(row, 0);
-    TEXT_COPY(standing->ledger, db_text(row, 1));
-    TEXT_COPY(standing->bookmark, db_text(row, 2));
-    standing->pulled = db_int(row, 3);
-}
-
 int store_each_standing(struct store *store,
                         void (*visit)(const char *address, const char *node,
                                       const struct standing *standing, json_t *devices, void *arg),
@@ -81,213 +61,114 @@ int store_each_standing(struct store *store,
 {
     db_begin_reading(store);
 
-    struct query *rows = db_prepare(store, "SELECT key, id, bookmark, pulled_us, address, node "
-                                           "FROM ledgers WHERE live = 1 ORDER BY pulled_us DESC");
+    struct query *rows = db_prepare(
+        store, "SELECT key, address FROM ledgers WHERE live = 1 ORDER BY pulled_us DESC");
     while (db_row(store, rows)) {
-        json_t *devices = present_devices(store, db_text(rows, 5));
-        struct standing standing;
+        struct known known = ledgers_read(store, db_int(rows, 0));
+        struct standing standing = ledgers_standing(&known);
+        json_t *devices = present_devices(store, known.node);
 
-        read_standing(rows, &standing);
         if (!store->failed)
-            visit(db_text(rows, 4), db_text(rows, 5), &standing, devices, arg);
+            visit(db_text(rows, 1), known.node, &standing, devices, arg);
         json_decref(devices);
     }
     return db_finish(store, err);
 }
 
-static int64_t add_ledger(struct store *store, const char *id, const struct delivery *delivery)
-{
-    int64_t key = db_integer(store, db_prepare(store, "SELECT max(key) FROM ledgers"), 0) + 1;
-    struct query *insert = DB_QUERY(
-        store,
-        "INSERT INTO ledgers (key, id, node, address, live, bookmark, booked_us, pulled_us) "
-        "VALUES (?, ?, ?, ?, 0, '', 0, 0)",
-        key);
+/* `n` began before the excerpt did, and `o` is the same run in an earlier ledger of its node. */
+#define TWINS_SQL                                                                                  \
+    "CROSS JOIN jobs o CROSS JOIN ledgers l WHERE n.key > ?1 AND n.key < ?2 AND n.start_us < ?3 "  \
+    "AND o.id = n.id AND o.scheduler = n.scheduler AND (o.key + 0 < ?1 OR o.key + 0 > ?2) AND "    \
+    "l.key = o.key / " LEDGER_KEYS_SQL " AND l.lineage = ?4 AND l.live = 0 AND "                   \
+    "(o.start_book_us = n.start_book_us OR "                                                       \
+    "(o.start_us < n.start_us + 5000000 AND o.end_us > n.start_us))"
 
-    if (key >= MOST_LEDGERS)
-        db_fail_refused(store, "the hub has seen its limit of two million ledgers");
-    db_set_text(insert, 2, id);
-    db_set_text(insert, 3, delivery->node);
-    db_set_text(insert, 4, delivery->address);
-    db_run(store, insert);
-    return key;
-}
-
-/* The same id at the same address is a node that has been renamed. Anywhere else, under another
- * name, it is a copy of a disk, and has its own life. */
-static struct known find_ledger(struct store *store, struct delivery *delivery)
-{
-    struct query *row = db_prepare(
-        store,
-        "SELECT key, id, bookmark, pulled_us, live, booked_us FROM ledgers WHERE id = ?1 AND "
-        "(node = ?2 OR address = ?3) ORDER BY CASE WHEN node = ?2 THEN 0 ELSE 1 END LIMIT 1");
-
-    db_set_text(row, 1, delivery->page.ledger);
-    db_set_text(row, 2, delivery->node);
-    db_set_text(row, 3, delivery->address);
-    delivery->standing = (struct standing){0};
-    TEXT_COPY(delivery->standing.ledger, delivery->page.ledger);
-    if (!db_row(store, row))
-        return (struct known){0};
-    read_standing(row, &delivery->standing);
-    return (struct known){db_int(row, 0), db_int(row, 4), db_int(row, 5)};
-}
-
-/* Ends, at the last sample, that ledger's open jobs with keys above `after`. */
-static void close_jobs(struct store *store, int64_t ledger, int64_t after, usec_t booked)
+/* What an excerpt says of a job from before it only adds to what we have, and never ends or revives
+ * it. Of the staged rows, those that add nothing are dropped. */
+static void sift_excerpt(struct store *store, const struct known *known, struct delivery *delivery)
 {
     static const char *const steps[] = {
-        "INSERT INTO new_jobs SELECT * FROM jobs WHERE key > ?1 AND key < ?2 AND final + 0 = 0",
-        "UPDATE new_jobs SET end_us = CASE WHEN start_us > ?3 THEN start_us ELSE ?3 END "
-        "WHERE key > ?1 AND key < ?2 AND end_us IS NULL",
-        "UPDATE new_jobs SET final = 1, "
-        "end_book_us = coalesce(end_book_us, start_book_us + end_us - start_us) "
-        "WHERE key > ?1 AND key < ?2",
+        "DELETE FROM new_jobs WHERE key IN (SELECT n.key FROM new_jobs n " TWINS_SQL
+        " AND o.change >= 0)",
+        "DELETE FROM new_jobs WHERE key > ?1 AND key < ?2 AND start_us < ?3 AND end_us IS NOT NULL "
+        "AND allocated_us = 0 AND unheld_busy_us = 0 AND NOT EXISTS "
+        "(SELECT 1 FROM jobs WHERE jobs.key = new_jobs.key)",
+        "INSERT INTO kin SELECT DISTINCT o.key FROM new_jobs n " TWINS_SQL
+        " AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.key = n.key) ON CONFLICT (key) DO NOTHING",
     };
+    const int64_t values[] = {known->key * LEDGER_KEYS, (known->key + 1) * LEDGER_KEYS,
+                              delivery->page.born, known->lineage};
+    struct query *ended =
+        db_bind(store,
+                "SELECT n.key - ?1, n.start_us + o.end_us - o.start_us FROM new_jobs n " TWINS_SQL
+                " AND o.change >= 0 AND n.end_us IS NULL",
+                values, COUNT_OF(values));
 
+    for (int i = 0; i < PAGE_ENDINGS && db_row(store, ended); i++)
+        delivery->standing.endings[i] = (struct ending){db_int(ended, 0), db_int(ended, 1)};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        db_run(store, DB_QUERY(store, steps[i], ledger * LEDGER_KEYS + after,
-                               (ledger + 1) * LEDGER_KEYS, booked));
-    stage_merge(store);
-}
+        db_run(store, db_bind(store, steps[i], values, COUNT_OF(values)));
+    for (enum copied_table which = 0; which < COPIED_TABLES; which++) {
+        const struct copied *table = copied_table(which);
+        char sql[DB_SQL_SIZE] = "";
 
-/* Returns whether the node had a ledger. The gap that follows waits for its next one's start. */
-static bool close_ledgers(struct store *store, const char *node)
-{
-    for (bool any = false;; any = true) {
-        struct query *row =
-            db_prepare(store, "SELECT key, booked_us FROM ledgers WHERE node = ? AND live = 1");
-
-        db_set_text(row, 1, node);
-        if (!db_row(store, row))
-            return any;
-
-        int64_t key = db_int(row, 0);
-        usec_t booked = db_int(row, 1);
-        db_run(store, row);
-        db_run(store,
-               DB_QUERY(store,
-                        "UPDATE ledgers SET live = 0, bookmark = '', gap_from_us = booked_us "
-                        "WHERE key = ?",
-                        key));
-        close_jobs(store, key, 0, booked);
+        text_append(
+            sql, sizeof(sql),
+            "DELETE FROM new_%s WHERE job > ?1 AND job < ?2 AND job NOT IN (SELECT key FROM "
+            "new_jobs) AND NOT EXISTS (SELECT 1 FROM jobs WHERE key = job)",
+            table->name);
+        if (text_in_list(table->primary, "job"))
+            db_run(store, db_bind(store, sql, values, 2));
     }
 }
 
-/* The first of the rows has some time booked already. */
-static void stage_gap(struct store *store, int64_t ledger, enum copied_table which, usec_t from,
-                      usec_t to)
+static void take_rows(struct store *store, const struct known *known, struct delivery *delivery,
+                      usec_t now, usec_t offset)
 {
-    const struct copied *table = copied_table(which);
-    char sql[DB_SQL_SIZE] = "";
+    const struct page *page = &delivery->page;
+    struct bookmark from = bookmark_parse(known->bookmark);
 
-    text_append(sql, sizeof(sql), "INSERT INTO new_%s (start_us,device,change,", table->name);
-    db_list(sql, device_time_columns, "@");
-    text_append(sql, sizeof(sql), ") SELECT ?3, d.key, 0");
-    for (const struct column *column = device_time_columns; column->name; column++)
-        text_append(sql, sizeof(sql), ", coalesce(o.%s, 0)%s", column->name,
-                    text_in_list("elapsed_us gap_us", column->name) ? " + ?4" : "");
-    text_append(sql, sizeof(sql),
-                " FROM devices d LEFT JOIN %s o ON o.start_us = ?3 AND o.device = d.key "
-                "WHERE d.key > ?1 AND d.key < ?2 AND present = 1",
-                table->name);
-
-    usec_t since = table->step == MINUTE ? minutes_since(store) : -FOREVER;
-    while ((from = minutes_next_kept(store, from, since)) < to && !store->failed) {
-        usec_t row = clock_floor(from, table->step), end = min64(row + table->step, to);
-
-        db_run(store, DB_QUERY(store, sql, ledger * LEDGER_KEYS, (ledger + 1) * LEDGER_KEYS, row,
-                               end - from));
-        from = end;
-    }
-}
-
-/* Books the time from each lost ledger's last sample to `until` as a gap of its devices. */
-static void book_gaps(struct store *store, const char *node, usec_t until)
-{
-    for (;;) {
-        struct query *row = db_prepare(store, "SELECT key, gap_from_us, pulled_us FROM ledgers "
-                                              "WHERE node = ? AND gap_from_us IS NOT NULL");
-
-        db_set_text(row, 1, node);
-        if (!db_row(store, row))
-            return;
-
-        int64_t key = db_int(row, 0);
-        /* Our own clock bounds what a node's can make us write. */
-        usec_t from = max64(db_int(row, 1), db_int(row, 2) - DAY);
-        db_run(store, row);
-        stage_gap(store, key, COPIED_DEVICE_HOURS, from, until);
-        stage_gap(store, key, COPIED_DEVICE_MINUTES, from, until);
-        stage_merge(store);
-        db_run(store, DB_QUERY(store, "UPDATE devices SET present = 0 WHERE key > ? AND key < ?",
-                               key * LEDGER_KEYS, (key + 1) * LEDGER_KEYS));
-        db_run(store, DB_QUERY(store, "UPDATE ledgers SET gap_from_us = NULL WHERE key = ?", key));
-    }
-}
-
-/* A ledger that has gone back will use the keys of the jobs that it has lost again. The hub keeps
- * those jobs, under a ledger of their own. */
-static void set_aside_lost_jobs(struct store *store, const struct known *known,
-                                const struct delivery *delivery)
-{
-    static const char *const steps[] = {
-        "UPDATE job_minutes SET job = job + ?3 WHERE job > ?1 AND job < ?2 AND start_us >= "
-        "(SELECT min(start_us) FROM job_hours WHERE job > ?1 AND job < ?2)",
-        "UPDATE job_hours SET job = job + ?3 WHERE job > ?1 AND job < ?2",
-        "UPDATE job_gpus SET job = job + ?3 WHERE job > ?1 AND job < ?2",
-        "UPDATE incidents SET number = number + ?3 WHERE job > ?4 AND job < ?2 AND number > ?1 AND "
-        "number < ?2",
-        "UPDATE incidents SET job = job + ?3 WHERE job > ?1 AND job < ?2",
-        "UPDATE jobs SET part_of = part_of + ?3 WHERE part_of > ?1 AND part_of < ?2",
-        "UPDATE jobs SET key = key + ?3 WHERE key > ?1 AND key < ?2",
-    };
-    int64_t first = known->key * LEDGER_KEYS, after = first + delivery->page.rewound;
-    char id[LEDGER_ID_SIZE + 16];
-
-    if (!db_integer(store,
-                    DB_QUERY(store, "SELECT count(*) FROM jobs WHERE key > ? AND key < ?", after,
-                             first + LEDGER_KEYS),
-                    0))
+    if (known->live && !text_equal(known->node, delivery->node))
+        ledgers_make_live(store, known, delivery);
+    DB_RUN(store,
+           "UPDATE ledgers SET booked_us = ?2, pulled_us = ?3, bookmark = ?4, offset_us = ?5, "
+           "wrong_by_us = coalesce(nullif(?5, 0), wrong_by_us) WHERE key = ?1",
+           "iiiti", known->key, page->booked, now, page->bookmark, offset);
+    ledgers_note_starts(store, page, 0, json_array_size(page->starts), known->key);
+    if (known->live && page->born && !known->booked)
+        ledgers_book_gaps(store, known->lineage, min64(page->born, page->born - offset));
+    stage_page(store, page, known->key);
+    TEXT_COPY(delivery->standing.bookmark, page->bookmark);
+    delivery->standing.pulled = now;
+    if (from.since)
+        sift_excerpt(store, known, delivery);
+    if (!from.until || page->more)
         return;
-    close_jobs(store, known->key, delivery->page.rewound, known->booked);
-    snprintf(id, sizeof(id), "lost by %s", delivery->page.ledger);
-
-    int64_t shift = (add_ledger(store, id, delivery) - known->key) * LEDGER_KEYS;
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        db_run(store, DB_QUERY(store, steps[i], after, first + LEDGER_KEYS, shift, first));
+    /* That was the past, and the present is yet to be introduced. */
+    ledgers_close_jobs(store, known->key);
+    db_run(store, DB_QUERY(store, "UPDATE devices SET present = 0 WHERE key > ? AND key < ?",
+                           known->key * LEDGER_KEYS, (known->key + 1) * LEDGER_KEYS));
+    delivery->standing = (struct standing){0};
+    delivery->taken = false;
 }
 
 static void take_page(struct store *store, struct delivery *delivery, usec_t now)
 {
     const struct page *page = &delivery->page;
-    struct known known = find_ledger(store, delivery);
+    usec_t offset = llabs(page->now - now) < CLOCK_TOLERANCE ? 0 : page->now - now;
 
-    delivery->replaces = false;
-    if (!(delivery->taken = text_equal(delivery->from, delivery->standing.bookmark)))
-        return;
-    if (!known.live)
-        delivery->replaces = close_ledgers(store, delivery->node);
-    if (!known.key)
-        known.key = add_ledger(store, page->ledger, delivery);
-    if (page->rewound != UNKNOWN)
-        set_aside_lost_jobs(store, &known, delivery);
+    delivery->replaces = delivery->restored = false;
 
-    struct query *update =
-        DB_QUERY(store,
-                 "UPDATE ledgers SET live = 1, gap_from_us = NULL, booked_us = ?2, "
-                 "pulled_us = ?3, node = ?4, address = ?5, bookmark = ?6 WHERE key = ?1",
-                 known.key, page->booked, now);
-    db_set_text(update, 4, delivery->node);
-    db_set_text(update, 5, delivery->address);
-    db_set_text(update, 6, page->bookmark);
-    db_run(store, update);
-    if (page->born && (!known.live || !known.booked))
-        book_gaps(store, delivery->node, min64(page->born, now + HOUR));
-    stage_page(store, page, known.key);
-    delivery->standing.key = known.key;
-    delivery->standing.pulled = now;
-    TEXT_COPY(delivery->standing.bookmark, page->bookmark);
+    struct known known = ledgers_read(
+        store, page->bookmark[0] ? delivery->from.key : introduce(store, delivery, offset));
+    if (!text_equal(known.id, page->ledger) ||
+        (!known.live && !bookmark_parse(known.bookmark).until))
+        known = (struct known){0};
+    delivery->standing = ledgers_standing(&known);
+    delivery->taken =
+        known.key && page->bookmark[0] && text_equal(delivery->from.bookmark, known.bookmark);
+    if (delivery->taken)
+        take_rows(store, &known, delivery, now, offset);
 }
 
 int store_take_pages(struct store *store, struct delivery *const *deliveries, size_t count,
@@ -313,24 +194,4 @@ usec_t store_latest_booking(struct store *store)
         store, db_prepare(store, "SELECT max(booked_us) FROM ledgers WHERE live = 1"), 0);
 
     return db_finish(store, NULL) < 0 ? 0 : latest;
-}
-
-int store_retire_unlisted(struct store *store, usec_t before,
-                          bool (*is_listed)(const char *node, void *arg), void *arg,
-                          struct error *err)
-{
-    struct query *rows =
-        DB_QUERY(store, "SELECT node FROM ledgers WHERE live = 1 AND pulled_us < ?", before);
-    char node[NODE_NAME_SIZE] = "";
-
-    while (!*node && db_row(store, rows))
-        if (!is_listed(db_text(rows, 0), arg))
-            TEXT_COPY(node, db_text(rows, 0));
-    if (db_finish(store, err) < 0)
-        return -1;
-    if (!*node)
-        return 0;
-    db_begin_writing(store);
-    close_ledgers(store, node);
-    return db_finish(store, err);
 }

@@ -18,8 +18,9 @@ static void read_kin(struct store *store, struct kin *kin)
 {
     struct query *rows = DB_QUERY(
         store,
-        "SELECT j.key, node, user_name, coalesce(uid, ?), nodes, start_us, coalesce(end_us, ?), "
-        "coalesce(part_of, j.key), live, allocated_us, j.id, scheduler, scope "
+        "SELECT j.key, node, user_name, coalesce(uid, ?1), nodes, start_us, coalesce(end_us, ?2), "
+        "coalesce(part_of, j.key), live, allocated_us, j.id, scheduler, scope, wrong_by_us, "
+        "continues, coalesce(end_book_us - start_book_us, booked_us - start_us) "
         "FROM kin CROSS JOIN jobs j CROSS JOIN ledgers l WHERE j.key = kin.key AND "
         "l.key = j.key / " LEDGER_KEYS_SQL " ORDER BY j.id, scheduler, scope, start_us, j.key",
         UNKNOWN, FOREVER);
@@ -38,7 +39,10 @@ static void read_kin(struct store *store, struct kin *kin)
                               .uid = db_int(rows, 3),
                               .nodes = db_int(rows, 4),
                               .start = db_int(rows, 5),
-                              .end = db_int(rows, 6)};
+                              .end = db_int(rows, 6),
+                              .clock = db_int(rows, 13),
+                              .continues = db_int(rows, 14),
+                              .length = db_int(rows, 15)};
         TEXT_COPY(part->node, db_text(rows, 1));
         TEXT_COPY(part->user, db_text(rows, 2));
         *stored = (struct stored_part){db_int(rows, 7), !db_int(rows, 8), db_int(rows, 9) != 0,

@@ -125,9 +125,11 @@ int64_t stage_forget(struct store *store, const char *user, const struct forgett
     (void)arg;
     return DB_RUN(store,
                   "UPDATE new_jobs SET " FORGET_SQL
-                  "?3 WHERE user_name = ?1 AND start_us <= ?2 AND end_us IS NOT NULL",
+                  "?3 WHERE user_name = ?1 AND " BEGAN_BY_SQL("new_jobs", "?2") " AND end_us IS NOT NULL",
                   "tit", user, order->before, order->pseudonym);
 }
+#define CLOCKS_APART                                                                               \
+    "((SELECT max(wrong_by_us) FROM ledgers) - (SELECT min(wrong_by_us) FROM ledgers))"
 
 static void merge_jobs(struct store *store)
 {
@@ -144,10 +146,10 @@ static void merge_jobs(struct store *store)
 
         "INSERT INTO kin SELECT DISTINCT o.key FROM new_jobs n CROSS JOIN kin CROSS JOIN jobs o "
         "WHERE n.key = kin.key AND n.scheduler NOT IN ('" SCHEDULER_RUN "', '" SCHEDULER_RESERVE
-        "', '" SCHEDULER_OUTSIDER
-        "') AND o.id = n.id AND o.scheduler = n.scheduler AND NOT " DIFFERS(
-            "scope", "''") " AND coalesce(n.end_us > o.start_us, 1 = 1) AND "
-                           "coalesce(o.end_us > n.start_us, 1 = 1) ON CONFLICT (key) DO NOTHING",
+        "', '" SCHEDULER_OUTSIDER "') AND o.id = n.id AND o.scheduler = n.scheduler AND "
+        "coalesce(n.scope, '') = coalesce(o.scope, '') AND "
+        "coalesce(n.end_us + " CLOCKS_APART " > o.start_us, 1 = 1) AND "
+        "coalesce(o.end_us + " CLOCKS_APART " > n.start_us, 1 = 1) ON CONFLICT (key) DO NOTHING",
 
         "INSERT INTO kin SELECT DISTINCT part_of FROM kin CROSS JOIN jobs WHERE jobs.key = kin.key "
         "AND coalesce(part_of, 0) > 0 ON CONFLICT (key) DO NOTHING",

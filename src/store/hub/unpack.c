@@ -105,7 +105,8 @@ static bool is_good(const struct layout *layout, json_t *row, int at)
 
 int store_check_page(const struct page *page, struct error *err)
 {
-    const int64_t times[] = {page->born, page->booked, page->minutes_since};
+    const int64_t times[] = {page->change, page->now, page->born, page->booked,
+                             page->minutes_since};
     struct layout layout;
     json_t *row;
     size_t i;
@@ -113,8 +114,13 @@ int store_check_page(const struct page *page, struct error *err)
     for (i = 0; i < COUNT_OF(times); i++)
         if (times[i] < 0 || times[i] >= MOST_IN_A_JOB)
             return error_set(err, "it gives an impossible time for its ledger");
-    if (page->rewound < UNKNOWN || page->rewound >= LEDGER_KEYS)
-        return error_set(err, "it gives an impossible last job for its ledger");
+    if (json_array_size(page->starts) > PAGE_STARTS ||
+        (!page->bookmark[0] && !page_start(page, 0, START_ID)))
+        return error_set(err, "it gives an impossible number of starts for its ledger");
+    for (i = 0; i < json_array_size(page->starts) * START_MEMBERS; i++)
+        if (llabs(page_start(page, i / START_MEMBERS, (int)(i % START_MEMBERS)) / MOST_IN_A_JOB) >
+            0)
+            return error_set(err, "it gives an impossible start for its ledger");
     for (enum copied_table table = 0; table < COPIED_TABLES; table++) {
         if (read_layout(page, table, &layout, err) < 0)
             return -1;

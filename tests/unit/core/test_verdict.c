@@ -215,7 +215,7 @@ static void one_gpus_parts_keep_their_throttling(void **state)
         gpu->throttle_checks = 10;
         gpu->throttled = 3 + i;
         gpu->throttle_causes = i ? THROTTLE_HEAT : THROTTLE_HARDWARE;
-        assert_int_equal(whole_add_part(&whole, part, "n1"), 0);
+        assert_int_equal(whole_add_part(&whole, part, "n1", 0), 0);
     }
     assert_int_equal(whole.job->gpus.at[0].throttle_checks, 20);
     assert_int_equal(whole.job->gpus.at[0].throttled, 7);

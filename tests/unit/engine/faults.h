@@ -36,6 +36,9 @@ static inline void step_clock(void)
 {
     usec_t step = one_in(2) ? between(100 * MSEC, 30 * SECOND) : between(MINUTE, DAY);
 
+    /* A step soon after a boot is taken to correct how long the machine was off. */
+    if (step >= MINUTE && machine.booted > 0 && uptime() < STRETCH_RECENT)
+        world.downtime_error += step + MINUTE / 2;
     world.unseen_steps += step;
     world.stepped_at = machine.now;
     step = one_in(2) ? step : -step;

@@ -231,7 +231,7 @@ static int add_device(const struct device_total *total, void *times)
 
 static void check_card(int card, const struct device_time *time, usec_t started)
 {
-    usec_t error = SAMPLE_PERIOD, doubt = clock_error(started, machine.now);
+    usec_t error = SAMPLE_PERIOD, doubt = clock_error(started, machine.now) + world.downtime_error;
     usec_t busy = (usec_t)cards.at[card].busy, blind = blind_time(CARD(card), started, machine.now);
     char figures[200];
 

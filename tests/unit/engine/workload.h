@@ -73,6 +73,7 @@ static struct {
     ARRAY(struct fault) faults;
     ARRAY(struct hook *) hooks; /* that are on their way */
     usec_t down_since, unseen_steps, stepped_at, sick_since[MOST_CARDS], slow_since;
+    usec_t downtime_error;
     bool off, rebooted;
 } world;
 

@@ -19,12 +19,14 @@ struct node {
     char name[8];
     struct store *store;
     struct ledger *ledger;
-    usec_t now;
+    usec_t now;   /* book time */
+    usec_t ahead; /* of the hub, by its wall clock */
     struct standing standing;
 };
 
 struct cluster {
     struct store *hub;
+    usec_t now; /* by the hub's clock; if 0, that of the latest node */
     struct node nodes[NODES];
 };
 
@@ -42,15 +44,27 @@ static inline void commit(struct node *node)
     CHECKED(store_save(node->store, node->ledger, &clock, STORE_BOOKINGS, &err));
 }
 
-/* As a daemon that starts. */
-static inline void load(struct node *node)
+static inline struct store_clock reload(struct node *node)
 {
     struct thresholds thresholds = default_thresholds();
+    struct store_clock clock = {.book = 0};
 
     ledger_destroy(node->ledger);
-    node->store->started = false;
-    node->ledger = store_load(node->store, &thresholds, &(struct store_clock){.book = 0}, NULL);
-    assert_non_null(node->ledger);
+    assert_non_null(node->ledger = store_load(node->store, &thresholds, &clock, NULL));
+    return clock;
+}
+
+/* As a daemon that starts. No two starts of a ledger are in the same microsecond. */
+static inline void load(struct node *node)
+{
+    struct store_clock clock = reload(node);
+    static usec_t starts;
+
+    if (clock.book)
+        stretch_restart(node->ledger, clock.book, node->now, node->ledger->skew);
+    else
+        stretch_begin_ledger(node->ledger, node->now, node->ahead);
+    stretch_present(node->ledger)->id += ++starts;
 }
 
 static inline void boot_empty(struct node *node, usec_t now)
@@ -68,11 +82,20 @@ static inline void boot_empty(struct node *node, usec_t now)
     commit(node);
 }
 
-static inline int set_up(void **state)
+static inline void close_hub(struct cluster *cluster)
+{
+    if (cluster->hub && cluster->hub->engine->remote)
+        db_script(cluster->hub, "SELECT pg_advisory_unlock_all()");
+    store_close(cluster->hub);
+}
+
+static inline void empty_hub(struct cluster *cluster)
 {
     const char *url = getenv("GPUTALLY_TEST_DATABASE");
-    struct cluster *cluster = *state = calloc(1, sizeof(*cluster));
 
+    close_hub(cluster);
+    for (int i = 0; i < NODES; i++)
+        cluster->nodes[i].standing = (struct standing){0};
     if (url) {
         CHECKED((cluster->hub = store_open_hub(url, &err)) ? 0 : -1);
         db_script(cluster->hub, "DROP SCHEMA public CASCADE; CREATE SCHEMA public; "
@@ -81,6 +104,13 @@ static inline int set_up(void **state)
         store_close(cluster->hub);
     }
     CHECKED((cluster->hub = store_open_hub(url ? url : STORE_IN_MEMORY, &err)) ? 0 : -1);
+}
+
+static inline int set_up(void **state)
+{
+    struct cluster *cluster = *state = calloc(1, sizeof(*cluster));
+
+    empty_hub(cluster);
     for (int i = 0; i < NODES; i++) {
         snprintf(cluster->nodes[i].name, sizeof(cluster->nodes[i].name), "n%d", i + 1);
         boot_empty(&cluster->nodes[i], T0);
@@ -96,30 +126,33 @@ static inline int tear_down(void **state)
         ledger_destroy(cluster->nodes[i].ledger);
         store_close(cluster->nodes[i].store);
     }
-    if (cluster->hub->engine->remote)
-        db_script(cluster->hub, "SELECT pg_advisory_unlock_all()");
-    store_close(cluster->hub);
+    close_hub(cluster);
     free(cluster);
     return 0;
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-/* The node's next page, as it is after the wire. Release its tables. */
+/* The node's next page, as it is after the wire. Release it. */
 static inline struct delivery fetch(struct node *node, size_t size)
 {
-    struct delivery delivery = {node->name, node->name, .taken = false};
+    struct delivery delivery = {node->name, node->name, .from = node->standing};
     struct pull_answer sent = {.node = "n", .live = "{}"}, got;
+    bool same = text_equal(node->standing.ledger, store_id(node->store));
 
-    if (text_equal(node->standing.ledger, store_id(node->store)))
-        TEXT_COPY(delivery.from, node->standing.bookmark);
-    CHECKED(store_make_page(node->store, delivery.from, size, &sent.page, &err));
+    CHECKED(
+        store_make_page(node->store, same ? node->standing.bookmark : "", size, &sent.page, &err));
+    if (store_change_reached(node->store, same ? node->standing.bookmark : "") > 0 &&
+        !stretch_present(node->ledger)->hub_key) {
+        stretch_present(node->ledger)->hub_key = node->standing.key;
+        stretch_present(node->ledger)->dirty = true;
+    }
 
     char *text = pull_answer_format(&sent);
     CHECKED(pull_answer_parse(text, &got, &err));
     CHECKED(store_check_page(&got.page, &err));
     delivery.page = got.page;
-    json_decref(sent.page.tables);
+    page_release(&sent.page);
     free(text);
     return delivery;
 }
@@ -139,12 +172,15 @@ static inline bool pull(struct cluster *cluster, unsigned which, size_t size)
             now = max64(now, cluster->nodes[i].now);
         }
     }
+    now = cluster->now ? cluster->now : now;
+    for (int i = 0; i < NODES; i++)
+        deliveries[i].page.now = now + cluster->nodes[i].ahead;
     CHECKED(store_take_pages(cluster->hub, batch, count, now, &err));
     for (int i = 0; i < NODES; i++) {
         if (which >> i & 1) {
             cluster->nodes[i].standing = deliveries[i].standing;
             more |= deliveries[i].page.more || !deliveries[i].taken;
-            json_decref(deliveries[i].page.tables);
+            page_release(&deliveries[i].page);
         }
     }
     return more;
@@ -207,6 +243,51 @@ static inline int64_t count_of(struct store *store, const char *sql)
 static inline usec_t micro(const json_t *object, const char *name)
 {
     return (usec_t)(json_number_value(json_object_get(object, name)) * 1e6 + 0.5);
+}
+
+static inline json_t *job_on_hub(struct cluster *cluster, const char *query, size_t count)
+{
+    json_t *answer = ask(cluster->hub, "hub", "/api/v1/jobs", query),
+           *jobs = json_object_get(answer, "jobs");
+    json_t *first = json_incref(json_array_get(jobs, 0));
+
+    assert_int_equal(json_array_size(jobs), count);
+    json_decref(answer);
+    return first;
+}
+
+static inline int64_t total_of(struct cluster *cluster, const char *query, const char *field)
+{
+    json_t *report = ask(cluster->hub, "hub", "/api/v1/report", query), *row;
+    int64_t sum = 0;
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "rows"), i, row)
+        sum += micro(row, field);
+    json_decref(report);
+    return sum;
+}
+
+static inline int64_t jobs_counted(struct cluster *cluster)
+{
+    return total_of(cluster, "by=user", "jobs") / 1000000;
+}
+
+static inline void copy_database(struct store *from, struct store *to)
+{
+    sqlite3_backup *backup = sqlite3_backup_init(to->connection, "main", from->connection, "main");
+
+    assert_int_equal(sqlite3_backup_step(backup, -1), SQLITE_DONE);
+    sqlite3_backup_finish(backup);
+}
+
+static inline void run_one(struct node *node, const char *id, int commits)
+{
+    struct job *job = begin_job(node, "east", id, 1, node->now);
+
+    while (commits-- > 0)
+        pass(node, MINUTE, 100);
+    end_job(node, job);
 }
 
 #endif

@@ -136,34 +136,6 @@ static void a_window_is_few_rows_and_none_from_before_what_is_kept(void **state)
     }
 }
 
-static json_t *job_on_hub(struct cluster *cluster, const char *query, size_t count)
-{
-    json_t *answer = ask(cluster->hub, "hub", "/api/v1/jobs", query),
-           *jobs = json_object_get(answer, "jobs");
-    json_t *first = json_incref(json_array_get(jobs, 0));
-
-    assert_int_equal(json_array_size(jobs), count);
-    json_decref(answer);
-    return first;
-}
-
-static int64_t total_of(struct cluster *cluster, const char *query, const char *field)
-{
-    json_t *report = ask(cluster->hub, "hub", "/api/v1/report", query), *row;
-    int64_t sum = 0;
-    size_t i;
-
-    json_array_foreach(json_object_get(report, "rows"), i, row)
-        sum += micro(row, field);
-    json_decref(report);
-    return sum;
-}
-
-static int64_t jobs_counted(struct cluster *cluster)
-{
-    return total_of(cluster, "by=user", "jobs") / 1000000;
-}
-
 static void parts_on_several_nodes_are_one_job(void **state)
 {
     struct cluster *cluster = *state;
@@ -272,64 +244,6 @@ static void a_job_that_outlives_its_ledger_is_booked_once(void **state)
     assert_int_equal(jobs_counted(cluster), 1);
 }
 
-static void copy_database(struct store *from, struct store *to)
-{
-    sqlite3_backup *backup = sqlite3_backup_init(to->connection, "main", from->connection, "main");
-
-    assert_int_equal(sqlite3_backup_step(backup, -1), SQLITE_DONE);
-    sqlite3_backup_finish(backup);
-}
-
-static void run_one(struct node *node, const char *id, int commits)
-{
-    struct job *job = begin_job(node, "east", id, 1, node->now);
-
-    while (commits-- > 0)
-        pass(node, MINUTE, 100);
-    end_job(node, job);
-}
-
-static void restore_and_overtake(struct cluster *cluster, bool restarted_since)
-{
-    struct node *node = &cluster->nodes[0];
-    struct store *backup = store_open(STORE_IN_MEMORY, NULL);
-
-    run_one(node, "kept", 1);
-    copy_database(node->store, backup);
-    if (restarted_since)
-        load(node);
-    run_one(node, "lost", 2);
-    catch_up(cluster);
-
-    copy_database(backup, node->store);
-    store_close(backup);
-    load(node);
-    node->now += HOUR;
-    for (int i = 0; i < DEVICES; i++)
-        ledger_add_gap(node->ledger, node->ledger->devices.at[i], node->now);
-    run_one(node, "new", 9);
-    catch_up(cluster);
-
-    json_t *lost = job_on_hub(cluster, "id=lost", 1), *new = job_on_hub(cluster, "id=new", 1);
-    assert_int_equal(micro(lost, "busy_seconds"), 2 * MINUTE);
-    assert_int_equal(micro(new, "busy_seconds"), 9 * MINUTE);
-    json_decref(lost);
-    json_decref(new);
-    assert_int_equal(jobs_counted(cluster), 3);
-    assert_int_equal(total_of(cluster, "by=user", "busy_seconds"), 12 * MINUTE);
-    assert_same_totals(cluster, "by=gpu");
-}
-
-static void a_restored_ledger_is_noticed_though_it_has_overtaken_the_hub(void **state)
-{
-    restore_and_overtake(*state, false);
-}
-
-static void so_is_one_from_before_a_restart(void **state)
-{
-    restore_and_overtake(*state, true);
-}
-
 static void a_page_that_does_not_follow_the_stored_one_is_passed_over(void **state)
 {
     struct cluster *cluster = *state;
@@ -340,7 +254,7 @@ static void a_page_that_does_not_follow_the_stored_one_is_passed_over(void **sta
 
     struct delivery unstored = fetch(node, PULL_PAGE_LIMIT);
     TEXT_COPY(node->standing.bookmark, unstored.page.bookmark);
-    json_decref(unstored.page.tables);
+    page_release(&unstored.page);
     run_one(node, "2", 1);
     catch_up(cluster);
     assert_int_equal(jobs_counted(cluster), 2);
@@ -456,7 +370,7 @@ static void what_the_hub_has_dropped_does_not_count_twice_when_sent_again(void *
         while (more);
         json_decref(job_on_hub(cluster, "", 1));
         assert_int_equal(count_of(cluster->hub, "SELECT count(*) FROM user_minutes"), 0);
-        db_script(cluster->hub, "UPDATE ledgers SET bookmark = ''");
+        db_script(cluster->hub, "UPDATE ledgers SET bookmark = substr(bookmark, 1, 16)");
         catch_up(cluster);
         assert_int_equal(total_of(cluster, "by=user", "busy_seconds"), 2 * MINUTE);
         assert_int_equal(total_of(cluster, "by=gpu", "busy_seconds"), DEVICES * 2 * MINUTE);
@@ -491,6 +405,7 @@ static void impossible_rows_are_refused_by_name(void **state)
     struct error why;
     size_t at;
 
+    pull(cluster, 1, 0);
     run_one(&cluster->nodes[0], "1", 1);
     for (size_t i = 0; i < COUNT_OF(lies); i++) {
         struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT);
@@ -499,7 +414,7 @@ static void impossible_rows_are_refused_by_name(void **state)
         json_array_set_new(row, at, json_loads(lies[i][2], JSON_DECODE_ANY, NULL));
         assert_int_equal(store_check_page(&delivery.page, &why), -1);
         assert_contains(why.text, lies[i][1]);
-        json_decref(delivery.page.tables);
+        page_release(&delivery.page);
     }
 
     struct delivery twice = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT), *batch = &twice;
@@ -507,8 +422,8 @@ static void impossible_rows_are_refused_by_name(void **state)
                       first_row(&twice, "job_hours", "job", &at));
     assert_int_equal(store_take_pages(cluster->hub, &batch, 1, T0, &why), -1);
     assert_true(store_was_refusal(cluster->hub));
-    json_decref(twice.page.tables);
-    assert_int_equal(count_of(cluster->hub, "SELECT count(*) FROM ledgers"), 0);
+    page_release(&twice.page);
+    assert_int_equal(count_of(cluster->hub, "SELECT count(*) FROM jobs"), 0);
     catch_up(cluster);
     assert_same_totals(cluster, "by=user");
 }
@@ -519,6 +434,7 @@ static void a_page_with_other_columns_or_a_short_row_is_refused(void **state)
     struct error why;
     size_t at;
 
+    pull(cluster, 1, 0);
     run_one(&cluster->nodes[0], "1", 1);
 
     struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT);
@@ -530,7 +446,7 @@ static void a_page_with_other_columns_or_a_short_row_is_refused(void **state)
     json_array_set_new(names, at, json_string("of_the_future"));
     assert_int_equal(store_check_page(&delivery.page, &why), -1);
     assert_contains(why.text, "lacks the column change");
-    json_decref(delivery.page.tables);
+    page_release(&delivery.page);
 }
 
 int main(void)
@@ -542,8 +458,6 @@ int main(void)
         TEST(a_requeued_job_is_another_though_a_dead_node_holds_it_open),
         TEST(a_wipe_closes_holds_and_books_a_gap),
         TEST(a_job_that_outlives_its_ledger_is_booked_once),
-        TEST(a_restored_ledger_is_noticed_though_it_has_overtaken_the_hub),
-        TEST(so_is_one_from_before_a_restart),
         TEST(a_page_that_does_not_follow_the_stored_one_is_passed_over),
         TEST(forgetting_keeps_the_totals_and_reaches_late_rows),
         TEST(a_job_whose_end_comes_after_the_order_leaves_no_name),

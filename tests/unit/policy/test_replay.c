@@ -131,8 +131,8 @@ static void replay_stops_nothing_for_a_job_that_had_a_gpu_coming(void **state)
 /* The waiter outlasts the job that is stopped for it, and its row in the history changes. */
 static void replay_gives_a_waiter_one_stop(void **state)
 {
-    struct stretch idle = {0, FOREVER, false};
-    struct trace gpu = {.stretches = {&idle, 1, 1}, .used_at = FOREVER};
+    struct segment idle = {0, FOREVER, false};
+    struct trace gpu = {.segments = {&idle, 1, 1}, .used_at = FOREVER};
     struct replay_job jobs[2] = {{.start = 1, .end = 5 * HOUR, .known = true, .stoppable = true},
                                  {.start = 1, .end = DAY, .known = true, .stoppable = true}};
     struct replay_wait waits[] = {{{.user = 1, .gpus = 1, .nodes = 1}, 1, 4 * HOUR, 270 * MINUTE},
