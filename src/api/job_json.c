@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "util/json.h"
 
@@ -182,12 +183,32 @@ static void set_nodes(struct object *object, const struct source *source, const 
     object_set(object, "stale", json_boolean(stale));
 }
 
+static json_t *findings_json(const struct job *job)
+{
+    struct findings list;
+
+    if (!findings_load(job, &list))
+        return json_null();
+
+    json_t *findings = json_array();
+    for (const struct finding *finding = list.at; finding < list.at + list.count; finding++) {
+        struct object object = object_new();
+
+        object_set(&object, "kind", json_string(finding_name(finding->kind)));
+        object_set(&object, "text", json_string(finding->text));
+        object_set(&object, "gpu_seconds", json_seconds(finding->cost, finding->cost != UNKNOWN));
+        array_add(&findings, object_done(&object));
+    }
+    return findings;
+}
+
 static void set_verdict(struct object *object, const struct whole *whole)
 {
     object_set(object, "partial", json_boolean(whole_is_partial(whole)));
     object_set(object, "verdict", json_string(verdict_name(whole_verdict(whole))));
     object_set(object, "part_verdict", json_string(verdict_name(whole->job->verdict)));
     object_set(object, "advice", json_text(whole->job->advice));
+    object_set(object, "findings", findings_json(whole->job));
 }
 
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline)

@@ -8,6 +8,7 @@
 
 #define LABEL             "  %-10s"
 #define MOST_MEMORY_LINES 8
+#define FINDINGS_IN_FULL  3
 
 static const struct table_column gpu_columns[] = {
     {"Node", "node", CELL_NAME},
@@ -299,10 +300,35 @@ static void print_notes(FILE *out, const json_t *job)
     }
 }
 
+/* The costliest in full, and the rest by name, so that the report fits a screen. */
+static void print_advice(FILE *out, const json_t *job)
+{
+    const json_t *findings = json_object_get(job, "findings");
+    size_t count = json_array_size(findings);
+    char text[JOB_ADVICE_SIZE];
+    double cost;
+
+    if (count == 0)
+        fprintf(out, LABEL "%s\n", "Advice",
+                text_printable(text, sizeof(text), field_text(job, "advice")));
+    for (size_t i = 0; i < count && i < FINDINGS_IN_FULL; i++) {
+        const json_t *finding = json_array_get(findings, i);
+
+        fprintf(out, LABEL "%zu. %s", i ? "" : "Advice", i + 1, TEXT(finding, "kind"));
+        if (field_number(finding, "gpu_seconds", &cost))
+            fprintf(out, ", %s of GPU time", DURATION(finding, "gpu_seconds"));
+        fprintf(out, ": %s\n", text_printable(text, sizeof(text), field_text(finding, "text")));
+    }
+    if (count <= FINDINGS_IN_FULL)
+        return;
+    fprintf(out, LABEL "Also", "");
+    for (size_t i = FINDINGS_IN_FULL; i < count; i++)
+        fprintf(out, " %s%s", TEXT(json_array_get(findings, i), "kind"), i + 1 < count ? "," : "");
+    fputs("; --json has their text.\n", out);
+}
+
 static void print_verdict(FILE *out, const json_t *job)
 {
-    char advice[JOB_ADVICE_SIZE];
-
     if (field_is(job, "partial")) {
         fprintf(out, LABEL "none for the whole job, since only a part of it is known here\n",
                 "Verdict");
@@ -310,8 +336,7 @@ static void print_verdict(FILE *out, const json_t *job)
     } else {
         fprintf(out, LABEL "%s\n", "Verdict", TEXT(job, "verdict"));
     }
-    fprintf(out, LABEL "%s\n", "Advice",
-            text_printable(advice, sizeof(advice), field_text(job, "advice")));
+    print_advice(out, job);
 }
 
 void job_text_print(FILE *out, const json_t *job)

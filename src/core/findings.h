@@ -1,33 +1,59 @@
-/* What is read off a job's figures: verdict.c gathers it, and advice.c puts it into words. */
+/* What cost a job its GPU time, and what to change: a short list, with the costliest first. */
 #ifndef GPUTALLY_CORE_FINDINGS_H
 #define GPUTALLY_CORE_FINDINGS_H
 
-#include "core/ledger.h"
+#include "core/job.h"
+#include "util/error.h"
 
-struct findings {
-    const struct ledger *ledger;
-    const struct job *job;
-    struct usage usage; /* on the devices that it held */
-    usec_t length;      /* of the part of its life that is booked */
-    int gpus, untouched;
-    double utilization, coverage;
-    usec_t idle;          /* for how long all its devices have now been idle */
-    int64_t pauses;       /* the fewest on any device that it used */
-    usec_t paused;        /* GPU time in pauses, over all its devices */
-    double stalled_watts; /* what a spinning device draws; 0 unless it is stalled */
-    bool cores_known;
-    double cores;
+#define MOST_FINDINGS 8
+
+/* The numbers are stored, as the bits of job.finding_kinds, so a new kind goes at the end. */
+enum finding_kind {
+    FINDING_IDLE_START,
+    FINDING_IDLE_END,
+    FINDING_UNUSED_GPUS,
+    FINDING_HANG,
+    FINDING_CPU_PHASES,
+    FINDING_BURSTS,
+    FINDING_CPU_BOUND,
+    FINDING_WAITING_ON_IO,
+    FINDING_TINY_KERNELS,
+    FINDING_LAGGING_GPU,
+    FINDING_CO_TENANT,
+    FINDING_THROTTLED,
+    FINDING_OUTSIDE_PROCESS,
+    FINDING_SUSPENDED,
+    FINDING_OVERSIZED_GPU,
+    FINDING_OVERSIZED_HOST_MEMORY,
+    FINDING_OVERSIZED_CPUS,
+    FINDING_UNEXPLAINED,
+    FINDING_KINDS,
 };
 
-static inline bool findings_untouched(const struct findings *found, const struct job_gpu *gpu)
-{
-    const struct thresholds *limits = &found->ledger->thresholds;
-    /* Some empty cards report a percent or two for ever. */
-    bool noise = !gpu->seen && gpu->rhythm.idle >= gpu->usage.covered - limits->min_busy;
+struct finding {
+    enum finding_kind kind;
+    usec_t cost;                /* GPU time, or UNKNOWN */
+    char text[JOB_ADVICE_SIZE]; /* what was seen, and then what to change */
+};
 
-    return gpu->usage.busy < limits->min_busy || noise;
-}
+/* Zeroed, it is empty. */
+struct findings {
+    int count;
+    struct finding at[MOST_FINDINGS + 1]; /* the last takes one that is too cheap to be listed */
+};
 
-void advice_write(const struct findings *found, enum verdict verdict, char advice[JOB_ADVICE_SIZE]);
+/* Puts it in its rank, after those that cost as much. The result lasts until the next is added. */
+struct finding *findings_add(struct findings *list, enum finding_kind kind, usec_t cost,
+                             const char *format, ...) PRINTF_LIKE(4, 5);
+#define FINDING_SAY(finding, ...) text_append((finding)->text, JOB_ADVICE_SIZE, __VA_ARGS__)
+/* NULL if there is none of that kind. */
+struct finding *findings_find(struct findings *list, enum finding_kind kind);
+
+/* Sets the job's findings, and its advice if there is any. If memory is short they are unknown. */
+void findings_store(const struct findings *list, struct job *job);
+/* False if they are unknown. A kind that this release does not know is left out. */
+bool findings_load(const struct job *job, struct findings *list);
+
+const char *finding_name(enum finding_kind kind);
 
 #endif

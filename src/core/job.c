@@ -13,7 +13,7 @@ struct job *job_create(const struct job_label *label)
         return NULL;
     job->label = *label;
     job->end = job->end_wall = FOREVER;
-    job->cpu = job->cpu_counter = UNKNOWN;
+    job->cpu = job->cpu_counter = job->finding_kinds = UNKNOWN;
     return job;
 }
 
@@ -23,6 +23,7 @@ void job_destroy(struct job *job)
         return;
     array_free(&job->gpus);
     free(job->other_gpus);
+    free(job->findings);
     free(job);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/series.h"
 #include "util/array.h"
+#include "util/config.h"
 #include "util/user.h"
 
 #define JOB_TEXT_SIZE     128
@@ -136,8 +137,11 @@ struct job {
 
     enum verdict verdict;
     char advice[JOB_ADVICE_SIZE];
+    int64_t finding_kinds; /* a bit for each that it has, or UNKNOWN */
+    char *findings;        /* see findings.h; NULL for none */
 
     /* Not stored. */
+    int64_t nodes_merged; /* whose parts it was put together from; 0 for a node's own part */
     bool dirty;
     usec_t last_alive;
     usec_t next_lookup;
@@ -168,6 +172,12 @@ int64_t job_peak(const struct job *job);
 
 /* For how long all the devices that it holds have been idle, now or at its end; or UNKNOWN. */
 usec_t job_idle_for(const struct job *job);
+
+/* The one meaning of that, for reports and for policy. */
+static inline bool cpus_are_working(const struct thresholds *limits, double cores)
+{
+    return cores >= limits->cpu_idle_cores;
+}
 
 /* The mean number of cores that it used. False if that is unknown. */
 bool job_mean_cores(const struct job *job, double *cores);

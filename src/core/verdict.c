@@ -1,6 +1,6 @@
 #include "core/verdict.h"
 
-#include "core/findings.h"
+#include "core/evidence.h"
 #include "util/text.h"
 
 #define SPINNING_PERCENT 95
@@ -28,7 +28,7 @@ enum verdict verdict_parse(const char *name)
 }
 
 /* What the device has lately drawn while fully busy, if that is near its idle draw; else 0. */
-static double spinning_watts(const struct findings *found, const struct job_gpu *gpu)
+static double spinning_watts(const struct evidence *found, const struct job_gpu *gpu)
 {
     const struct thresholds *limits = &found->ledger->thresholds;
     int64_t limit = ledger_device(found->ledger, gpu->device)->power_limit;
@@ -44,7 +44,7 @@ static double spinning_watts(const struct findings *found, const struct job_gpu 
 }
 
 /* When one rank dies or waits, its device is idle and the others spin. */
-static double stalled_watts(const struct findings *found)
+static double stalled_watts(const struct evidence *found)
 {
     usec_t lately = min64(found->length, found->ledger->thresholds.stalled_after);
     double most = 0;
@@ -59,7 +59,7 @@ static double stalled_watts(const struct findings *found)
     return most;
 }
 
-static void gather_pauses(struct findings *found, const struct rhythm *rhythm)
+static void gather_pauses(struct evidence *found, const struct rhythm *rhythm)
 {
     const struct thresholds *limits = &found->ledger->thresholds;
     bool in_one = rhythm->idle >= limits->cycle_pause &&
@@ -69,9 +69,9 @@ static void gather_pauses(struct findings *found, const struct rhythm *rhythm)
     found->paused += rhythm->paused + (in_one ? rhythm->idle : 0);
 }
 
-static struct findings gather(const struct ledger *ledger, const struct job *job)
+static struct evidence gather(const struct ledger *ledger, const struct job *job)
 {
-    struct findings found = {.ledger = ledger, .job = job, .idle = FOREVER, .pauses = INT64_MAX};
+    struct evidence found = {.ledger = ledger, .job = job, .idle = FOREVER, .pauses = INT64_MAX};
     usec_t until = job->start;
 
     ARRAY_FOREACH(device, &ledger->devices)
@@ -83,7 +83,7 @@ static struct findings gather(const struct ledger *ledger, const struct job *job
         usage_add(&found.usage, &gpu->usage, 1);
         found.gpus++;
         found.idle = min64(found.idle, gpu->rhythm.idle);
-        if (findings_untouched(&found, gpu))
+        if (evidence_untouched(&found, gpu))
             found.untouched++;
         else
             gather_pauses(&found, &gpu->rhythm);
@@ -95,11 +95,14 @@ static struct findings gather(const struct ledger *ledger, const struct job *job
     found.stalled_watts = stalled_watts(&found);
     found.cores_known = job_mean_cores(job, &found.cores) &&
                         (double)job->cpu_measured >= CPU_READ_SHARE * (double)found.length;
+    found.working_use = found.utilization;
+    found.working_cores = found.cores;
+    found.slack = found.usage.covered - found.usage.busy;
     return found;
 }
 
 /* One blind device is enough to hide what the job did. */
-static bool is_unknown(const struct findings *found)
+static bool is_unknown(const struct evidence *found)
 {
     const struct job *job = found->job;
 
@@ -120,7 +123,7 @@ static bool is_unknown(const struct findings *found)
     return false;
 }
 
-static bool is_abandoned(const struct findings *found)
+static bool is_abandoned(const struct evidence *found)
 {
     usec_t both_idle = min64(found->idle, found->job->cpu_idle);
 
@@ -129,7 +132,7 @@ static bool is_abandoned(const struct findings *found)
             (double)both_idle >= ABANDONED_SHARE * (double)found->length);
 }
 
-static enum verdict decide(const struct findings *found)
+static enum verdict decide(const struct evidence *found)
 {
     const struct thresholds *limits = &found->ledger->thresholds;
 
@@ -153,20 +156,20 @@ static enum verdict decide(const struct findings *found)
 
 enum verdict verdict_of(const struct ledger *ledger, const struct job *job)
 {
-    struct findings found = gather(ledger, job);
+    struct evidence found = gather(ledger, job);
 
     return decide(&found);
 }
 
 bool verdict_used(const struct ledger *ledger, const struct job_gpu *gpu)
 {
-    return !findings_untouched(&(struct findings){.ledger = ledger}, gpu);
+    return !evidence_untouched(&(struct evidence){.ledger = ledger}, gpu);
 }
 
 void verdict_judge(const struct ledger *ledger, struct job *job)
 {
-    struct findings found = gather(ledger, job);
+    struct evidence found = gather(ledger, job);
 
-    job->verdict = decide(&found);
-    advice_write(&found, job->verdict, job->advice);
+    job->verdict = found.verdict = decide(&found);
+    advice_write(&found, job);
 }

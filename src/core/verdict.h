@@ -4,7 +4,7 @@
 
 #include "core/ledger.h"
 
-/* Sets job->verdict and job->advice from what is booked so far. */
+/* Sets its verdict, findings and advice from what is booked so far. */
 void verdict_judge(const struct ledger *ledger, struct job *job);
 
 #define VERDICTS (VERDICT_EFFICIENT + 1)

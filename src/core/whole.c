@@ -179,6 +179,7 @@ void whole_judge(struct whole *whole, const struct thresholds *thresholds)
     whole->devices->thresholds = *thresholds;
     ARRAY_FOREACH(device, &whole->devices->devices)
         (*device)->cursor.until = whole->job->start + length_of(whole->job);
+    whole->job->nodes_merged = (int64_t)whole->nodes.count;
     verdict_judge(whole->devices, whole->job);
 }
 

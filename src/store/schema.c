@@ -157,6 +157,10 @@ static const char *const version_2[] = {
     "nodes, scheduler, scope, account, uid, user_name)",
     "CREATE TABLE kept_hours (start_us INTEGER PRIMARY KEY)",
 
+    /* Findings. */
+    "ALTER TABLE jobs ADD COLUMN finding_kinds INTEGER",
+    "ALTER TABLE jobs ADD COLUMN findings TEXT",
+
     /* Retention and forgetting. */
 
     NULL,

@@ -115,6 +115,8 @@ const struct column job_columns[] = {
     INT("final", final),
     AT("verdict", COLUMN_VERDICT, verdict, 0),
     TEXT("advice", advice),
+    INT_OR("finding_kinds", finding_kinds, UNKNOWN),
+    AT("findings", COLUMN_TEXT_OWNED, findings, 0),
     INT_OR("cpu_us", cpu, UNKNOWN),
     INT("cpu_measured_us", cpu_measured),
     INT("cpu_idle_us", cpu_idle),

@@ -135,7 +135,7 @@ static void cpus_that_were_not_read_are_never_idle(void **state)
     job_skip_cpu(life.job, life.now);
     ledger_book(life.ledger);
     assert_int_equal(life.job->cpu_idle, 5 * SECOND);
-    expect_at_end(&life, "low_use", "Only 20% busy");
+    expect_at_end(&life, "low_use", "was 20% busy");
 }
 
 static void a_short_idle_tail_does_not_condemn_a_long_job(void **state)
@@ -184,11 +184,11 @@ static void low_use_names_its_likely_cause(void **state)
         double cores;
         const char *advice;
     } cases[] = {
-        {30, 30, 2, 0, 1.95, "of its 2 CPU cores, so the GPUs probably waited for the CPU"},
+        {30, 30, 2, 0, 1.95, "of the 2 allocated, so it probably waited for the CPU"},
         {30, 30, 16, 0, 1, "one thread"},
         {70, 20, 16, 0, 4, "GPU 1 lags: 20% busy against 70%"},
-        {30, 30, 16, 5, 4, "GPU 0 was throttled (too hot)"},
-        {30, 30, 16, 0, 4, "Only 30% busy"},
+        {90, 90, 16, 5, 4, "GPU 0 was throttled (too hot)"},
+        {30, 30, 16, 0, 4, "were 30% busy"},
     };
 
     (void)state;
@@ -199,7 +199,7 @@ static void low_use_names_its_likely_cause(void **state)
         life.job->gpus.at[0].throttle_checks = 10;
         life.job->gpus.at[0].throttled = cases[i].throttled;
         life.job->gpus.at[0].throttle_causes = THROTTLE_HEAT;
-        expect_at_end(&life, "low_use", cases[i].advice);
+        expect_at_end(&life, cases[i].throttled ? "efficient" : "low_use", cases[i].advice);
     }
 }
 

@@ -1,0 +1,137 @@
+/* Findings about why a job's GPUs were not busy while it worked. */
+#include "core/directives.h"
+#include "core/evidence.h"
+#include "util/text.h"
+
+#define SHARED_SHARE    0.2  /* of its time with a co-tenant, to be worth a mention */
+#define THROTTLED_SHARE 0.25 /* of the checks */
+#define LAGGING_RATIO   0.7  /* of the other devices' mean utilization */
+#define LAGGING_POINTS  0.15
+#define ALL_CORES       0.85 /* of those allocated */
+#define ALWAYS_RUNNING  0.9  /* the GPU's use plus the cores in use, if one of them always runs */
+#define MANY_CORES      4    /* for each GPU */
+
+static bool blame_cotenant(const struct evidence *found, struct findings *list)
+{
+    double share = (double)found->usage.shared / (double)max64(found->usage.allocated, 1);
+
+    if (share < SHARED_SHARE)
+        return false;
+    findings_add(list, FINDING_CO_TENANT, min64(found->slack, found->usage.shared),
+                 "It shared its %s with another job or user for %.0f%% of the time, and may have "
+                 "waited its turn. If speed matters, use a whole GPU.",
+                 evidence_gpu_word(found), 100 * share);
+    return true;
+}
+
+static bool blame_laggard(const struct evidence *found, struct findings *list)
+{
+    const struct job_gpu *least = NULL;
+    double lowest = 2, sum = 0;
+    int used = found->gpus - found->untouched;
+
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        double busy = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
+
+        if (!evidence_used(found, gpu))
+            continue;
+        sum += busy;
+        if (busy < lowest) {
+            lowest = busy;
+            least = gpu;
+        }
+    }
+    if (!least || used < 2)
+        return false;
+
+    double others = (sum - lowest) / (used - 1);
+    if (lowest > LAGGING_RATIO * others || others - lowest < LAGGING_POINTS)
+        return false;
+    findings_add(list, FINDING_LAGGING_GPU,
+                 (usec_t)((others - lowest) * (double)least->usage.covered),
+                 "GPU %s lags: %.0f%% busy against %.0f%% on the rest. Check that the work is "
+                 "split evenly and that its process is fed as fast.",
+                 evidence_gpu_name(found, least).text, 100 * lowest, 100 * others);
+    return others >= found->ledger->thresholds.efficient;
+}
+
+static void blame_throttling(const struct evidence *found, struct findings *list)
+{
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        if (gpu->throttled == 0 ||
+            (double)gpu->throttled < THROTTLED_SHARE * (double)gpu->throttle_checks)
+            continue;
+        findings_add(list, FINDING_THROTTLED, UNKNOWN,
+                     "GPU %s was throttled (%s) in %lld of %lld checks. That is the node's fault, "
+                     "not the job's: tell its admins.",
+                     evidence_gpu_name(found, gpu).text,
+                     gpu->throttle_causes & THROTTLE_HEAT          ? "too hot"
+                     : gpu->throttle_causes & THROTTLE_POWER_BRAKE ? "power brake"
+                                                                   : "hardware slowdown",
+                     (long long)gpu->throttled, (long long)gpu->throttle_checks);
+        return;
+    }
+}
+
+/* Begins with what was seen: "While it worked, its GPU was 38% busy and it used 1.3 CPU cores". */
+static struct finding *add_seen(const struct evidence *found, struct findings *list,
+                                enum finding_kind kind)
+{
+    int percent = evidence_percent(found->working_use);
+    struct finding *finding = findings_add(
+        list, kind, found->slack, "%s %s %s %d%% busy",
+        percent > evidence_percent(found->utilization) + 1 ? "While it worked, its" : "Its",
+        evidence_gpu_word(found), found->gpus > 1 ? "were" : "was", percent);
+
+    if (!found->cores_known)
+        return finding;
+    FINDING_SAY(finding, " and it used %s", evidence_cores(found->working_cores).text);
+    if (found->job->label.cpus > 0)
+        FINDING_SAY(finding, " of the %lld allocated", (long long)found->job->label.cpus);
+    return finding;
+}
+
+static void blame_cpus(const struct evidence *found, struct findings *list)
+{
+    int64_t cpus = found->job->label.cpus, nodes = max64(found->job->nodes_merged, 1);
+    double cores = found->working_cores, each = cores / (found->gpus - found->untouched);
+
+    if (!found->cores_known)
+        FINDING_SAY(add_seen(found, list, FINDING_UNEXPLAINED),
+                    ". Its CPU use is not known, so the figures show no cause. A profiler would "
+                    "show what it does between kernels.");
+    else if (cpus > 0 && cores >= ALL_CORES * (double)cpus)
+        FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
+                    ", so it probably waited for the CPU. Ask for more cores%s, and load data in "
+                    "parallel.",
+                    directive_for(found->job, RESOURCE_CPUS, 2 * cpus / nodes).text);
+    else if (cores + found->working_use < ALWAYS_RUNNING)
+        FINDING_SAY(add_seen(found, list, FINDING_WAITING_ON_IO),
+                    ". At times neither ran, so it probably waited for files, the network or "
+                    "another process. Keep its data on local disk, and read ahead.");
+    else if (cores < 2 || (each >= ALL_CORES && each < 1.5))
+        FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
+                    ", so one thread%s probably limits it. Load and prepare data with several "
+                    "workers, and give the GPU more work in each call.",
+                    cores < 2 ? "" : " for each GPU");
+    else if (each >= MANY_CORES && cores >= (double)cpus / 2)
+        FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
+                    ", so much of its work is on the CPUs. Prepare the data once, ahead of the "
+                    "job, or move that work to the GPU.");
+    else
+        FINDING_SAY(add_seen(found, list, FINDING_UNEXPLAINED),
+                    ". That is more than one thread, and shows no cause. A profiler would show "
+                    "what it does between kernels.");
+}
+
+void causes_find(const struct evidence *found, struct findings *list)
+{
+    bool explained = blame_laggard(found, list);
+
+    blame_throttling(found, list);
+    if (explained || found->utilization >= found->ledger->thresholds.efficient ||
+        found->working_use >= found->ledger->thresholds.efficient || found->slack == 0)
+        return;
+    if (!blame_cotenant(found, list))
+        blame_cpus(found, list);
+}
