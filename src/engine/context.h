@@ -117,9 +117,11 @@ struct due {
 struct gpu {
     int64_t key;
     struct device *device;
-    int slot;            /* its index in the running driver, or GPU_NO_DEVICE */
-    int64_t slice, part; /* of an instance, as in struct gpu_instance */
-    bool divided;        /* its instances stand for it */
+    int slot;                   /* its index in the running driver, or GPU_NO_DEVICE */
+    int64_t slice, part;        /* of an instance, as in struct gpu_instance */
+    bool divided;               /* its instances stand for it */
+    bool replaced;              /* another card has taken its place, or its GPU's */
+    char place[GPU_PLACE_SIZE]; /* on the bus, when this daemon last attached it; or empty */
     usec_t vitals_at;
     int64_t last_told; /* the latest job that cannot have missed the news of its ailments */
 
@@ -161,9 +163,9 @@ struct engine {
     struct ledger *ledger;
     struct store_clock clock;
     usec_t now, wall;
-    usec_t started, stepped_at; /* this daemon; and the wall clock, by a minute or more */
-    usec_t last_stored;         /* by the daemon before this one */
-    bool rebooted;              /* since then */
+    usec_t started;     /* this daemon */
+    usec_t last_stored; /* by the daemon before this one */
+    bool rebooted;      /* since then */
     bool books_open;
     struct error store_problem;      /* empty unless the last commit failed; the caller sets it */
     const char *assigning_scheduler; /* its name, once one that assigns GPUs has been seen */
