@@ -30,7 +30,7 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
     object_set(object, "peak_memory_bytes", json_count(peak, UNKNOWN));
     object_set(object, "energy_joules", json_joules(usage->energy, usage->metered > 0));
     object_set(object, "energy_coverage", json_ratio(usage->metered, usage->allocated));
-    object_set(object, "coverage", json_ratio(usage->covered, usage->allocated));
+    object_set(object, "coverage", json_ratio(usage->covered, usage_runnable(usage)));
     object_set(object, "method", json_string(method_name(usage_method(usage))));
     object_set(object, "shared_seconds", json_seconds(usage->shared, true));
     object_set(object, "sampled_seconds", json_seconds(usage->sampled, true));
@@ -168,6 +168,24 @@ static void set_label(struct object *object, const struct job_label *label)
     object_set(object, "cpus", json_count(label->cpus, 0));
 }
 
+static void set_scheduling(struct object *object, const struct job *job)
+{
+    const struct job_label *label = &job->label;
+    usec_t suspended = job_suspended_for(job);
+    bool running = job->end == FOREVER;
+
+    object_set(object, "submit", json_time_or_never(label->submit));
+    object_set(object, "wait_seconds",
+               json_seconds(max64(job->start_wall - label->submit, 0), label->submit));
+    object_set(object, "time_limit_seconds", json_seconds(label->time_limit, label->time_limit));
+    object_set(object, "end_reason",
+               json_text(running ? NULL : end_reason_name(label->end_reason)));
+    object_set(object, "suspended", json_boolean(running && job->suspended_since > 0));
+    object_set(object, "suspended_seconds", json_seconds(suspended, suspended != UNKNOWN));
+    object_set(object, "host_memory_peak_bytes", json_count(job->host_memory_peak, UNKNOWN));
+    object_set(object, "host_memory_allocated_bytes", json_count(label->host_memory, 0));
+}
+
 static void set_nodes(struct object *object, const struct source *source, const struct whole *whole)
 {
     json_t *names = json_array(), *fresh = source->fresh_nodes;
@@ -227,6 +245,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
     object_set(&object, "final", json_boolean(job->final));
     object_set(&object, "start", json_time(job->start_wall));
     object_set(&object, "end", json_time(job->end_wall));
+    set_scheduling(&object, job);
     object_set(&object, "pid", json_count(job->pid, 0));
     object_set(&object, "leased", json_boolean(job->leased));
     set_verdict(&object, &stored->whole);

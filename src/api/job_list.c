@@ -3,6 +3,8 @@
 
 #include "api/queries.h"
 #include "core/verdict.h"
+#include "policy/answers.h"
+#include "policy/journal.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -11,7 +13,24 @@ struct listing {
     json_t *jobs;
     bool timelines;
     int64_t room, last_place;
+    struct store *journal; /* once it has been needed */
 };
+
+/* A node sees only that the scheduler has ended a job. That the hub asked for it is in the journal.
+ */
+static void note_stop(struct listing *listing, struct job *job)
+{
+    const struct source *source = listing->source;
+
+    if (!store_is_hub(source->store) || job->end == FOREVER ||
+        !job_is(job, source->config->policy.scheduler))
+        return;
+    if (!listing->journal)
+        listing->journal =
+            journal_open(policy_books_of(source->config, false, NULL).state_dir, false, NULL);
+    if (listing->journal && policy_has_stopped(listing->journal, job))
+        job->label.end_reason = END_POLICY;
+}
 
 static int add_job(const struct stored_job *stored, void *arg)
 {
@@ -20,8 +39,17 @@ static int add_job(const struct stored_job *stored, void *arg)
     if (listing->room-- <= 0)
         return 0;
     listing->last_place = stored->place;
+    note_stop(listing, stored->whole.job);
     return json_array_append_new(listing->jobs,
                                  job_json(listing->source, stored, listing->timelines));
+}
+
+static int list_jobs(struct listing *listing, const struct job_filter *filter, struct error *err)
+{
+    int found = store_each_job(listing->source->store, filter, add_job, listing, err);
+
+    store_close(listing->journal);
+    return found;
 }
 
 int query_job(const struct source *source, struct job_filter filter, json_t **answer,
@@ -37,8 +65,8 @@ int query_job(const struct source *source, struct job_filter filter, json_t **an
     filter.limit = 1;
     filter.thresholds = &source->config->verdict;
 
-    struct listing listing = {source, json_array(), true, 1, 0};
-    int found = store_each_job(source->store, &filter, add_job, &listing, err);
+    struct listing listing = {source, json_array(), true, .room = 1};
+    int found = list_jobs(&listing, &filter, err);
     *answer = found > 0 ? json_incref(json_array_get(listing.jobs, 0)) : NULL;
     json_decref(listing.jobs);
     if (found == 0)
@@ -120,7 +148,7 @@ int query_jobs(const struct source *source, const struct evkeyvalq *parameters, 
     listing.jobs = json_array();
     listing.room = filter.limit++; /* one more, to learn whether there is another page */
 
-    int found = elsewhere ? 0 : store_each_job(source->store, &filter, add_job, &listing, err);
+    int found = elsewhere ? 0 : list_jobs(&listing, &filter, err);
     struct object object = object_new();
     object_set(&object, "jobs", listing.jobs);
     object_set(&object, "next_before",

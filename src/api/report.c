@@ -169,7 +169,8 @@ static json_t *jobs_row(const struct report *report, const struct group *group)
     object_set(&row, "idle_seconds",
                json_seconds(held->covered - held->busy, usage_is_known(held)));
     object_set(&row, "utilization", json_ratio(held->busy, held->covered));
-    object_set(&row, "coverage", json_ratio(held->covered, held->allocated));
+    object_set(&row, "coverage", json_ratio(held->covered, usage_runnable(held)));
+    object_set(&row, "suspended_seconds", json_seconds(held->suspended, true));
     object_set(&row, "unheld_busy_seconds", json_seconds(held->unheld_busy, true));
     object_set(&row, "outsider_stays", json_integer(group->stays));
     object_set(&row, "outsider_seconds", json_seconds(outside->allocated, true));

@@ -41,6 +41,7 @@ static const struct mapping tenant_rows[] = {
     MAP("idle_seconds", MILLIONTHS, idle, .marks = PUBLIC),
     MAP("evidence", OBJECT, evidence.known, .inner = evidence_rows),
     MAP("intrudes", FLAG, intrudes, .marks = LASTING | PUBLIC),
+    MAP("suspended", FLAG, suspended, .marks = PUBLIC),
     {0},
 };
 #undef ROW

@@ -23,9 +23,22 @@ static int set_text(const struct cli *cli, const char *flag, char *field, size_t
 }
 #define SET_TEXT(flag, field) set_text(cli, flag, field, sizeof(field))
 
+/* `parsed` is what the parser returned. */
+static int check_number(const struct cli *cli, const char *flag, int parsed, const int64_t *value,
+                        const struct error *err)
+{
+    if (parsed < 0)
+        return cli_usage(cli, "%s: %s", flag, err->text);
+    if (*value < 0 || *value > LABEL_MOST)
+        return cli_usage(cli, "%s: '%.64s' is not between 1970 and 2540, or is over 16 PiB", flag,
+                         optarg);
+    return EXIT_OK;
+}
+
 static int take_option(const struct cli *cli, int option, struct arguments *arguments)
 {
     struct job_facts *facts = &arguments->event.facts;
+    struct job_label *label = &facts->label;
     struct error err;
 
     switch (option) {
@@ -47,6 +60,19 @@ static int take_option(const struct cli *cli, int option, struct arguments *argu
     case 'C':
         if (integer_parse(optarg, 1, 1 << 20, &facts->label.cpus, &err) < 0)
             return cli_usage(cli, "--cpus: %s", err.text);
+        return EXIT_OK;
+    case 'm':
+        return check_number(cli, "--memory", size_parse(optarg, &label->host_memory, &err),
+                            &label->host_memory, &err);
+    case 's':
+        return check_number(cli, "--submit", time_parse(optarg, clock_wall(), &label->submit, &err),
+                            &label->submit, &err);
+    case 't':
+        return check_number(cli, "--time-limit", duration_parse(optarg, &label->time_limit, &err),
+                            &label->time_limit, &err);
+    case 'r':
+        if (end_reason_parse(optarg, &label->end_reason, &err) < 0)
+            return cli_usage(cli, "--reason: %s", err.text);
         return EXIT_OK;
     case 'p':
         if (integer_parse(optarg, 2, INT32_MAX, &facts->pid, &err) < 0)
@@ -115,11 +141,19 @@ static int identify_user(struct job_label *label)
 int verb_begin(struct cli *cli, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"id", required_argument, NULL, 'i'},      {"user", required_argument, NULL, 'u'},
-        {"gpus", required_argument, NULL, 'g'},    {"pid", required_argument, NULL, 'p'},
-        {"cluster", required_argument, NULL, 'c'}, {"name", required_argument, NULL, 'n'},
-        {"account", required_argument, NULL, 'a'}, {"cpus", required_argument, NULL, 'C'},
-        {"json", no_argument, NULL, 'j'},          {0},
+        {"id", required_argument, NULL, 'i'},
+        {"user", required_argument, NULL, 'u'},
+        {"gpus", required_argument, NULL, 'g'},
+        {"pid", required_argument, NULL, 'p'},
+        {"cluster", required_argument, NULL, 'c'},
+        {"name", required_argument, NULL, 'n'},
+        {"account", required_argument, NULL, 'a'},
+        {"cpus", required_argument, NULL, 'C'},
+        {"memory", required_argument, NULL, 'm'},
+        {"submit", required_argument, NULL, 's'},
+        {"time-limit", required_argument, NULL, 't'},
+        {"json", no_argument, NULL, 'j'},
+        {0},
     };
     struct arguments arguments = {0};
     struct job_facts *facts = &arguments.event.facts;
@@ -142,11 +176,9 @@ int verb_begin(struct cli *cli, int argc, char **argv)
 int verb_end(struct cli *cli, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"id", required_argument, NULL, 'i'},
-        {"cluster", required_argument, NULL, 'c'},
-        {"json", no_argument, NULL, 'j'},
-        {"quiet", no_argument, NULL, 'q'},
-        {0},
+        {"id", required_argument, NULL, 'i'}, {"cluster", required_argument, NULL, 'c'},
+        {"json", no_argument, NULL, 'j'},     {"reason", required_argument, NULL, 'r'},
+        {"quiet", no_argument, NULL, 'q'},    {0},
     };
     struct arguments arguments = {0};
 

@@ -86,6 +86,26 @@ static void print_heading(FILE *out, const json_t *job)
                 "Stale");
 }
 
+static void print_scheduling(FILE *out, const json_t *job)
+{
+    const char *reason = field_text(job, "end_reason");
+    char line[4 * CELL_SIZE] = "";
+
+    if (field_real(job, "wait_seconds") >= 1)
+        text_append(line, sizeof(line), "; waited %s to start", DURATION(job, "wait_seconds"));
+    if (field_real(job, "time_limit_seconds") > 0)
+        text_append(line, sizeof(line), "; time limit %s", DURATION(job, "time_limit_seconds"));
+    if (field_is(job, "suspended"))
+        text_append(line, sizeof(line), "; suspended now");
+    else if (field_real(job, "suspended_seconds") > 0)
+        text_append(line, sizeof(line), "; suspended for %s", DURATION(job, "suspended_seconds"));
+    if (*reason)
+        text_append(line, sizeof(line), "; ended: %s",
+                    text_equal(reason, "policy") ? "stopped by policy" : TEXT(job, "end_reason"));
+    if (*line)
+        fprintf(out, LABEL "%s\n", "Job", line + 2);
+}
+
 static void print_facts(FILE *out, const json_t *job)
 {
     static const char *const labels[] = {"account", "partition", "qos", "slot"};
@@ -99,6 +119,7 @@ static void print_facts(FILE *out, const json_t *job)
     else
         fprintf(out, LABEL "since %s; the figures are so far\n", "Running",
                 time_format_local(start).text);
+    print_scheduling(out, job);
     for (size_t i = 0; i < COUNT_OF(labels); i++) {
         if (!*field_text(job, labels[i]))
             continue;
@@ -137,6 +158,17 @@ static void print_cpu(FILE *out, const json_t *job)
         fprintf(out, " of %.0f", allocated);
     fprintf(out, " core%s in use on average; %s of CPU time\n", allocated == 1 ? "" : "s",
             DURATION(job, "cpu_seconds"));
+}
+
+static void print_host_memory(FILE *out, const json_t *job)
+{
+    if (field_real(job, "host_memory_peak_bytes") == 0)
+        return;
+    fprintf(out, LABEL "%s", "Host RAM",
+            table_cell(job, "host_memory_peak_bytes", CELL_BYTES).text);
+    if (field_real(job, "host_memory_allocated_bytes") > 0)
+        fprintf(out, " of %s", table_cell(job, "host_memory_allocated_bytes", CELL_BYTES).text);
+    fprintf(out, " at its peak%s, without page cache\n", is_spread(job) ? " on one node" : "");
 }
 
 static void print_gpus(FILE *out, const json_t *job, const json_t *held)
@@ -354,6 +386,7 @@ void job_text_print(FILE *out, const json_t *job)
     print_facts(out, job);
     print_models(out, gpus);
     print_cpu(out, job);
+    print_host_memory(out, job);
     if (json_array_size(held) > 0) {
         print_gpus(out, job, held);
         print_timeline(out, job, held);

@@ -24,6 +24,7 @@ struct measurement {
     char stand_in[STAND_IN_ADDRESS_SIZE];
     char id[JOB_TEXT_SIZE];
     pid_t command;
+    enum end_reason end_reason;
 };
 
 static int post(const struct measurement *measurement, enum event_kind kind, json_t **job,
@@ -34,6 +35,7 @@ static int post(const struct measurement *measurement, enum event_kind kind, jso
     event_prepare(&event, kind);
     TEXT_COPY(event.facts.label.scheduler, SCHEDULER_RUN);
     TEXT_COPY(event.facts.label.id, measurement->id);
+    event.facts.label.end_reason = measurement->end_reason;
     event.facts.pid = measurement->command;
 
     json_t *body = event_to_json(&event);
@@ -191,6 +193,8 @@ static int run(const struct cli *cli, struct arguments *arguments, char **comman
     status = child_run(&child, lease_variables(grant));
 
     int why = errno;
+    measurement.end_reason = status < 0 ? END_FAILED : end_reason_of_status(status);
+
     json_t *job = end_measuring(&measurement);
     if (status >= 0 && job)
         report(arguments, &measurement, job);

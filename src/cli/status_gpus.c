@@ -28,9 +28,10 @@ static void describe_tenant(json_t *row, const json_t *tenant)
     double idle;
 
     text_append(job, sizeof(job), "%s%s", id,
-                field_is(tenant, "intrudes") ? " (intruder)"
-                : unheld                     ? " (unheld)"
-                                             : "");
+                field_is(tenant, "intrudes")    ? " (intruder)"
+                : field_is(tenant, "suspended") ? " (suspended)"
+                : unheld                        ? " (unheld)"
+                                                : "");
     if (json_array_size(pids) > 0)
         text_append(pid, sizeof(pid), "%lld",
                     (long long)json_integer_value(json_array_get(pids, 0)));

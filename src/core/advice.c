@@ -53,6 +53,10 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     char advice[JOB_ADVICE_SIZE] = "";
     int listed = 0, used = found->gpus - found->untouched;
     bool one_node = max64(found->job->label.nodes, found->job->nodes_merged) <= 1;
+    const struct job_label *label = &found->job->label;
+    const char *whole_nodes = directives_of(found->job)->whole_nodes;
+    struct directive fewer =
+        one_node ? directive_for(found->job, RESOURCE_GPUS, used) : (struct directive){""};
     usec_t cost = 0;
 
     SAY("GPU%s ", found->untouched > 1 ? "s" : "");
@@ -65,8 +69,20 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     }
     if (listed < found->untouched)
         SAY(" and %d more", found->untouched - listed);
-    SAY(" did no work. Ask for %d instead of %d%s, or start the program so that it uses them all.",
-        used, found->gpus, one_node ? directive_for(found->job, RESOURCE_GPUS, used).text : "");
+    SAY(" did no work. ");
+    if (whole_nodes && allocation_exceeds_request(found))
+        SAY("It asked for %lld, but `%s` gave it all %d. Leave that out, or choose a partition "
+            "that shares its nodes",
+            (long long)label->gpus_asked, whole_nodes, found->gpus);
+    else if (whole_nodes && label->exclusive)
+        SAY("Ask for %d instead of %d%s, without `%s`", used, found->gpus, fewer.text, whole_nodes);
+    else
+        SAY("Ask for %d instead of %d%s", used, found->gpus, fewer.text);
+    if (allocation_exceeds_request(found) && used != label->gpus_asked)
+        SAY(", and ask for %d%s", used, fewer.text);
+    SAY("%s", allocation_exceeds_request(found)
+                  ? "."
+                  : ", or start the program so that it uses them all.");
     findings_add(list, FINDING_UNUSED_GPUS, cost, "%s", advice);
 }
 
@@ -129,6 +145,7 @@ void advice_write(const struct evidence *found, struct job *job)
             find_unused_gpus(found, &list);
         find_by_verdict(found, &list);
     }
+    allocation_find(found, &list);
     findings_store(&list, job);
     if (list.count == 0)
         advise_without_findings(found, job->advice);

@@ -10,7 +10,7 @@
 struct party {
     int64_t key;
     struct job *job; /* NULL for NOBODY */
-    bool holds, present;
+    bool holds, present, suspended;
     int64_t weight, share;
 };
 
@@ -66,6 +66,7 @@ static void gather_parties(struct piece *piece)
                 (struct party){.key = claim->job, .job = ledger_job(piece->ledger, claim->job)};
         }
         party->present |= claim->kind == CLAIM_PRESENCE;
+        party->suspended |= claim->kind == CLAIM_SUSPENSION;
         party->holds |=
             party->job && (claim->kind == CLAIM_HOLD || job_is(party->job, SCHEDULER_OUTSIDER));
     }
@@ -212,9 +213,35 @@ static void beat(const struct thresholds *limits, const struct job *job, struct 
     rhythm->idle = rhythm->idle_cpu = 0;
 }
 
-/* Draws the job's share of each measured step on its timeline. */
-static void trace(const struct piece *piece, struct job *job, double share)
+/* A suspension's edges are known only to a few seconds, so any work within it counts as usual. */
+static bool is_suspended(const struct party *party, const struct step *step, double share)
 {
+    return party->suspended && step->percent * share <= NOISE_PERCENT;
+}
+
+/* Moves the time for which the job was suspended out of its measured time. */
+static void book_suspension(const struct piece *piece, const struct party *party, double share,
+                            struct usage *usage)
+{
+    usec_t from = piece->from;
+
+    ARRAY_FOREACH(step, &piece->fact->steps) {
+        usec_t to = max64(min64(step->end, piece->to), from);
+
+        usage->suspended += is_suspended(party, step, share) ? to - from : 0;
+        from = to;
+    }
+    usage->covered = max64(min64(usage->covered, usage->allocated - usage->suspended), usage->busy);
+    usage->suspended = min64(usage->suspended, usage->allocated - usage->covered);
+    usage->sampled = min64(usage->sampled, usage->covered);
+    usage->shared = min64(usage->shared, usage->covered);
+    usage->unsplit = 0;
+}
+
+/* Draws the job's share of each measured step on its timeline. */
+static void trace(const struct piece *piece, const struct party *party, double share)
+{
+    struct job *job = party->job;
     struct job_gpu *gpu = job_find_gpu(job, piece->device->key);
     usec_t from = piece->from;
 
@@ -223,7 +250,7 @@ static void trace(const struct piece *piece, struct job *job, double share)
 
         if (!gpu || to <= from)
             continue;
-        if (step->percent != PERCENT_GAP) {
+        if (step->percent != PERCENT_GAP && !is_suspended(party, step, share)) {
             series_add(&gpu->utilization, from - job->start, to - job->start, step->percent * share,
                        piece->sign);
             if (piece->sign > 0)
@@ -279,6 +306,7 @@ static void book_time(struct piece *piece)
     time.unattributed_busy = deal(piece, time.busy);
     bool doubtful = time.unattributed_busy * 100 > time.covered * NOISE_PERCENT;
     ARRAY_FOREACH(party, &piece->parties) {
+        double share = time.busy ? (double)party->share / (double)time.busy : 0;
         struct usage usage = {0};
 
         if (!party->job)
@@ -300,10 +328,12 @@ static void book_time(struct piece *piece)
         if (party->weight > 0 || !doubtful) {
             usage.covered = time.covered;
             usage.sampled = shared || piece->fact->amount ? time.covered : 0;
-            trace(piece, party->job, time.busy ? (double)party->share / (double)time.busy : 0);
+            trace(piece, party, share);
         } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
             usage.unsplit = time.elapsed;
         }
+        if (party->suspended)
+            book_suspension(piece, party, share, &usage);
         post_to_job(piece, party->job, usage);
     }
     post(piece, NOBODY, time, (struct usage){0});
@@ -346,7 +376,7 @@ static void book_unwatched(struct piece *piece)
 
     if (!party || !party->holds)
         return;
-    trace(piece, party->job, 0);
+    trace(piece, party, 0);
     post_to_job(piece, party->job,
                 (struct usage){.allocated = time.elapsed, .covered = time.covered});
 }

@@ -32,6 +32,8 @@ struct directive directive_for(const struct job *job, enum resource resource, in
     const struct directive_form *form = &directives_of(job)->forms[resource];
     struct directive directive = {""};
 
+    if (resource == RESOURCE_CPUS && job->label.tasks > 1)
+        amount = (amount + job->label.tasks - 1) / job->label.tasks;
     if (form->before)
         text_append(directive.text, sizeof(directive.text), " (`%s%lld%s`)", form->before,
                     (long long)amount, form->after);

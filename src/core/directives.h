@@ -20,6 +20,7 @@ struct directives {
     } forms[RESOURCES];
     /* Where a kind of GPU is asked for by a name of the site's: a sentence that says how. */
     const char *gpu_type;
+    const char *whole_nodes; /* the option that gives a job all of a node's GPUs */
 };
 
 struct directive {

@@ -43,6 +43,11 @@ int evidence_percent(double share);
 /* Each adds the findings of its own file, for a job that used a GPU. */
 void causes_find(const struct evidence *found, struct findings *list);
 
+/* These come last, and are for any job. */
+void allocation_find(const struct evidence *found, struct findings *list);
+/* Whether it was given more GPUs than it asked for, as a job that has whole nodes is. */
+bool allocation_exceeds_request(const struct evidence *found);
+
 /* Sets the job's findings and advice. */
 void advice_write(const struct evidence *found, struct job *job);
 

@@ -30,6 +30,7 @@ struct job_facts {
     usec_t stepless_until;
     bool over;
     char output[PATH_MAX]; /* where this node should append the report; empty for nowhere */
+    char errors[PATH_MAX]; /* where the scheduler says if it cuts the job short; or empty */
 };
 
 static inline void facts_init(struct job_facts *facts)

@@ -14,6 +14,7 @@ struct job *job_create(const struct job_label *label)
     job->label = *label;
     job->end = job->end_wall = FOREVER;
     job->cpu = job->cpu_counter = job->finding_kinds = UNKNOWN;
+    job->host_memory_peak = job->suspended_since = UNKNOWN;
     return job;
 }
 
@@ -95,6 +96,16 @@ usec_t job_idle_for(const struct job *job)
     return idle == FOREVER ? UNKNOWN : idle;
 }
 
+usec_t job_suspended_for(const struct job *job)
+{
+    usec_t longest = job->suspended_since == UNKNOWN ? UNKNOWN : 0;
+
+    ARRAY_FOREACH(gpu, &job->gpus)
+        if (gpu->usage.suspended > 0)
+            longest = max64(longest, gpu->usage.suspended);
+    return longest;
+}
+
 bool job_mean_cores(const struct job *job, double *cores)
 {
     if (job->cpu == UNKNOWN || job->cpu_measured < SECOND)
@@ -135,7 +146,7 @@ usec_t job_cpu_due(const struct job *job)
     double mean = (double)job->cpu / (double)max64(job->cpu_measured, 1);
     double cores = job->cores > mean ? job->cores : mean;
 
-    if (job->cpu_measured == 0 || cores < CPU_WORTH_CORES)
+    if (job->cpu_measured == 0 || job->suspended_since > 0 || cores < CPU_WORTH_CORES)
         return FOREVER;
     /* One that has been kept waiting can have a whole core at any moment. */
     return job->cpu_until + (usec_t)(CPU_AT_RISK * (double)job->cpu / (cores > 1 ? cores : 1));
@@ -163,6 +174,13 @@ bool job_label_merge(struct job_label *label, const struct job_label *from)
 
     changed |= merge_number(&label->nodes, from->nodes, 0);
     changed |= merge_number(&label->cpus, from->cpus, 0);
+    changed |= merge_number(&label->submit, from->submit, 0);
+    changed |= merge_number(&label->time_limit, from->time_limit, 0);
+    changed |= merge_number(&label->host_memory, from->host_memory, 0);
+    changed |= merge_number(&label->tasks, from->tasks, 0);
+    changed |= merge_number(&label->gpus_asked, from->gpus_asked, 0);
+    changed |= merge_number(&label->exclusive, from->exclusive, 0);
+    changed |= merge_number(&label->end_reason, max64(label->end_reason, from->end_reason), 0);
 #define MERGE(field) (changed |= merge_text(label->field, sizeof(label->field), from->field))
     MERGE(scope);
     MERGE(alias);
@@ -188,11 +206,12 @@ void usage_add(struct usage *sum, const struct usage *part, int sign)
     sum->unsplit += sign * part->unsplit;
     sum->metered += sign * part->metered;
     sum->energy += sign * part->energy;
+    sum->suspended += sign * part->suspended;
 }
 
 bool usage_is_known(const struct usage *usage)
 {
-    return usage->covered > 0 || usage->allocated == 0;
+    return usage->covered > 0 || usage_runnable(usage) == 0;
 }
 
 enum method usage_method(const struct usage *usage)

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "core/end_reason.h"
 #include "core/series.h"
 #include "util/array.h"
 #include "util/config.h"
@@ -13,6 +14,9 @@
 #define JOB_GPU_LIST_SIZE 3072 /* 64 UUIDs */
 #define JOB_ADVICE_SIZE   320
 #define UNKNOWN           (-1) /* for a size or a time that cannot be negative */
+
+/* Of a label's times and sizes: the year 2540, or 16 PiB. A hub takes no more than twice this. */
+#define LABEL_MOST ((int64_t)1 << 54)
 
 /* Values of job_label.scheduler that are no scheduler's name. */
 #define SCHEDULER_BEGIN    "generic"
@@ -36,6 +40,14 @@ struct job_label {
     char slot[32]; /* where a scheduler names parts of a node: "slot1_2" */
     int64_t nodes; /* in the whole job */
     int64_t cpus;  /* allocated on this node */
+
+    usec_t submit; /* wall clock */
+    usec_t time_limit;
+    int64_t host_memory; /* bytes allocated on this node */
+    int64_t tasks;       /* on this node, where cores are asked for by the task */
+    int64_t gpus_asked;  /* the most that its request can mean on this node */
+    int64_t exclusive;   /* it has whole nodes, whatever it asked for */
+    int64_t end_reason;  /* an enum end_reason */
 };
 
 /* What is booked to a job on a device. Every field is a sum, so a booking can be taken back. */
@@ -49,6 +61,8 @@ struct usage {
     usec_t unsplit; /* allocated time in which the device's use could not be split at all */
     usec_t metered; /* allocated time for which energy is known */
     int64_t energy; /* millijoules */
+    /* Allocated time in which its scheduler kept it from running. It is not part of `covered`. */
+    usec_t suspended;
 };
 
 enum method {
@@ -121,6 +135,9 @@ struct job {
     double cores;             /* in use between the last two readings */
     struct series cpu_series; /* percent of one core */
 
+    int64_t host_memory_peak; /* bytes, without page cache; or UNKNOWN */
+    usec_t suspended_since;   /* 0 while it is not; UNKNOWN if no process of it has been seen */
+
     /* How its processes are found. */
     int64_t pid, pid_start;   /* the root of its process tree; for a stay, its first process */
     int64_t announced;        /* when a hook or `begin` said it began; 0 if it was found */
@@ -144,6 +161,7 @@ struct job {
     int64_t nodes_merged; /* whose parts it was put together from; 0 for a node's own part */
     bool dirty;
     usec_t last_alive;
+    usec_t last_unsuspended; /* when it was last found not to be suspended */
     usec_t next_lookup;
     int64_t het_leader; /* see struct job_facts */
     usec_t stepless_until;
@@ -179,6 +197,9 @@ static inline bool cpus_are_working(const struct thresholds *limits, double core
     return cores >= limits->cpu_idle_cores;
 }
 
+/* For how long in all it has been suspended, or UNKNOWN. */
+usec_t job_suspended_for(const struct job *job);
+
 /* The mean number of cores that it used. False if that is unknown. */
 bool job_mean_cores(const struct job *job, double *cores);
 
@@ -193,6 +214,11 @@ usec_t job_cpu_due(const struct job *job);
 bool job_label_merge(struct job_label *label, const struct job_label *from);
 
 void usage_add(struct usage *sum, const struct usage *part, int sign);
+/* The allocated time in which the job could run. */
+static inline usec_t usage_runnable(const struct usage *usage)
+{
+    return usage->allocated - usage->suspended;
+}
 /* Nothing held is a known zero; time held but never measured is not. */
 bool usage_is_known(const struct usage *usage);
 /* The weakest over the time booked. */

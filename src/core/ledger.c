@@ -311,6 +311,37 @@ void ledger_leave(struct ledger *ledger, struct device *device, int64_t job, use
         close_claim(ledger, device, claim, at);
 }
 
+void ledger_suspend(struct ledger *ledger, struct job *job, usec_t at)
+{
+    usec_t unread = max64(job->cpu_until - at, 0);
+
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        if (!gpu->held)
+            continue;
+        add_claim(ledger, ledger_device(ledger, gpu->device), CLAIM_SUSPENSION, job->key, at,
+                  job->end);
+        /* What has been taken for idleness since then was none. */
+        gpu->rhythm.idle = max64(gpu->rhythm.idle - max64(gpu->rhythm.until - at, 0), 0);
+    }
+    job->cpu_idle = max64(job->cpu_idle - unread, 0);
+    job->cpu_measured -= min64(unread, job->cpu_measured / 2);
+    job->suspended_since = at;
+    ledger_touch_job(ledger, job);
+}
+
+void ledger_resume(struct ledger *ledger, struct job *job, usec_t at)
+{
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        struct device *device = ledger_device(ledger, gpu->device);
+        struct claim *claim = device_open_claim(device, CLAIM_SUSPENSION, job->key);
+
+        if (claim)
+            close_claim(ledger, device, claim, at);
+    }
+    job->suspended_since = 0;
+    ledger_touch_job(ledger, job);
+}
+
 void ledger_add_time(struct ledger *ledger, struct device *device, struct steps *steps)
 {
     struct cursor *cursor = &device->cursor;

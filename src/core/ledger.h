@@ -30,8 +30,9 @@
 #define BOOKING_RULES 1
 
 enum claim_kind {
-    CLAIM_HOLD,     /* the device is allocated to the job */
-    CLAIM_PRESENCE, /* the job has a process on it */
+    CLAIM_HOLD,       /* the device is allocated to the job */
+    CLAIM_PRESENCE,   /* the job has a process on it */
+    CLAIM_SUSPENSION, /* the job that holds it is suspended */
 };
 
 struct claim {
@@ -182,6 +183,10 @@ void ledger_hold(struct ledger *ledger, struct device *device, struct job *job);
 void ledger_unhold(struct ledger *ledger, struct device *device, struct job *job);
 void ledger_arrive(struct ledger *ledger, struct device *device, int64_t job, usec_t at);
 void ledger_leave(struct ledger *ledger, struct device *device, int64_t job, usec_t at);
+
+/* Its scheduler has suspended it, or has resumed it. */
+void ledger_suspend(struct ledger *ledger, struct job *job, usec_t at);
+void ledger_resume(struct ledger *ledger, struct job *job, usec_t at);
 
 /* The claim of that kind which the job has not given up, or NULL. */
 struct claim *device_open_claim(const struct device *device, enum claim_kind kind, int64_t job);

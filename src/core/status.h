@@ -19,7 +19,7 @@ enum gpu_state {
 struct tenant_status {
     struct job_label label; /* its id is empty if the processes' owner could not be learnt */
     int64_t key;            /* or 0 */
-    bool holds, intrudes;
+    bool holds, intrudes, suspended;
     usec_t start, idle;
     int64_t memory;
     ARRAY(int64_t) pids;

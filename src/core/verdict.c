@@ -90,11 +90,13 @@ static struct evidence gather(const struct ledger *ledger, const struct job *job
     }
     if (found.usage.covered > 0) {
         found.utilization = (double)found.usage.busy / (double)found.usage.covered;
-        found.coverage = (double)found.usage.covered / (double)found.usage.allocated;
+        found.coverage = (double)found.usage.covered / (double)usage_runnable(&found.usage);
     }
     found.stalled_watts = stalled_watts(&found);
-    found.cores_known = job_mean_cores(job, &found.cores) &&
-                        (double)job->cpu_measured >= CPU_READ_SHARE * (double)found.length;
+    found.cores_known =
+        job_mean_cores(job, &found.cores) &&
+        (double)job->cpu_measured >=
+            CPU_READ_SHARE * (double)(found.length - max64(job_suspended_for(job), 0));
     found.working_use = found.utilization;
     found.working_cores = found.cores;
     found.slack = found.usage.covered - found.usage.busy;
@@ -111,10 +113,10 @@ static bool is_unknown(const struct evidence *found)
     ARRAY_FOREACH(gpu, &job->gpus) {
         const struct usage *usage = &gpu->usage;
 
-        if (gpu->held && usage->allocated > 0 &&
+        if (gpu->held && usage_runnable(usage) > 0 &&
             (usage_method(usage) == METHOD_UNKNOWN ||
              (double)usage->covered <
-                 found->ledger->thresholds.min_coverage * (double)usage->allocated))
+                 found->ledger->thresholds.min_coverage * (double)usage_runnable(usage)))
             return true;
         if (gpu->held && usage->allocated == 0 && found->length > 0 &&
             found->length >= found->ledger->thresholds.min_duration)
@@ -138,7 +140,8 @@ static enum verdict decide(const struct evidence *found)
 
     if (is_unknown(found))
         return VERDICT_UNKNOWN;
-    if (found->length < limits->min_duration || found->length == 0)
+    if (found->length - max64(job_suspended_for(found->job), 0) < limits->min_duration ||
+        found->length == 0)
         return VERDICT_TOO_SHORT;
     if (found->untouched == found->gpus)
         return VERDICT_NEVER_USED;

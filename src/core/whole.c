@@ -127,6 +127,7 @@ static int merge(struct job *job, struct job *part, bool same_node)
     usec_t later = max64(part->start_wall - job->start_wall, 0);
     usec_t until = job->start + max64(length_of(job), later + length_of(part));
     int64_t cpus = job->label.cpus && part->label.cpus ? job->label.cpus + part->label.cpus : 0;
+    int64_t asked = job->label.gpus_asked + part->label.gpus_asked;
 
     ARRAY_FOREACH(gpu, &part->gpus)
         if (merge_gpu(job, gpu, later) < 0)
@@ -134,8 +135,15 @@ static int merge(struct job *job, struct job *part, bool same_node)
     merge_cpu(job, part, later, same_node);
     job_label_merge(&part->label, &job->label);
     job->label = part->label;
-    if (!same_node)
+    if (!same_node) {
         job->label.cpus = cpus;
+        job->label.gpus_asked = asked;
+    }
+    /* Memory is asked for by the node, so it is the fullest that counts. */
+    job->host_memory_peak = min64(job->host_memory_peak, part->host_memory_peak) == UNKNOWN
+                                ? UNKNOWN
+                                : max64(job->host_memory_peak, part->host_memory_peak);
+    job->suspended_since = max64(job->suspended_since, part->suspended_since);
     job->key = min64(job->key, part->key);
     job->end = job->end == FOREVER || part->end == FOREVER ? FOREVER : until;
     job->end_wall = max64(job->end_wall, part->end_wall);

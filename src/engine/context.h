@@ -38,6 +38,7 @@ struct host {
     __typeof__(census_family_of) *census_family_of;
     __typeof__(census_read) *census_read;
     __typeof__(census_forget) *census_forget;
+    __typeof__(census_suspended) *census_suspended;
 
     struct store *store;
     __typeof__(store_each_job) *store_each_job;

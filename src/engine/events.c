@@ -98,6 +98,9 @@ static int end_run(const struct occasion *it)
         return REFUSE(404, "unknown job '%s'", it->facts->label.id);
     if (job->label.uid != (int64_t)it->sender->uid || job->pid != it->sender->pid)
         return REFUSE(403, "only the process that began %s can end it", job->label.id);
+    /* Anything more would be the user's word against the node's. */
+    if (it->facts->label.end_reason <= END_KILLED)
+        jobs_note_end(it->engine, job, it->facts->label.end_reason);
     if (!job->leased || !jobs_outlives_root(it->engine, job))
         jobs_end(it->engine, job, it->engine->now);
     return done(it, job);
@@ -246,6 +249,7 @@ static int end_job(const struct occasion *it)
         if (job->holds_where_seen && job->end == FOREVER)
             jobs_set_gpus(engine, job, facts);
     }
+    jobs_note_end(engine, job, facts->label.end_reason);
     jobs_end(engine, job, it->time);
     /* If a guess has ended it sooner, this same event may come again, and is no second run's. */
     job->end_told |= it->time < job->end + SAME_MOMENT;

@@ -71,6 +71,8 @@ struct job *jobs_by_ancestry(const struct engine *engine, const struct proc *pro
 /* Whether any of its processes but its root is alive. */
 bool jobs_outlives_root(struct engine *engine, struct job *job);
 void jobs_end(struct engine *engine, struct job *job, usec_t end);
+/* How it has ended, or is about to, unless a reason that says more is known. */
+void jobs_note_end(struct engine *engine, struct job *job, int64_t reason);
 /* Reads CPU time, and ends the jobs that live only as long as their processes. With `young_only` it
  * ends none, and reads only those that have just begun or whose job_cpu_due() has come. */
 void jobs_poll(struct engine *engine, bool young_only);

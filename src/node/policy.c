@@ -69,7 +69,13 @@ static void serve(struct node *node, const struct round_request *request)
     struct engine *engine = node_engine(node);
     struct job *job = ledger_job(engine->ledger, request->job);
 
-    if (request->kind != ROUND_END)
+    if (request->kind == ROUND_STOPPING && job && job->end == FOREVER)
+        jobs_note_end(engine, job, END_POLICY);
+    if (request->kind == ROUND_NOT_STOPPED && job && job->end == FOREVER) {
+        job->label.end_reason = END_UNKNOWN;
+        ledger_touch_job(engine->ledger, job);
+    }
+    if (request->kind == ROUND_HOLD || request->kind == ROUND_RELEASE)
         leases_hold(engine, &request->asker, request->kind == ROUND_HOLD);
     if (request->kind == ROUND_END && job && job->end == FOREVER) {
         jobs_end(engine, job, engine->now);

@@ -16,6 +16,8 @@ struct round_request {
     enum {
         ROUND_HOLD,
         ROUND_RELEASE,
+        ROUND_STOPPING, /* so that the job's own report can say so */
+        ROUND_NOT_STOPPED,
         ROUND_END,
     } kind;
     struct proc_id asker; /* of the ticket */

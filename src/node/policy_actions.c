@@ -169,10 +169,12 @@ static int stop(const struct config *config, const struct listed_job *listed, en
     const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
     usec_t deadline = clock_boot() + KILL_WAIT;
     proc_ids ids = processes_of(job);
-    int left = signal_each(job, &ids, SIGTERM);
 
     (void)how;
     (void)reason;
+    ask((struct round_request){.kind = ROUND_STOPPING, .job = job->key}, NULL);
+
+    int left = signal_each(job, &ids, SIGTERM);
     while (left > 0 && clock_boot() < deadline) {
         usleep(50 * MSEC);
         left = signal_each(job, &ids, 0);
@@ -180,8 +182,10 @@ static int stop(const struct config *config, const struct listed_job *listed, en
     if (left > 0)
         left = signal_each(job, &ids, SIGKILL);
     array_free(&ids);
-    if (left < 0 || send_signal(config, listed, SIGKILL, err) < 0)
+    if (left < 0 || send_signal(config, listed, SIGKILL, err) < 0) {
+        ask((struct round_request){.kind = ROUND_NOT_STOPPED, .job = job->key}, NULL);
         return error_set(err, "the daemon may not signal that user's processes");
+    }
     return job->expires ? ask((struct round_request){.kind = ROUND_END, .job = job->key}, err) : 0;
 }
 

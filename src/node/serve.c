@@ -142,24 +142,11 @@ static void on_helper(evutil_socket_t fd, short what, void *node)
 static int create_engine(struct daemon *daemon, struct error *err)
 {
     struct node *node = &daemon->node;
-    struct host host = {proc_read,
-                        proc_alive,
-                        proc_exists,
-                        proc_runs_program,
-                        proc_driver_pids_are_ours,
-                        owner_find,
-                        user_find_local,
-                        daemon->census,
-                        census_update,
-                        census_follow,
-                        census_note,
-                        census_family_of,
-                        census_read,
-                        census_forget,
-                        node->store,
-                        store_each_job,
-                        node,
-                        plugins_can_ask};
+    struct host host = {
+        proc_read,   proc_alive,       proc_exists,    proc_runs_program, proc_driver_pids_are_ours,
+        owner_find,  user_find_local,  daemon->census, census_update,     census_follow,
+        census_note, census_family_of, census_read,    census_forget,     census_suspended,
+        node->store, store_each_job,   node,           plugins_can_ask};
 
     if (!(node->engine = engine_create(&node->config, &host, node->options.lifeline >= 0)))
         return error_memory(err);

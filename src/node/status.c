@@ -41,7 +41,8 @@ static void describe_job(const struct engine *engine, const struct job *job, int
     tenant->label = job->label;
     tenant->key = job->key;
     tenant->start = job->start_wall;
-    tenant->idle = jobs_idle_time(engine, gpu);
+    tenant->suspended = job->suspended_since > 0;
+    tenant->idle = tenant->suspended ? UNKNOWN : jobs_idle_time(engine, gpu);
     tenant->evidence.known = true;
     tenant->evidence.leased = job->leased;
     tenant->evidence.assigned = !job->holds_where_seen;
@@ -134,7 +135,8 @@ static int describe_gpu(const struct engine *engine, const struct gpu *gpu,
         bool hold = claim->kind == CLAIM_HOLD;
         struct tenant_status *tenant;
 
-        if (claim->to != FOREVER || (!hold && device_open_claim(device, CLAIM_HOLD, claim->job)))
+        if (claim->to != FOREVER || claim->kind == CLAIM_SUSPENSION ||
+            (!hold && device_open_claim(device, CLAIM_HOLD, claim->job)))
             continue;
         if (!(tenant = array_push(&status->tenants)) ||
             describe_tenant(engine, gpu, claim->job, good, tenant) < 0)

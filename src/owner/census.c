@@ -312,6 +312,14 @@ bool census_read(struct census *census, const char *scheduler, const char *id,
     return true;
 }
 
+bool census_suspended(struct census *census, const char *scheduler, const char *id,
+                      bool roots_run_on)
+{
+    struct tally **found = find(census, scheduler, id);
+
+    return found && tally_suspended(*found, roots_run_on);
+}
+
 void census_forget(struct census *census, const char *scheduler, const char *id)
 {
     struct tally **found = find(census, scheduler, id);

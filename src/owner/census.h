@@ -18,6 +18,7 @@ struct census_reading {
     struct proc_id deputy; /* the oldest live member that is no root; a PID of 0 if none */
     usec_t first_start;    /* of the oldest member ever seen, on the boot clock */
     usec_t at;             /* when `cpu` was measured: before now if its cgroup has gone */
+    int64_t memory_peak;   /* bytes, as in struct memory_peak; 0 if it is unknown */
 };
 
 struct census *census_create(void);
@@ -43,6 +44,11 @@ bool census_family_of(struct census *census, const struct proc *proc, const char
 /* False if there is no such family. */
 bool census_read(struct census *census, const char *scheduler, const char *id,
                  struct census_reading *reading);
+
+/* Whether the job's cgroup is frozen, or its user's processes are all stopped. With `roots_run_on`,
+ * the family's roots are a scheduler's own. */
+bool census_suspended(struct census *census, const char *scheduler, const char *id,
+                      bool roots_run_on);
 
 void census_forget(struct census *census, const char *scheduler, const char *id);
 

@@ -52,4 +52,17 @@ usec_t cgroupfs_cpu(const char *folder, bool v2, ino_t *identity);
 /* Whether any process is in or below a folder. */
 bool cgroupfs_populated(const char *folder, bool v2);
 
+/* The number after `key` in a file of "KEY NUMBER" lines; with "", the file's only number. Or -1.
+ */
+int64_t cgroupfs_number(const char *folder, const char *file, const char *key);
+
+/* The sum of that file's only number over the folders in `folder` whose names match `pattern`.
+ * Returns how many have the file. */
+int cgroupfs_sum_below(const char *folder, const char *pattern, const char *file, int64_t *sum);
+
+/* Reads a file in a folder, as file_read() does. */
+ssize_t cgroupfs_read(const char *folder, const char *file, char *text, size_t size);
+/* As cgroupfs_number(), from the file's text. */
+int64_t cgroupfs_find_number(const char *text, const char *key);
+
 #endif

@@ -1,6 +1,7 @@
 #include "owner/cgroup.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 /* A job's owner may be able to make folders without end. */
 #define MOST_FOLDERS 256
 #define MOST_DEPTH   8
+#define MOST_NUMBER  ((int64_t)1 << 54) /* so that those of all the folders can be added up */
 
 static bool is_octal(char c)
 {
@@ -139,13 +141,55 @@ void cgroupfs_place(const struct proc *proc, struct cgroup_place *place)
         cgroup_parse("", made_by_root, place);
 }
 
-static ssize_t read_in(const char *folder, const char *name, char *text, size_t size)
+ssize_t cgroupfs_read(const char *folder, const char *file, char *text, size_t size)
 {
     char path[PATH_MAX];
 
-    if (snprintf(path, sizeof(path), "%s/%s", folder, name) >= (int)sizeof(path))
+    if (snprintf(path, sizeof(path), "%s/%s", folder, file) >= (int)sizeof(path))
         return -1;
     return file_read(path, text, size);
+}
+
+int64_t cgroupfs_find_number(const char *text, const char *key)
+{
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *rest = text_after(line, key);
+
+        if (rest && (!*key || *rest++ == ' ') && strspn(rest, DIGITS))
+            return min64(strtoll(rest, NULL, 10), MOST_NUMBER);
+    }
+    return -1;
+}
+
+int64_t cgroupfs_number(const char *folder, const char *file, const char *key)
+{
+    char text[256];
+
+    return cgroupfs_read(folder, file, text, sizeof(text)) > 0 ? cgroupfs_find_number(text, key)
+                                                               : -1;
+}
+
+int cgroupfs_sum_below(const char *folder, const char *pattern, const char *file, int64_t *sum)
+{
+    DIR *dir = opendir(folder);
+    const struct dirent *entry;
+    char path[2 * NAME_MAX];
+    int count = 0;
+
+    *sum = 0;
+    for (int visits = 0; dir && visits < MOST_FOLDERS && (entry = readdir(dir));) {
+        if (entry->d_type != DT_DIR || fnmatch(pattern, entry->d_name, FNM_PERIOD) != 0)
+            continue;
+        visits++;
+        snprintf(path, sizeof(path), "%s/%s", entry->d_name, file);
+
+        int64_t number = cgroupfs_number(folder, path, "");
+        *sum += max64(number, 0);
+        count += number >= 0;
+    }
+    if (dir)
+        closedir(dir);
+    return count;
 }
 
 usec_t cgroupfs_cpu(const char *folder, bool v2, ino_t *identity)
@@ -154,7 +198,7 @@ usec_t cgroupfs_cpu(const char *folder, bool v2, ino_t *identity)
     struct stat st;
 
     if (stat(folder, &st) < 0 ||
-        read_in(folder, v2 ? "cpu.stat" : "cpuacct.usage", text, sizeof(text)) <= 0)
+        cgroupfs_read(folder, v2 ? "cpu.stat" : "cpuacct.usage", text, sizeof(text)) <= 0)
         return -1;
     *identity = st.st_ino;
 
@@ -168,7 +212,7 @@ static bool has_tasks(const char *folder, int depth, int *visits)
     char path[PATH_MAX];
     bool found = false;
 
-    if (read_in(folder, "tasks", path, 2) > 0)
+    if (cgroupfs_read(folder, "tasks", path, 2) > 0)
         return true;
     DIR *dir = depth < MOST_DEPTH ? opendir(folder) : NULL;
     if (!dir)
@@ -192,5 +236,6 @@ bool cgroupfs_populated(const char *folder, bool v2)
 
     if (!v2)
         return has_tasks(folder, 0, &visits);
-    return read_in(folder, "cgroup.events", text, sizeof(text)) > 0 && strstr(text, "populated 1");
+    return cgroupfs_read(folder, "cgroup.events", text, sizeof(text)) > 0 &&
+           strstr(text, "populated 1");
 }

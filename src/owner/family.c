@@ -6,6 +6,8 @@
 /* A dead member may have led a session or group in which an orphan is yet to be seen. */
 #define KEEP_DEAD   MINUTE
 #define MOST_PASSES 8
+#define MOST_HELPERS                                                                               \
+    2 /* below a root: processes of the scheduler's that a suspension leaves running */
 /* /proc rounds both user and system time down to a tick. What it leaves out of the time of a
  * process's reaped children shows up later. */
 #define ROUNDING (20 * MSEC)
@@ -70,6 +72,7 @@ static void take_reading(struct member *member, const struct proc *proc)
     member->reaped = proc->reaped;
     member->cpu = max64(proc->cpu, proc->reaped + member->runtime / 1000);
     member->zombie = proc->zombie;
+    member->stopped = proc->stopped;
     member->unread = false;
     member->read_at = clock_boot();
 }
@@ -287,6 +290,34 @@ bool family_ending(const struct family *family)
             return true;
     }
     return !any;
+}
+
+bool family_stopped(struct family *family, bool roots_run_on)
+{
+    const struct member *stopped = NULL;
+    int running = 0;
+
+    ARRAY_FOREACH(member, &family->members) {
+        if (!family_member_alive(member) || (roots_run_on && member->depth == 0))
+            continue;
+        /* To stop or to go on, a process has to run. */
+        if ((member->unread || proc_runtime(member->kin.pid) != member->runtime) &&
+            !read_member(member))
+            continue;
+        if (member->stopped)
+            stopped = member;
+        else if (++running > MOST_HELPERS)
+            return false;
+    }
+    if (!stopped)
+        return false;
+
+    uid_t user = proc_uid(stopped->kin.pid);
+    ARRAY_FOREACH(member, &family->members)
+        if (family_member_alive(member) && !member->stopped &&
+            !(roots_run_on && member->depth == 0) && proc_uid(member->kin.pid) == user)
+            return false;
+    return true;
 }
 
 usec_t family_cpu(const struct family *family)

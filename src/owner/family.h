@@ -12,7 +12,7 @@ struct member {
     int64_t runtime;    /* proc_runtime() at the last look */
     usec_t read_at;     /* when /proc was last read for it */
     int depth;          /* generations below its root */
-    bool zombie;
+    bool zombie, stopped;
     bool had_child;
     bool unread; /* it has run since /proc was read */
     bool reused; /* gone, and its PID may be another's */
@@ -53,6 +53,10 @@ void family_prune(struct family *family, usec_t now);
 
 /* Whether a root has gone since the last refresh, or every member has. */
 bool family_ending(const struct family *family);
+
+/* Whether a signal has stopped all the processes of the job's user. With `roots_run_on`, a root is
+ * the scheduler's own, whichever user it runs as. */
+bool family_stopped(struct family *family, bool roots_run_on);
 
 usec_t family_cpu(const struct family *family);
 /* The oldest live member that is no root; a PID of 0 if there is none. */

@@ -81,6 +81,7 @@ int proc_parse(const char *text, struct proc *proc)
     proc->thread = field[STAT_EXIT_SIGNAL] == -1;
     proc->headless = state == 'Z' && field[STAT_THREADS] > 1;
     proc->zombie = state == 'Z' && !proc->headless;
+    proc->stopped = state == 'T';
     proc->reaped = from_ticks(field[STAT_CHILD_USER]) + from_ticks(field[STAT_CHILD_SYSTEM]);
     proc->cpu = from_ticks(field[STAT_USER]) + from_ticks(field[STAT_SYSTEM]) + proc->reaped;
     return 0;

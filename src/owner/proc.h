@@ -24,6 +24,7 @@ struct proc {
     struct proc_id id;
     pid_t parent, group, session;
     bool zombie;
+    bool stopped;  /* by a signal, and not by a debugger */
     bool headless; /* its first thread has ended, and others run on: no zombie */
     bool thread;   /* the id is that of a thread other than the first */
     usec_t cpu;    /* user and system time, with that of the children it has waited for */

@@ -17,6 +17,10 @@ struct scheduler_owners {
     const char *service;  /* a systemd unit in those paths that is never delegated to a user */
     bool searches_cgroup; /* a job's cgroup is to be looked for among all of its processes */
 
+    /* Where it suspends a job by freezing cgroups below the job's, and never by a signal if it has
+     * those: a pattern for their names, and in v2 what follows that. */
+    const char *frozen_steps, *frozen_below;
+
     /* Whether owner->proc is in a job, by evidence that no user can forge. If so, it fills in what
      * it knows. It is also called, with OWNER_JOB, for a process in one of its own cgroups. */
     bool (*find)(struct owner *owner);

@@ -1,6 +1,8 @@
 #include "owner/tally.h"
 
 #include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "owner/schedulers.h"
 #include "util/text.h"
@@ -10,19 +12,39 @@
 #define SMALL_FAMILY 16
 /* A task is put in its cgroup just after it is born. */
 #define SETTLING   (5 * SECOND)
+#define YOUNG_TREE (20 * SECOND)
 #define KEEP_EMPTY (5 * MINUTE)
+
+/* In v1 a job has the same path in each hierarchy. Returns a string to be freed, or NULL. */
+static char *find_folder(struct cgroup cgroup, const char *controller)
+{
+    char folder[PATH_MAX];
+
+    if (controller && *cgroup.controllers)
+        TEXT_COPY(cgroup.controllers, controller);
+    return cgroupfs_folder(&cgroup, folder, sizeof(folder)) < 0 ? NULL : strdup(folder);
+}
+
+static void meter_detach(struct meter *meter)
+{
+    free(meter->folder);
+    free(meter->memory_folder);
+    free(meter->freezer_folder);
+}
 
 static void meter_attach(struct meter *meter, const struct cgroup *cgroup)
 {
-    char folder[PATH_MAX], *copy;
+    char *folder;
 
     /* In v1, a job's root can be in the job's freezer cgroup but not in its cpuacct one. */
     if (meter->folder && !cgroup_counts_cpu(cgroup))
         return;
-    if (cgroupfs_folder(cgroup, folder, sizeof(folder)) < 0 || !(copy = strdup(folder)))
+    if (!(folder = find_folder(*cgroup, NULL)))
         return;
-    free(meter->folder);
-    meter->folder = copy;
+    meter_detach(meter);
+    meter->folder = folder;
+    meter->memory_folder = find_folder(*cgroup, "memory");
+    meter->freezer_folder = find_folder(*cgroup, "freezer");
     meter->v2 = !*cgroup->controllers;
     meter->counts_cpu = cgroup_counts_cpu(cgroup);
 }
@@ -70,7 +92,7 @@ struct tally *tally_create(const char *scheduler, const char *id, struct error *
 void tally_destroy(struct tally *tally)
 {
     family_free(&tally->family);
-    free(tally->meter.folder);
+    meter_detach(&tally->meter);
     free(tally);
 }
 
@@ -91,13 +113,34 @@ bool tally_try_cgroup(struct tally *tally, const struct proc *proc)
     return true;
 }
 
+/* A tree that is followed may lie in the cgroup that some scheduler has made for it. That is not so
+ * of our own cgroup, in which we measure one command of a larger job. */
+static void try_tree_cgroup(struct tally *tally, const struct proc *proc)
+{
+    struct meter *meter = &tally->meter;
+    struct cgroup_place place, own;
+
+    cgroupfs_place(proc, &place);
+    if (place.kind != OWNER_JOB)
+        return;
+    cgroupfs_place(&(struct proc){.id.pid = getpid()}, &own);
+    if (text_equal(own.job.path, place.job.path))
+        return;
+    meter_attach(meter, &place.job);
+    /* The tree's time so far is known, and the cgroup's may include an earlier job's. */
+    if (meter_read(meter) >= 0)
+        meter->earlier = tally->reading.cpu - meter->last;
+}
+
 /* Asks the member that is furthest from the root, which may itself be outside the cgroup. */
 static void seek_cgroup(struct tally *tally, usec_t now)
 {
     const struct member *best = NULL;
     struct proc proc;
 
-    if (!owner_scheduler(tally->scheduler)->searches_cgroup)
+    if (tally->followed ? tally->meter.folder || (now - tally->family.first_start > YOUNG_TREE &&
+                                                  now - tally->sought_at < MINUTE)
+                        : !owner_scheduler(tally->scheduler)->searches_cgroup)
         return;
     ARRAY_FOREACH(member, &tally->family.members)
         if (family_member_alive(member) && (!best || member->depth > best->depth))
@@ -107,7 +150,11 @@ static void seek_cgroup(struct tally *tally, usec_t now)
         return;
     tally->sought_at = now;
     tally->sought_start = best->kin.start;
-    if (proc_read(best->kin.pid, &proc) == 0 && proc.id.start == best->kin.start)
+    if (proc_read(best->kin.pid, &proc) < 0 || proc.id.start != best->kin.start)
+        return;
+    if (tally->followed)
+        try_tree_cgroup(tally, &proc);
+    else
         tally_try_cgroup(tally, &proc);
 }
 
@@ -138,12 +185,36 @@ void tally_read(struct tally *tally)
     reading->cpu = max64(reading->cpu, counted);
     if (counted < 0 || tally->meter.working)
         reading->at = now;
+    if (tally->meter.memory_folder)
+        memory_peak_update(&tally->meter.memory, tally->meter.memory_folder, tally->meter.v2, now);
+    reading->memory_peak = tally->meter.memory.bytes;
     reading->first_start = tally->family.first_start;
     reading->deputy = family_deputy(&tally->family);
     reading->processes = family_alive(&tally->family);
     if (reading->processes == 0 && meter_populated(&tally->meter))
         reading->processes = 1;
     tally->used_at = now;
+}
+
+bool tally_suspended(struct tally *tally, bool roots_run_on)
+{
+    const struct scheduler_owners *scheduler = owner_scheduler(tally->scheduler);
+    const struct meter *meter = &tally->meter;
+    const char *flag = meter->v2 ? "cgroup.freeze" : "freezer.self_freezing";
+    char file[64];
+    int64_t frozen;
+
+    if (meter->freezer_folder && scheduler->frozen_steps) {
+        snprintf(file, sizeof(file), "%s%s", meter->v2 ? scheduler->frozen_below : "", flag);
+
+        int steps =
+            cgroupfs_sum_below(meter->freezer_folder, scheduler->frozen_steps, file, &frozen);
+        if (steps > 0)
+            return frozen == steps;
+    } else if (meter->freezer_folder && cgroupfs_number(meter->freezer_folder, flag, "") > 0) {
+        return true;
+    }
+    return family_stopped(&tally->family, roots_run_on);
 }
 
 bool tally_tidy(struct tally *tally, usec_t now)

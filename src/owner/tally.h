@@ -5,16 +5,20 @@
 #include "owner/census.h"
 #include "owner/cgroup.h"
 #include "owner/family.h"
+#include "owner/memory.h"
 
 /* The counters of a job's cgroup. A zeroed meter has no cgroup. */
 struct meter {
     char *folder;
+    char *memory_folder,
+        *freezer_folder; /* the same in v2; NULL where there is no such hierarchy */
     bool v2;
     bool counts_cpu;
     bool working; /* the last reading succeeded */
     ino_t identity;
     usec_t earlier; /* in cgroups that have gone */
     usec_t last;
+    struct memory_peak memory;
 };
 
 struct tally {
@@ -38,6 +42,9 @@ bool tally_try_cgroup(struct tally *tally, const struct proc *proc);
 
 /* Brings `reading` up to date. */
 void tally_read(struct tally *tally);
+
+/* As census_suspended(). */
+bool tally_suspended(struct tally *tally, bool roots_run_on);
 
 /* To be called about once a minute. Returns false once the tally is of no more use. */
 bool tally_tidy(struct tally *tally, usec_t now);

@@ -42,6 +42,9 @@ struct log_filter {
 json_t *policy_log(const struct policy_books *books, const struct log_filter *filter,
                    struct error *err);
 
+/* Whether that open journal has a stop of this run of the job. */
+bool policy_has_stopped(struct store *journal, const struct job *job);
+
 /* ---- snooze.c ---- */
 
 #define SNOOZE_REASON_SIZE 256

@@ -46,7 +46,7 @@ static int add_total(const struct job_total *total, void *arg)
     if (policy_exempts(digest->settings, name, total->account ? total->account : "", "", ""))
         use->blameless += idle;
     for (struct use *sum = use; sum; sum = sum == use ? &digest->all : NULL) {
-        sum->held += total->usage.allocated;
+        sum->held += usage_runnable(&total->usage);
         sum->covered += total->usage.covered;
         sum->idle += idle;
     }

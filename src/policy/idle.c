@@ -35,13 +35,14 @@ static struct entry entry_for(const struct round *round, const struct policy_act
 }
 
 /* Returns 1 if the job has no output to write in. */
-static int tell(const struct round *round, int job, const char *text, struct error *err)
+static int tell(const struct round *round, int job, const char *prefix, const char *text,
+                struct error *err)
 {
     const struct policy_host *host = round->host;
     const struct listed_job *listed = round->snapshot.subjects.at[job].listed;
     char line[TEXT_FILE_LIMIT];
 
-    snprintf(line, sizeof(line), "gputally: %s", text);
+    snprintf(line, sizeof(line), "%s%s", prefix, text);
     return listed && host->scheduler->tell ? host->scheduler->tell(host->config, listed, line, err)
                                            : 1;
 }
@@ -59,7 +60,7 @@ static int signal_or_stop(const struct round *round, const struct policy_action 
     const struct scheduler *scheduler = round->host->scheduler;
     const struct listed_job *job = round->snapshot.subjects.at[action->job].listed;
 
-    tell(round, action->job, text, NULL);
+    tell(round, action->job, action->verb == POLICY_STOP ? STOP_PREFIX : TOLD_PREFIX, text, NULL);
     if (action->verb == POLICY_STOP)
         return scheduler->stop(round->host->config, job,
                                policy_way_to_stop(round->settings, scheduler), text, err);
@@ -234,8 +235,9 @@ static int tell_some(struct round *round, struct note *notes, size_t count, stru
 
     int result = whole ? db_finish(round->journal, err) : error_memory(err);
     for (struct note *t = notes; result == 0 && round->tells && t < notes + count; t++)
-        t->result = clock_boot() < give_up ? tell(round, t->action->job, t->text, &t->why)
-                                           : error_set(&t->why, "the scheduler is too slow");
+        t->result = clock_boot() < give_up
+                        ? tell(round, t->action->job, TOLD_PREFIX, t->text, &t->why)
+                        : error_set(&t->why, "the scheduler is too slow");
     if (result == 0 && round->tells) {
         db_begin_writing(round->journal);
         for (size_t i = 0; i < count; i++)

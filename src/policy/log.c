@@ -3,6 +3,8 @@
 #include "policy/journal.h"
 #include "util/json.h"
 
+#define CLOCKS_APART (2 * SECOND) /* the hub's and a node's */
+
 static json_t *entry_json(struct query *row, bool sees_all)
 {
     bool has_waiter = sees_all && *db_text_or_empty(row, 12);
@@ -72,4 +74,13 @@ json_t *policy_log(const struct policy_books *books, const struct log_filter *fi
     json_decref(entries);
     store_close(journal);
     return answer;
+}
+
+bool policy_has_stopped(struct store *journal, const struct job *job)
+{
+    return DB_RUN(journal,
+                  "SELECT count(*) FROM log WHERE action = 'stop' AND at_us BETWEEN ? AND ? AND "
+                  "outcome = '" OUTCOME_DONE "' AND scheduler = ? AND scope = ? AND id = ?",
+                  "iittt", job->start_wall, job->end_wall + CLOCKS_APART, job->label.scheduler,
+                  job->label.scope, job->label.id) > 0;
 }

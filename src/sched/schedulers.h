@@ -6,6 +6,10 @@
 #include "sched/listing.h"
 #include "util/config.h"
 
+/* How a line that policy tells a job begins; and the last one, before it is stopped. */
+#define TOLD_PREFIX "gputally: "
+#define STOP_PREFIX TOLD_PREFIX "STOP: "
+
 /* Whether users see each other's jobs. Of two schedulers' answers, the later in this list wins. */
 enum job_privacy {
     JOBS_NO_SCHEDULER,

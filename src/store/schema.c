@@ -147,6 +147,9 @@ static const char *const version_1_of_hub[] = {
     NULL,
 };
 
+#define V2_SUSPENDED(table)                                                                        \
+    "ALTER TABLE " table " ADD COLUMN suspended_us INTEGER NOT NULL DEFAULT 0"
+
 static const char *const version_2[] = {
     /* Searching by idleness, and windows. */
     "DROP INDEX jobs_by_start",
@@ -157,6 +160,21 @@ static const char *const version_2[] = {
     "CREATE INDEX jobs_by_start ON jobs (start_us, key, part_of, end_us, all_idle_us, verdict, "
     "nodes, scheduler, scope, account, uid, user_name)",
     "CREATE TABLE kept_hours (start_us INTEGER PRIMARY KEY)",
+
+    /* What a job asked for, its host memory, how it ended, and suspension. */
+    "ALTER TABLE jobs ADD COLUMN submit_us INTEGER",
+    "ALTER TABLE jobs ADD COLUMN time_limit_us INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN tasks INTEGER",
+    "ALTER TABLE jobs ADD COLUMN gpus_asked INTEGER",
+    "ALTER TABLE jobs ADD COLUMN whole_nodes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN end_reason INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_peak_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN suspended_book_us INTEGER",
+    V2_SUSPENDED("jobs"),
+    V2_SUSPENDED("job_gpus"),
+    V2_SUSPENDED("job_minutes"),
+    V2_SUSPENDED("job_hours"),
 
     /* Findings. */
     "ALTER TABLE jobs ADD COLUMN finding_kinds INTEGER",
@@ -169,6 +187,12 @@ static const char *const version_2[] = {
 };
 
 static const char *const version_2_of_node[] = {
+    /* Suspension. */
+    "DROP INDEX jobs_by_end",
+    "CREATE INDEX jobs_by_end ON jobs (end_us, start_us, scheduler, user_name, account, "
+    "allocated_us, covered_us, busy_us, unheld_busy_us, shared_us, sampled_us, unsplit_us, "
+    "metered_us, energy_mj, suspended_us)",
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
     "WHERE wall_us IS NOT NULL",
@@ -179,6 +203,10 @@ static const char *const version_2_of_node[] = {
 };
 
 static const char *const version_2_of_hub[] = {
+    V2_SUSPENDED("user_minutes"),
+    V2_SUSPENDED("user_hours"),
+    V2_SUSPENDED("user_days"),
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
     "ORDER BY pulled_us DESC LIMIT 1",

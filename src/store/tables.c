@@ -110,6 +110,15 @@ const struct column job_columns[] = {
     TEXT("slot", label.slot),
     INT_OR("nodes", label.nodes, 0),
     INT_OR("cpus", label.cpus, 0),
+    INT_OR("submit_us", label.submit, 0),
+    INT_OR("time_limit_us", label.time_limit, 0),
+    INT_OR("host_memory_bytes", label.host_memory, 0),
+    INT_OR("tasks", label.tasks, 0),
+    INT_OR("gpus_asked", label.gpus_asked, 0),
+    INT_OR("whole_nodes", label.exclusive, 0),
+    INT_OR("end_reason", label.end_reason, 0),
+    INT_OR("host_memory_peak_bytes", host_memory_peak, UNKNOWN),
+    INT_OR("suspended_book_us", suspended_since, UNKNOWN),
     INT("start_us", start_wall),
     INT_OR("end_us", end_wall, FOREVER),
     INT("final", final),
@@ -169,11 +178,17 @@ const struct column job_gpu_columns[] = {
 
 #define ROW struct usage
 const struct column usage_columns[] = {
-    INT("allocated_us", allocated), INT("covered_us", covered),
-    INT("busy_us", busy),           INT("unheld_busy_us", unheld_busy),
-    INT("shared_us", shared),       INT("sampled_us", sampled),
-    INT("unsplit_us", unsplit),     INT("metered_us", metered),
-    INT("energy_mj", energy),       {0},
+    INT("allocated_us", allocated),
+    INT("covered_us", covered),
+    INT("busy_us", busy),
+    INT("unheld_busy_us", unheld_busy),
+    INT("shared_us", shared),
+    INT("sampled_us", sampled),
+    INT("unsplit_us", unsplit),
+    INT("metered_us", metered),
+    INT("energy_mj", energy),
+    INT("suspended_us", suspended),
+    {0},
 };
 #undef ROW
 

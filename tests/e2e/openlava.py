@@ -170,7 +170,7 @@ class Batch:
         os.chmod(path, 0o755)
         env = dict(job.caller["env"], LSB_JOBID=str(job.number), LSB_JOBINDEX=str(job.index),
                    LSB_QUEUE=queue["QUEUE_NAME"], OPENLAVA_VERSION=self.version,
-                   LSB_MCPU_HOSTS="{} {} ".format(HOST, job.slots))
+                   LSB_MCPU_HOSTS="{} {} ".format(HOST, job.slots), LSB_JOBFILENAME=path)
         if self.version != "22":
             env["LSB_EFFECTIVE_RSRCREQ"] = job.options.get("-R", "")
         if "REQUEUE_EXIT_VALUES" in queue:

@@ -88,6 +88,9 @@ def check_one_stop(hub, idle, working):
     stop, = (entry for entry in entries(hub, "stop") if entry["outcome"] == "done")
     warning = next(entry for entry in entries(hub, "warn") if entry["id"] == stop["id"])
     assert stop["id"] in idle and warning["time"] < warning["deadline"] <= stop["time"]
+    scope = ("--cluster", stop["scope"]) if stop["scope"] else ()
     about_it = [entry for entry in entries(hub, "warn,advise,spare") if entry["id"] == working]
     assert not about_it, about_it
+    wait_for(lambda: hub.json("job", stop["id"], *scope)["end_reason"] == "policy",
+             "the stopped job's end", interval=1)
     return stop["id"]

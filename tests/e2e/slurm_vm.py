@@ -44,7 +44,8 @@ TaskPlugin=task/cgroup
 PrologFlags=Contain
 Epilog=/usr/local/bin/note-end
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=256
 PriorityType=priority/multifactor
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 AccountingStorageType=accounting_storage/slurmdbd
@@ -52,11 +53,11 @@ AccountingStorageHost=127.0.0.1
 AccountingStorageTRES=gres/gpu
 AccountingStorageEnforce=associations,qos
 GresTypes=gpu,shard
-NodeName=n1 NodeAddr=127.0.0.1 CPUs=16 Gres=gpu:a100:4,shard:8
+NodeName=n1 NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:a100:4,shard:8
 PartitionName=gpu Nodes=n1 Default=YES
 """,
     "etc/slurm/gres.conf": "Name=gpu Type=a100 File=/dev/nvidia[0-3]\nName=shard Count=8\n",
-    "etc/slurm/cgroup.conf": "ConstrainDevices=yes\n",
+    "etc/slurm/cgroup.conf": "ConstrainDevices=yes\nConstrainRAMSpace=yes\n",
     "etc/slurm/slurmdbd.conf": """\
 DbdHost=localhost
 DbdAddr=127.0.0.1

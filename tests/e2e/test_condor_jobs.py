@@ -2,6 +2,7 @@
 
 import json
 import pwd
+import time
 
 import pytest
 
@@ -37,7 +38,7 @@ def jobs(pool):
     own_post = pool.script("own-post", 'printf "%s|" "$@" >posted')
     return {
         "sole": loaded("sole", "util=20,mem=1000M,for=5s", "util=100,mem=9000M,for=2s",
-                       more="accounting_group = lab"),
+                       more="accounting_group = lab\nallowed_execute_duration = 900"),
         "short": loaded("short", "util=70,mem=5000M,for=3s", user=BEN),
         "two": loaded("two", "util=90,mem=3000M,for=6s", gpus=2),
         "transfer": pool.submit(pool.load("transfer", "util=50,mem=700M,for=4s")
@@ -74,6 +75,9 @@ def test_the_ledger_has_owner_slot_and_gpu(pool, jobs):
     assert books["slot"] == ad["LastRemoteHost"].split("@")[0]
     assert [gpu["uuid"][:12] for gpu in books["gpus"]] == [ad["AssignedGPUs"]]
     assert (books["method"], books["peak_memory_bytes"]) == ("exclusive", 9000 << 20)
+    assert (books["host_memory_allocated_bytes"], books["time_limit_seconds"]) == (128 << 20, 900)
+    assert books["submit"][:19] == time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ad["QDate"]))
+    assert books["end_reason"] == "completed"
     assert books["slot"] in pool.daemon.cli("job", jobs["sole"].id).stdout
 
 
@@ -126,13 +130,18 @@ def test_a_job_with_no_gpu_is_left_alone(pool, jobs):
     assert pool.daemon.cli("job", jobs["cpu"].id, check=False).returncode == 1
 
 
-def test_a_removed_job_gets_final_figures(pool, jobs):
+def test_a_job_that_is_suspended_and_then_removed_gets_final_figures(pool, jobs):
     job = jobs["removed"]
     pool.daemon.wait_for_job(job.id, lambda books: (books["busy_seconds"] or 0) > 2)
+    pool.tool("condor_suspend", job.id)
+    pool.daemon.wait_for_job(job.id, lambda books: books["suspended"])
+    pool.tool("condor_continue", job.id)
+    pool.daemon.wait_for_job(job.id, lambda books: not books["suspended"])
     pool.tool("condor_rm", job.id, user=ADA)
     ad = job.history()
     assert (ad["JobStatus"], ad["GPUsFinalUsage"], ad["GPUsMemoryUsage"]) == (3, 1, 2000)
     assert abs(ad["GPUsBusySecondsUsage"] - pool.sim.busy("removed")) <= 0.4
+    assert job.books()["end_reason"] == "killed" and job.books()["suspended_seconds"] > 0
 
 
 def test_use_of_a_gpu_that_was_not_asked_for_is_booked_to_the_job(pool, jobs):

@@ -88,6 +88,18 @@ def test_it_fills_four_of_four_and_refills(cell):
     assert wait_for_started(cell, [last], 1) == {last: gpus[first]}
 
 
+def test_the_books_have_its_submission_suspension_and_end(cell):
+    job = cell.submit(SHOW + "\n" + cell.until("$JOB_ID") + "\nexit 3", "-l", "gpu=1,h_rt=0:20:0")
+    wait_for_output(cell, job, "sees")
+    cell.run("qmod", "-sj", job)
+    cell.daemon.wait_for_job(job, lambda books: books["suspended"])
+    cell.run("qmod", "-usj", job)
+    cell.release(job)
+    books = cell.daemon.wait_for_job(job)
+    assert (books["end_reason"], books["time_limit_seconds"]) == ("failed", 1200)
+    assert books["submit"] <= books["start"] and books["suspended_seconds"] > 0
+
+
 def test_three_of_four_beside_an_ssh_user_who_is_idle(cell):
     outsider = cell.sim.load(IDLE, gpu=1)
     wait_for(lambda: cell.available() == 3, "the sensor to notice")

@@ -58,6 +58,9 @@ def test_ours_fills_four_of_four_and_refills(node, uids):
         assert lava.job(fifth)["starts"] == 0
         assert " USUSP " in lava.run("bjobs", "-u", "all", "-w").stdout
 
+        books = daemon.wait_for_job(jobs[1], lambda job: job["suspended"])
+        assert books["submit"] <= books["start"] and books["cpus"] == 1
+
         lava.run("bkill", jobs[1])
         lava.wait(jobs[1], "EXIT")
         daemon.wait_for_job(fifth, lambda job: job["busy_seconds"])

@@ -182,6 +182,7 @@ def test_one_idle_job_makes_way_and_the_hog_waits(cluster, hog, head):
     assert "is stopped after" in cluster.field(stopped, "admin_comment")
     assert "gputally snooze " + stopped in cluster.output(stopped)
     gpu, = hub.json("job", stopped)["gpus"]
+    wait_for(lambda: "ended: stopped by policy" in cluster.output(stopped), "its report")
     wait_for((cluster.home("bob") / "slurm-{}.out".format(newcomer)).exists, "his output")
     given = wait_for(lambda: cluster.output(newcomer, "bob")).split()
     assert given == [gpu["node"], str(gpu["index"])]

@@ -33,7 +33,7 @@ def batch(cluster, script, *options, **who):
 def test_a_batch_job_gets_its_report(cluster, n1):
     load = cluster.load("batch", "util=80,mem=6G,cpu=0.5,for=4s")
     job_id = batch(cluster, "echo $SLURM_JOB_GPUS; " + load + "; times",
-                   "-J", "train", "-A", "physics", "-p", "short", "-c", "3")
+                   "-J", "train", "-A", "physics", "-p", "short", "-c", "3", "-t", "10")
     job = n1.check_busy(job_id, "batch")
     gpu, _, used, report = cluster.output(job_id).split("\n", 3)
 
@@ -42,6 +42,9 @@ def test_a_batch_job_gets_its_report(cluster, n1):
     assert (job["scheduler"], job["user"], job["method"]) == ("slurm", "ada", "exclusive")
     assert (job["name"], job["account"], job["partition"]) == ("train", "physics", "short")
     assert job["cpus"] == 3
+    assert (job["end_reason"], job["suspended_seconds"]) == ("completed", 0)
+    assert (job["time_limit_seconds"], job["host_memory_peak_bytes"]) == (600, None)
+    assert job["submit"] <= job["start"] and job["wait_seconds"] >= 0
     assert job["peak_memory_bytes"] == 6 << 30
     assert job["allocated_seconds"] >= 4
     # Without a cgroup, what a process used after the last reading is lost with it.
@@ -53,6 +56,18 @@ def test_a_job_that_ends_at_once_gets_its_report(cluster, n1):
     job_id = batch(cluster, "printf done", "-J", "blink")
     assert n1.job(job_id, final=True)["name"] == "blink"
     assert cluster.output(job_id) == "done\n" + n1.gputally("job", job_id).stdout
+
+
+def test_how_a_job_ended_is_known_without_asking(cluster, n1):
+    def begin(script, *options):
+        return cluster.begin(script, "-w", "n1", "--gres=gpu:1", *options)
+
+    jobs = {"failed": begin("exit 3"), "killed": begin("kill -SEGV $$"),
+            "cancelled": begin("sleep 999", "-e", "errors-%j"),
+            None: begin("sleep 999", "--comment=gputally:off")}
+    cluster.run("scancel", jobs["cancelled"], jobs[None])
+    assert {n1.job(job_id, final=True, end_reason=reason)["end_reason"]
+            for reason, job_id in jobs.items()} == set(jobs)
 
 
 def test_srun(cluster, n1):

@@ -101,6 +101,37 @@ def test_cpu_time_comes_from_the_jobs_cgroup(vm):
     assert booked <= check_busy(vm, job_id, "cpu")["cpu_seconds"] < booked + 0.5
 
 
+def test_host_memory_is_without_page_cache_and_suspension_is_seen(vm):
+    """The holes of a file fill the cache. dd's buffer lives for less than the time between looks."""
+    job_id = vm.submit(
+        "truncate -s 400M holes; cat holes >/dev/null; work memory util=90,for=4s; touch cached; "
+        + until("spike") + "; dd if=/dev/zero of=/dev/null bs=150M count=1; " + until("memory"),
+        ONE, "--mem=300M", "-t", "1-12")
+    vm.wait_for_file("/home/ada/cached")
+    vm.sh("scontrol suspend " + job_id)
+    job = vm.job(job_id, suspended=True)
+    assert (job["host_memory_allocated_bytes"], job["time_limit_seconds"]) == (300 << 20, 36 * 3600)
+    assert 0 < job["host_memory_peak_bytes"] < 100 << 20
+
+    vm.sh("scontrol resume " + job_id)
+    release(vm, "spike")
+    vm.wait_for(lambda: vm.job(job_id)["host_memory_peak_bytes"] > 145 << 20, "the peak")
+    vm.job(job_id, suspended=False)
+    release(vm, "memory")
+    vm.wait(job_id)
+    job = vm.job(job_id, final=True, end_reason="completed")
+    assert job["suspended_seconds"] > 0 and job["host_memory_peak_bytes"] < 250 << 20
+
+
+def test_how_a_job_ended(vm):
+    cancelled = vm.submit("touch began; sleep 999", ONE)
+    greedy = vm.submit("dd if=/dev/zero of=/dev/null bs=150M count=1", ONE, "--mem=50M")
+    vm.wait_for_file("/home/ada/began")
+    vm.sh("scancel " + cancelled)
+    assert [vm.job(job_id, final=True)["end_reason"] for job_id in (cancelled, greedy)] == [
+        "cancelled", "out_of_memory"]
+
+
 def test_shards_of_one_card_get_their_own_shares(vm):
     jobs = {share: vm.submit("work shard{0} util={0},mem=1G,for=30s".format(share),
                              "--gres=shard:1", user=user)

@@ -25,6 +25,43 @@ static struct family family_of(const struct job *job)
     return family;
 }
 
+/* Only a job that does no GPU work is worth the question. */
+static bool seems_idle(const struct engine *engine, const struct job *job, usec_t *since)
+{
+    *since = 0;
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        if (gpu->held && jobs_idle_time(engine, gpu) <= 0)
+            return false;
+        if (gpu->held)
+            *since = max64(*since, gpu->rhythm.until - gpu->rhythm.idle);
+    }
+    return *since > 0;
+}
+
+/* Its edges lie somewhere between two looks, and the owner has the benefit of the doubt. */
+static void notice_suspension(struct engine *engine, struct job *job)
+{
+    struct family family = family_of(job);
+    bool was = job->suspended_since > 0;
+    usec_t idle_since = 0;
+
+    /* With no scheduler, it is the owner who has stopped it. */
+    if (job_is(job, SCHEDULER_RUN) || job_is(job, SCHEDULER_RESERVE) ||
+        job_is(job, SCHEDULER_OUTSIDER) || (!was && !seems_idle(engine, job, &idle_since)))
+        return;
+
+    bool is = engine->host.census_suspended(engine->host.census, family.scheduler, family.id,
+                                            !job_is(job, SCHEDULER_BEGIN));
+    if (is && !was)
+        ledger_suspend(
+            engine->ledger, job,
+            max64(max64(idle_since, job->last_unsuspended), engine->now - 3 * DRAIN_PERIOD));
+    if (was && !is)
+        ledger_resume(engine->ledger, job, engine->now);
+    if (!is)
+        job->last_unsuspended = engine->now;
+}
+
 /* Returns the number of its processes that are alive. */
 static int read_cpu(struct engine *engine, struct job *job)
 {
@@ -36,12 +73,20 @@ static int read_cpu(struct engine *engine, struct job *job)
 
     usec_t at = min64(book_time(engine, reading.at), job->end);
     bool gone = reading.processes == 0 && reading.cpu == job->cpu_counter;
+    bool suspended =
+        job->suspended_since > 0 && reading.cpu - job->cpu_counter < (at - job->cpu_until) / 20;
     /* Its processes took their last CPU time with them. After that, readings would only dilute the
      * mean, unless the job goes on and those are known to have been all of its processes. */
-    if (gone && job->has_processes)
+    if ((gone && job->has_processes) || suspended)
         job_skip_cpu(job, at);
     else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid))
         job_note_cpu(job, at, reading.cpu, engine->config->verdict.cpu_idle_cores);
+    if (reading.processes > 0 && job->suspended_since == UNKNOWN)
+        job->suspended_since = 0;
+    if (reading.memory_peak > max64(job->host_memory_peak, 0)) {
+        job->host_memory_peak = reading.memory_peak;
+        job->dirty = true;
+    }
     if (job->leased && !job->expires && reading.deputy.pid &&
         !engine->host.proc_alive(job_backup(job))) {
         job->backup_pid = reading.deputy.pid;
@@ -100,10 +145,28 @@ struct job *jobs_by_ancestry(const struct engine *engine, const struct proc *pro
     return job && !job_is(job, SCHEDULER_OUTSIDER) ? job : NULL;
 }
 
+void jobs_note_end(struct engine *engine, struct job *job, int64_t reason)
+{
+    if (reason <= job->label.end_reason)
+        return;
+    job->label.end_reason = reason;
+    ledger_touch_job(engine->ledger, job);
+}
+
+/* For a job whose scheduler has not said why it ended, or only that a signal ended it. */
+static bool has_used_its_time(const struct job *job, usec_t end)
+{
+    return job->label.time_limit &&
+           (job->label.end_reason == END_UNKNOWN || job->label.end_reason == END_KILLED) &&
+           end - job->start - max64(job_suspended_for(job), 0) > job->label.time_limit - SECOND;
+}
+
 void jobs_end(struct engine *engine, struct job *job, usec_t end)
 {
     end = job->expires ? min64(end, job->expires) : end;
     if (job->end == FOREVER) {
+        if (end == job->expires || has_used_its_time(job, end))
+            jobs_note_end(engine, job, END_TIMEOUT);
         ledger_end_job(engine->ledger, job, end);
         /* What is read now says nothing of a job that ended long ago. */
         if (engine->now - end < DRAIN_PERIOD) {
@@ -196,6 +259,8 @@ void jobs_poll(struct engine *engine, bool young_only)
         updated = true;
 
         bool alive = read_cpu(engine, job) > 0;
+        if (!young_only && (alive || job->suspended_since > 0))
+            notice_suspension(engine, job);
         if (alive)
             job->last_alive = now;
         else if (!young_only && engine->books_open)

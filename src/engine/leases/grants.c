@@ -124,6 +124,8 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
     if (!job)
         return NULL;
     job->leased = 1;
+    if (ticket->kind != ORDER_JOB)
+        job->label.submit = ticket->since + engine->ledger->skew;
     job->announced = now;
     job->asker = ticket->asker.pid;
     job->asker_start = ticket->asker.start;
@@ -216,6 +218,9 @@ int leases_release(struct engine *engine, const struct caller *caller, const cha
     if (job->label.uid != (int64_t)caller->uid)
         engine_inform(engine, "uid %lu has released %s's lease %s", (unsigned long)caller->uid,
                       job->label.user, id);
+    jobs_note_end(engine, job,
+                  job->expires && job->label.uid == (int64_t)caller->uid ? END_COMPLETED
+                                                                         : END_CANCELLED);
     jobs_end(engine, job, engine->now);
     *key = job->key;
     return 200;

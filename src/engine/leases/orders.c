@@ -35,6 +35,8 @@ static int identify_job(struct engine *engine, const struct caller *caller,
         TEXT_COPY(ticket->label.scheduler, owner->scheduler);
         TEXT_COPY(ticket->label.id, owner->id);
         ticket->label.uid = owner->uid;
+        ticket->label.cpus = facts->label.cpus;
+        ticket->label.submit = min64(facts->label.submit, engine->wall);
         ticket->root = owner->root;
     } else {
         return REFUSE(403, "this process is in no scheduler's job; use `gputally run --gpus N`");

@@ -60,13 +60,13 @@ json_t *figures_json(const struct job *job, usec_t from, usec_t to, bool final)
     }
 
     int64_t mib = (peak + MIB - 1) / MIB;
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:i}", "average", number(average, known),
-                     "memory_mib", number((double)mib, peak != UNKNOWN), "busy_seconds",
-                     number(clock_seconds(all.busy), known), "idle_seconds", number(idle, known),
-                     "energy_joules", number((double)all.energy / 1000, all.metered > 0),
-                     "coverage",
-                     number((double)all.covered / (double)max64(all.allocated, 1), all.allocated),
-                     "final", final);
+    return json_pack(
+        "{s:o, s:o, s:o, s:o, s:o, s:o, s:i}", "average", number(average, known), "memory_mib",
+        number((double)mib, peak != UNKNOWN), "busy_seconds",
+        number(clock_seconds(all.busy), known), "idle_seconds", number(idle, known),
+        "energy_joules", number((double)all.energy / 1000, all.metered > 0), "coverage",
+        number((double)all.covered / (double)max64(usage_runnable(&all), 1), all.allocated),
+        "final", final);
 }
 
 void figures_format(const json_t *figures, char text[FIGURES_TEXT_SIZE])

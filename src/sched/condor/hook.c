@@ -54,9 +54,10 @@ static int run_own_hook(char **argv, int input)
 }
 
 /* Returns the answer, or NULL. */
-static json_t *call(const struct cli *cli, const char *target, usec_t timeout)
+static json_t *call(const struct cli *cli, const char *target, enum end_reason reason,
+                    usec_t timeout)
 {
-    json_t *body = json_object(), *answer = NULL;
+    json_t *body = json_pack("{s:i}", "end_reason", (int)reason), *answer = NULL;
 
     /* The starter reads a hook's output to its end, so a child that may stick must not hold it. */
     for (int fd = 0, null = open("/dev/null", O_RDWR); fd < 3; fd++)
@@ -70,15 +71,25 @@ static json_t *call(const struct cli *cli, const char *target, usec_t timeout)
 
 static int tell_of_start(void *cli)
 {
-    json_decref(call(cli, "/api/v1/condor/prepare", PREPARE_DEADLINE));
+    json_decref(call(cli, "/api/v1/condor/prepare", END_UNKNOWN, PREPARE_DEADLINE));
     return 0;
+}
+
+/* Removal, a hold and an eviction all show only as a signal. */
+static enum end_reason how_it_ended(void)
+{
+    const char *code = getenv("_CONDOR_MAINJOB_EXIT_CODE");
+
+    if (getenv("_CONDOR_MAINJOB_EXIT_SIGNAL"))
+        return END_KILLED;
+    return !code ? END_UNKNOWN : text_equal(code, "0") ? END_COMPLETED : END_FAILED;
 }
 
 /* From HTCondor 25.4 the starter's files lie beside the scratch folder, where only the monitor and
  * the startd can write. Before, they lie in it. */
 static int fetch_figures(void *cli)
 {
-    json_t *answer = call(cli, "/api/v1/condor/exit", EXIT_ANSWER_TIME);
+    json_t *answer = call(cli, "/api/v1/condor/exit", how_it_ended(), EXIT_ANSWER_TIME);
     const json_t *figures = json_object_get(answer, "figures");
     bool final = field_integer(figures, "final");
     const char *path = getenv("_CONDOR_SCRATCH_DIR");

@@ -74,6 +74,11 @@ static void look(struct starters *starters, struct request *request, bool at_exi
         return;
     }
     if (at_exit) {
+        json_int_t reason = json_integer_value(json_object_get(request->body, "end_reason"));
+
+        /* The last call counts, since the job can make earlier ones itself. */
+        job->label.end_reason = reason > 0 && reason <= END_KILLED ? reason : END_UNKNOWN;
+        ledger_touch_job(node->engine->ledger, job);
         note_exit(run, step);
         starters_dismiss_hook(run);
         run->hook = request;

@@ -50,13 +50,16 @@ static void print_discovery(const struct setup *it)
 
 static void print_monitor(const struct setup *it, const char *flags)
 {
-    fprintf(it->out,
-            "\nSTARTD_CRON_JOBLIST = $(STARTD_CRON_JOBLIST) " HOOKS_KEYWORD "\n"
-            "STARTD_CRON_" HOOKS_KEYWORD "_EXECUTABLE = %s\n"
-            "STARTD_CRON_" HOOKS_KEYWORD "_ARGS = --socket %s condor monitor --bin $(BIN)%s\n"
-            "STARTD_CRON_" HOOKS_KEYWORD "_MODE = WaitForExit\n"
-            "STARTD_CRON_" HOOKS_KEYWORD "_PERIOD = 5\n",
-            it->program, it->socket, flags);
+    fprintf(
+        it->out,
+        "\nSTARTD_CRON_JOBLIST = $(STARTD_CRON_JOBLIST) " HOOKS_KEYWORD "\n"
+        "STARTD_CRON_" HOOKS_KEYWORD "_EXECUTABLE = %s\n"
+        "STARTD_CRON_" HOOKS_KEYWORD "_ARGS = --socket %s condor monitor --bin $(BIN)%s\n"
+        "STARTD_CRON_" HOOKS_KEYWORD "_MODE = WaitForExit\n"
+        "STARTD_CRON_" HOOKS_KEYWORD "_PERIOD = 5\n"
+        "# For each job's submit time and time limit.\n"
+        "STARTD_JOB_ATTRS = $(STARTD_JOB_ATTRS) QDate AllowedJobDuration AllowedExecuteDuration\n",
+        it->program, it->socket, flags);
 }
 
 /* Were only a partitionable slot to refuse, its children would still seem open to a waiting job,

@@ -10,7 +10,8 @@
 #define MOST_SLOTS 4096
 
 static const char wanted[] = "Name,AssignedGPUs,DetectedGPUs,Cpus,UidDomain,JobId,JobStart,"
-                             "RemoteUser,RemoteScheddName,ClientMachine,AccountingGroup";
+                             "RemoteUser,RemoteScheddName,ClientMachine,AccountingGroup,"
+                             "Memory,QDate,AllowedExecuteDuration,AllowedJobDuration";
 
 /* An ad keeps the letter case in which each name was first written. */
 static const json_t *attribute(json_t *ad, const char *name)
@@ -29,6 +30,14 @@ static const char *text_of(json_t *ad, const char *name)
     const char *text = json_string_value(attribute(ad, name));
 
     return text ? text : "";
+}
+
+/* 0 if it is absent or absurd. */
+static int64_t amount_of(json_t *ad, const char *name, int64_t unit)
+{
+    json_int_t count = json_integer_value(attribute(ad, name));
+
+    return count > 0 && count <= LABEL_MOST / unit ? count * unit : 0;
 }
 
 /* A name from another domain keeps that domain, so that it is never taken for a local user's. */
@@ -56,6 +65,11 @@ static void take_job(struct condor_slot *slot, json_t *ad)
     take_name(job->account, sizeof(job->account), text_of(ad, "AccountingGroup"),
               text_of(ad, "UidDomain"));
     job->cpus = min64(max64(json_integer_value(attribute(ad, "Cpus")), 0), INT32_MAX);
+    job->host_memory = amount_of(ad, "Memory", 1 << 20);
+    job->submit = amount_of(ad, "QDate", SECOND);
+    job->time_limit = amount_of(ad, "AllowedJobDuration", SECOND);
+    if (!job->time_limit)
+        job->time_limit = amount_of(ad, "AllowedExecuteDuration", SECOND);
 }
 
 static void take_slot(struct condor_slots *slots, json_t *ad)

@@ -148,6 +148,7 @@ static int end_job(struct hook *hook)
     event_prepare(&event, EVENT_END);
     TEXT_COPY(event.facts.label.scheduler, SCHEDULER_BEGIN);
     TEXT_COPY(event.facts.label.id, hook->job.facts.label.id);
+    event.facts.label.end_reason = gridengine_job_end(&hook->job);
     if (announce(hook->cli, &event, clock_boot() + ANNOUNCE_TIMEOUT + SECOND, &job, &hook->err) !=
         ANNOUNCE_TOLD)
         return EXIT_JOB_ERROR;

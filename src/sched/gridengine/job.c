@@ -36,7 +36,7 @@ static int setting(const char *config, const char *key, char *value, size_t size
 static int take_config(struct gridengine_job *job, const char *config, struct error *err)
 {
     struct job_label *label = &job->facts.label;
-    char number[24], slots[24], no_requeue[8], no_failure[8];
+    char number[24], slots[24], submit[24], no_requeue[8], no_failure[8];
     int64_t id;
 
     if (SETTING("forbid_reschedule", no_requeue) < 0 || SETTING("forbid_apperror", no_failure) < 0)
@@ -45,7 +45,8 @@ static int take_config(struct gridengine_job *job, const char *config, struct er
     job->may_fail = !text_equal(no_failure, "1");
     if (SETTING("job_id", number) < 0 || SETTING("job_owner", label->user) < 0 ||
         SETTING("job_name", label->name) < 0 || SETTING("queue", label->partition) < 0 ||
-        SETTING("acct_project", label->account) < 0 || SETTING("host_slots", slots) < 0)
+        SETTING("acct_project", label->account) < 0 || SETTING("host_slots", slots) < 0 ||
+        SETTING("submission_time", submit) < 0)
         return -1;
     if (integer_parse(number, job->shepherd.job, job->shepherd.job, &id, NULL) < 0 || !*label->user)
         return error_set(err, "the shepherd's folder is not that of job %u", job->shepherd.job);
@@ -53,6 +54,7 @@ static int take_config(struct gridengine_job *job, const char *config, struct er
         label->account[0] = '\0';
     if (integer_parse(slots, 1, 1 << 20, &label->cpus, NULL) < 0)
         label->cpus = 1;
+    label->submit = integer_or(submit, 1, LABEL_MOST / SECOND, 0) * SECOND;
     shepherd_job_id(&job->shepherd, config, label->id);
     return 0;
 }
@@ -75,6 +77,22 @@ int gridengine_job_read(struct gridengine_job *job, struct error *err)
     int result = config ? take_config(job, config, err) : -1;
     free(config);
     return result;
+}
+
+enum end_reason gridengine_job_end(const struct gridengine_job *job)
+{
+    char path[PATH_MAX], usage[4096] = "\n", status[16], signal[16];
+
+    snprintf(path, sizeof(path), "%s/usage", job->shepherd.folder);
+    if (file_read(path, usage + 1, sizeof(usage) - 1) < 0 ||
+        setting(usage, "exit_status", status, sizeof(status), NULL) < 0 ||
+        setting(usage, "signal", signal, sizeof(signal), NULL) < 0 || !*status)
+        return END_UNKNOWN;
+    if (integer_or(signal, 1, INT32_MAX, 0))
+        return END_KILLED;
+    if (text_equal(status, "99") && job->may_requeue)
+        return END_REQUEUED;
+    return text_equal(status, "0") ? END_COMPLETED : END_FAILED;
 }
 
 /* It writes as the folder's owner, Grid Engine's admin user: root may have no rights on NFS, and

@@ -37,9 +37,12 @@ struct gridengine_job {
 
 int gridengine_job_read(struct gridengine_job *job, struct error *err);
 
-/* How many GPUs it asked for on this host, by the qmaster's word. This replaces the environment of
- * the process with the shepherd's. */
-int gridengine_job_gpus(const struct gridengine_job *job, usec_t timeout, int64_t *gpus,
+/* For an epilog: how it ended. qdel and a time limit both show only as a signal. */
+enum end_reason gridengine_job_end(const struct gridengine_job *job);
+
+/* How many GPUs it asked for on this host, by the qmaster's word, which also gives its time limit.
+ * This replaces the environment of the process with the shepherd's. */
+int gridengine_job_gpus(struct gridengine_job *job, usec_t timeout, int64_t *gpus,
                         struct error *err);
 
 /* The same from the text of `qstat -j JOB -xml`. */

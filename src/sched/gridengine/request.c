@@ -28,11 +28,28 @@ static struct word element(const char *from, const char *end, const char *tag)
     return word;
 }
 
-/* qstat escapes '<' in users' text, so every tag is its own. */
+/* Returns its end, or NULL. qstat escapes '<' in users' text, so every tag is its own. */
+static const char *find_requests(const char *xml, const char **list)
+{
+    *list = strstr(xml, "<JB_hard_resource_list>");
+    return *list ? strstr(*list, "</JB_hard_resource_list>") : NULL;
+}
+
+/* 0 if it asked for none. */
+static usec_t time_limit(const char *xml)
+{
+    const char *list, *end = find_requests(xml, &list);
+    const char *entry = end ? strstr(list, "<CE_name>h_rt</CE_name>") : NULL;
+    double seconds;
+
+    if (!entry || decimal_parse(element(entry, end, "<CE_doubleval>").text, &seconds, NULL) < 0)
+        return 0;
+    return seconds < clock_seconds(LABEL_MOST) ? (usec_t)seconds * SECOND : 0;
+}
+
 int gridengine_request_parse(const char *xml, int64_t slots, int64_t *gpus, struct error *err)
 {
-    const char *list = strstr(xml, "<JB_hard_resource_list>");
-    const char *end = list ? strstr(list, "</JB_hard_resource_list>") : NULL;
+    const char *list, *end = find_requests(xml, &list);
     const char *entry = end ? strstr(list, "<CE_name>" GRIDENGINE_RESOURCE "</CE_name>") : NULL;
     double count;
 
@@ -81,7 +98,7 @@ static const char *find_qstat(pid_t shepherd, char path[PATH_MAX])
     return slash && access(path, X_OK) == 0 ? path : "qstat";
 }
 
-int gridengine_job_gpus(const struct gridengine_job *job, usec_t timeout, int64_t *gpus,
+int gridengine_job_gpus(struct gridengine_job *job, usec_t timeout, int64_t *gpus,
                         struct error *err)
 {
     char program[PATH_MAX], number[16];
@@ -92,6 +109,8 @@ int gridengine_job_gpus(const struct gridengine_job *job, usec_t timeout, int64_
     if (take_environment(job->shepherd.id.pid, err) < 0 ||
         command_run(argv, NULL, timeout, ANSWER_BYTES, &answer, err) < 0)
         return -1;
+
+    job->facts.label.time_limit = time_limit(answer.out);
 
     int result = gridengine_request_parse(answer.out, job->facts.label.cpus, gpus, err);
     if (result < 0)

@@ -31,6 +31,8 @@ static int lease(const struct cli *cli, int64_t gpus)
 
     order_init(&order, ORDER_JOB);
     order.gpus = gpus;
+    order.facts.label.cpus = lsf_job_slots();
+    order.facts.label.submit = lsf_job_submit();
 
     enum lease_outcome outcome = lease_obtain(cli, &order, 0, &grant, &err);
     if (outcome == LEASE_NOT_NOW || outcome == LEASE_UNREACHABLE)

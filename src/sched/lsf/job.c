@@ -92,3 +92,14 @@ int64_t lsf_job_slots(void)
         return 1;
     return slots;
 }
+
+usec_t lsf_job_submit(void)
+{
+    const char *name = strrchr(variable("LSB_JOBFILENAME"), '/');
+    char seconds[11];
+
+    /* "FOLDER/SUBMITTED.JOB" */
+    return name && sscanf(name, "/%10[0-9]", seconds) == 1
+               ? integer_or(seconds, 1, INT64_MAX, 0) * SECOND
+               : 0;
+}

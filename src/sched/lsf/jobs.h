@@ -49,6 +49,8 @@ enum lsf_answer lsf_job_rusage(struct lsf_rusage *rusage, struct error *err);
 
 /* On the host where it starts. */
 int64_t lsf_job_slots(void);
+/* When it was submitted, or 0. */
+usec_t lsf_job_submit(void);
 
 /* ---- One job in the output of `bjobs -l`, which is the only place that shows what it asked for.
  * Its owner's text stands there unquoted, so it is believed only about the job's own wishes. */

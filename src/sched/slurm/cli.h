@@ -65,18 +65,23 @@ bool slurm_scripts_call_hook(const struct slurm_site *site, const char *pattern)
  * hung file system. Fails only if there is a slurm.conf that cannot be read. */
 int slurm_hooks_check(const struct config *config, struct slurm_hooks *hooks, struct error *err);
 
-/* ---- Adds to a file that a job's owner named, with no more rights than that owner has. */
+/* ---- A file that a job's owner named, used with no more rights than that owner has. It must be a
+ * regular file, and exist. Each call returns by the clock_boot() `deadline`, but may leave a child
+ * stuck in the kernel with the caller's descriptors 0, 1 and 2. */
 
-struct slurm_append {
+struct slurm_user_file {
     uid_t uid;
     gid_t gid;
     const char *user; /* for finding the other groups; may be empty */
     const char *path;
-    const char *text;
 };
 
-/* One write, to a regular file that exists. Returns by the clock_boot() `deadline`, but may leave a
- * child stuck in the kernel with the caller's descriptors 0, 1 and 2. */
-int slurm_append(const struct slurm_append *request, usec_t deadline, struct error *err);
+/* One write. */
+int slurm_append(const struct slurm_user_file *file, const char *text, usec_t deadline,
+                 struct error *err);
+
+/* Why Slurm cut the job short, by the line that it then leaves in the script's standard error.
+ * END_COMPLETED if there is none, and END_UNKNOWN if the file cannot be read. */
+enum end_reason slurm_read_end(const struct slurm_user_file *file, const char *id, usec_t deadline);
 
 #endif

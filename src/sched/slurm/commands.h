@@ -73,6 +73,9 @@ int64_t slurm_request_count(const char *list, struct slurm_request *request);
     X(COMMENT, "Comment")                                                                          \
     X(WORK_DIR, "WorkDir")                                                                         \
     X(STDOUT, "StdOut")                                                                            \
+    X(STDERR, "StdErr")                                                                            \
+    X(TIME_LIMIT, "TimeLimit")                                                                     \
+    X(SHARING, "OverSubscribe")                                                                    \
     X(RESTARTS, "RestartCnt")                                                                      \
     X(PER_JOB, "tres-per-job")                                                                     \
     X(PER_NODE, "tres-per-node")                                                                   \
@@ -131,8 +134,9 @@ usec_t slurm_rows_time(const char *field);
 /* Of a heterogeneous job's components, only the first runs the script. */
 bool slurm_output_has_script(const struct slurm_row *row);
 
-/* The file that the job's script writes to; empty if there is none, or no report is wanted in it.
- * `node` is this node's name. */
-void slurm_output_path(const struct slurm_row *row, const char *node, char path[PATH_MAX]);
+/* The file of the script's FIELD_STDOUT or FIELD_STDERR; empty if there is none, or no report is
+ * wanted. `node` is this node's name. */
+void slurm_output_path(const struct slurm_row *row, enum slurm_field which, const char *node,
+                       char path[PATH_MAX]);
 
 #endif

@@ -7,4 +7,5 @@ const struct directives slurm_directives = {
               [RESOURCE_CPUS] = {"--cpus-per-task=", ""},
               [RESOURCE_HOST_GIB] = {"--mem=", "G"}},
     .gpu_type = "`sinfo -o %G` lists the names for `--gres=gpu:NAME:1`.",
+    .whole_nodes = "--exclusive",
 };

@@ -6,6 +6,8 @@
 #include "util/text.h"
 #include "util/units.h"
 
+#define STATUS_OUT_OF_MEMORY 253 /* which sacct shows as 0:125 */
+
 static const char *variable(const char *name)
 {
     return text_or_empty(getenv(name));
@@ -88,6 +90,16 @@ static int64_t read_cpus(void)
     }
 }
 
+/* A status of 0 says nothing: a job that is cancelled or runs out of time has that too. */
+static enum end_reason read_end(void)
+{
+    int status = (int)number("SLURM_JOB_EXIT_CODE", UINT16_MAX, 0);
+
+    return status == STATUS_OUT_OF_MEMORY ? END_OUT_OF_MEMORY
+           : status                       ? end_reason_of_status(status)
+                                          : END_UNKNOWN;
+}
+
 int slurm_environment_facts(const struct slurm_numbering *numbering, struct job_facts *facts,
                             struct error *err)
 {
@@ -108,6 +120,8 @@ int slurm_environment_facts(const struct slurm_numbering *numbering, struct job_
     label->uid = number("SLURM_JOB_UID", NO_UID - 1, UNKNOWN);
     label->nodes = number("SLURM_JOB_NUM_NODES", INT32_MAX, 0);
     label->cpus = read_cpus();
+    label->exclusive = text_in_list("NODE TOPO", variable("SLURM_JOB_EXCLUSIVE"));
+    label->end_reason = read_end();
     read_gpus(numbering, facts);
     if (!TEXT_COPY(facts->scheduler_conf, variable("SLURM_CONF")))
         facts->scheduler_conf[0] = '\0';

@@ -20,6 +20,7 @@
 
 /* Each is counted from the start. They leave room for a slow machine within the promised 3 s. */
 #define FILES_DEADLINE    (400 * MSEC)
+#define READING_TIME      (800 * MSEC) /* for the end of the job's output; from when that begins */
 #define SLURM_DEADLINE    (1800 * MSEC)
 #define ANNOUNCE_DEADLINE (2450 * MSEC)
 #define APPEND_DEADLINE   (2650 * MSEC)
@@ -31,6 +32,7 @@ struct hook {
     struct job_event event;
     struct job_event answer; /* Slurm's, about the job */
     struct slurm_numbering numbering;
+    bool end_read;
     struct error err;
 };
 
@@ -62,11 +64,30 @@ static int append_report(struct hook *hook, const json_t *job)
     fputc('\n', out);
     job_text_print(out, job);
     bool whole = fclose(out) == 0;
-    struct slurm_append request = {(uid_t)label->uid, (gid_t)gid, label->user, path, text};
-    int result = whole ? slurm_append(&request, hook->event.boot + APPEND_DEADLINE, &hook->err)
+    struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user, path};
+    int result = whole ? slurm_append(&file, text, hook->event.boot + APPEND_DEADLINE, &hook->err)
                        : error_memory(&hook->err);
     free(text);
     return result;
+}
+
+/* Slurm tells its Epilog only an exit status, and asking how the job ended would be a second query.
+ * Returns whether the event now says more. */
+static bool read_end(struct hook *hook)
+{
+    struct job_label *label = &hook->event.facts.label;
+    int64_t gid = slurm_environment_gid(), before = label->end_reason;
+    struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user,
+                                   hook->answer.facts.errors};
+    usec_t deadline =
+        min64(clock_boot() + READING_TIME, hook->event.boot + SLURM_DEADLINE + READING_TIME / 2);
+
+    if (hook->end_read || *file.path != '/' || label->uid == UNKNOWN || gid == UNKNOWN ||
+        deadline <= clock_boot())
+        return false;
+    hook->end_read = true;
+    label->end_reason = max64(before, slurm_read_end(&file, label->id, deadline));
+    return label->end_reason != before;
 }
 
 /* slurmd reads the hook's output to its end, so a child that may get stuck must not hold it. */
@@ -121,6 +142,8 @@ static void spool_with_answer(struct hook *hook)
     bool begins = event->kind == EVENT_BEGIN;
     bool answered = (!begins && load_answer(hook)) || ask_in_time(hook);
 
+    if (answered && !begins)
+        read_end(hook);
     if (answered) {
         job_label_merge(&event->facts.label, &answer->facts.label);
         event->facts.start = answer->facts.start;
@@ -140,6 +163,20 @@ static void note_site(const struct hook *hook)
         slurm_record_save(hook->cli->socket, SLURM_SITE_RECORD, &hook->event);
 }
 
+/* Slurm's answer about a very short job comes only now. An event that is told twice counts once. */
+static int report(struct hook *hook, json_t **job)
+{
+    json_t *again;
+
+    if (read_end(hook) &&
+        announce_tell(hook->cli, &hook->event, hook->event.boot + ANNOUNCE_DEADLINE, &again,
+                      NULL) == ANNOUNCE_TOLD) {
+        json_decref(*job);
+        *job = again;
+    }
+    return append_report(hook, *job);
+}
+
 static int work(void *arg)
 {
     struct hook *hook = arg;
@@ -154,11 +191,13 @@ static int work(void *arg)
     if (slurm_environment_facts(&numbering, &event->facts, &hook->err) < 0)
         return 1;
     note_site(hook);
+    if (event->kind == EVENT_END && load_answer(hook))
+        read_end(hook);
 
     usec_t deadline = min64(clock_boot() + ANNOUNCE_TIMEOUT, event->boot + ANNOUNCE_DEADLINE);
     enum announced told = announce_tell(hook->cli, event, deadline, &job, &hook->err);
     int result = told != ANNOUNCE_TOLD                           ? -1
-                 : event->kind == EVENT_END && find_answer(hook) ? append_report(hook, job)
+                 : event->kind == EVENT_END && find_answer(hook) ? report(hook, &job)
                                                                  : 0;
     json_decref(job);
     if (told == ANNOUNCE_SPOOLED)

@@ -20,7 +20,7 @@ static const enum slurm_field columns[] = {
     FIELD_PARTITION, FIELD_ACCOUNT,    FIELD_QOS,       FIELD_NAME,       FIELD_COMMENT,
     FIELD_WORK_DIR,  FIELD_STDOUT,     FIELD_RESTARTS,  FIELD_PER_JOB,    FIELD_PER_NODE,
     FIELD_PER_TASK,  FIELD_PER_SOCKET, FIELD_NODES,     FIELD_TASKS,      FIELD_SOCKETS,
-    FIELD_SLUID,
+    FIELD_SUBMIT,    FIELD_TIME_LIMIT, FIELD_SHARING,   FIELD_STDERR,     FIELD_SLUID,
 };
 
 struct lookup {
@@ -33,22 +33,68 @@ struct lookup {
     int64_t offset, first_with_gpus;
 };
 
-/* From "cpu=2,node=2,billing=2". Unlike NumNodes, these do not shrink while a job completes. */
-static int64_t tres_count(const char *list, const char *name)
+/* From "cpu=2,mem=1.50G,node=2". Unlike NumNodes, these do not shrink while a job completes. */
+static struct word tres_value(const struct slurm_row *row, const char *name_and_sign)
 {
-    while (*list) {
-        const char *value = text_after(list, name);
+    struct word word = {""};
 
-        if (value && *value == '=') {
-            char *end;
-            long long count = strtoll(value + 1, &end, 10);
+    for (const char *item = row->field[FIELD_TRES]; *item; item += *item == ',') {
+        const char *value = text_after(item, name_and_sign);
 
-            return (*end == ',' || !*end) && count > 0 && count <= INT32_MAX ? count : 0;
-        }
-        list += strcspn(list, ",");
-        list += *list == ',';
+        if (value)
+            snprintf(word.text, sizeof(word.text), "%.*s", (int)strcspn(value, ","), value);
+        item += strcspn(item, ",");
     }
-    return 0;
+    return word;
+}
+
+/* "10:00" is ten minutes. A job with no limit may be shown with a year. */
+static usec_t read_time_limit(const char *shown)
+{
+    char text[48];
+    usec_t limit;
+
+    snprintf(text, sizeof(text), "%s%s", strchr(shown, ':') == strrchr(shown, ':') ? "0:" : "",
+             shown);
+    return duration_parse(text, &limit, NULL) == 0 && limit < 365 * DAY ? limit : 0;
+}
+
+/* This node's share of what the job asked for. */
+static void read_request(const struct slurm_row *row, struct job_label *label)
+{
+    int64_t nodes = integer_or(tres_value(row, "node=").text, 1, INT32_MAX, 0), memory;
+    struct slurm_tres tres = slurm_row_tres(row);
+    struct slurm_request asked;
+
+    label->submit = min64(slurm_rows_time(row->field[FIELD_SUBMIT]), LABEL_MOST);
+    label->time_limit = read_time_limit(row->field[FIELD_TIME_LIMIT]);
+    /* From 26.05 this is NO for most jobs, and the hook's environment tells instead. */
+    label->exclusive |= text_equal(row->field[FIELD_SHARING], "NO") && !*row->field[FIELD_SLUID];
+    if (!(label->nodes = nodes))
+        return;
+    if (nodes == 1)
+        label->cpus = integer_or(tres_value(row, "cpu=").text, 1, INT32_MAX, 0);
+    if (size_parse(tres_value(row, "mem=").text, &memory, NULL) == 0 && memory <= LABEL_MOST)
+        label->host_memory = memory / nodes;
+    label->tasks = (integer_or(tres.tasks, 1, INT32_MAX, 0) + nodes - 1) / nodes;
+    /* The total has what it was given, which with --exclusive is every GPU. */
+    tres.total = "";
+    slurm_request_read(&tres, &asked);
+    label->gpus_asked = asked.nodes ? asked.gpus / asked.nodes : max64(asked.gpus - (nodes - 1), 0);
+}
+
+static enum end_reason reason_of(const char *state)
+{
+    static const char *const states[END_REASONS] = {
+        [END_COMPLETED] = "COMPLETED",  [END_FAILED] = "FAILED",
+        [END_CANCELLED] = "CANCELLED",  [END_PREEMPTED] = "PREEMPTED",
+        [END_TIMEOUT] = "TIMEOUT",      [END_OUT_OF_MEMORY] = "OUT_OF_MEMORY",
+        [END_NODE_FAILED] = "NODE_FAIL"};
+
+    for (enum end_reason reason = 0; reason < END_REASONS; reason++)
+        if (states[reason] && text_equal(state, states[reason]))
+            return reason;
+    return END_UNKNOWN;
 }
 
 static void read_label(const struct slurm_row *row, struct job_label *label)
@@ -116,14 +162,15 @@ static void read_own_row(const struct slurm_row *row, struct lookup *lookup)
     lookup->gpus = count_gpus(row);
     if (!here)
         return;
-    facts->label.nodes = tres_count(row->field[FIELD_TRES], "node");
-    if (facts->label.nodes == 1)
-        facts->label.cpus = tres_count(row->field[FIELD_TRES], "cpu");
+    read_request(row, &facts->label);
+    facts->label.end_reason = reason_of(row->field[FIELD_STATE]);
     lookup->first_node = text_equal(row->field[FIELD_BATCH_HOST], lookup->node);
     if (!lookup->first_node || !slurm_output_has_script(row)) {
         usec_t limit = slurm_rows_time(row->field[FIELD_END]);
 
         facts->stepless_until = limit ? limit : FOREVER;
+    } else {
+        slurm_output_path(row, FIELD_STDERR, lookup->node, facts->errors);
     }
 }
 
@@ -135,7 +182,7 @@ static void read_row(const struct slurm_row *row, struct lookup *lookup)
     if (count_gpus(row) > 0)
         lookup->first_with_gpus = min64(lookup->first_with_gpus, offset);
     if (id == lookup->script_id)
-        slurm_output_path(row, lookup->node, lookup->facts->output);
+        slurm_output_path(row, FIELD_STDOUT, lookup->node, lookup->facts->output);
     if (id == lookup->id) {
         lookup->offset = offset;
         read_own_row(row, lookup);
@@ -190,6 +237,8 @@ int slurm_lookup(const struct config *config, struct job_facts *facts, struct er
     /* Appends from several machines can overwrite each other, so only one node writes. */
     if (!config->slurm.report || !lookup.first_node || lookup.first_with_gpus < lookup.offset)
         facts->output[0] = '\0';
+    if (!config->slurm.report)
+        facts->errors[0] = '\0';
     if (count_items(facts->gpus) > lookup.gpus) {
         facts->gpus[0] = facts->other_gpus[0] = '\0';
         facts->gpus_known = false;

@@ -164,6 +164,7 @@ static void as_root(const struct config *file, const int64_t values[4])
                                                                  &answer.problem) == 0)
         answer.problem.text[0] = '\0';
     memset(answer.event.facts.output, 0, sizeof(answer.event.facts.output));
+    memset(answer.event.facts.errors, 0, sizeof(answer.event.facts.errors));
     send(STDOUT_FILENO, &answer, sizeof(answer), MSG_NOSIGNAL);
 }
 

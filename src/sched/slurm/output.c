@@ -102,9 +102,8 @@ static void unescape(struct builder *out, const char *pattern)
 }
 
 /* For an array task with no --output, 22.05 shows the name that a plain job would have. */
-static bool is_default(const struct slurm_row *row)
+static bool is_default(const struct slurm_row *row, const char *shown)
 {
-    const char *shown = row->field[FIELD_STDOUT];
     const char *name = text_after(shown, row->field[FIELD_WORK_DIR]);
     char plain[64];
 
@@ -119,9 +118,10 @@ bool slurm_output_has_script(const struct slurm_row *row)
     return !text_equal(row->field[FIELD_BATCH], "0") && (!*offset || text_equal(offset, "0"));
 }
 
-void slurm_output_path(const struct slurm_row *row, const char *node, char path[PATH_MAX])
+void slurm_output_path(const struct slurm_row *row, enum slurm_field which, const char *node,
+                       char path[PATH_MAX])
 {
-    const char *pattern = row->field[FIELD_STDOUT];
+    const char *pattern = row->field[*row->field[which] ? which : FIELD_STDOUT];
     struct builder out = {.path = path};
     char host[CONFIG_TEXT_SIZE];
 
@@ -132,7 +132,7 @@ void slurm_output_path(const struct slurm_row *row, const char *node, char path[
     TEXT_COPY(host, row->field[FIELD_BATCH_HOST]);
     if (!has_sluid(row) && text_equal(host, node))
         slurm_conf_host(host);
-    if (is_default(row))
+    if (is_default(row, pattern))
         pattern = *row->field[FIELD_ARRAY_TASK] ? "slurm-%A_%a.out" : "slurm-%j.out";
     if (*pattern != '/') {
         put(&out, row->field[FIELD_WORK_DIR], strlen(row->field[FIELD_WORK_DIR]));

@@ -16,7 +16,7 @@ static const char *const names[] = {SLURM_FIELDS(AS_NAME)};
 int slurm_rows_ask(const struct config *config, const char *const args[], struct slurm_rows *rows,
                    struct error *err)
 {
-    char secret[SLURM_SECRET_SIZE], format[1024] = "SQUEUE_FORMAT2=";
+    char secret[SLURM_SECRET_SIZE], format[2048] = "SQUEUE_FORMAT2=";
     const char *env[] = {format, "SLURM_TIME_FORMAT=%s", NULL};
 
     /* Random letters. They go to squeue in its environment: any user can read its arguments. */

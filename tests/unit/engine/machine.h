@@ -16,7 +16,7 @@
 
 struct process {
     struct proc_id id, parent;
-    bool alive, zombie;
+    bool alive, zombie, stopped;
     uid_t uid;
     const char *scheduler; /* NULL if it is in no scheduler's job */
     char job[16];
@@ -298,6 +298,15 @@ static inline void host_census_forget(struct census *census, const char *schedul
     array_remove(&machine.families, (size_t)(family - machine.families.at), 1);
 }
 
+static inline bool host_census_suspended(struct census *census, const char *scheduler,
+                                         const char *id, bool roots_run_on)
+{
+    const struct family *family = family_named(scheduler, id, false);
+
+    (void)census, (void)roots_run_on;
+    return family && family->members.count > 0 && family->members.at[0]->stopped;
+}
+
 static inline bool host_can_ask(struct node *node, const struct job *job)
 {
     (void)node, (void)job;
@@ -319,6 +328,7 @@ static inline struct host machine_host(struct store *store)
                          .census_family_of = host_census_family_of,
                          .census_read = host_census_read,
                          .census_forget = host_census_forget,
+                         .census_suspended = host_census_suspended,
                          .store = store,
                          .store_each_job = store_each_job,
                          .plugins_can_ask = host_can_ask};

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -39,6 +40,8 @@
 enum verb {
     FORK,
     BURN,
+    TOUCH, /* that many bytes, and free them */
+    CACHE, /* that many bytes of a file */
     REAP,
     QUIT,
     SESSION,
@@ -98,6 +101,17 @@ static inline int puppet_receive(struct order *order)
 }
 
 /* Begins by answering with its PID. */
+static inline int puppet_cache(const char *path, int64_t bytes)
+{
+    static char chunk[1 << 16];
+    int fd = open(path, O_RDONLY);
+
+    while (bytes > 0 && read(fd, chunk, sizeof(chunk)) > 0)
+        bytes -= (int64_t)sizeof(chunk);
+    close(fd);
+    return bytes > 0 ? -1 : 0;
+}
+
 static inline void *puppet_serve(void *unused)
 {
     struct order order;
@@ -121,6 +135,14 @@ static inline void *puppet_serve(void *unused)
             for (answer = clock() + order.number; clock() < answer;)
                 for (volatile int i = 0; i < 100000; i++)
                     continue;
+            break;
+        case TOUCH:
+            answer = munmap(mmap(NULL, (size_t)order.number, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+                            (size_t)order.number);
+            break;
+        case CACHE:
+            answer = puppet_cache(order.text, order.number);
             break;
         case REAP:
             answer = waitpid((pid_t)order.number, NULL, 0);

@@ -206,6 +206,121 @@ static void a_noted_job_takes_in_its_whole_tree(void **state)
     assert_true(reading.cpu >= WORK - MSEC);
 }
 
+static void set(const char *cgroup, const char *file, const char *value)
+{
+    char path[2 * PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/%s", below_top(cgroup), file);
+    int fd = open(path, O_WRONLY);
+    assert_true(dprintf(fd, "%s", value) > 0);
+    close(fd);
+}
+
+/* Reading a file's holes fills the page cache, and needs no disk. Closing the result empties it. */
+static int fill_cache(struct puppet task, int64_t bytes)
+{
+    struct order order = {CACHE, bytes, "/var/tmp/gputally-test-XXXXXX", ""};
+    int fd = mkstemp(order.text);
+
+    assert_int_equal(ftruncate(fd, bytes) | fchmod(fd, 0644), 0);
+    assert_int_equal(puppet_order(task, order), 0);
+    unlink(order.text);
+    return fd;
+}
+
+static int64_t peak_mib(void)
+{
+    return reading_of(census, "slurm", JOB).memory_peak >> 20;
+}
+
+static void v1_memory_has_brief_peaks_and_no_cache(void **state)
+{
+    (void)state;
+    make_top("memory");
+    struct puppet stepd = puppet_stepd("slurmstepd: [" JOB ".0]");
+    struct puppet task = put(puppet_task(&stepd), V1JOB "/step_0");
+    set(V1JOB "/step_0", "memory.limit_in_bytes", "200M");
+
+    puppet_do(task, TOUCH, 40 << 20);
+    assert_in_range(peak_mib(), 38, 50);
+    int cached = fill_cache(task, 300 << 20);
+    assert_in_range(peak_mib(), 38, 50);
+
+    /* The kernel's own peak is at the limit by now, and cannot rise. */
+    puppet_do(task, TOUCH, 120 << 20);
+    assert_in_range(peak_mib(), 118, 150);
+    close(cached);
+    assert_in_range(peak_mib(), 118, 150);
+}
+
+static void check_freezer(const char *one, const char *other, const char *file, const char *on)
+{
+    struct puppet stepd = puppet_stepd("slurmstepd: [" JOB ".0]");
+    struct puppet tasks[] = {put(puppet_task(&stepd), one), put(puppet_task(&stepd), other)};
+
+    reading_of(census, "slurm", JOB);
+    /* Slurm would have used the freezer, so this is the owner's doing. */
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        kill(tasks[i].pid, SIGSTOP);
+        wait_until(puppet_proc(tasks[i]).stopped);
+    }
+    bool by_signal = census_suspended(census, "slurm", JOB, true);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        kill(tasks[i].pid, SIGCONT);
+
+    set(one, file, on);
+    bool by_one = census_suspended(census, "slurm", JOB, true);
+    set(other, file, on);
+    bool by_both = census_suspended(census, "slurm", JOB, true);
+    /* In v1, what is frozen cannot be killed. */
+    set(one, file, *on == '1' ? "0" : "THAWED");
+    set(other, file, *on == '1' ? "0" : "THAWED");
+    assert_true(by_both && !by_one && !by_signal);
+}
+
+static void a_job_is_suspended_when_every_v1_step_is_frozen(void **state)
+{
+    (void)state;
+    make_top("freezer");
+    check_freezer(V1JOB "/step_batch", V1JOB "/step_0", "freezer.state", "FROZEN");
+}
+
+static void a_job_is_suspended_when_every_v2_step_is_frozen(void **state)
+{
+    (void)state;
+    make_top("");
+    check_freezer(SCOPE "/job_" JOB "/step_batch/user", SCOPE "/job_" JOB "/step_0/user",
+                  "cgroup.freeze", "1");
+}
+
+static void a_followed_tree_is_measured_by_its_schedulers_cgroup(void **state)
+{
+    static const char slot[] = "htcondor/condor_var_lib_condor_execute_slot1_1@n1";
+
+    (void)state;
+    make_top("");
+    struct puppet starter = puppet_start(NULL), task = put(puppet_task(&starter), slot);
+    struct puppet orphan = put(puppet_task(NULL), slot);
+
+    puppet_do(orphan, BURN, 8 * WORK);
+    assert_int_equal(census_follow(census, "tree", "1", puppet_proc(starter).id, NULL), 0);
+
+    usec_t before = reading_of(census, "tree", "1").cpu;
+    assert_true(before < 8 * WORK);
+    puppet_do(orphan, BURN, WORK);
+    assert_true(reading_of(census, "tree", "1").cpu >= before + WORK - MSEC);
+
+    assert_false(census_suspended(census, "tree", "1", true));
+    kill(task.pid, SIGSTOP);
+    wait_until(census_suspended(census, "tree", "1", true));
+    kill(task.pid, SIGCONT);
+    wait_until(!census_suspended(census, "tree", "1", true));
+    set(slot, "cgroup.freeze", "1");
+    bool frozen = census_suspended(census, "tree", "1", true);
+    set(slot, "cgroup.freeze", "0");
+    assert_true(frozen);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +331,10 @@ int main(int argc, char **argv)
         cmocka_unit_test_teardown(the_v2_counter_is_used, teardown),
         cmocka_unit_test_teardown(the_v1_counter_is_used, teardown),
         cmocka_unit_test_teardown(a_noted_job_takes_in_its_whole_tree, teardown),
+        cmocka_unit_test_teardown(v1_memory_has_brief_peaks_and_no_cache, teardown),
+        cmocka_unit_test_teardown(a_job_is_suspended_when_every_v1_step_is_frozen, teardown),
+        cmocka_unit_test_teardown(a_job_is_suspended_when_every_v2_step_is_frozen, teardown),
+        cmocka_unit_test_teardown(a_followed_tree_is_measured_by_its_schedulers_cgroup, teardown),
     };
 
     puppet_main(argc, argv);

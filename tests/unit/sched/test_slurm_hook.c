@@ -1,6 +1,8 @@
 /* What the hook reads from its environment, and what doctor is told about slurm.conf. */
 #include "slurm_folder.h"
 
+#include <unistd.h>
+
 #include "sched/slurm/cli.h"
 #include "sched/slurm/environment.h"
 
@@ -53,6 +55,39 @@ static void reads_the_variables_of_slurmd(void **state)
     assert_false(facts.gpus_known);
 }
 
+#define CANCELLED "slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-12-30T11:30:04"
+#define STOPPED   "slurmstepd-n1: error: gputally: STOP: job 7 is stopped after a warning\n"
+
+static void reads_how_a_job_ended_in_its_own_file(void **state)
+{
+    static const struct {
+        const char *text;
+        enum end_reason reason;
+    } cases[] = {
+        {"", END_COMPLETED},
+        {"no line's end" CANCELLED " ***\nTraceback\n", END_CANCELLED},
+        {CANCELLED " DUE TO TIME LIMIT ***\n", END_TIMEOUT},
+        {CANCELLED " DUE TO PREEMPTION ***\n", END_PREEMPTED},
+        {CANCELLED " DUE TO JOB REQUEUE ***\n", END_REQUEUED},
+        {STOPPED CANCELLED " ***\n", END_POLICY},
+        {STOPPED, END_COMPLETED},
+        {STOPPED CANCELLED " DUE TO JOB REQUEUE ***\n\nGPU report for job 7\n", END_COMPLETED},
+        {"slurmstepd-n1: error: *** JOB 77 ON n1 CANCELLED AT 2026-12-30T11:30:04 ***\n",
+         END_COMPLETED},
+    };
+    struct slurm_user_file file = {geteuid(), getegid(), "", path_of("errors")};
+
+    (void)state;
+    assert_int_equal(slurm_read_end(&file, "7", clock_boot() + MINUTE), END_UNKNOWN);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        put("errors", cases[i].text);
+        file.path = path_of("errors");
+        assert_int_equal(slurm_read_end(&file, "7", clock_boot() + MINUTE), cases[i].reason);
+    }
+    file.path = "/dev/null";
+    assert_int_equal(slurm_read_end(&file, "7", clock_boot() + MINUTE), END_UNKNOWN);
+}
+
 static struct slurm_hooks check(const char *version, const char *conf)
 {
     struct slurm_hooks hooks;
@@ -86,6 +121,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         folder_test(reads_the_variables_of_slurmd),
+        folder_test(reads_how_a_job_ended_in_its_own_file),
         folder_test(finds_the_hook_where_slurm_would_run_it),
     };
 

@@ -110,6 +110,46 @@ static void drops_a_guess_of_more_gpus_than_the_job_has(void **state)
     }
 }
 
+static void reads_what_the_job_asked_for(void **state)
+{
+    static const struct {
+        const char *shown;
+        usec_t limit;
+    } limits[] = {{"10:00", 10 * MINUTE},
+                  {"2:00:00", 2 * HOUR},
+                  {"1-12:00:00", 36 * HOUR},
+                  {"UNLIMITED", 0},
+                  {"365-00:00:00", 0}};
+
+    (void)state;
+    add_job("7");
+    set("7", "tres-alloc", "cpu=32,mem=62.50G,node=2,billing=32,gres/gpu=8");
+    set("7", "tres-per-node", "gres/gpu:1");
+    set("7", "NumNodes", "2");
+    set("7", "NumTasks", "4");
+    set("7", "OverSubscribe", "NO");
+    set("7", "SubmitTime", "900");
+    set("7", "StdErr", "e-%j");
+    only("7");
+    assert_int_equal(facts.label.host_memory, (int64_t)32000 << 20);
+    assert_int_equal(facts.label.gpus_asked, 1);
+    assert_int_equal(facts.label.tasks, 2);
+    assert_int_equal(facts.label.submit, 900 * SECOND);
+    assert_true(facts.label.exclusive);
+    assert_string_equal(facts.errors, "/home/ada/e-7");
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        set("7", "TimeLimit", limits[i].shown);
+        assert_int_equal(only("7")->label.time_limit, limits[i].limit);
+    }
+
+    /* One node may have all but one of them. */
+    set("7", "tres-per-node", "N/A");
+    set("7", "tres-per-job", "gres/gpu:5");
+    set("7", "Sluid", "sEKNKTV3WPV500");
+    assert_int_equal(only("7")->label.gpus_asked, 4);
+    assert_false(facts.label.exclusive);
+}
+
 static void believes_no_text_of_a_user(void **state)
 {
     static const char forged[] = "x|9|root\n8 gpu Account=gold\n";
@@ -247,6 +287,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         folder_test(gives_every_fact_in_one_request),
         folder_test(drops_a_guess_of_more_gpus_than_the_job_has),
+        folder_test(reads_what_the_job_asked_for),
         folder_test(believes_no_text_of_a_user),
         folder_test(only_a_job_whose_script_is_elsewhere_may_have_no_process),
         folder_test(tells_which_times_belong_to_this_run),
