@@ -101,7 +101,8 @@ function eventItem({ time, kind, job, user, text, ...place }) {
 
 /** @param {Job} job */
 const jobFigures = (job) => figures(
-  figure("Use", format.percent(job.utilization), `of ${format.count(job.gpus.length, "GPU")}`),
+  figure("Use", format.percent(job.utilization), `of ${format.count(job.gpus.length, "GPU")}`
+    + (job.video_seconds ? `, and ${format.hours(job.video_seconds)} of video work` : "")),
   figure("Wasted", format.hours(job.idle_seconds),
     `of ${format.hours(job.allocated_seconds)} held`),
   figure("Peak memory", format.bytes(job.peak_memory_bytes), "on any one GPU"),

@@ -75,6 +75,7 @@ interface Usage {
   utilization: Known<number>; peak_memory_bytes: Known<number>; energy_joules: Known<number>;
   coverage: Known<number>; method: string; idle_for_seconds: Known<number>;
   sampling_error_seconds: Known<number>; unheld_busy_seconds: number;
+  video_seconds: Known<number>;
 }
 
 type Timeline = Known<number>[];

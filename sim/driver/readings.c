@@ -72,14 +72,27 @@ int nvmlDeviceGetUtilizationRates(struct sim_gpu *gpu, struct nvml_utilization *
     return NV_SUCCESS;
 }
 
+/* -1 for another kind of ring. */
+static int video_engine_of(int type)
+{
+    static const int types[VIDEO_ENGINES] = {NV_SAMPLE_ENCODER, NV_SAMPLE_DECODER, NV_SAMPLE_JPEG,
+                                             NV_SAMPLE_OPTICAL_FLOW};
+    int engine = VIDEO_ENGINES - 1;
+
+    while (engine >= 0 && types[engine] != type)
+        engine--;
+    return engine;
+}
+
 int nvmlDeviceGetSamples(struct sim_gpu *gpu, int type, uint64_t last_seen, int *value_type,
                          unsigned *count, struct nvml_sample *samples)
 {
     int result = gate_device(CALL_DeviceGetSamples, gpu, value_type && count);
     if (result)
         return result;
+    int engine = video_engine_of(type);
     if (gpu->knobs[KNOB_MIG] ||
-        (type != NV_SAMPLE_GPU_UTILIZATION && type != NV_SAMPLE_MEMORY_UTILIZATION))
+        (type != NV_SAMPLE_GPU_UTILIZATION && type != NV_SAMPLE_MEMORY_UTILIZATION && engine < 0))
         return NV_ERROR_NOT_SUPPORTED;
     *value_type = NV_VALUE_U32;
     if (!samples) {
@@ -93,14 +106,18 @@ int nvmlDeviceGetSamples(struct sim_gpu *gpu, int type, uint64_t last_seen, int 
     unsigned total = samples_read(gpu, ring), written = 0;
     for (unsigned i = 0; i < total && written < *count; i++) {
         uint64_t stamp = samples_stamp(gpu, &ring[i], false);
-        uint32_t percent = ring[i].hundredths / 100;
+        struct sim_load *owner;
+        uint32_t percent = (engine < 0 ? ring[i].hundredths
+                                       : ring_video(&gate_sim, gpu, engine, ring[i].tick, &owner)) /
+                           100;
         if (stamp <= last_seen)
             continue;
         struct nvml_sample *out = &samples[written++];
         out->stamp = stamp;
         /* Only the low half of the value is promised; a caller that reads more should notice. */
         memset(&out->value, 0xa5, sizeof(out->value));
-        out->value.u32 = type == NV_SAMPLE_GPU_UTILIZATION ? percent : memory_traffic(gpu, percent);
+        out->value.u32 =
+            type == NV_SAMPLE_MEMORY_UTILIZATION ? memory_traffic(gpu, percent) : percent;
     }
     if (written == 0)
         return NV_ERROR_NOT_FOUND;

@@ -13,11 +13,31 @@ enum {
 struct mean {
     uint32_t pid;
     uint64_t stamp;
-    double busy, memory;
+    double busy, memory, video[VIDEO_ENGINES];
 };
 
-/* The means are over the samples that have an owner. They are added up in the library's way, so
- * that they have its rounding errors, and a mean keeps the stamp of its last sample by slot. */
+/* Finds or adds the load's, and stamps it. NULL for no load, or one that gets no row. */
+static struct mean *mean_of(const struct sim_gpu *gpu, struct sim_load *load, uint64_t stamp,
+                            struct mean means[SIM_MAX_RING], unsigned *count)
+{
+    if (!load || (gpu->knobs[KNOB_NO_EXITED_ROWS] && !engine_has_context(&gate_sim, load)))
+        return NULL;
+
+    uint32_t pid = load->pid + gpu->knobs[KNOB_PID_OFFSET];
+    struct mean *mean = means;
+    while (mean < means + *count && mean->pid != pid)
+        mean++;
+    if (mean == means + gate_sim.state->ring_size)
+        return NULL;
+    if (mean == means + *count)
+        means[(*count)++] = (struct mean){.pid = pid};
+    mean->stamp = stamp;
+    return mean;
+}
+
+/* The means, those of video too, are over the samples whose kernels have an owner. They are added
+ * up in the library's way, so that they have its rounding errors, and a mean keeps the stamp of its
+ * last sample by slot. */
 static unsigned take_means(const struct sim_gpu *gpu, uint64_t last_seen,
                            struct mean means[SIM_MAX_RING])
 {
@@ -35,19 +55,18 @@ static unsigned take_means(const struct sim_gpu *gpu, uint64_t last_seen,
         owned += owners[i] != NULL;
     }
     for (unsigned i = 0; i < total; i++) {
-        if (!owners[i] ||
-            (gpu->knobs[KNOB_NO_EXITED_ROWS] && !engine_has_context(&gate_sim, owners[i])))
-            continue;
-        uint32_t pid = owners[i]->pid + gpu->knobs[KNOB_PID_OFFSET];
+        struct mean *mean = mean_of(gpu, owners[i], stamps[i], means, &count);
         uint32_t busy = ring[i].hundredths / 100, memory = ring[i].hundredths / 200;
-        struct mean *mean = means;
-        while (mean < means + count && mean->pid != pid)
-            mean++;
-        if (mean == means + count)
-            means[count++] = (struct mean){.pid = pid};
-        mean->stamp = stamps[i];
-        mean->busy += (double)busy / owned;
-        mean->memory += (double)memory / owned;
+        if (mean) {
+            mean->busy += (double)busy / owned;
+            mean->memory += (double)memory / owned;
+        }
+        for (unsigned engine = 0; owners[i] && engine < VIDEO_ENGINES; engine++) {
+            struct sim_load *user;
+            uint32_t percent = ring_video(&gate_sim, gpu, engine, ring[i].tick, &user) / 100;
+            if ((mean = mean_of(gpu, user, stamps[i], means, &count)))
+                mean->video[engine] += (double)percent / owned;
+        }
     }
     return count;
 }
@@ -121,7 +140,9 @@ int nvmlDeviceGetProcessUtilization(struct sim_gpu *gpu, struct nvml_process_row
         rows[i] = (struct nvml_process_row){.pid = means[i].pid,
                                             .stamp = means[i].stamp,
                                             .sm = round_up(means[i].busy),
-                                            .memory = means[i].memory};
+                                            .memory = means[i].memory,
+                                            .encoder = means[i].video[VIDEO_ENCODER],
+                                            .decoder = means[i].video[VIDEO_DECODER]};
     return result;
 }
 
@@ -139,6 +160,10 @@ int nvmlDeviceGetProcessesUtilizationInfo(struct sim_gpu *gpu, struct nvml_proce
         infos->at[i] = (struct nvml_process_info){.pid = means[i].pid,
                                                   .stamp = means[i].stamp,
                                                   .sm = means[i].busy,
-                                                  .memory = means[i].memory};
+                                                  .memory = means[i].memory,
+                                                  .encoder = means[i].video[VIDEO_ENCODER],
+                                                  .decoder = means[i].video[VIDEO_DECODER],
+                                                  .jpeg = means[i].video[VIDEO_JPEG],
+                                                  .flow = means[i].video[VIDEO_OPTICAL_FLOW]};
     return result;
 }

@@ -82,6 +82,24 @@ void engine_queue(const struct sim *sim, struct sim_load *load, int64_t from, in
     }
 }
 
+void engine_queue_video(const struct sim *sim, struct sim_load *load, int64_t from, int64_t until,
+                        double demand)
+{
+    struct sim_state *state = sim->state;
+    int64_t period = state->period, now = state_now();
+
+    if (from < now - now % period)
+        from = now - now % period;
+    for (int64_t end; from < until; from = end) {
+        int64_t tick = from / period;
+        end = (tick + 1) * period < until ? (tick + 1) * period : until;
+        int64_t busy = ticks_add(&state->video_ticks[load->gpu][load->video_engine], tick,
+                                 (end - from) * demand, period);
+        ticks_add(&state->load_video_ticks[load - state->loads], tick, busy, period);
+        load->video_busy += busy;
+    }
+}
+
 bool engine_is_running(const struct sim *sim, const struct sim_load *load)
 {
     return !load->released && host_is_alive(sim, load);

@@ -19,6 +19,10 @@ struct sim_load *engine_attach(const struct sim *sim, unsigned gpu, unsigned kin
 void engine_queue(const struct sim *sim, struct sim_load *load, int64_t from, int64_t until,
                   double demand, double watts);
 
+/* The same for the load's video engine. Who comes first has what it asks for. */
+void engine_queue_video(const struct sim *sim, struct sim_load *load, int64_t from, int64_t until,
+                        double demand);
+
 /* The device's load after `previous`, or its first for NULL. Ended loads are included. */
 struct sim_load *engine_next(const struct sim *sim, const struct sim_gpu *gpu,
                              const struct sim_load *previous);

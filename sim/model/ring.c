@@ -110,6 +110,20 @@ struct sim_load *ring_owner(const struct sim *sim, const struct sim_gpu *gpu, in
     return load && load->kind & KIND_MPS_CLIENT ? mps_server(sim, gpu) : load;
 }
 
+int64_t ring_video(const struct sim *sim, const struct sim_gpu *gpu, unsigned engine, int64_t tick,
+                   struct sim_load **owner)
+{
+    const struct sim_state *state = sim->state;
+    int64_t busy = ticks_busy(&state->video_ticks[state_index(sim, gpu)][engine], tick);
+    int64_t point = draw(sim, gpu, tick) * busy;
+
+    *owner = NULL;
+    while (busy > 0 && point >= 0 && (*owner = engine_next(sim, gpu, *owner)))
+        if ((*owner)->video_engine == engine)
+            point -= ticks_busy(&state->load_video_ticks[*owner - state->loads], tick);
+    return (busy * 10000 + state->period / 2) / state->period;
+}
+
 static void publish(struct sim_gpu *gpu, const struct sim_era *era)
 {
     if (gpu->era_count > 0 && memcmp(era->knobs, latest_era(gpu)->knobs, sizeof(era->knobs)) == 0)

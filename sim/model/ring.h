@@ -14,6 +14,10 @@ uint32_t ring_percent(const struct sim *sim, const struct sim_gpu *gpu, int64_t 
 /* The one process that a tick's sample is credited to, or NULL. */
 struct sim_load *ring_owner(const struct sim *sim, const struct sim_gpu *gpu, int64_t tick);
 
+/* A video engine's part of a tick's sample, in hundredths of a percent, and its owner or NULL. */
+int64_t ring_video(const struct sim *sim, const struct sim_gpu *gpu, unsigned engine, int64_t tick,
+                   struct sim_load **owner);
+
 /* The settings under which a tick's sample was taken. */
 const struct sim_era *ring_era(const struct sim *sim, const struct sim_gpu *gpu, int64_t tick);
 

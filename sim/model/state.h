@@ -111,6 +111,14 @@ enum sim_kind {
     KIND_MPS_SERVER = 8
 };
 
+enum sim_video_engine {
+    VIDEO_ENCODER,
+    VIDEO_DECODER,
+    VIDEO_JPEG,
+    VIDEO_OPTICAL_FLOW,
+    VIDEO_ENGINES
+};
+
 struct sim_era {
     int64_t since;
     int64_t knobs[KNOB_ERA_COUNT];
@@ -175,6 +183,8 @@ struct sim_load {
     _Atomic int64_t busy;
     _Atomic int64_t sm_busy, tensor_busy; /* that time, by the share of those units at work */
     _Atomic int64_t sm_percent, tensor_percent;
+    _Atomic int64_t video_busy; /* on one video engine, which has its own time */
+    _Atomic uint32_t video_engine;
     _Atomic int64_t context_since, ended_at; /* 0 until then */
     _Atomic int64_t queued_until;
     _Atomic int64_t demand_ppm; /* these three hold until queued_until */
@@ -207,6 +217,8 @@ struct sim_state {
     struct sim_frozen_ring frozen[SIM_MAX_GPUS];
     char labels[SIM_MAX_LOADS][SIM_LABEL_SIZE];
     struct sim_ticks load_ticks[SIM_MAX_LOADS];
+    struct sim_ticks video_ticks[SIM_MAX_GPUS][VIDEO_ENGINES];
+    struct sim_ticks load_video_ticks[SIM_MAX_LOADS];
 };
 
 /* A process's view of the node. */

@@ -15,10 +15,20 @@
 
 #define FULL_LOAD_OF_LIMIT 0.9
 
+static const char *const engines[VIDEO_ENGINES] = {"enc", "dec", "jpeg", "ofa"};
+
 static int parse_item(const char *key, const char *text, struct phase *phase, struct error *err)
 {
     if (text_equal(key, "util"))
         return value_decimal(text, 100, &phase->percent, err);
+    for (size_t i = 0; i < VIDEO_ENGINES; i++) {
+        if (!text_equal(key, engines[i]))
+            continue;
+        if (phase->video > 0)
+            return error_set(err, "a phase has only one video engine");
+        phase->engine = (int64_t)i;
+        return value_decimal(text, 100, &phase->video, err);
+    }
     if (text_equal(key, "sm"))
         return integer_parse(text, 0, 100, &phase->sm_percent, err);
     if (text_equal(key, "tensor"))
@@ -32,7 +42,9 @@ static int parse_item(const char *key, const char *text, struct phase *phase, st
     if (text_equal(key, "for"))
         return value_span(text, &phase->duration, err);
     if (!text_equal(key, "context"))
-        return error_set(err, "not one of: util, mem, for, cpu, watts, context, sm, tensor");
+        return error_set(err,
+                         "not one of: util, mem, for, cpu, watts, context, sm, tensor, enc, dec, "
+                         "jpeg, ofa");
 
     int64_t has_context;
     if (value_choice(text, value_yes_no, &has_context, err) < 0)
@@ -57,7 +69,7 @@ int phase_parse(const char *text, struct phase *phase, struct error *err)
     }
     if (phase->duration == 0)
         return error_set(err, "it needs a length, such as for=10s or for=forever");
-    if (!phase->has_context && (phase->percent > 0 || phase->bytes > 0))
+    if (!phase->has_context && (phase->percent > 0 || phase->video > 0 || phase->bytes > 0))
         return error_set(err, "util and mem need a context");
     return 0;
 }
@@ -75,6 +87,8 @@ int phase_enter(const struct sim *sim, const struct phase *phase, struct sim_loa
         loads[i]->bytes = phase->bytes;
         loads[i]->sm_percent = phase->sm_percent;
         loads[i]->tensor_percent = phase->tensor_percent;
+        if (phase->video > 0)
+            loads[i]->video_engine = (uint32_t)phase->engine;
         loads[i]->has_context = phase->has_context;
     }
     return 0;
@@ -105,7 +119,7 @@ static void burn(int64_t cpu_target, int64_t until)
 void phase_run(const struct sim *sim, const struct phase *phase, struct sim_load **loads, int count,
                int64_t start, const char *announcement)
 {
-    bool works = phase->percent > 0 || phase->watts > 0;
+    bool works = phase->percent > 0 || phase->video > 0 || phase->watts > 0;
     int64_t end = start + phase->duration, queued = start, cpu_start = cpu_time(), now;
 
     do {
@@ -114,6 +128,8 @@ void phase_run(const struct sim *sim, const struct phase *phase, struct sim_load
         for (int i = 0; works && queued < until && i < count; i++)
             engine_queue(sim, loads[i], queued, until, phase->percent / 100,
                          watts_above_idle(&sim->state->gpus[loads[i]->gpu], phase));
+        for (int i = 0; phase->video > 0 && i < count; i++)
+            engine_queue_video(sim, loads[i], queued, until, phase->video / 100);
         queued = until;
 
         if (announcement) {

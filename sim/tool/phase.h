@@ -7,6 +7,8 @@
 
 struct phase {
     double percent;
+    double video; /* percent, on `engine` */
+    int64_t engine;
     double cpu;   /* the share of one core */
     double watts; /* the device's whole draw with this load alone; negative to follow `percent` */
     int64_t bytes;

@@ -67,10 +67,11 @@ static json_t *loads_json(const struct sim *sim)
         const struct sim_load *load = &state->loads[i];
         if (load->pid == 0)
             continue;
-        json_array_append_new(loads, json_pack("{ss si si sb sf sI}", "label", state->labels[i],
+        json_array_append_new(loads, json_pack("{ss si si sb sf sf sI}", "label", state->labels[i],
                                                "pid", (int)load->pid, "gpu", (int)load->gpu,
                                                "running", (int)engine_is_running(sim, load),
                                                "busy_seconds", clock_seconds(load->busy),
+                                               "video_seconds", clock_seconds(load->video_busy),
                                                "peak_memory_bytes", (json_int_t)load->peak_bytes));
     }
     return loads;

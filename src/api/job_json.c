@@ -25,7 +25,7 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
 {
     object_set(object, "allocated_seconds", json_seconds(usage->allocated, true));
     object_set(object, "busy_seconds", json_seconds(usage->busy, known));
-    object_set(object, "idle_seconds", json_seconds(usage->covered - usage->busy, known));
+    object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
     object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
     object_set(object, "peak_memory_bytes", json_count(peak, UNKNOWN));
     object_set(object, "energy_joules", json_joules(usage->energy, usage->metered > 0));
@@ -36,6 +36,24 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
     object_set(object, "sampled_seconds", json_seconds(usage->sampled, true));
     object_set(object, "sampling_error_seconds", json_seconds(sampling_error(usage), known));
     object_set(object, "unheld_busy_seconds", json_seconds(usage->unheld_busy, true));
+}
+
+/* What is not its own kernels, on one GPU of a job or on all. */
+static void set_other_work(struct object *object, const struct job_gpu *gpus, size_t count)
+{
+    usec_t video = 0, others = 0, outside = 0;
+    bool video_known = false, split = true;
+
+    for (const struct job_gpu *gpu = gpus; count > 0 && gpu < gpus + count; gpu++) {
+        video += gpu->usage.video;
+        video_known |= gpu->video_known && gpu->usage.covered > 0;
+        split &= gpu->usage.shared == 0 || usage_method(&gpu->usage) != METHOD_UNKNOWN;
+        others = sum_if_known(others, gpu->others_busy);
+        outside = sum_if_known(outside, gpu->outside);
+    }
+    object_set(object, "video_seconds", json_seconds(video, video_known || video > 0));
+    object_set(object, "others_busy_seconds", json_seconds(others, split && others != UNKNOWN));
+    object_set(object, "outside_seconds", json_seconds(outside, outside != UNKNOWN));
 }
 
 static struct axis axis_of(const struct job *job)
@@ -91,6 +109,7 @@ static json_t *gpu_json(const struct source *source, const struct device *device
     object_set(&object, "name", json_text(device->name));
     object_set(&object, "held", json_boolean(gpu->held));
     set_usage(&object, &gpu->usage, usage_method(&gpu->usage) != METHOD_UNKNOWN, job_gpu_peak(gpu));
+    set_other_work(&object, gpu, 1);
     object_set(&object, "memory_total_bytes", json_count(device->memory_total, UNKNOWN));
     object_set(&object, "idle_for_seconds", json_seconds(gpu->rhythm.idle, gpu->rhythm.until != 0));
     object_set(&object, "throttled", json_ratio(gpu->throttled, gpu->throttle_checks));
@@ -235,6 +254,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
                json_ratio(job->cpu, job_mean_cores(job, &cores) ? job->cpu_measured : 0));
     set_usage(&object, &usage, stayed_away || usage_method(&usage) != METHOD_UNKNOWN,
               job_peak(job));
+    set_other_work(&object, job->gpus.at, job->gpus.count);
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));
     object_set(&object, "gpus", gpus_json(source, &stored->whole, timeline ? &axis : NULL));

@@ -128,8 +128,8 @@ static int add_device_total(const struct device_total *total, void *arg)
 
 static usec_t waste(const struct group *group)
 {
-    return group->held.covered - group->held.busy + group->outside.covered - group->outside.busy +
-           group->time.covered - group->time.busy;
+    return usage_idle(&group->held) + usage_idle(&group->outside) + group->time.covered -
+           group->time.busy - group->time.video;
 }
 
 static int by_waste(const void *a, const void *b)
@@ -166,8 +166,8 @@ static json_t *jobs_row(const struct report *report, const struct group *group)
     object_set(&row, "jobs", json_integer(group->jobs));
     object_set(&row, "allocated_seconds", json_seconds(held->allocated, true));
     object_set(&row, "busy_seconds", json_seconds(held->busy, usage_is_known(held)));
-    object_set(&row, "idle_seconds",
-               json_seconds(held->covered - held->busy, usage_is_known(held)));
+    object_set(&row, "idle_seconds", json_seconds(usage_idle(held), usage_is_known(held)));
+    object_set(&row, "video_seconds", json_seconds(held->video, held->video > 0));
     object_set(&row, "utilization", json_ratio(held->busy, held->covered));
     object_set(&row, "coverage", json_ratio(held->covered, held->allocated));
     object_set(&row, "unheld_busy_seconds", json_seconds(held->unheld_busy, true));
@@ -175,7 +175,7 @@ static json_t *jobs_row(const struct report *report, const struct group *group)
     object_set(&row, "outsider_seconds", json_seconds(outside->allocated, true));
     object_set(&row, "outsider_busy_seconds", json_seconds(outside->busy, usage_is_known(outside)));
     object_set(&row, "outsider_idle_seconds",
-               json_seconds(outside->covered - outside->busy, usage_is_known(outside)));
+               json_seconds(usage_idle(outside), usage_is_known(outside)));
     set_costs(&row, &report->prices, both.allocated, waste(group), usage_is_known(&both),
               both.energy, both.metered > 0);
     return object_done(&row);
@@ -203,6 +203,7 @@ static json_t *devices_row(const struct report *report, const struct group *grou
     object_set(&row, "held_seconds", json_seconds(time->held, true));
     object_set(&row, "busy_seconds", json_seconds(time->busy, known));
     object_set(&row, "idle_seconds", json_seconds(waste(group), known));
+    object_set(&row, "video_seconds", json_seconds(time->video, time->video > 0));
     object_set(&row, "job_busy_seconds", json_seconds(time->job_busy, known));
     object_set(&row, "outsider_busy_seconds", json_seconds(time->outsider_busy, known));
     object_set(&row, "unattributed_busy_seconds", json_seconds(time->unattributed_busy, known));

@@ -266,6 +266,9 @@ static void print_notes(FILE *out, const json_t *job)
 {
     const json_t *gpus = json_object_get(job, "gpus"), *events = json_object_get(job, "events");
 
+    if (field_real(job, "video_seconds") >= 1)
+        fprintf(out, LABEL "%s on the video engines: that is work, but not part of Busy or Use\n",
+                "Video", DURATION(job, "video_seconds"));
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *gpu = json_array_get(gpus, i);
 

@@ -20,7 +20,8 @@
 #define CSV_FIELDS                                                                                 \
     "id,alias,scheduler,scope,node,user,name,account,partition,qos,state,final,start,end,verdict," \
     "cpu_seconds,allocated_seconds,busy_seconds,idle_seconds,utilization,peak_memory_bytes,"       \
-    "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds"
+    "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds,"      \
+    "video_seconds"
 
 static const struct table_column columns[] = {
     {"JOB", "shown_id", CELL_NAME},

@@ -108,6 +108,9 @@ static void print_gpu_problems(const json_t *gpus, bool with_nodes)
         text_append(subject, sizeof(subject), "GPU %s", table_cell(gpu, "index", CELL_COUNT).text);
         print_problem(subject, problem);
         print_problem(subject, field_text(gpu, "warning"));
+        if (field_real(gpu, "video_utilization") > 0)
+            printf("%s: its video engines work %s of the time, which BUSY leaves out\n", subject,
+                   table_cell(gpu, "video_utilization", CELL_PERCENT).text);
     }
 }
 

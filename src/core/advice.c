@@ -3,7 +3,8 @@
 #include "core/evidence.h"
 #include "util/text.h"
 
-#define MOST_NAMED 8 /* GPUs in one finding */
+#define MOST_NAMED    8   /* GPUs in one finding */
+#define OUTSIDE_SHARE 0.1 /* of its life with a process from outside, to be worth a mention */
 
 #define SAY(...) text_append(advice, JOB_ADVICE_SIZE, __VA_ARGS__)
 
@@ -70,6 +71,17 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     findings_add(list, FINDING_UNUSED_GPUS, cost, "%s", advice);
 }
 
+static void find_outside_process(const struct evidence *found, struct findings *list)
+{
+    if (found->outside == 0 || (double)found->outside < OUTSIDE_SHARE * (double)found->length)
+        return;
+    findings_add(list, FINDING_OUTSIDE_PROCESS, UNKNOWN,
+                 "A process that its owner started outside the job (by ssh, tmux or a daemon) was "
+                 "on its GPU for %s. Its GPU work counts here, but its CPU time does not, and it "
+                 "may outlive the job. Start it inside the job.",
+                 duration_format(min64(found->outside, found->length)).text);
+}
+
 static void find_by_verdict(const struct evidence *found, struct findings *list)
 {
     bool running = found->job->end == FOREVER;
@@ -129,6 +141,8 @@ void advice_write(const struct evidence *found, struct job *job)
             find_unused_gpus(found, &list);
         find_by_verdict(found, &list);
     }
+    if (found->verdict != VERDICT_UNKNOWN && found->verdict != VERDICT_TOO_SHORT)
+        find_outside_process(found, &list);
     findings_store(&list, job);
     if (list.count == 0)
         advise_without_findings(found, job->advice);

@@ -2,6 +2,8 @@
  * the parties do not change, and whole microseconds are dealt out so that none is made or lost. */
 #include "core/booking.h"
 
+#include <math.h>
+
 /* Ownerless work up to this percentage is noise. Above it, it could be anyone's. */
 #define NOISE_PERCENT 2
 /* How far back to look for a posting to add to. */
@@ -31,6 +33,7 @@ void device_time_add(struct device_time *sum, const struct device_time *part, in
     sum->gap += sign * part->gap;
     sum->held += sign * part->held;
     sum->busy += sign * part->busy;
+    sum->video += sign * part->video;
     sum->job_busy += sign * part->job_busy;
     sum->outsider_busy += sign * part->outsider_busy;
     sum->unattributed_busy += sign * part->unattributed_busy;
@@ -91,7 +94,7 @@ static void cut_at_minute(struct piece *piece)
     /* Shares of a minute's work need not be whole numbers, so work goes minute by minute. */
     bool plain = fact->kind == FACT_UNWATCHED || piece->parties.count <= 1 ||
                  (fact->steps.count == 1 && fact->steps.at[0].percent <= 0);
-    if (wall == minute && plain && even_until - piece->from >= MINUTE)
+    if (wall == minute && plain && fact->video.count == 0 && even_until - piece->from >= MINUTE)
         piece->to = piece->from + clock_floor(even_until - piece->from, MINUTE);
     else
         piece->to = min64(piece->to, minute + MINUTE - fact->skew);
@@ -187,13 +190,18 @@ static struct job_gpu *post_to_job(const struct piece *piece, struct job *job, s
     return gpu;
 }
 
-/* Time is fed to the rhythm once, as it first comes, and corrections pass it by. */
+/* Time is fed to the rhythm once, as it first comes. Corrections pass it by, except that work which
+ * is learnt late cuts short the present run of idleness. */
 static void beat(const struct thresholds *limits, const struct job *job, struct job_gpu *gpu,
                  usec_t from, usec_t to, double percent)
 {
     struct rhythm *rhythm = &gpu->rhythm;
     usec_t span = to - max64(from, rhythm->until);
 
+    if (span <= 0 && percent > 100 * limits->idle && rhythm->idle > rhythm->until - to) {
+        rhythm->idle_cpu = scale(rhythm->idle_cpu, rhythm->until - to, rhythm->idle);
+        rhythm->idle = rhythm->until - to;
+    }
     if (span <= 0)
         return;
     if (from > rhythm->until)
@@ -204,7 +212,7 @@ static void beat(const struct thresholds *limits, const struct job *job, struct 
         rhythm->idle_cpu += (usec_t)(job->cores * (double)span);
         return;
     }
-    if (rhythm->idle >= limits->cycle_pause && gpu->usage.busy >= limits->min_busy &&
+    if (rhythm->idle >= limits->cycle_pause && usage_work(&gpu->usage) >= limits->min_busy &&
         (double)rhythm->idle_cpu >= limits->cpu_idle_cores * (double)rhythm->idle) {
         rhythm->pauses++;
         rhythm->paused += rhythm->idle;
@@ -212,8 +220,8 @@ static void beat(const struct thresholds *limits, const struct job *job, struct 
     rhythm->idle = rhythm->idle_cpu = 0;
 }
 
-/* Draws the job's share of each measured step on its timeline. */
-static void trace(const struct piece *piece, struct job *job, double share)
+/* Draws the job's share of each measured step on its timeline, with its video work. */
+static void trace(const struct piece *piece, struct job *job, double share, int64_t video)
 {
     struct job_gpu *gpu = job_find_gpu(job, piece->device->key);
     usec_t from = piece->from;
@@ -224,13 +232,45 @@ static void trace(const struct piece *piece, struct job *job, double share)
         if (!gpu || to <= from)
             continue;
         if (step->percent != PERCENT_GAP) {
-            series_add(&gpu->utilization, from - job->start, to - job->start, step->percent * share,
-                       piece->sign);
+            double percent = fmin(step->percent * share + (double)video, 100);
+
+            series_add(&gpu->utilization, from - job->start, to - job->start, percent, piece->sign);
             if (piece->sign > 0)
-                beat(&piece->ledger->thresholds, job, gpu, from, to, step->percent * share);
+                beat(&piece->ledger->thresholds, job, gpu, from, to, percent);
         }
         from = to;
     }
+}
+
+/* Engines overlap in ways that no driver tells, so video has at most the time that kernels leave.
+ */
+static usec_t video_time(int64_t percent, usec_t covered, usec_t busy)
+{
+    return percent == VIDEO_UNKNOWN ? 0 : max64(min64(covered * percent / 100, covered - busy), 0);
+}
+
+/* The party's percentage of the time on video engines. Work that no job is known to have done goes
+ * to the only party that is there. Among several it could be anyone's. */
+static int64_t video_of(const struct piece *piece, const struct party *party)
+{
+    const weight_list *shares = &piece->fact->video;
+    int64_t all = shares->count > 0 ? shares->at[0].amount : 0,
+            ownerless = shares->count > 1 ? 0 : all;
+    size_t present = 0;
+
+    if (all == 0 || all == VIDEO_UNKNOWN || piece->parties.count == 1)
+        return all;
+    for (size_t i = 1; i < shares->count; i++) {
+        if (shares->at[i].job == party->key)
+            return min64(shares->at[i].amount, all);
+        if (shares->at[i].job == UNKNOWN)
+            ownerless = min64(shares->at[i].amount, all);
+    }
+    ARRAY_FOREACH(each, &piece->parties)
+        present += each->present;
+    if (present == 1)
+        return party->present ? ownerless : 0;
+    return ownerless > NOISE_PERCENT ? VIDEO_UNKNOWN : 0;
 }
 
 /* Busy time is rounded only as a running total, so the pieces of a fact add up to all of it. */
@@ -253,6 +293,8 @@ static struct device_time measure(const struct fact *fact, usec_t from, usec_t t
         start = step->end;
     }
     time.busy = (before + within) / 100 - before / 100;
+    if (fact->video.count > 0)
+        time.video = video_time(fact->video.at[0].amount, time.covered, time.busy);
     return time;
 }
 
@@ -270,17 +312,41 @@ struct device_time device_work(const struct device *device, usec_t from, usec_t 
     return sum;
 }
 
+/* `time` is the device's. */
+static void book_holder(const struct piece *piece, const struct party *party,
+                        const struct device_time *time)
+{
+    bool shared = piece->parties.count > 1;
+    bool doubtful = time->unattributed_busy * 100 > time->covered * NOISE_PERCENT;
+    struct usage usage = {
+        .allocated = time->elapsed, .shared = shared ? time->elapsed : 0, .busy = party->share};
+    int64_t video = video_of(piece, party);
+    bool blind = video == VIDEO_UNKNOWN;
+
+    /* Where its video work is unknown, its kernels still count, but it is not known to be idle. */
+    if ((party->weight > 0 || !doubtful) && (!blind || party->share > 0)) {
+        usage.covered = time->covered;
+        usage.video = video_time(video, time->covered, party->share);
+        usage.sampled = shared || piece->fact->amount ? time->covered : 0;
+        if (!blind || party->share * 100 >= time->covered * LOOKS_IDLE_PERCENT)
+            trace(piece, party->job, time->busy ? (double)party->share / (double)time->busy : 0,
+                  blind ? 0 : video);
+    } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
+        usage.unsplit = time->elapsed;
+    }
+
+    struct job_gpu *gpu = post_to_job(piece, party->job, usage);
+    if (gpu && gpu->others_busy != UNKNOWN && usage.covered > 0)
+        gpu->others_busy += piece->sign * (time->busy - party->share);
+}
+
 static void book_time(struct piece *piece)
 {
     struct device_time time = measure(piece->fact, piece->from, piece->to);
-    bool shared = piece->parties.count > 1;
 
     settle_weights(piece);
     time.unattributed_busy = deal(piece, time.busy);
-    bool doubtful = time.unattributed_busy * 100 > time.covered * NOISE_PERCENT;
     ARRAY_FOREACH(party, &piece->parties) {
-        struct usage usage = {0};
-
         if (!party->job)
             continue;
         if (job_is(party->job, SCHEDULER_OUTSIDER)) {
@@ -289,22 +355,10 @@ static void book_time(struct piece *piece)
             time.job_busy += party->share;
             time.held = party->holds ? time.elapsed : time.held;
         }
-        if (!party->holds) {
-            usage.unheld_busy = party->share;
-            post_to_job(piece, party->job, usage);
-            continue;
-        }
-        usage.allocated = time.elapsed;
-        usage.shared = shared ? time.elapsed : 0;
-        usage.busy = party->share;
-        if (party->weight > 0 || !doubtful) {
-            usage.covered = time.covered;
-            usage.sampled = shared || piece->fact->amount ? time.covered : 0;
-            trace(piece, party->job, time.busy ? (double)party->share / (double)time.busy : 0);
-        } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
-            usage.unsplit = time.elapsed;
-        }
-        post_to_job(piece, party->job, usage);
+        if (party->holds)
+            book_holder(piece, party, &time);
+        else
+            post_to_job(piece, party->job, (struct usage){.unheld_busy = party->share});
     }
     post(piece, NOBODY, time, (struct usage){0});
 }
@@ -346,7 +400,7 @@ static void book_unwatched(struct piece *piece)
 
     if (!party || !party->holds)
         return;
-    trace(piece, party->job, 0);
+    trace(piece, party->job, 0, 0);
     post_to_job(piece, party->job,
                 (struct usage){.allocated = time.elapsed, .covered = time.covered});
 }

@@ -3,7 +3,7 @@
 #include "core/evidence.h"
 #include "util/text.h"
 
-#define SHARED_SHARE    0.2  /* of its time with a co-tenant, to be worth a mention */
+#define SHARED_SHARE    0.2  /* of its time that co-tenants worked, to be worth a mention */
 #define THROTTLED_SHARE 0.25 /* of the checks */
 #define LAGGING_RATIO   0.7  /* of the other devices' mean utilization */
 #define LAGGING_POINTS  0.15
@@ -13,12 +13,17 @@
 
 static bool blame_cotenant(const struct evidence *found, struct findings *list)
 {
-    double share = (double)found->usage.shared / (double)max64(found->usage.allocated, 1);
+    usec_t others = 0;
 
+    /* A context that does no work keeps nobody waiting. */
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        others += evidence_used(found, gpu) ? max64(gpu->others_busy, 0) : 0;
+
+    double share = (double)others / (double)max64(found->usage.covered, 1);
     if (share < SHARED_SHARE)
         return false;
-    findings_add(list, FINDING_CO_TENANT, min64(found->slack, found->usage.shared),
-                 "It shared its %s with another job or user for %.0f%% of the time, and may have "
+    findings_add(list, FINDING_CO_TENANT, min64(found->slack, others),
+                 "Another job or user kept its %s busy for %.0f%% of the time, so it may have "
                  "waited its turn. If speed matters, use a whole GPU.",
                  evidence_gpu_word(found), 100 * share);
     return true;
@@ -31,7 +36,7 @@ static bool blame_laggard(const struct evidence *found, struct findings *list)
     int used = found->gpus - found->untouched;
 
     ARRAY_FOREACH(gpu, &found->job->gpus) {
-        double busy = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
+        double busy = (double)usage_work(&gpu->usage) / (double)max64(gpu->usage.covered, 1);
 
         if (!evidence_used(found, gpu))
             continue;

@@ -8,7 +8,7 @@ bool evidence_untouched(const struct evidence *found, const struct job_gpu *gpu)
     /* Some empty cards report a percent or two for ever. */
     bool noise = !gpu->seen && gpu->rhythm.idle >= gpu->usage.covered - limits->min_busy;
 
-    return gpu->usage.busy < limits->min_busy || noise;
+    return usage_work(&gpu->usage) < limits->min_busy || noise;
 }
 
 bool evidence_used(const struct evidence *found, const struct job_gpu *gpu)

@@ -14,7 +14,8 @@ struct evidence {
     usec_t length;      /* of the part of its life that is booked */
     int gpus, untouched;
     double utilization, coverage;
-    usec_t idle; /* for how long all its devices have now been idle */
+    usec_t idle;    /* for how long all its devices have now been idle */
+    usec_t outside; /* the longest that one of them had a process from outside the job */
     bool cores_known;
     double cores;
 

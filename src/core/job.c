@@ -70,7 +70,7 @@ int64_t job_gpu_peak(const struct job_gpu *gpu)
     /* A sample that straddles the edge of a hold carries a little of the neighbour's work. */
     const usec_t smear = 400 * MSEC;
 
-    return !gpu->seen && gpu->usage.busy > smear ? UNKNOWN : gpu->peak_memory;
+    return !gpu->seen && usage_work(&gpu->usage) > smear ? UNKNOWN : gpu->peak_memory;
 }
 
 int64_t job_peak(const struct job *job)
@@ -182,6 +182,7 @@ void usage_add(struct usage *sum, const struct usage *part, int sign)
     sum->allocated += sign * part->allocated;
     sum->covered += sign * part->covered;
     sum->busy += sign * part->busy;
+    sum->video += sign * part->video;
     sum->unheld_busy += sign * part->unheld_busy;
     sum->shared += sign * part->shared;
     sum->sampled += sign * part->sampled;

@@ -43,6 +43,7 @@ struct usage {
     usec_t allocated;
     usec_t covered; /* allocated time for which the job's use is known */
     usec_t busy;
+    usec_t video; /* on a video engine, within the covered time that `busy` leaves */
     usec_t unheld_busy;
     usec_t shared;  /* allocated time with another holder or tenant on the device */
     usec_t sampled; /* covered time whose busy share came from rows or spot readings */
@@ -84,6 +85,10 @@ struct job_gpu {
      */
     usec_t profiled, sm_busy, tensor_busy;
     int64_t brief_processes; /* known only from the driver's accounting */
+    int64_t video_known;     /* the driver has been asked about its video engines, and has said */
+    /* While it held the device, or UNKNOWN: the others' busy time there, and the time for which its
+     * owner had a process there that was started outside the job. */
+    usec_t others_busy, outside;
     struct rhythm rhythm;
     struct series utilization; /* percent */
     struct series power;       /* watts */
@@ -91,6 +96,7 @@ struct job_gpu {
     /* Not stored: its bytes on the device, or UNKNOWN, and how far `memory` has been fed. */
     int64_t memory_now;
     usec_t memory_until;
+    usec_t outside_until; /* how far `outside` has been counted */
 };
 
 enum verdict {
@@ -193,6 +199,23 @@ usec_t job_cpu_due(const struct job *job);
 bool job_label_merge(struct job_label *label, const struct job_label *from);
 
 void usage_add(struct usage *sum, const struct usage *part, int sign);
+
+static inline int64_t sum_if_known(int64_t a, int64_t b)
+{
+    return a == UNKNOWN || b == UNKNOWN ? UNKNOWN : a + b;
+}
+
+/* On any engine. */
+static inline usec_t usage_work(const struct usage *usage)
+{
+    return usage->busy + usage->video;
+}
+
+static inline usec_t usage_idle(const struct usage *usage)
+{
+    return usage->covered - usage_work(usage);
+}
+
 /* Nothing held is a known zero; time held but never measured is not. */
 bool usage_is_known(const struct usage *usage);
 /* The weakest over the time booked. */

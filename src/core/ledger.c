@@ -18,6 +18,7 @@ void fact_release(struct fact *fact)
 {
     array_free(&fact->steps);
     array_free(&fact->weights);
+    array_free(&fact->video);
 }
 
 void ledger_destroy(struct ledger *ledger)
@@ -338,14 +339,14 @@ void ledger_add_gap(struct ledger *ledger, struct device *device, usec_t until)
     ledger_add_time(ledger, device, &steps);
 }
 
-static void add_weight(struct ledger *ledger, struct fact *fact, int64_t job, int64_t amount)
+static void add_weight(struct ledger *ledger, weight_list *weights, int64_t job, int64_t amount)
 {
     struct weight *found = NULL;
 
-    ARRAY_FOREACH(weight, &fact->weights)
+    ARRAY_FOREACH(weight, weights)
         if (weight->job == job)
             found = weight;
-    if (!found && !(found = checked(ledger, array_push(&fact->weights))))
+    if (!found && !(found = checked(ledger, array_push(weights))))
         return;
     found->job = job;
     found->amount += amount;
@@ -364,7 +365,7 @@ void ledger_add_energy(struct ledger *ledger, struct device *device, usec_t from
 
         if (fact->kind == FACT_TIME && overlap > 0)
             ARRAY_FOREACH(weight, &fact->weights)
-                add_weight(ledger, energy, weight->job, weight->amount * overlap);
+                add_weight(ledger, &energy->weights, weight->job, weight->amount * overlap);
     }
 }
 
@@ -379,7 +380,31 @@ void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enu
         fact->split = split;
         fact->stored = false;
         for (size_t i = 0; i < count; i++)
-            add_weight(ledger, fact, weights[i].job, weights[i].amount);
+            add_weight(ledger, &fact->weights, weights[i].job, weights[i].amount);
+    }
+}
+
+void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count)
+{
+    ARRAY_FOREACH(claim, &device->claims) {
+        struct job *job = claim->to > from ? ledger_job(ledger, claim->job) : NULL;
+        struct job_gpu *gpu = job ? job_find_gpu(job, device->key) : NULL;
+
+        if (gpu && !gpu->video_known && shares[0].amount != VIDEO_UNKNOWN)
+            gpu->video_known = job->dirty = true;
+    }
+    /* That there was none is not worth storing. */
+    if (shares[0].amount == 0)
+        return;
+    ARRAY_FOREACH(fact, &device->facts) {
+        if (fact->kind != FACT_TIME || fact->to <= from || fact->video.count > 0)
+            continue;
+        ledger->urgent |= fact->stored;
+        unbook(ledger, device, fact);
+        fact->stored = false;
+        for (size_t i = 0; i < count; i++)
+            add_weight(ledger, &fact->video, shares[i].job, shares[i].amount);
     }
 }
 

@@ -45,6 +45,13 @@ struct weight {
     int64_t job, amount;
 };
 
+typedef ARRAY(struct weight) weight_list;
+
+/* With kernels under this, the work may be on the video engines: that too comes with a few kernels,
+ * for scaling and copying. */
+#define LOOKS_IDLE_PERCENT 15
+#define VIDEO_UNKNOWN      101 /* for a percentage */
+
 enum fact_kind {
     FACT_TIME,      /* what the device did: `steps`, by spot readings if `amount` is 1 */
     FACT_ENERGY,    /* what it drew: `amount` millijoules */
@@ -62,7 +69,8 @@ struct fact {
     int64_t kind, split, amount;
     usec_t from, to, skew;
     ARRAY(struct step) steps;
-    ARRAY(struct weight) weights;
+    weight_list weights;
+    weight_list video; /* see ledger_add_video() */
     bool booked, stored;
 };
 
@@ -79,6 +87,7 @@ struct device_time {
     usec_t elapsed, covered, gap;
     usec_t held; /* by at least one job */
     usec_t busy, job_busy, outsider_busy, unattributed_busy;
+    usec_t video; /* as in struct usage, where it was asked about */
     usec_t metered;
     int64_t energy;
 };
@@ -197,6 +206,11 @@ void ledger_add_energy(struct ledger *ledger, struct device *device, usec_t from
 /* Says how to split the device's time after `from`, wherever that has not been said. */
 void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enum split split,
                   const struct weight *weights, size_t count);
+/* Says what percentage of the device's time after `from` its video engines worked. The first of
+ * `shares` is NOBODY's, and is for the whole device, or VIDEO_UNKNOWN. The others are jobs', with
+ * UNKNOWN for the key of work whose job is not known. */
+void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count);
 /* One with NOBODY for a job is the device's own. */
 void ledger_add_incident(struct ledger *ledger, struct incident incident);
 /* Records against both that `intruder` has been on the device since `at`. */

@@ -24,7 +24,7 @@ struct tenant_status {
     int64_t memory;
     ARRAY(int64_t) pids;
     struct {
-        bool known, leased, assigned;
+        bool known, leased, assigned, outside;
         int64_t used;
         char verdict[16];
         struct policy_spell idle, cpu;
@@ -39,6 +39,7 @@ struct gpu_status {
     bool withdrawn, errors_known; /* which parts of `condition` count */
     struct condition condition;
     int64_t utilization, power; /* in millionths, and microwatts */
+    int64_t video;              /* in millionths, where there is such work */
     int64_t memory_used, memory_total;
     ARRAY(struct tenant_status) tenants;
 

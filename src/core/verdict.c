@@ -35,7 +35,9 @@ static double spinning_watts(const struct evidence *found, const struct job_gpu 
     usec_t from = max64(found->length - limits->stalled_after, 0);
     double percent, watts;
 
-    if (limit <= 0 || !series_mean(&gpu->utilization, from, found->length, &percent) ||
+    /* The video engines draw little, however hard they work. */
+    if (limit <= 0 || gpu->usage.video > gpu->usage.busy ||
+        !series_mean(&gpu->utilization, from, found->length, &percent) ||
         !series_mean(&gpu->power, from, found->length, &watts))
         return 0;
     return percent >= SPINNING_PERCENT && watts * 1000 <= limits->stalled_power * (double)limit
@@ -82,6 +84,7 @@ static struct evidence gather(const struct ledger *ledger, const struct job *job
             continue;
         usage_add(&found.usage, &gpu->usage, 1);
         found.gpus++;
+        found.outside = max64(found.outside, gpu->outside);
         found.idle = min64(found.idle, gpu->rhythm.idle);
         if (evidence_untouched(&found, gpu))
             found.untouched++;
@@ -89,15 +92,16 @@ static struct evidence gather(const struct ledger *ledger, const struct job *job
             gather_pauses(&found, &gpu->rhythm);
     }
     if (found.usage.covered > 0) {
-        found.utilization = (double)found.usage.busy / (double)found.usage.covered;
+        found.utilization = (double)usage_work(&found.usage) / (double)found.usage.covered;
         found.coverage = (double)found.usage.covered / (double)found.usage.allocated;
     }
     found.stalled_watts = stalled_watts(&found);
-    found.cores_known = job_mean_cores(job, &found.cores) &&
-                        (double)job->cpu_measured >= CPU_READ_SHARE * (double)found.length;
+    found.cores_known =
+        job_mean_cores(job, &found.cores) &&
+        (double)(job->cpu_measured - found.outside) >= CPU_READ_SHARE * (double)found.length;
     found.working_use = found.utilization;
     found.working_cores = found.cores;
-    found.slack = found.usage.covered - found.usage.busy;
+    found.slack = usage_idle(&found.usage);
     return found;
 }
 

@@ -94,6 +94,9 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later)
     gpu->throttle_causes |= from->throttle_causes;
     gpu->held |= from->held;
     gpu->seen |= from->seen;
+    gpu->video_known |= from->video_known;
+    gpu->others_busy = sum_if_known(gpu->others_busy, from->others_busy);
+    gpu->outside = sum_if_known(gpu->outside, from->outside);
     overlay(&gpu->utilization, &from->utilization);
     overlay(&gpu->power, &from->power);
     overlay(&gpu->memory, &from->memory);

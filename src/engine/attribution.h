@@ -4,6 +4,12 @@
 
 #include "engine/jobs.h"
 
+enum exemption {
+    EXEMPT_NEVER,
+    EXEMPT_WHILE_MODEST, /* for as long as it only draws, and has little memory */
+    EXEMPT_ALWAYS,
+};
+
 /* A process that is, or was a moment ago, on a device. */
 struct tenant {
     struct proc_id id; /* with a start of 0 if it was never found in /proc */
@@ -16,9 +22,15 @@ struct tenant {
     bool assigned;   /* `job` stands until that job ends */
     bool orphan;     /* it has outlived a job */
     bool mps_server;
-    bool ignored;        /* the site has said that its program does not count */
+    bool ignored; /* it does not count, being a display server or the like */
+    enum exemption exemption;
+    bool draws, computes; /* it is in that list */
+    bool unattached;      /* a user's own, in no job and no container */
+    bool outside; /* it is that, and counts for `job` because its user's job holds the device */
+    usec_t outside_since;
     int64_t intruded_on; /* the latest holder that it has been noticed beside */
     bool party;          /* it counts as a presence; an MPS server at work for others does not */
+    usec_t since;        /* the earliest that the present look can date its coming */
     usec_t gone_at;      /* 0 while it is listed */
 };
 
@@ -46,6 +58,12 @@ int64_t rows_argument(const struct gpu *gpu);
 /* Returns the calls that it wants made again. `early` rows have come before their round's lists. */
 unsigned rows_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                    const struct gpu_row *rows, bool early);
+
+/* Whether the video engines must be asked about now. It comes after the rows. */
+bool video_prepare(const struct engine *engine, struct gpu *gpu);
+int64_t video_argument(const struct gpu *gpu);
+void video_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
+                const struct gpu_row *rows);
 
 void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
                    usec_t now);

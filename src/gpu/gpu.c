@@ -128,6 +128,7 @@ const char *gpu_call_name(enum gpu_call call)
         "health",
         "activity",
         "accounting",
+        "video",
         "device_count",
     };
 

@@ -38,7 +38,11 @@ enum gpu_call {
     GPU_HEALTH,    /* struct gpu_vitals */
     GPU_ACTIVITY,  /* struct gpu_activity, since the last such call */
     GPU_ACCOUNTS,  /* struct gpu_account[]: those that may have changed since the last such call */
-    GPU_CHANGED,   /* int64_t: 1 if GPUs have come or gone since GPU_OPEN; names no device */
+    /* struct gpu_row[]: the share of the time since the ring's stamp given as its argument that the
+     * video engines worked. A PID of 0 is for the whole device, and UNKNOWN for work of no known
+     * process. */
+    GPU_VIDEO,
+    GPU_CHANGED, /* int64_t: 1 if GPUs have come or gone since GPU_OPEN; names no device */
     GPU_CALLS,
 };
 
@@ -143,6 +147,7 @@ struct gpu_activity {
     usec_t span;  /* 0 if there was no earlier call, or it was too recent to be told from this */
     int64_t busy; /* of the time */
     int64_t multiprocessors, tensor_cores;
+    int64_t video; /* of the time, on the busiest video engine */
 };
 
 /* The driver's own record of a process, living or not, where the site has turned accounting on. */

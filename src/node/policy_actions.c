@@ -88,7 +88,8 @@ static proc_ids processes_of(const struct job *job)
 
     ARRAY_FOREACH(gpu, &this_node->engine->gpus)
         ARRAY_FOREACH(tenant, tenants_of(gpu))
-            if (tenant->job == job->key && !tenant->mps_server && proc_driver_pids_are_ours())
+            if (tenant->job == job->key && !tenant->mps_server && !tenant->outside &&
+                proc_driver_pids_are_ours())
                 add_process(&ids, job, tenant->id);
     ARRAY_FOREACH(pid, &all)
         if ((int64_t)proc_uid(*pid) == job->label.uid && proc_read(*pid, &proc) == 0 &&

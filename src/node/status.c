@@ -69,6 +69,7 @@ static int describe_tenant(const struct engine *engine, const struct gpu *gpu, i
     ARRAY_FOREACH(tenant, tenants_of(gpu)) {
         if (tenant->gone_at || !tenant->party || tenant->job != key)
             continue;
+        status->evidence.outside |= tenant->outside;
         if (array_put(&status->pids, tenant->id.pid) < 0)
             return -1;
         status->memory = status->memory == UNKNOWN || tenant->bytes == UNKNOWN
@@ -78,11 +79,17 @@ static int describe_tenant(const struct engine *engine, const struct gpu *gpu, i
     return 0;
 }
 
-/* In millionths. */
-static int64_t utilization_of(const struct engine *engine, const struct gpu *gpu)
+static struct device_time recent_work(const struct engine *engine, const struct gpu *gpu)
 {
     usec_t from = max64(gpu->device->cursor.until - DRAIN_PERIOD, engine->now - 2 * DRAIN_PERIOD);
-    struct device_time work = device_work(gpu->device, from, FOREVER);
+
+    return device_work(gpu->device, from, FOREVER);
+}
+
+/* In millionths. */
+static int64_t utilization_of(const struct engine *engine, const struct gpu *gpu,
+                              struct device_time work)
+{
     bool rate_is_recent = engine->now - gpu->rate_at < 2 * DRAIN_PERIOD;
 
     if (work.covered < SECOND && rate_is_recent && gpu->rate != UNKNOWN)
@@ -117,6 +124,7 @@ static int describe_gpu(const struct engine *engine, const struct gpu *gpu,
     const struct device *device = gpu->device;
     enum gpu_health health = devices_health(engine, gpu, NULL);
     bool good = health == HEALTH_GOOD, held = false;
+    struct device_time work = recent_work(engine, gpu);
 
     TEXT_COPY(status->uuid, device->uuid);
     TEXT_COPY(status->parent, device->parent);
@@ -124,7 +132,8 @@ static int describe_gpu(const struct engine *engine, const struct gpu *gpu,
     TEXT_COPY(status->node, engine->config->node.name);
     status->index = device->index;
     status->instance = device->instance;
-    status->utilization = good ? utilization_of(engine, gpu) : UNKNOWN;
+    status->utilization = good ? utilization_of(engine, gpu, work) : UNKNOWN;
+    status->video = good && work.video > 0 ? work.video * 1000000 / work.covered : UNKNOWN;
     status->power = good && gpu->milliwatts != UNKNOWN ? gpu->milliwatts * 1000 : UNKNOWN;
     status->memory_used = good ? gpu->memory_used : UNKNOWN;
     status->memory_total = device->memory_total;

@@ -33,7 +33,7 @@ static int add_total(const struct job_total *total, void *arg)
 {
     struct digest *digest = arg;
     const char *name = total->user ? total->user : "";
-    usec_t idle = max64(total->usage.covered - total->usage.busy, 0);
+    usec_t idle = max64(usage_idle(&total->usage), 0);
     struct use *use = NULL;
 
     if (total->outsider)

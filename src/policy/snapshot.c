@@ -154,6 +154,8 @@ static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy
                     snapshot->now - (idle.since + idle.length) <= fresh;
 
     job->known &= measured && !blind && (job->outsider || !has_guest(tenancy->gpu));
+    /* That process's CPU time is not seen, and it would stay on the GPU after the job. */
+    job->known &= !tenant->evidence.outside;
     job->blind |= answers && blind;
     job->used |= tenant->evidence.used != 0;
     job->unworked = min64(job->unworked, tenant->idle);

@@ -13,7 +13,7 @@ int store_each_hold(struct store *store, struct window window, usec_t least,
         store,
         "SELECT coalesce(j.part_of, j.key), j.key, g.device, j.scheduler, j.scope, j.id, j.alias, "
         "j.user_name, j.account, j.partition_name, j.qos, d.name, j.nodes, j.leased, j.verdict, "
-        "j.start_us, j.end_us, g.busy_us, g.utilization_series, j.cpu_series "
+        "j.start_us, j.end_us, g.busy_us + g.video_us, g.utilization_series, j.cpu_series "
         "FROM jobs j JOIN job_gpus g ON g.job = j.key LEFT JOIN devices d ON d.key = g.device "
         "WHERE g.held = 1 AND j.scheduler <> '" SCHEDULER_OUTSIDER "' AND j.start_us < ?2 AND "
         "(j.end_us IS NULL OR (j.end_us > ?1 AND j.end_us - j.start_us >= ?3)) ORDER BY 1, 2, 3",
@@ -59,7 +59,8 @@ int store_each_minute(struct store *store, struct window window,
     for (usec_t from = window.since; from < window.until && !store->failed; from += HOUR) {
         struct query *row = DB_QUERY(
             store,
-            "SELECT job, device, start_us, allocated_us, covered_us, busy_us FROM job_minutes "
+            "SELECT job, device, start_us, allocated_us, covered_us, busy_us + video_us "
+            "FROM job_minutes "
             "WHERE start_us >= ?1 AND start_us < ?2 AND allocated_us > 0 ORDER BY start_us",
             from, min64(from + HOUR, window.until));
 

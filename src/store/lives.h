@@ -13,7 +13,7 @@ struct stored_hold {
     int64_t nodes; /* in the whole job; 0 if unknown */
     bool leased, unknown;
     usec_t start, end; /* wall clock; `end` is FOREVER while it runs */
-    usec_t busy;
+    usec_t busy;       /* on any engine, as in stored_minute */
     struct series utilization, cpu;
 };
 

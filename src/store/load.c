@@ -72,8 +72,20 @@ static bool next_pair(const char **text, int64_t *a, int64_t *b)
     return true;
 }
 
-static bool read_lists(struct ledger *ledger, struct fact *fact, const char *steps,
-                       const char *weights)
+static bool read_weights(struct ledger *ledger, const char *text, int64_t most,
+                         weight_list *weights)
+{
+    int64_t job, amount;
+
+    while (next_pair(&text, &job, &amount)) {
+        if (amount < 0 || amount > most)
+            return false;
+        ledger->broken |= array_put(weights, ((struct weight){job, amount})) < 0;
+    }
+    return !*text;
+}
+
+static bool read_steps(struct ledger *ledger, struct fact *fact, const char *steps)
 {
     usec_t end = fact->from;
     int64_t a, b;
@@ -87,22 +99,16 @@ static bool read_lists(struct ledger *ledger, struct fact *fact, const char *ste
             *step = (struct step){end, (int)b};
         ledger->broken |= !step;
     }
-    while (next_pair(&weights, &a, &b) && b >= 0) {
-        struct weight *weight = array_push(&fact->weights);
-
-        if (weight)
-            *weight = (struct weight){a, b};
-        ledger->broken |= !weight;
-    }
-    return !*steps && !*weights && (fact->kind != FACT_TIME || end == fact->to);
+    return !*steps && (fact->kind != FACT_TIME || end == fact->to);
 }
 
 static void load_facts(struct store *store, struct ledger *ledger, int64_t posted)
 {
     char sql[DB_SQL_SIZE];
     struct device *device;
-    struct query *rows = db_prepare(
-        store, tables_select(sql, fact_columns, ",device,steps,weights FROM facts ORDER BY id"));
+    struct query *rows =
+        db_prepare(store, tables_select(sql, fact_columns,
+                                        ",device,steps,weights,video FROM facts ORDER BY id"));
 
     while (db_row(store, rows) && (device = device_of_row(store, ledger, rows, fact_columns))) {
         struct fact *fact = array_push(&device->facts);
@@ -113,7 +119,9 @@ static void load_facts(struct store *store, struct ledger *ledger, int64_t poste
         int at = db_get(rows, 0, fact_columns, fact) + 1;
         const char *steps = db_text(rows, at);
         const char *weights = db_text(rows, at + 1);
-        if (!steps || !weights || !read_lists(ledger, fact, steps, weights))
+        if (!steps || !weights || !read_steps(ledger, fact, steps) ||
+            !read_weights(ledger, weights, INT64_MAX, &fact->weights) ||
+            !read_weights(ledger, db_text_or_empty(rows, at + 2), VIDEO_UNKNOWN, &fact->video))
             db_fail_damaged(store, "a sample cannot be read");
         fact->stored = true;
         fact->booked = fact->id <= posted;

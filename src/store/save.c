@@ -45,13 +45,22 @@ static void finish_row(struct store *store, struct query *statement, int at, int
     db_run(store, statement);
 }
 
+#define PAIR_SIZE 44
+
+/* Returns what follows the text and its NUL. */
+static char *write_weights(char *next, const weight_list *weights)
+{
+    ARRAY_FOREACH(weight, weights)
+        next += snprintf(next, PAIR_SIZE, "%" PRId64 ":%" PRId64 " ", weight->job, weight->amount);
+    *next++ = '\0';
+    return next;
+}
+
 static void save_fact(struct store *store, struct query *insert, const struct device *device,
                       const struct fact *fact)
 {
-    enum {
-        PAIR_SIZE = 44
-    };
-    char *steps = malloc((fact->steps.count + fact->weights.count) * PAIR_SIZE + 2), *next = steps;
+    size_t pairs = fact->steps.count + fact->weights.count + fact->video.count;
+    char *steps = malloc(pairs * PAIR_SIZE + 3), *next = steps;
     usec_t from = fact->from;
 
     if (!steps) {
@@ -63,22 +72,22 @@ static void save_fact(struct store *store, struct query *insert, const struct de
         from = step->end;
     }
     *next++ = '\0';
-    *next = '\0';
 
-    char *weights = next;
-    ARRAY_FOREACH(weight, &fact->weights)
-        next += snprintf(next, PAIR_SIZE, "%" PRId64 ":%" PRId64 " ", weight->job, weight->amount);
+    char *video = write_weights(next, &fact->weights);
+    write_weights(video, &fact->video);
 
     int at = db_put(insert, 1, fact_columns, fact);
     db_set_text(insert, at, steps);
-    db_set_text(insert, at + 1, weights);
-    finish_row(store, insert, at + 2, device->key, 0);
+    db_set_text(insert, at + 1, next);
+    db_set_text(insert, at + 2, video);
+    finish_row(store, insert, at + 3, device->key, 0);
     free(steps);
 }
 
 static void save_facts(struct store *store, const struct ledger *ledger)
 {
-    struct query *facts = replace_into(store, "facts", fact_columns, NULL, "steps,weights,device");
+    struct query *facts =
+        replace_into(store, "facts", fact_columns, NULL, "steps,weights,video,device");
     struct query *cursors = replace_into(store, "cursors", cursor_columns, NULL, "device");
 
     ARRAY_FOREACH(each, &ledger->devices) {

@@ -147,7 +147,20 @@ static const char *const version_1_of_hub[] = {
     NULL,
 };
 
+#define V2_VIDEO(table) "ALTER TABLE " table " ADD COLUMN video_us INTEGER NOT NULL DEFAULT 0"
+
 static const char *const version_2[] = {
+    /* Video engines, co-tenants, and processes started outside a job. */
+    V2_VIDEO("jobs"),
+    V2_VIDEO("job_gpus"),
+    V2_VIDEO("job_minutes"),
+    V2_VIDEO("job_hours"),
+    V2_VIDEO("device_minutes"),
+    V2_VIDEO("device_hours"),
+    "ALTER TABLE job_gpus ADD COLUMN video_known INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE job_gpus ADD COLUMN others_busy_us INTEGER",
+    "ALTER TABLE job_gpus ADD COLUMN outside_us INTEGER",
+
     /* Searching by idleness, and windows. */
     "DROP INDEX jobs_by_start",
     "ALTER TABLE jobs ADD COLUMN all_idle_us INTEGER",
@@ -169,6 +182,14 @@ static const char *const version_2[] = {
 };
 
 static const char *const version_2_of_node[] = {
+    /* Video engines. */
+    V2_VIDEO("device_totals"),
+    "ALTER TABLE facts ADD COLUMN video TEXT NOT NULL DEFAULT ''",
+    "DROP INDEX jobs_by_end",
+    "CREATE INDEX jobs_by_end ON jobs (end_us, start_us, scheduler, user_name, account, "
+    "allocated_us, covered_us, busy_us, unheld_busy_us, shared_us, sampled_us, unsplit_us, "
+    "metered_us, energy_mj, video_us)",
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
     "WHERE wall_us IS NOT NULL",
@@ -179,6 +200,13 @@ static const char *const version_2_of_node[] = {
 };
 
 static const char *const version_2_of_hub[] = {
+    /* Video engines. */
+    V2_VIDEO("device_days"),
+    V2_VIDEO("device_weeks"),
+    V2_VIDEO("user_minutes"),
+    V2_VIDEO("user_hours"),
+    V2_VIDEO("user_days"),
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
     "ORDER BY pulled_us DESC LIMIT 1",

@@ -160,6 +160,9 @@ const struct column job_gpu_columns[] = {
     INT("sm_busy_us", sm_busy),
     INT("tensor_busy_us", tensor_busy),
     INT("brief_processes", brief_processes),
+    INT("video_known", video_known),
+    INT_OR("others_busy_us", others_busy, UNKNOWN),
+    INT_OR("outside_us", outside, UNKNOWN),
     SERIES("utilization_series", utilization),
     SERIES("power_series", power),
     SERIES("memory_series", memory),
@@ -169,11 +172,17 @@ const struct column job_gpu_columns[] = {
 
 #define ROW struct usage
 const struct column usage_columns[] = {
-    INT("allocated_us", allocated), INT("covered_us", covered),
-    INT("busy_us", busy),           INT("unheld_busy_us", unheld_busy),
-    INT("shared_us", shared),       INT("sampled_us", sampled),
-    INT("unsplit_us", unsplit),     INT("metered_us", metered),
-    INT("energy_mj", energy),       {0},
+    INT("allocated_us", allocated),
+    INT("covered_us", covered),
+    INT("busy_us", busy),
+    INT("unheld_busy_us", unheld_busy),
+    INT("shared_us", shared),
+    INT("sampled_us", sampled),
+    INT("unsplit_us", unsplit),
+    INT("metered_us", metered),
+    INT("energy_mj", energy),
+    INT("video_us", video),
+    {0},
 };
 #undef ROW
 
@@ -189,6 +198,7 @@ const struct column device_time_columns[] = {
     INT("unattributed_busy_us", unattributed_busy),
     INT("metered_us", metered),
     INT("energy_mj", energy),
+    INT("video_us", video),
     {0},
 };
 #undef ROW

@@ -147,10 +147,10 @@ class Process:
         self._hold(card, size)
         return self
 
-    def draw(self, card, size, percent, client=None):
-        """Be a DRM client on descriptors 3 and 4, with that share of the graphics engine."""
+    def draw(self, card, size, percent, client=None, engine="gfx"):
+        """Be a DRM client on descriptors 3 and 4, with that share of the engine."""
         with self.node.lock:
-            self.clients.append((card, client or self.pid, size, percent, time.monotonic()))
+            self.clients.append((card, client or self.pid, size, percent, engine, time.monotonic()))
             self.tick()
         self._hold(card, 0 if client else size)
         return self
@@ -160,12 +160,12 @@ class Process:
         card.allocate(size)
 
     def tick(self):
-        for card, client, size, percent, since in self.clients:
+        for card, client, size, percent, engine, since in self.clients:
             ns = int((time.monotonic() - since) * percent * 10**7)
             text = ("pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t{}\ndrm-pdev:\t{}\n"
                     "drm-memory-vram:\t{} KiB{}".format(
                         client, card.address, size >> 10,
-                        "\ndrm-engine-gfx:\t{} ns".format(ns) if ns else ""))
+                        "\ndrm-engine-{}:\t{} ns".format(engine, ns) if ns else ""))
             for fd in "34":
                 put(self.fdinfo / fd, text)
 

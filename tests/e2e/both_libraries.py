@@ -34,9 +34,9 @@ class Library:
         buffer = ctypes.create_string_buffer(96)
         return -getattr(self.lib, name)(self.gpu, buffer, 96) or buffer.value.decode()
 
-    def samples(self, after=0):
+    def samples(self, after=0, kind=1):
         count, buffer = c_uint(256), ctypes.create_string_buffer(256 * 16)
-        return (-self.lib.nvmlDeviceGetSamples(self.gpu, 1, c_uint64(after), byref(c_uint()),
+        return (-self.lib.nvmlDeviceGetSamples(self.gpu, kind, c_uint64(after), byref(c_uint()),
                                                byref(count), buffer)
                 or list(struct.iter_unpack("QI4x", buffer))[:count.value])
 
@@ -44,15 +44,15 @@ class Library:
         count, buffer = c_uint(room), ctypes.create_string_buffer(256 * 32)
         return (-self.lib.nvmlDeviceGetProcessUtilization(self.gpu, buffer, byref(count),
                                                           c_uint64(after))
-                or by_pid([(stamp, pid, busy, memory) for pid, stamp, busy, memory
-                           in struct.iter_unpack("I4xQII8x", buffer)][:count.value]))
+                or by_pid([(stamp, pid, *means) for pid, stamp, *means
+                           in struct.iter_unpack("I4xQ4I", buffer)][:count.value]))
 
     def infos(self, after=0):
         buffer = ctypes.create_string_buffer(256 * 40)
         request = ctypes.create_string_buffer(
             struct.pack("IIQP", 0x01000018, 256, after, ctypes.addressof(buffer)))
         return (-self.lib.nvmlDeviceGetProcessesUtilizationInfo(self.gpu, request)
-                or by_pid(list(struct.iter_unpack("QIII20x", buffer))[
+                or by_pid(list(struct.iter_unpack("Q7I4x", buffer))[
                     :struct.unpack_from("4xI", request)[0]]))
 
 

@@ -51,6 +51,23 @@ def test_a_job_on_several_gpus_is_their_sum(node):
     assert job["peak_memory_bytes"] == 3 * GIB
 
 
+def test_the_owners_process_from_outside_counts_for_the_job(node, uids):
+    sim, daemon = node(gpus=1, config="[verdict]\nmin_duration = 2s\n")
+    daemon.ready()
+    shell = Job(daemon, sim, "shell", "context=no,for=forever", uid=uids[0])
+    visitor = sim.load("util=90,mem=1G,for=forever", label="visitor", user=uids[0])
+    wait_for(lambda: (daemon.job("shell")["busy_seconds"] or 0) > 3, "its work", interval=0.5)
+    (tenant,) = daemon.gpu(0)["tenants"]
+    assert (tenant["id"], tenant["pids"]) == ("shell", [visitor.pid])
+    assert tenant["evidence"]["outside_process"]
+    visitor.kill()
+    visitor.wait()
+    job = shell.cancel()
+    check_near(job["busy_seconds"], sim.busy("visitor"), 0.4, "the visitor's work")
+    assert "outside_process" in [finding["kind"] for finding in job["findings"]]
+    assert daemon.stays() == [] and job["events"] == []
+
+
 def test_memory_peaks_are_exact(node):
     """Each level comes twice, a whole number of looks apart, so one late look does no harm."""
     sim, daemon = node(gpus=8)

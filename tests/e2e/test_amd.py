@@ -120,6 +120,21 @@ def test_sharers_are_split_where_the_kernel_counts_and_unknown_where_it_does_not
     assert jobs["c"]["utilization"] is None and daemon.books(1)["unattributed_busy_seconds"] > 4
 
 
+def test_encoding_is_work_of_the_job_that_does_it(amd, uids):
+    card = amd.add()
+    daemon = amd.start()
+    for job_id, percent in ("encodes", 80), ("sleeps", 0):
+        process = begin(daemon, job_id, card.uuid, amd.process(uids[0], drm=True))
+        process.draw(card, GIB, percent, engine="enc")
+    early = covered(daemon, "encodes", 4)
+    late = covered(daemon, "encodes", early["allocated_seconds"] + 5)
+    gained = {name: late[name] - (early[name] or 0)
+              for name in ("video_seconds", "allocated_seconds")}
+    check_near(gained["video_seconds"] / gained["allocated_seconds"], 0.8, 0.2, "its share")
+    assert (late["busy_seconds"], late["idle_for_seconds"]) == (0, 0)
+    assert daemon.job("sleeps")["video_seconds"] == 0
+
+
 def test_a_reading_that_fails_is_never_taken_for_idleness(amd):
     nonsense, sleeping, old, mute = (amd.add() for _ in range(4))
     nonsense.write("gpu_busy_percent", 65535)

@@ -149,8 +149,8 @@ def test_inside_a_job_run_only_measures(leasing):
     assert len(daemon.json("jobs")["jobs"]) == 1
 
 
-def test_a_display_server_can_be_ignored_but_not_imitated(leasing, uids):
-    sim, daemon, lessees = leasing(2, "[node]\nignore_programs = Xorg\n")
+def test_a_display_server_is_ignored_but_cannot_be_imitated(leasing, uids):
+    sim, daemon, lessees = leasing(2)
     (daemon.folder / "lib").symlink_to(BUILD.resolve() / "lib")
     for gpu, owner in enumerate((0, uids[0])):
         program = daemon.folder / str(gpu) / "Xorg"
@@ -163,7 +163,8 @@ def test_a_display_server_can_be_ignored_but_not_imitated(leasing, uids):
         sim.adopt(server)
         assert server.stdout.readline() == b"ready\n"
     assert lessees.try_now("--gpus", 1).stdout == "0\n"
-    assert lessees.try_now("--gpus", 2).returncode == 75
+    refused = lessees.try_now("--gpus", 2)
+    assert refused.returncode == 75 and "ignore_programs" in refused.stderr
     assert [gpu["state"] for gpu in daemon.json("status")["gpus"]] == ["free", "outsider"]
 
 

@@ -73,7 +73,8 @@ def test_cards_and_refusals(both, library):
     ["util=100,for=13s"],
     ["util=61,for=13s", "util=39,for=13s"],
     ["util=33,for=2s for=1s util=1,for=1s", "for=3s util=90,for=150ms for=850ms"],
-], ids=["full", "sharing", "uneven"])
+    ["util=20,enc=61,for=2s", "enc=30,for=3s", "dec=33,for=1s"],
+], ids=["full", "sharing", "uneven", "video"])
 def test_samples_and_rows_for_every_window(both, library, loads):
     both.same("start()")
     both.sim.set(owner="random")
@@ -84,6 +85,8 @@ def test_samples_and_rows_for_every_window(both, library, loads):
     samples = both.same("samples()")
     assert len(samples) == 71 and any(percent for _, percent in samples)
     assert both.same("rows()") != -6
+    for engine in 3, 4:
+        both.same("samples(0, {})".format(engine))
     for stamp, _ in samples:
         for call in ["samples", "rows"] + ["infos"] * (library.version == "550"):
             both.same("{}({})".format(call, stamp + HALF_PERIOD))

@@ -200,6 +200,15 @@ static void copy_ring(const struct sim_gpu *gpu,
         slot->fb.util = sample->hundredths / 2;
         if (owner)
             slot->gr.procId = slot->fb.procId = owner->pid;
+        /* The video engines come last, and older modules have only the first two. */
+        for (NV2080_CTRL_PERF_GPUMON_ENGINE_UTIL_SAMPLE *engine = &slot->nvenc;
+             (void *)engine < (void *)(slot + 1); engine++) {
+            struct sim_load *user;
+
+            engine->util = ring_video(&sim, gpu, engine - &slot->nvenc, sample->tick, &user);
+            if (user)
+                engine->procId = user->pid;
+        }
     }
 }
 

@@ -31,6 +31,7 @@ static const struct loss {
     {"energy", "power", NULL, LEVEL_WARNING, "energy is unknown, and no job is found stalled"},
     {"energy", NULL, "power", LEVEL_NOTE, "energy is estimated from readings of power"},
     {"throttling", NULL, NULL, LEVEL_NOTE, "advice cannot name throttling"},
+    {"video", NULL, NULL, LEVEL_NOTE, "work on the video engines is not seen, and counts as idle"},
     {"graphics_processes", NULL, NULL, LEVEL_NOTE, "processes that only draw are not seen"},
     {"mps_processes", NULL, NULL, LEVEL_NOTE, "clients of an MPS server are not told apart"},
 };

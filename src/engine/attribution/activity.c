@@ -10,7 +10,7 @@ static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_a
                       usec_t now)
 {
     struct steps steps = {.until = gpu->device->cursor.until};
-    usec_t from = now - activity->span;
+    usec_t from = now - activity->span, until = steps.until;
 
     if (!gpu->overtaken)
         gpu->drain_from = steps.until;
@@ -27,6 +27,9 @@ static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_a
     gpu->device->cursor.ring.read_at = now;
     gpu->device->cursor_dirty = true;
     ledger_add_time(engine->ledger, gpu->device, &steps);
+    if (activity->busy != UNKNOWN && activity->video != UNKNOWN)
+        ledger_add_video(engine->ledger, gpu->device, until,
+                         &(struct weight){NOBODY, (activity->video + PERCENT / 2) / PERCENT}, 1);
 }
 
 /* The counters are read at each edge of a hold, so a neighbour in time has only a sliver. */

@@ -2,7 +2,10 @@
 #include "engine/attribution/state.h"
 #include "util/text.h"
 
-#define CLOCK_TICK (10 * MSEC) /* a process's start time is rounded down to this */
+/* Display servers, compositors and greeters, by the 15 characters that a process's name keeps. */
+#define DESKTOP_PROGRAMS                                                                           \
+    "Xorg Xwayland gnome-shell mutter-x11-fram kwin_wayland kwin_x11 plasmashell sddm-greeter "    \
+    "sddm-greeter-qt cinnamon xfwm4 marco picom sway weston Hyprland cosmic-comp"
 
 /* Where jobs share a session and name themselves, one can join the process group of another
  * user's job, or claim its id. A cgroup, which gives no root, can do neither. */
@@ -91,6 +94,20 @@ static struct job *holder_by_default(const struct engine *engine, const struct g
                                                                                          : NULL;
 }
 
+/* Anyone can give a process such a name, but not make its file root's. A user can still load code
+ * of their own into that program, so one that the site has not named must behave like a desktop. */
+static enum exemption exemption_of(const struct engine *engine, const struct owner *owner)
+{
+    const char *listed = engine->config->node.ignore_programs, *name = owner->proc.name;
+    bool named = text_in_list(listed, name);
+    bool desktop = owner->kind == OWNER_USER && text_in_list(DESKTOP_PROGRAMS, name) &&
+                   !text_in_list(listed, "none");
+
+    if ((!named && !desktop) || engine->host.proc_runs_program(owner->proc.id.pid, name) != 1)
+        return EXEMPT_NEVER;
+    return named || owner->uid == 0 ? EXEMPT_ALWAYS : EXEMPT_WHILE_MODEST;
+}
+
 struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct tenant *tenant)
 {
     struct owner owner;
@@ -121,10 +138,12 @@ struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct
         job->pid_start = tenant->id.start;
         ledger_touch_job(engine->ledger, job);
     }
-    /* Anyone can name a program so, but not make it root's. */
-    tenant->ignored = !job && text_in_list(engine->config->node.ignore_programs, owner.proc.name) &&
-                      engine->host.proc_runs_program(tenant->id.pid, owner.proc.name) == 1;
-    if (job || tenant->orphan || tenant->ignored)
+    tenant->exemption = job ? EXEMPT_NEVER : exemption_of(engine, &owner);
+    /* Root runs the node's services, and an MPS server works for others. */
+    tenant->unattached = !job && owner.kind == OWNER_USER && owner.uid != 0 &&
+                         owner.uid != NO_UID && !tenant->mps_server &&
+                         tenant->exemption == EXEMPT_NEVER;
+    if (job || tenant->orphan || tenant->exemption != EXEMPT_NEVER)
         return job;
     /* An MPS server sits on several GPUs, so being on a job's GPU does not put it in its tree. */
     if (tenant->mps_server)
@@ -132,5 +151,6 @@ struct job *identify_tenant(struct engine *engine, const struct gpu *gpu, struct
     if ((job = holder_of_same_user(engine, gpu, owner.uid)) ||
         (job = holder_by_default(engine, gpu, tenant, &owner)))
         jobs_follow(engine, job, tenant->id);
+    tenant->unattached &= !job;
     return job;
 }

@@ -172,6 +172,8 @@ static int64_t job_of_unlisted(struct engine *engine, const struct gpu *gpu, int
 
     struct tenant tenant = {.id = proc.id, .uid = NO_UID};
     const struct job *job = identify_tenant(engine, gpu, &tenant);
+    if (!job)
+        job = outside_job_for(engine, gpu, &tenant);
     return job && !tenant.mps_server ? job->key : NOBODY;
 }
 

@@ -4,6 +4,8 @@
 #define REMEMBERED (30 * SECOND) /* after it has gone, for the rows that still name it */
 /* With no look for longer than this, we cannot say that someone stayed until now. */
 #define LONGEST_BLINK MINUTE
+#define DESKTOP_BYTES ((int64_t)2 << 30) /* more than a compositor has for several large screens   \
+                                          */
 
 const size_t occupancy_size = sizeof(struct occupancy);
 
@@ -78,26 +80,29 @@ void tenants_reconsider(struct engine *engine)
 }
 
 /* One process may be in several lists, with the same memory in each. */
-static void note_listed(struct engine *engine, struct gpu *gpu, const struct gpu_process *process)
+static struct tenant *note_listed(struct engine *engine, struct gpu *gpu,
+                                  const struct gpu_process *process)
 {
     struct tenant *tenant = tenants_find(gpu, process->pid);
     struct proc proc;
 
     if (tenant && !tenant->gone_at) {
         tenant->bytes = max64(tenant->bytes, process->bytes);
-        return;
+        return tenant;
     }
     /* A process that has left /proc but is still listed keeps its last known owner. */
     bool found = engine->host.proc_read((pid_t)process->pid, &proc) == 0;
     if (!tenant && !(tenant = array_push(&gpu->occupancy->tenants))) {
         engine->ledger->broken = true;
-        return;
+        return NULL;
     }
     if (!tenant->id.pid || (found && proc.id.start != tenant->id.start))
         *tenant =
             (struct tenant){.id = {(pid_t)process->pid, found ? proc.id.start : 0}, .uid = NO_UID};
     tenant->bytes = process->bytes;
     tenant->gone_at = 0;
+    tenant->draws = tenant->computes = false;
+    return tenant;
 }
 
 static void merge_lists(struct engine *engine, struct gpu *gpu, usec_t now)
@@ -105,14 +110,20 @@ static void merge_lists(struct engine *engine, struct gpu *gpu, usec_t now)
     for (size_t i = gpu->occupancy->tenants.count; i-- > 0;) {
         struct tenant *tenant = &gpu->occupancy->tenants.at[i];
 
+        outside_count_time(engine, gpu, tenant, now);
         if (!tenant->gone_at)
             tenant->gone_at = now;
         else if (now - tenant->gone_at > REMEMBERED)
             array_remove(&gpu->occupancy->tenants, i, 1);
     }
-    for (int i = 0; i < LISTS; i++)
-        ARRAY_FOREACH(process, &gpu->lists[i])
-            note_listed(engine, gpu, process);
+    for (enum gpu_call list = GPU_COMPUTE; list <= GPU_MPS; list++) {
+        ARRAY_FOREACH(process, &gpu->lists[list - GPU_COMPUTE]) {
+            struct tenant *tenant = note_listed(engine, gpu, process);
+
+            if (tenant)
+                *(list == GPU_GRAPHICS ? &tenant->draws : &tenant->computes) = true;
+        }
+    }
 }
 
 /* The earliest that a process first listed now can have come. */
@@ -166,30 +177,58 @@ static struct job *stay_of(struct engine *engine, const struct gpu *gpu,
     return stay;
 }
 
-static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant, usec_t now)
+/* Finds its job if it is new, or if the one that it had has ended. */
+static void identify(struct engine *engine, struct gpu *gpu, struct tenant *tenant, usec_t now)
 {
-    struct job *job = ledger_job(engine->ledger, tenant->job), *holder;
+    struct job *job = ledger_job(engine->ledger, tenant->job);
+
     /* An MPS server that was at work for others becomes a tenant only from now. */
-    usec_t since = tenant->assigned && !tenant->party ? now : arrival(engine, gpu, tenant, now);
+    tenant->since = tenant->assigned && !tenant->party ? now : arrival(engine, gpu, tenant, now);
+    if (tenant->assigned && (tenant->job == NOBODY || (job && job->end == FOREVER)))
+        return;
 
-    if (!tenant->assigned || (tenant->job != NOBODY && (!job || job->end != FOREVER))) {
-        struct job *was = tenant->assigned ? job : NULL;
-
-        tenant->orphan |= was && !job_is(was, SCHEDULER_OUTSIDER);
-        job = identify_tenant(engine, gpu, tenant);
-        was = job && job->end != FOREVER ? job : was;
-        if (was && job == was)
-            job = NULL;
-        if (was && !job_is(was, SCHEDULER_OUTSIDER)) {
-            tenant->orphan = true;
-            tenant->former = was->key;
-            since = max64(was->end, gpu->device->settled);
-            if (tenant->uid == NO_UID && was->label.uid != UNKNOWN)
-                tenant->uid = (uid_t)was->label.uid;
-        }
-        tenant->job = job ? job->key : NOBODY;
-        tenant->assigned = true;
+    struct job *was = tenant->assigned ? job : NULL;
+    /* One that never was in its job is no orphan of it. */
+    tenant->orphan |= was && !job_is(was, SCHEDULER_OUTSIDER) && !tenant->outside;
+    job = identify_tenant(engine, gpu, tenant);
+    was = job && job->end != FOREVER ? job : was;
+    if (was && job == was)
+        job = NULL;
+    if (was && !job_is(was, SCHEDULER_OUTSIDER)) {
+        tenant->orphan |= !tenant->outside;
+        tenant->former = was->key;
+        tenant->since = max64(was->end, gpu->device->settled);
+        if (tenant->uid == NO_UID && was->label.uid != UNKNOWN)
+            tenant->uid = (uid_t)was->label.uid;
     }
+    tenant->job = job ? job->key : NOBODY;
+    tenant->assigned = true;
+    tenant->outside = false;
+}
+
+/* Its user's job may have come since the last look, or no longer be taken to hold the device. */
+static void place_unattached(struct engine *engine, struct gpu *gpu, struct tenant *tenant)
+{
+    const struct job *job = outside_job_for(engine, gpu, tenant);
+
+    if (job ? job->key == tenant->job : !tenant->outside)
+        return;
+    tenant->job = job ? job->key : NOBODY;
+    tenant->outside = job;
+    if (job)
+        tenant->since = tenant->outside_since = max64(tenant->since, job->start);
+}
+
+static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant)
+{
+    place_unattached(engine, gpu, tenant);
+
+    struct job *job = ledger_job(engine->ledger, tenant->job), *holder;
+    usec_t since = tenant->since;
+
+    tenant->ignored =
+        tenant->exemption == EXEMPT_ALWAYS || (tenant->exemption == EXEMPT_WHILE_MODEST &&
+                                               !tenant->computes && tenant->bytes <= DESKTOP_BYTES);
     if (tenant->ignored) {
         tenant->party = false;
         return;
@@ -275,7 +314,11 @@ void tenants_update(struct engine *engine, struct gpu *gpu)
     merge_lists(engine, gpu, now);
     ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
         if (!tenant->gone_at)
-            assign(engine, gpu, tenant, now);
+            identify(engine, gpu, tenant, now);
+    /* Which job takes an outside process depends on whose the others are. */
+    ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
+        if (!tenant->gone_at)
+            assign(engine, gpu, tenant);
     ARRAY_FOREACH(claim, &gpu->device->claims) {
         struct job *job;
 

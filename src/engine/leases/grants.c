@@ -38,6 +38,18 @@ static bool is_occupied(const struct engine *engine, const struct gpu *gpu, int6
     return any;
 }
 
+static bool may_have_desktop(const struct engine *engine, const struct gpu *gpu)
+{
+    ARRAY_FOREACH(tenant, tenants_of(gpu)) {
+        const struct job *job = ledger_job(engine->ledger, tenant->job);
+
+        if (!tenant->gone_at && !tenant->ignored && (tenant->draws || tenant->exemption) && job &&
+            job_is(job, SCHEDULER_OUTSIDER))
+            return true;
+    }
+    return false;
+}
+
 static bool is_squatted(const struct engine *engine, const struct gpu *gpu)
 {
     ARRAY_FOREACH(claim, &gpu->device->claims)
@@ -61,7 +73,7 @@ void grants_view(struct engine *engine, usec_t fresh_since, struct view *view)
     struct lease_table *table = &view->table;
 
     *table = (struct lease_table){.per_user = engine->config->leases.max_gpus_per_user};
-    view->unseen = 0;
+    view->unseen = view->drawn_on = 0;
     for (struct gpu *gpu = NULL; (gpu = devices_next(engine, gpu));) {
         int at = table->count;
         struct job *holder;
@@ -79,6 +91,8 @@ void grants_view(struct engine *engine, usec_t fresh_since, struct view *view)
             table->held |= gpu_set_of(at);
         if (is_occupied(engine, gpu, &table->occupant[at]) || hides_someone(engine, gpu))
             table->occupied |= gpu_set_of(at);
+        if (may_have_desktop(engine, gpu))
+            view->drawn_on |= gpu_set_of(at);
         if (is_squatted(engine, gpu))
             table->squatted |= gpu_set_of(at);
         if (gpu->listed_at < max64(fresh_since, gpu->edge)) {

@@ -73,6 +73,12 @@ static void describe_obstacle(const struct view *view, const struct lease_wish *
                   gpu_set_size(wish->among),
                   gpu_set_size(wish->among & table->usable & table->held),
                   gpu_set_size(unheld & table->occupied & ~silent), gpu_set_size(silent));
+    if (wish->obstacle == OBSTACLE_TAKEN && (unheld & view->drawn_on))
+        error_set(
+            why,
+            "%s. One of those processes draws graphics (see `gputally status`); if it is a part "
+            "of the desktop, root can add its program to ignore_programs under [node]",
+            why->text);
 }
 
 int leases_overview(struct engine *engine, usec_t fresh_since, struct lease_overview *overview)

@@ -23,7 +23,8 @@ struct leases {
 struct view {
     struct lease_table table;
     struct gpu *gpus[LEASE_MAX_GPUS];
-    gpu_set unseen; /* occupied for all we know: it has not been listed lately */
+    gpu_set drawn_on; /* occupied by what may be a part of the desktop */
+    gpu_set unseen;   /* occupied for all we know: it has not been listed lately */
 };
 
 /* Returns an HTTP status. With 200, either *granted is the lease that the caller has already, or it

@@ -93,6 +93,15 @@ static void want_rows(struct engine *engine, struct gpu *gpu)
         gpu->round->wanted |= CALL(GPU_ROWS);
 }
 
+/* The rows say who looks idle. Where counters stand in for the ring, they tell of video too. */
+static void want_video(const struct engine *engine, struct gpu *gpu)
+{
+    if (!((gpu->round->wanted | gpu->unsupported) & CALL(GPU_VIDEO)) &&
+        !(gpu->unsupported & CALL(GPU_SAMPLES)) && !(gpu_calls_left(gpu) & CALL(GPU_ROWS)) &&
+        video_prepare(engine, gpu))
+        gpu->round->wanted |= CALL(GPU_VIDEO);
+}
+
 void readings_follow_up(struct engine *engine, struct gpu *gpu)
 {
     usec_t now = engine->now;
@@ -128,6 +137,7 @@ void readings_follow_up(struct engine *engine, struct gpu *gpu)
     if (!(gpu->answered & CALL(GPU_SAMPLES)))
         return;
     want_rows(engine, gpu);
+    want_video(engine, gpu);
     if (now - gpu->round->asked_at[GPU_THROTTLE] >= slow_beat(gpu) - DRAIN_PERIOD / 4 &&
         gpu_is_active(gpu) && drain_found_work(gpu))
         gpu->round->wanted |= CALL(GPU_THROTTLE);

@@ -4,6 +4,7 @@
  *   idle       10       2      1       1
  *   in use     10     12.5     3       2        1
  *
+ * with a question about the video engines at each drain that finds a holder idle,
  * and for the whole node, two polls for Xids and a count of the GPUs. Health comes with the energy.
  * All devices share the same beats, so the processes wake as seldom for eight as for one. */
 #include "engine/sampling/state.h"

@@ -199,6 +199,8 @@ static void take_device_reply(struct engine *engine, const struct gpu_reply *rep
     }
     if (call == GPU_ROWS)
         take_rows(engine, gpu, reply, answer->rows);
+    if (call == GPU_VIDEO)
+        video_take(engine, gpu, reply, answer->rows);
     if (reply->result == GPU_OK) {
         take_answer(engine, gpu, reply, answer, now);
         return;

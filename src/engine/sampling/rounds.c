@@ -11,12 +11,13 @@
 #define LONGEST_RUN 3
 
 /* Those that go with one drain. */
-#define DRAIN_CALLS (CALL(GPU_SAMPLES) | CALL(GPU_RATE) | CALL(GPU_ROWS))
+#define DRAIN_CALLS (CALL(GPU_SAMPLES) | CALL(GPU_RATE) | CALL(GPU_ROWS) | CALL(GPU_VIDEO))
 
 /* A new listing of instances changes what the calls after it mean. */
 static const enum gpu_call call_order[] = {
-    GPU_INSTANCES, GPU_HEALTH,  GPU_ENERGY,   GPU_POWER, GPU_MEMORY, GPU_SAMPLES,  GPU_ACTIVITY,
-    GPU_RATE,      GPU_COMPUTE, GPU_GRAPHICS, GPU_MPS,   GPU_ROWS,   GPU_THROTTLE, GPU_ACCOUNTS,
+    GPU_INSTANCES, GPU_HEALTH,   GPU_ENERGY, GPU_POWER,    GPU_MEMORY,
+    GPU_SAMPLES,   GPU_ACTIVITY, GPU_RATE,   GPU_COMPUTE,  GPU_GRAPHICS,
+    GPU_MPS,       GPU_ROWS,     GPU_VIDEO,  GPU_THROTTLE, GPU_ACCOUNTS,
 };
 
 bool sampling_is_under_way(const struct engine *engine, const struct job *job)
@@ -155,6 +156,8 @@ static int64_t argument_of(const struct gpu *gpu, enum gpu_call call)
 {
     if (call == GPU_SAMPLES)
         return gpu->device->cursor.ring.spot;
+    if (call == GPU_VIDEO)
+        return video_argument(gpu);
     return call == GPU_ROWS ? rows_argument(gpu) : gpu->device->instance + 1;
 }
 

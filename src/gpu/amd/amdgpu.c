@@ -12,6 +12,8 @@
 #include "util/text.h"
 
 #define HWMON "hwmon/hwmon*/"
+/* A drain ends at the gauge's last reading, at most this long before it marks the clients. */
+#define MARK_DELAY (500 * MSEC)
 
 struct card {
     struct amdgpu_device device;
@@ -262,7 +264,7 @@ static int read_rows(struct card *card, usec_t after, struct gpu_row *rows, size
 
     if (why || card->mixed_at > (after ? after : clock_boot() - MINUTE))
         return why ? why : EOPNOTSUPP;
-    *count = amdgpu_clients_rows(&card->device, after, rows);
+    *count = amdgpu_clients_rows(&card->device, after, false, rows);
     if (card->lone == 0 || *count == GPU_MAX_ITEMS)
         return 0;
 
@@ -273,6 +275,21 @@ static int read_rows(struct card *card, usec_t after, struct gpu_row *rows, size
         own++;
     rows[own] = (struct gpu_row){card->lone, clock_boot(), max64(rest, 0)};
     *count += own == *count;
+    return 0;
+}
+
+/* From the counters that each drain has read already. The device has no figure of its own. */
+static int read_video(const struct card *card, usec_t after, struct gpu_row *rows, size_t *count)
+{
+    struct gpu_row all = {0};
+
+    if (card->device.partition != GPU_WHOLE)
+        return EOPNOTSUPP;
+    *count = amdgpu_clients_rows(&card->device, after + MARK_DELAY, true, rows);
+    for (size_t i = 0; i < *count; i++)
+        all.percent = min64(all.percent + rows[i].percent, 100);
+    *count += *count < GPU_MAX_ITEMS;
+    rows[*count - 1] = all;
     return 0;
 }
 
@@ -317,6 +334,10 @@ static int dispatch(const struct gpu_request *request, union gpu_answer *answer,
         break;
     case GPU_ROWS:
         why = read_rows(card, request->argument, answer->rows, &count);
+        each = sizeof(*answer->rows);
+        break;
+    case GPU_VIDEO:
+        why = read_video(card, request->argument, answer->rows, &count);
         each = sizeof(*answer->rows);
         break;
     case GPU_HEALTH:

@@ -30,7 +30,7 @@ struct client {
     int fd;
     struct {
         usec_t at;
-        int64_t ns;
+        int64_t shader_ns, video_ns;
     } marks[MARKS]; /* the latest first; `at` is 0 where there is none */
 };
 
@@ -74,6 +74,7 @@ static void refresh(const struct amdgpu_device *device)
         if (read_fdinfo(client->pid, client->fd, &info) && is_same(&info, &client->info)) {
             /* A counter may step back for a moment. */
             info.shader_ns = max64(info.shader_ns, client->info.shader_ns);
+            info.video_ns = max64(info.video_ns, client->info.video_ns);
             client->info = info;
         } else {
             array_remove(&clients, i, 1);
@@ -101,7 +102,7 @@ static void note_descriptor(pid_t pid, int fd, usec_t began)
     }
     if (clients.count == MOST_CLIENTS || !(client = array_push(&clients)))
         return;
-    *client = (struct client){info, pid, fd, {{clock_boot(), info.shader_ns}}};
+    *client = (struct client){info, pid, fd, {{clock_boot(), info.shader_ns, info.video_ns}}};
     /* If the last walk did not find it, all of its work was done since. */
     client->marks[1].at = walk.finished ? max64(walk.finished, began - LATEST_NOTICE) : 0;
 }
@@ -226,11 +227,12 @@ void amdgpu_clients_mark(const struct amdgpu_device *device)
             continue;
         memmove(client->marks + 1, client->marks, (MARKS - 1) * sizeof(*client->marks));
         client->marks[0].at = clock_boot();
-        client->marks[0].ns = client->info.shader_ns;
+        client->marks[0].shader_ns = client->info.shader_ns;
+        client->marks[0].video_ns = client->info.video_ns;
     }
 }
 
-static int64_t percent_since(const struct client *client, usec_t after)
+static int64_t percent_since(const struct client *client, usec_t after, bool video)
 {
     int from = 1;
 
@@ -240,18 +242,20 @@ static int64_t percent_since(const struct client *client, usec_t after)
     /* One that came during the window is weighed against the whole of it. */
     usec_t start = after ? min64(after, client->marks[from].at) : client->marks[from].at;
     usec_t span = client->marks[0].at - start;
-    int64_t busy = (client->marks[0].ns - client->marks[from].ns) / 1000;
+    int64_t busy = (video ? client->marks[0].video_ns - client->marks[from].video_ns
+                          : client->marks[0].shader_ns - client->marks[from].shader_ns) /
+                   1000;
 
     return client->marks[from].at && span > 0 ? (100 * busy + span / 2) / span : 0;
 }
 
-size_t amdgpu_clients_rows(const struct amdgpu_device *device, usec_t after,
+size_t amdgpu_clients_rows(const struct amdgpu_device *device, usec_t after, bool video,
                            struct gpu_row rows[GPU_MAX_ITEMS])
 {
     size_t count = 0;
 
     ARRAY_FOREACH(client, &clients) {
-        int64_t percent = is_tenant(device, client) ? percent_since(client, after) : 0;
+        int64_t percent = is_tenant(device, client) ? percent_since(client, after, video) : 0;
         size_t i = 0;
 
         while (i < count && rows[i].pid != client->pid)

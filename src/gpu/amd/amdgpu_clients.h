@@ -12,8 +12,9 @@ size_t amdgpu_clients_list(const struct amdgpu_device *device,
 /* Notes the known clients' counters, as a point from which a later window may begin. */
 void amdgpu_clients_mark(const struct amdgpu_device *device);
 
-/* Each process's share of the time between the last mark at or before `after` and the latest. */
-size_t amdgpu_clients_rows(const struct amdgpu_device *device, usec_t after,
+/* Each process's share of the time between the last mark at or before `after` and the latest, on
+ * the shaders or on the video engines. */
+size_t amdgpu_clients_rows(const struct amdgpu_device *device, usec_t after, bool video,
                            struct gpu_row rows[GPU_MAX_ITEMS]);
 
 #endif

@@ -163,6 +163,9 @@ static void take_engines(const char *text, struct amdgpu_fdinfo *info)
         info->has_worked |= ns > 0;
         if (text_after(engine, "gfx:") || text_after(engine, "compute:"))
             info->shader_ns = min64(info->shader_ns + (int64_t)ns, MOST_NS);
+        else if (text_after(engine, "dec") || text_after(engine, "enc") ||
+                 text_after(engine, "jpeg:") || text_after(engine, "vpe:"))
+            info->video_ns = min64(info->video_ns + (int64_t)ns, MOST_NS);
     }
 }
 

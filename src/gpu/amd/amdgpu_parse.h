@@ -19,6 +19,7 @@ struct amdgpu_fdinfo {
     int64_t client;    /* the same for every copy of one descriptor */
     int64_t vram, gtt; /* bytes */
     int64_t shader_ns; /* on the graphics and compute engines, which are what the gauge watches */
+    int64_t video_ns;  /* on those that encode, decode and process video, added up */
     bool has_worked;   /* on any engine */
 };
 

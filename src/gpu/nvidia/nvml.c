@@ -11,6 +11,7 @@
 #include "gpu/nvidia/nvml_missing.h"
 #include "gpu/nvidia/nvml_ring.h"
 #include "gpu/nvidia/nvml_rows.h"
+#include "gpu/nvidia/nvml_video.h"
 #include "gpu/pci.h"
 #include "util/text.h"
 
@@ -29,6 +30,7 @@ static struct card {
     struct nvml_gpm gpm;
     struct nvml_mig mig;
     struct nvml_accounts accounts;
+    struct nvml_video video;
 } cards[GPU_MAX_DEVICES];
 
 /* Cards that the library has left out have the indices after its own. */
@@ -254,6 +256,13 @@ static int dispatch(const struct gpu_request *request, union gpu_answer *answer,
         code = nvml_rows_read(&nvml, device, request->argument, answer->rows, &count);
         each = sizeof(*answer->rows);
         break;
+    case GPU_VIDEO:
+        /* Its rings are read as the kernels' is, and are no better than that one. */
+        code = card->ring.spot ? NV_ERROR_NOT_SUPPORTED
+                               : nvml_video_read(&nvml, device, &card->video, request->argument,
+                                                 answer->rows, &count);
+        each = sizeof(*answer->rows);
+        break;
     case GPU_XIDS:
         code = read_xids(answer->xids, &count);
         each = sizeof(*answer->xids);
@@ -300,7 +309,7 @@ static enum gpu_result call(const struct gpu_request *request, union gpu_answer 
     }
 
     int code = dispatch(request, answer, size);
-    bool stamped = request->call == GPU_ROWS ||
+    bool stamped = request->call == GPU_ROWS || request->call == GPU_VIDEO ||
                    (request->call == GPU_SAMPLES && !cards[request->index].ring.spot);
 
     watch_wall_clock();

@@ -52,6 +52,10 @@ enum {
     NV_SAMPLE_POWER = 0,
     NV_SAMPLE_GPU_UTILIZATION = 1,
     NV_SAMPLE_MEMORY_UTILIZATION = 2,
+    NV_SAMPLE_ENCODER = 3,
+    NV_SAMPLE_DECODER = 4,
+    NV_SAMPLE_JPEG = 8,
+    NV_SAMPLE_OPTICAL_FLOW = 9,
 };
 
 /* Which member of union nvml_value is set. */
@@ -107,6 +111,9 @@ enum {
     NV_GPM_BUSY = 1,
     NV_GPM_MULTIPROCESSORS = 2,
     NV_GPM_TENSOR_CORES = 5,
+    NV_GPM_FIRST_DECODER = 30,
+    NV_GPM_FIRST_JPEG = 40,
+    NV_GPM_OPTICAL_FLOW = 50,
 };
 
 #define NV_MEMORY_V2_VERSION     0x02000028u /* 2 in the top byte, the structure's size below */

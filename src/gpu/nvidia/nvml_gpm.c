@@ -4,6 +4,7 @@
 #define SHORTEST_SPAN (110 * MSEC)
 /* When they wrap is not documented, so a longer difference is not believed. */
 #define LONGEST_SPAN (90 * SECOND)
+#define UNITS        8 /* of decoders and of JPEG engines, as far as metrics are defined */
 
 bool nvml_gpm_is_supported(const struct nvml *nvml, void *device, struct nvml_gpm *gpm)
 {
@@ -29,9 +30,15 @@ static int64_t millionths(const struct nvml_gpm_metric *metric)
 static int compare(const struct nvml *nvml, const struct nvml_gpm *gpm,
                    struct gpu_activity *activity)
 {
-    static const uint32_t ids[] = {NV_GPM_BUSY, NV_GPM_MULTIPROCESSORS, NV_GPM_TENSOR_CORES};
+    /* The encoder is left out: older drivers do not know its id. */
+    uint32_t ids[4 + 2 * UNITS] = {NV_GPM_BUSY, NV_GPM_MULTIPROCESSORS, NV_GPM_TENSOR_CORES,
+                                   NV_GPM_OPTICAL_FLOW};
     static struct nvml_gpm_request request;
 
+    for (uint32_t unit = 0; unit < UNITS; unit++) {
+        ids[4 + unit] = NV_GPM_FIRST_DECODER + unit;
+        ids[4 + UNITS + unit] = NV_GPM_FIRST_JPEG + unit;
+    }
     request.version = NV_GPM_VERSION;
     request.count = COUNT_OF(ids);
     request.earlier = gpm->last;
@@ -43,6 +50,8 @@ static int compare(const struct nvml *nvml, const struct nvml_gpm *gpm,
     activity->busy = millionths(&request.metrics[0]);
     activity->multiprocessors = millionths(&request.metrics[1]);
     activity->tensor_cores = millionths(&request.metrics[2]);
+    for (size_t i = 3; i < COUNT_OF(ids); i++)
+        activity->video = max64(activity->video, millionths(&request.metrics[i]));
     return code;
 }
 
@@ -51,7 +60,7 @@ int nvml_gpm_read(const struct nvml *nvml, void *device, unsigned slice_id, stru
 {
     int code = NV_SUCCESS;
 
-    *activity = (struct gpu_activity){0, UNKNOWN, UNKNOWN, UNKNOWN};
+    *activity = (struct gpu_activity){0, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
     if (gpm->last_at && clock_boot() - gpm->last_at < SHORTEST_SPAN)
         return NV_SUCCESS;
     if (!gpm->next && (code = NVML(nvml->gpm_allocate, &gpm->next)) != NV_SUCCESS) {

@@ -56,7 +56,8 @@ json_t *figures_json(const struct job *job, usec_t from, usec_t to, bool final)
         double measured = clock_seconds(span) * (double)usage->covered / (double)usage->allocated;
         double busy = clock_seconds(usage->busy);
         average += busy < measured ? busy / measured : 1;
-        idle += busy < measured ? measured - busy : 0;
+        double work = clock_seconds(usage_work(usage));
+        idle += work < measured ? measured - work : 0;
     }
 
     int64_t mib = (peak + MIB - 1) / MIB;

@@ -128,9 +128,11 @@ static const char every_field[] =
     "'withdrawn': {'since': '2026-01-02T00:00:00.001Z', 'reason': 'r'},"
     "'errors': {'xids': 1, 'last_xid': 79, 'last_xid_time': '2026-01-03T00:00:00.000Z',"
     "  'corrected': 0, 'uncorrected': 2, 'remapped_rows': null},"
-    "'utilization': 0.329745, 'memory_used_bytes': 0, 'power_watts': 210.114,"
+    "'utilization': 0.329745, 'video_utilization': 0.5,"
+    " 'memory_used_bytes': 0, 'power_watts': 210.114,"
     "'tenants': [{" JOB "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
     "  'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, 'assigned': true,"
+    "  'outside_process': true,"
     "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
     "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";
 
@@ -150,7 +152,8 @@ static void a_gpu_is_written_as_it_was_read_until_its_node_is_stale(void **state
     check_gpus(&gpus,
                "[{" CARD "'state': 'stale', 'health': 'stale', 'warning': null,"
                "'problem': 'the node is stale: no answer', 'withdrawn': null, 'errors': null,"
-               "'utilization': null, 'memory_used_bytes': null, 'power_watts': null,"
+               "'utilization': null, 'video_utilization': null,"
+               " 'memory_used_bytes': null, 'power_watts': null,"
                "'tenants': [{" JOB "'memory_bytes': null, 'idle_seconds': null,"
                "'evidence': null}]}]");
     gpu_statuses_free(&gpus);

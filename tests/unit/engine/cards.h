@@ -24,6 +24,7 @@ struct sample {
     usec_t time, stamp; /* the stamp is for a ring with a clock of its own */
     double percent;
     pid_t owner;
+    int video;
 };
 
 struct card {
@@ -35,7 +36,7 @@ struct card {
     usec_t period;
     bool own_clock; /* the boot clock plus `clock_offset`; else the wall clock */
     usec_t clock_offset;
-    bool no_exited_rows, lost, hung;
+    bool no_exited_rows, no_video_rows, lost, hung;
     enum gpu_result fails[GPU_CALLS];
 
     ARRAY(struct load) loads;
@@ -60,7 +61,10 @@ static struct {
 static inline void take_sample(struct card *card)
 {
     struct load *owner = NULL;
+    int video = 0;
 
+    ARRAY_FOREACH(load, &card->loads)
+        video = (int)min64(video + load->process->video, 100);
     ARRAY_FOREACH(load, &card->loads)
         if (load->percent > 0 && (!owner || load->unsampled > owner->unsampled))
             owner = load;
@@ -71,7 +75,8 @@ static inline void take_sample(struct card *card)
                         100 * card->filling / (double)card->period,
                         card->filling == 0 ? 0
                         : owner            ? owner->process->id.pid
-                                           : card->last_worker};
+                                           : card->last_worker,
+                        video};
     card->filling = 0;
     card->next_sample += card->period;
 }
@@ -179,6 +184,28 @@ static inline size_t answer_instances(const struct card *card, struct gpu_instan
     return (size_t)card->instances * sizeof(*instances);
 }
 
+static inline size_t answer_video(const struct card *card, int64_t since, struct gpu_row *rows)
+{
+    int64_t sum = 0, samples = 0, wanted = 0;
+    size_t count = 1;
+
+    for (const struct sample *it = card->ring + 1;
+         it < card->ring + min64(card->slots, card->taken); it++) {
+        bool counts = (card->own_clock ? it->stamp : it->time + machine.wall_offset) > since;
+
+        sum += counts ? it->video : 0;
+        samples += counts;
+    }
+    rows[0] = (struct gpu_row){.percent = samples ? sum / samples : 0};
+    ARRAY_FOREACH(load, &card->loads)
+        wanted += load->process->video;
+    ARRAY_FOREACH(load, &card->loads)
+        if (load->process->video)
+            rows[count++] = (struct gpu_row){card->no_video_rows ? UNKNOWN : load->process->id.pid,
+                                             0, rows[0].percent * load->process->video / wanted};
+    return count * sizeof(*rows);
+}
+
 static inline enum gpu_result card_answer(const struct card *card, struct gpu_request request,
                                           union gpu_answer *answer, size_t *size)
 {
@@ -224,13 +251,19 @@ static inline enum gpu_result card_answer(const struct card *card, struct gpu_re
     case GPU_ROWS:
         *size = answer_rows(card, request.argument, answer->rows);
         return GPU_OK;
-    case GPU_COMPUTE:
-        for (size_t i = 0; i < card->loads.count; i++)
-            answer->processes[i] =
-                (struct gpu_process){card->loads.at[i].process->id.pid, card->loads.at[i].bytes};
-        *size = card->loads.count * sizeof(*answer->processes);
+    case GPU_VIDEO:
+        *size = answer_video(card, request.argument, answer->rows);
         return GPU_OK;
+    case GPU_COMPUTE:
     case GPU_GRAPHICS:
+        ARRAY_FOREACH(load, &card->loads) {
+            if (load->process->draws != (request.call == GPU_GRAPHICS))
+                continue;
+            answer->processes[*size / sizeof(*answer->processes)] =
+                (struct gpu_process){load->process->id.pid, load->bytes};
+            *size += sizeof(*answer->processes);
+        }
+        return GPU_OK;
     case GPU_MPS:
         return GPU_OK;
     default:

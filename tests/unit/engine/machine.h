@@ -21,6 +21,10 @@ struct process {
     const char *scheduler; /* NULL if it is in no scheduler's job */
     char job[16];
     struct proc_id starter;
+    const char *name; /* of its program; NULL for any ordinary one */
+    bool roots_file;  /* that program's file is root's */
+    bool draws;       /* it is in the graphics list, and not the compute list */
+    int video;        /* percent of a video engine, on each card that it is on */
     double cores;
     double busy; /* the GPU time that it has used */
 };
@@ -179,6 +183,8 @@ static inline int host_proc_read(pid_t pid, struct proc *proc)
         return -1;
     *proc = (struct proc){
         .id = process->id, .parent = process->parent.pid, .zombie = process->zombie, .name = "job"};
+    if (process->name)
+        TEXT_COPY(proc->name, process->name);
     return 0;
 }
 
@@ -194,8 +200,9 @@ static inline bool host_proc_exists(pid_t pid)
 
 static inline int host_runs_program(pid_t pid, const char *prefix)
 {
-    (void)pid, (void)prefix;
-    return 0;
+    const struct process *process = process_at(pid);
+
+    return process && process->roots_file && text_after(process->name, prefix);
 }
 
 static inline bool host_pids_are_ours(void)

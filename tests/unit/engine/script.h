@@ -2,6 +2,7 @@
 #ifndef GPUTALLY_TESTS_ENGINE_SCRIPT_H
 #define GPUTALLY_TESTS_ENGINE_SCRIPT_H
 
+#include "core/findings.h"
 #include "daemon.h"
 
 #define ALICE 1001
@@ -22,6 +23,8 @@ struct report {
     bool final;
     enum verdict verdict;
     struct usage usage;
+    usec_t idle_for, others_busy, outside; /* the last two on its first card */
+    int64_t findings;
 };
 
 static inline void restart_daemon(void)
@@ -51,9 +54,20 @@ static inline int note_report(const struct stored_job *stored, void *arg)
     const struct job *job = stored->whole.job;
     struct report *report = arg;
 
-    if (report->count++ == 0)
-        *report =
-            (struct report){1, job->start, job->end, job->final, job->verdict, job_usage(job)};
+    if (report->count++ > 0)
+        return 0;
+    *report = (struct report){1,
+                              job->start,
+                              job->end,
+                              job->final,
+                              job->verdict,
+                              job_usage(job),
+                              job_idle_for(job),
+                              .findings = job->finding_kinds};
+    if (job->gpus.count > 0) {
+        report->others_busy = job->gpus.at[0].others_busy;
+        report->outside = job->gpus.at[0].outside;
+    }
     return 0;
 }
 
@@ -70,6 +84,11 @@ static inline struct report report_by(struct job_filter filter)
 static inline struct report report_on(const char *id)
 {
     return report_by((struct job_filter){.id = id});
+}
+
+static inline bool has_finding(struct report report, enum finding_kind kind)
+{
+    return report.findings >> kind & 1;
 }
 
 static inline struct report report_on_stays(void)

@@ -100,7 +100,11 @@ static void video_makes_a_tenant_but_no_shader_time(void **state)
     struct amdgpu_fdinfo video = fdinfo(CLIENT "drm-engine-dec:\t5 ns\ndrm-engine-dec:\t0 ns\n");
 
     (void)state;
-    assert_true(video.has_worked && video.shader_ns == 0);
+    assert_true(video.has_worked && video.shader_ns == 0 && video.video_ns == 5);
+    assert_int_equal(
+        fdinfo(CLIENT "drm-engine-enc_1:\t1 ns\ndrm-engine-jpeg:\t2 ns\ndrm-engine-dma:\t4 ns\n")
+            .video_ns,
+        3);
     assert_false(fdinfo(CLIENT "drm-engine-capacity-gfx:\t2\n").has_worked);
     assert_int_equal(fdinfo(CLIENT "drm-engine-gfx:\t5 ns\ndrm-engine-compute:\t7 ns").shader_ns,
                      12);
