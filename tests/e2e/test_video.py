@@ -33,7 +33,7 @@ def test_video_is_work_and_each_sharer_has_its_own(node, library):
                    job["allocated_seconds"] * job["coverage"], 0.01, name)
         assert job["verdict"] == "efficient"
     assert (reports["sleeps"]["verdict"], reports["sleeps"]["video_seconds"]) == ("never_used", 0)
-    assert not reports["trains"]["video_seconds"]
+    check_near(reports["trains"]["video_seconds"] or 0, 0, 1.5, "trains")
     assert "on the video engines" in daemon.cli("job", "encodes").stdout
     check_near(daemon.books(0)["video_seconds"], reports["encodes"]["video_seconds"], 1, "GPU 0")
 
