@@ -44,6 +44,7 @@ int verb_status(struct cli *cli, int argc, char **argv);
 int verb_top(struct cli *cli, int argc, char **argv);
 int verb_job(struct cli *cli, int argc, char **argv);
 int verb_jobs(struct cli *cli, int argc, char **argv);
+int verb_judge(struct cli *cli, int argc, char **argv);
 int verb_report(struct cli *cli, int argc, char **argv);
 int verb_forget(struct cli *cli, int argc, char **argv);
 int verb_backup(struct cli *cli, int argc, char **argv);

@@ -1,5 +1,7 @@
 #include "cli/job_text.h"
 
+#include <math.h>
+
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "core/job.h"
@@ -62,10 +64,28 @@ static struct cell gpu_name(const json_t *job, const json_t *gpu)
     return cell;
 }
 
+static bool is_from_file(const json_t *job)
+{
+    return text_equal(field_text(job, "scheduler"), SCHEDULER_FILE);
+}
+
+void job_text_round_use(json_t *row, const json_t *job)
+{
+    double use;
+
+    if (text_equal(field_text(job, "part_verdict"), "low_use") &&
+        field_number(row, "utilization", &use) && use > 0.01)
+        json_object_set_new(row, "utilization", json_real(floor(100 * use + 1e-9) / 100));
+}
+
 static void print_heading(FILE *out, const json_t *job)
 {
     bool stay = text_equal(field_text(job, "scheduler"), SCHEDULER_OUTSIDER);
 
+    if (is_from_file(job)) {
+        fprintf(out, "GPU report for %s\n", TEXT(job, "id"));
+        return;
+    }
     fprintf(out, "GPU report for %s %s", stay ? "outsider" : "job",
             TEXT(job, *field_text(job, "alias") ? "alias" : "id"));
     if (*field_text(job, "name"))
@@ -141,13 +161,15 @@ static void print_cpu(FILE *out, const json_t *job)
 
 static void print_gpus(FILE *out, const json_t *job, const json_t *held)
 {
-    json_t *rows = json_copy((json_t *)held), *total = json_copy((json_t *)job);
+    json_t *rows = json_deep_copy(held), *total = json_copy((json_t *)job);
 
     json_object_del(total, "peak_memory_bytes");
     json_object_del(total, "node");
     json_object_set_new(total, "index", json_string("all"));
     if (json_array_size(held) > 1)
         json_array_append(rows, total);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        job_text_round_use(json_array_get(rows, i), job);
     fputc('\n', out);
     table_print(out, "  ", is_spread(job) ? gpu_columns : gpu_columns + 1, rows);
     json_decref(total);
@@ -246,8 +268,10 @@ static void print_method(FILE *out, const json_t *job)
     fprintf(out, LABEL "%s of the allocated time; %s", "Measured",
             field_real(job, "coverage") > 0 ? table_cell(job, "coverage", CELL_PERCENT).text
                                             : "none",
-            TEXT(job, "method"));
-    if (text_equal(method, "exclusive"))
+            is_from_file(job) ? "by the file's rows" : TEXT(job, "method"));
+    if (is_from_file(job))
+        fputs(", all taken to be one job's\n", out);
+    else if (text_equal(method, "exclusive"))
         fputs(" (nobody else was there)\n", out);
     else if (text_equal(method, "sampled") && field_real(job, "shared_seconds") == 0)
         fprintf(out, " (by spot readings; busy time +/- %s)\n",

@@ -8,6 +8,10 @@
  */
 void job_text_print(FILE *out, const json_t *job);
 
+/* Rounds down the utilization in a row of a job with low use, so that 59.5% is not shown as the 60%
+ * that it did not reach. */
+void job_text_round_use(json_t *row, const json_t *job);
+
 /* "n1", "n1, n2" or "n1, n2 +6": at most `most` of its nodes' names. */
 struct cell job_text_nodes(const json_t *job, size_t most);
 

@@ -71,6 +71,7 @@ static void describe(const struct listing *listing, json_t *job, bool of_hub)
     json_object_set(job, "shown_id",
                     json_object_get(job, *field_text(job, "alias") ? "alias" : "id"));
     json_object_set_new(job, "shown_verdict", json_string(verdict));
+    job_text_round_use(job, job);
     json_object_set_new(job, "gpu_count", json_integer(held));
     if (of_hub)
         json_object_set_new(job, "shown_node", json_string(job_text_nodes(job, 1).text));

@@ -30,7 +30,7 @@ static const struct verb verbs[] = {
     {"leases", verb_leases, true}, {"gpu", verb_gpu, true},         {"chain", verb_chain, false},
     {"snooze", verb_snooze, true}, {"policy", verb_policy, true},   {"begin", verb_begin, false},
     {"end", verb_end, false},      {"setup", verb_setup, true},     {"doctor", verb_doctor, false},
-    {"backup", verb_backup, true},
+    {"backup", verb_backup, true}, {"judge", verb_judge, true},
 };
 
 /* The value of "--name VALUE" or "--name=VALUE" at argv[*next], which it moves past; or NULL. */

@@ -48,6 +48,19 @@ static void find_never_used(const struct evidence *found, struct findings *list)
         SAY("It did no GPU work. Check that the program finds the GPU, or run it without one.");
 }
 
+static void find_hardly_used(const struct evidence *found, struct findings *list)
+{
+    struct finding *finding =
+        findings_add(list, FINDING_UNUSED_GPUS, found->usage.covered - found->usage.busy,
+                     "It did only %s of GPU work in %s", duration_format(found->usage.busy).text,
+                     duration_format(found->length).text);
+
+    if (found->cores_known && cpus_are_working(&found->ledger->thresholds, found->cores))
+        FINDING_SAY(finding, ", while it used %s", evidence_cores(found->cores).text);
+    FINDING_SAY(finding, ". Check that its main work starts, and runs on the GPU. If it needs no "
+                         "more than this, run it without a GPU, or on a shared one.");
+}
+
 static void find_unused_gpus(const struct evidence *found, struct findings *list)
 {
     char advice[JOB_ADVICE_SIZE] = "";
@@ -70,32 +83,34 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     findings_add(list, FINDING_UNUSED_GPUS, cost, "%s", advice);
 }
 
-static void find_by_verdict(const struct evidence *found, struct findings *list)
+static void find_in_its_work(const struct evidence *found, struct findings *list)
 {
-    bool running = found->job->end == FOREVER;
-    usec_t idle = min64(found->idle, found->job->cpu_idle);
+    if (found->untouched > 0)
+        find_unused_gpus(found, list);
+    pauses_find(found, list);
+    fit_find(found, list);
+    causes_find(found, list);
+}
 
-    if (found->verdict == VERDICT_STALLED)
-        findings_add(
-            list, FINDING_HANG, found->usage.covered,
-            "Fully busy at only %.0f W, near idle power: it is probably spinning while it waits "
-            "for a peer, or running tiny kernels. Check that it makes progress.",
-            found->stalled_watts);
-    else if (found->verdict == VERDICT_ABANDONED)
-        findings_add(list, FINDING_IDLE_END, idle * found->gpus,
-                     "GPU and CPU %s both idle for the last %s. %s", running ? "have been" : "were",
-                     duration_format(idle).text,
-                     running ? "If its work is done, end it."
-                             : "End it as soon as its work is done.");
-    else if (found->verdict == VERDICT_CYCLING)
-        findings_add(
-            list, FINDING_CPU_PHASES, found->paused,
-            "GPU and CPU phases alternate. Run as stages with `gputally chain`, its %lld CPU "
-            "phases would have freed %.*f GPU-hours (%s).",
-            (long long)found->pauses, found->paused < HOUR ? 3 : 1,
-            (double)found->paused / (double)HOUR, duration_format(found->paused).text);
-    else
-        causes_find(found, list);
+/* Whatever cost it most, the advice for a running job begins with what is wrong now. */
+static void speak_of_the_present(const struct evidence *found, struct findings *list)
+{
+    usec_t idle = max64(found->idle, found->tail.time);
+    char advice[JOB_ADVICE_SIZE] = "";
+
+    if (found->spinner && list->at[0].kind != FINDING_HANG) {
+        SAY("It seems to hang now. ");
+    } else if (found->spinner || idle < max64(found->ledger->thresholds.idle_after, 1)) {
+        return;
+    } else if (list->count == 0 || list->at[0].cost == UNKNOWN) {
+        pauses_find_idle_end(found, found->tail, list);
+        return;
+    } else if (list->at[0].kind != FINDING_IDLE_END) {
+        SAY("It has been %sidle for the last %s. ", idle > found->idle + MINUTE ? "nearly " : "",
+            duration_format(idle).text);
+    }
+    SAY("%s", list->at[0].text);
+    TEXT_COPY(list->at[0].text, advice);
 }
 
 static void advise_without_findings(const struct evidence *found, char *advice)
@@ -125,9 +140,12 @@ void advice_write(const struct evidence *found, struct job *job)
     if (found->verdict == VERDICT_NEVER_USED) {
         find_never_used(found, &list);
     } else if (found->verdict != VERDICT_UNKNOWN && found->verdict != VERDICT_TOO_SHORT) {
-        if (found->untouched > 0)
-            find_unused_gpus(found, &list);
-        find_by_verdict(found, &list);
+        if (found->shape.hardly_used)
+            find_hardly_used(found, &list);
+        else
+            find_in_its_work(found, &list);
+        if (job->end == FOREVER)
+            speak_of_the_present(found, &list);
     }
     findings_store(&list, job);
     if (list.count == 0)

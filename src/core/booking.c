@@ -2,6 +2,8 @@
  * the parties do not change, and whole microseconds are dealt out so that none is made or lost. */
 #include "core/booking.h"
 
+#include "util/text.h"
+
 /* Ownerless work up to this percentage is noise. Above it, it could be anyone's. */
 #define NOISE_PERCENT 2
 /* How far back to look for a posting to add to. */
@@ -187,10 +189,12 @@ static struct job_gpu *post_to_job(const struct piece *piece, struct job *job, s
     return gpu;
 }
 
-/* Time is fed to the rhythm once, as it first comes, and corrections pass it by. */
-static void beat(const struct thresholds *limits, const struct job *job, struct job_gpu *gpu,
-                 usec_t from, usec_t to, double percent)
+/* Time is fed to the rhythm and the phases once, as it first comes, and corrections pass them by.
+ */
+static void beat(const struct piece *piece, const struct job *job, struct job_gpu *gpu, usec_t from,
+                 usec_t to, double percent)
 {
+    const struct thresholds *limits = &piece->ledger->thresholds;
     struct rhythm *rhythm = &gpu->rhythm;
     usec_t span = to - max64(from, rhythm->until);
 
@@ -199,17 +203,8 @@ static void beat(const struct thresholds *limits, const struct job *job, struct 
     if (from > rhythm->until)
         rhythm->resumed = from;
     rhythm->until = to;
-    if (percent <= 100 * limits->idle) {
-        rhythm->idle += span;
-        rhythm->idle_cpu += (usec_t)(job->cores * (double)span);
-        return;
-    }
-    if (rhythm->idle >= limits->cycle_pause && gpu->usage.busy >= limits->min_busy &&
-        (double)rhythm->idle_cpu >= limits->cpu_idle_cores * (double)rhythm->idle) {
-        rhythm->pauses++;
-        rhythm->paused += rhythm->idle;
-    }
-    rhythm->idle = rhythm->idle_cpu = 0;
+    rhythm->idle = percent <= 100 * limits->idle ? rhythm->idle + span : 0;
+    phases_add(&gpu->phases, limits, span, to + piece->fact->skew, percent / 100, job->cores);
 }
 
 /* Draws the job's share of each measured step on its timeline. */
@@ -227,7 +222,7 @@ static void trace(const struct piece *piece, struct job *job, double share)
             series_add(&gpu->utilization, from - job->start, to - job->start, step->percent * share,
                        piece->sign);
             if (piece->sign > 0)
-                beat(&piece->ledger->thresholds, job, gpu, from, to, step->percent * share);
+                beat(piece, job, gpu, from, to, step->percent * share);
         }
         from = to;
     }
@@ -309,6 +304,54 @@ static void book_time(struct piece *piece)
     post(piece, NOBODY, time, (struct usage){0});
 }
 
+/* A card draws more with a context than without, and for a while after its work. */
+static void learn_idle_power(const struct piece *piece, const struct job_gpu *gpu, struct draw draw)
+{
+    struct device *device = ledger_device(piece->ledger, piece->device->key);
+    int64_t drawn = (int64_t)(1000 * draw_watts(draw)), change = drawn - device->idle_power;
+
+    if (draw_use(draw) > piece->ledger->thresholds.idle || gpu->rhythm.idle < 2 * draw.time ||
+        (gpu->seen ? llabs(change) : change) <= device->idle_power / 5)
+        return;
+    device->idle_power = drawn;
+    device->dirty = true;
+}
+
+/* In watts, or 0. Until a card has been seen idle, another of its model stands in for it. */
+static double idle_power(const struct ledger *ledger, const struct device *device)
+{
+    int64_t most = device->idle_power;
+
+    ARRAY_FOREACH(other, &ledger->devices)
+        if (!device->idle_power && (*other)->power_limit == device->power_limit &&
+            text_equal((*other)->name, device->name))
+            most = max64(most, (*other)->idle_power);
+    return (double)most / 1000;
+}
+
+/* Gives the phases a whole reading of the meter, once. `share` of the device's work is the job's.
+ */
+static void meter(const struct piece *piece, struct job_gpu *gpu, double share)
+{
+    const struct fact *fact = piece->fact;
+    usec_t length = fact->to - fact->from;
+
+    if (piece->sign < 0 || fact->to <= gpu->phases.metered_until || piece->to < fact->to)
+        return;
+    gpu->phases.metered_until = fact->to;
+
+    struct device_time work = device_work(piece->device, fact->from, fact->to);
+    if (work.covered == 0 || work.covered < length / 2)
+        return;
+
+    struct draw draw = {length, scale(work.busy, length, work.covered), fact->amount};
+    learn_idle_power(piece, gpu, draw);
+    draw.busy = (usec_t)(share * (double)draw.busy);
+    phases_add_draw(&gpu->phases, &piece->ledger->thresholds, draw,
+                    (double)max64(piece->device->power_limit, 0) / 1000,
+                    idle_power(piece->ledger, piece->device));
+}
+
 /* A device's energy cannot be measured by process. It follows the work, and with no work to go by,
  * the parties share it equally. */
 static void book_energy(struct piece *piece)
@@ -330,10 +373,12 @@ static void book_energy(struct piece *piece)
         struct usage usage = {.metered = time.metered, .energy = party->share};
         struct job_gpu *gpu = party->holds ? post_to_job(piece, party->job, usage) : NULL;
 
+        if (!gpu)
+            continue;
+        meter(piece, gpu, (double)party->share / (double)max64(time.energy, 1));
         /* The timeline shows the whole device's draw: it is what tells work from spinning. */
-        if (gpu)
-            series_add(&gpu->power, piece->from - party->job->start, piece->to - party->job->start,
-                       1000 * (double)fact->amount / (double)length, piece->sign);
+        series_add(&gpu->power, piece->from - party->job->start, piece->to - party->job->start,
+                   1000 * (double)fact->amount / (double)length, piece->sign);
     }
     post(piece, NOBODY, time, (struct usage){0});
 }

@@ -129,8 +129,10 @@ void causes_find(const struct evidence *found, struct findings *list)
     bool explained = blame_laggard(found, list);
 
     blame_throttling(found, list);
-    if (explained || found->utilization >= found->ledger->thresholds.efficient ||
-        found->working_use >= found->ledger->thresholds.efficient || found->slack == 0)
+    if (explained || found->working_use >= found->ledger->thresholds.efficient)
+        return;
+    /* A job that did little but wait has had its finding. */
+    if (list->count > 0 && found->slack < list->at[0].cost / 10)
         return;
     if (!blame_cotenant(found, list))
         blame_cpus(found, list);

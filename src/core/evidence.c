@@ -2,6 +2,34 @@
 
 #include <stdio.h>
 
+#define ALWAYS_MATTERS (2 * HOUR)
+#define LONGEST_UNREAD (2 * MINUTE) /* between two readings of a GPU's energy */
+
+bool evidence_matters(const struct evidence *found, usec_t time)
+{
+    const struct thresholds *limits = &found->ledger->thresholds;
+
+    if (time >= limits->abandoned_after)
+        return time >= min64(found->length / 10, ALWAYS_MATTERS);
+    return found->utilization < limits->efficient && time >= limits->min_duration &&
+           time >= found->length / 5;
+}
+
+bool evidence_cpus_worked(const struct evidence *found, struct tally tally)
+{
+    return found->cores_known && cpus_are_working(&found->ledger->thresholds, tally_cores(tally));
+}
+
+usec_t evidence_spin(const struct job_gpu *gpu)
+{
+    const struct phases *phases = &gpu->phases;
+    usec_t unread = max64(gpu->rhythm.until - phases->metered_until, 0);
+
+    if (phases->spin.time == 0 || unread > max64(LONGEST_UNREAD, phases->spin.time / 4))
+        return 0;
+    return phases->spin.time + (phases->spin_break ? 0 : max64(unread - gpu->rhythm.idle, 0));
+}
+
 bool evidence_untouched(const struct evidence *found, const struct job_gpu *gpu)
 {
     const struct thresholds *limits = &found->ledger->thresholds;

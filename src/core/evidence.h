@@ -1,10 +1,16 @@
-/* What is read off a job's figures. verdict.c gathers it, and advice.c has it put into words. */
+/* What is read off a job's figures. gather.c gathers it, and advice.c has it put into words. */
 #ifndef GPUTALLY_CORE_EVIDENCE_H
 #define GPUTALLY_CORE_EVIDENCE_H
 
 #include "core/findings.h"
 #include "core/ledger.h"
 #include "util/units.h"
+
+/* How much of a GPU its kernels fill: `share` of its SMs, or else of its power limit, at `use`. */
+struct load {
+    bool tiny, by_sms;
+    double use, share, watts, limit;
+};
 
 struct evidence {
     const struct ledger *ledger;
@@ -22,10 +28,20 @@ struct evidence {
     double working_use, working_cores;
     usec_t slack; /* GPU time that was not busy */
 
-    int64_t pauses;       /* the fewest on any device that it used */
-    usec_t paused;        /* GPU time in pauses, over all its devices */
-    double stalled_watts; /* what a spinning device draws; 0 unless it is stalled */
+    struct phase_shape shape; /* only what is worth a finding */
+    struct tally tail;        /* since its last work, however short */
+    bool abandoned, cycling;
+    const struct job_gpu *spinner; /* if it is stalled, the device that has spun longest */
+    struct load load;
 };
+
+struct evidence evidence_gather(const struct ledger *ledger, const struct job *job);
+
+/* Whether losing so much of its life is worth a finding. */
+bool evidence_matters(const struct evidence *found, usec_t time);
+bool evidence_cpus_worked(const struct evidence *found, struct tally tally);
+/* For how long it has now been fully busy at low power. */
+usec_t evidence_spin(const struct job_gpu *gpu);
 
 /* Whether it held the device, and did more than a trace of work there. */
 bool evidence_used(const struct evidence *found, const struct job_gpu *gpu);
@@ -41,6 +57,11 @@ struct word evidence_cores(double cores);
 int evidence_percent(double share);
 
 /* Each adds the findings of its own file, for a job that used a GPU. */
+void pauses_find(const struct evidence *found, struct findings *list);
+void pauses_find_idle_end(const struct evidence *found, struct tally tail, struct findings *list);
+void fit_find(const struct evidence *found, struct findings *list);
+void fit_find_oversized(const struct evidence *found, const struct ledger *site,
+                        struct findings *list);
 void causes_find(const struct evidence *found, struct findings *list);
 
 /* Sets the job's findings and advice. */

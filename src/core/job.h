@@ -4,9 +4,9 @@
 
 #include <stdbool.h>
 
+#include "core/phases.h"
 #include "core/series.h"
 #include "util/array.h"
-#include "util/config.h"
 #include "util/user.h"
 
 #define JOB_TEXT_SIZE     128
@@ -19,6 +19,7 @@
 #define SCHEDULER_RUN      "run"
 #define SCHEDULER_RESERVE  "reserve"
 #define SCHEDULER_OUTSIDER "outsider"
+#define SCHEDULER_FILE     "file" /* never stored: a series that `judge` has read */
 
 /* Who and what a job is. Empty text and zero counts are unknown. */
 struct job_label {
@@ -57,14 +58,11 @@ enum method {
     METHOD_UNKNOWN,
 };
 
-/* The pauses in a job's use of one GPU, gathered as time passes. CPU is in core-microseconds. */
+/* A job's present idleness on one GPU, to the sample. */
 struct rhythm {
-    usec_t until;    /* book time up to which it has been fed */
-    usec_t idle;     /* the present run of measured idleness; a gap neither ends nor adds to it */
-    usec_t idle_cpu; /* CPU time used during that run */
-    int64_t pauses;  /* long idle runs with busy CPUs that came between two spells of GPU work */
-    usec_t paused;   /* their total length */
-    usec_t resumed;  /* where the last time that it was not fed ended. Not stored. */
+    usec_t until;   /* book time up to which it has been fed */
+    usec_t idle;    /* the present run of measured idleness; a gap neither ends nor adds to it */
+    usec_t resumed; /* where the last time that it was not fed ended. Not stored. */
 };
 
 enum throttle {
@@ -85,6 +83,7 @@ struct job_gpu {
     usec_t profiled, sm_busy, tensor_busy;
     int64_t brief_processes; /* known only from the driver's accounting */
     struct rhythm rhythm;
+    struct phases phases;
     struct series utilization; /* percent */
     struct series power;       /* watts */
     struct series memory;      /* MiB */
@@ -172,12 +171,6 @@ int64_t job_peak(const struct job *job);
 
 /* For how long all the devices that it holds have been idle, now or at its end; or UNKNOWN. */
 usec_t job_idle_for(const struct job *job);
-
-/* The one meaning of that, for reports and for policy. */
-static inline bool cpus_are_working(const struct thresholds *limits, double cores)
-{
-    return cores >= limits->cpu_idle_cores;
-}
 
 /* The mean number of cores that it used. False if that is unknown. */
 bool job_mean_cores(const struct job *job, double *cores);

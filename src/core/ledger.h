@@ -93,6 +93,7 @@ struct device {
     int64_t instance;                  /* its place there, or UNKNOWN */
     int64_t partitioned;               /* it is a GPU in MIG mode */
     int64_t memory_total, power_limit; /* bytes and milliwatts, or UNKNOWN */
+    int64_t idle_power;                /* milliwatts, as last seen while it was held; or 0 */
     int64_t present; /* 0 once the driver no longer lists it, or its instances stand for it */
     struct condition condition;
     usec_t settled; /* what is booked before this can no longer change */

@@ -7,6 +7,9 @@
 /* Sets its verdict, findings and advice from what is booked so far. */
 void verdict_judge(const struct ledger *ledger, struct job *job);
 
+/* Writes its finding of an oversized GPU again, for a site that has the devices of `site`. */
+void verdict_refit(const struct ledger *ledger, const struct ledger *site, struct job *job);
+
 #define VERDICTS (VERDICT_EFFICIENT + 1)
 
 /* The same verdict, with no advice. */

@@ -81,8 +81,10 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later)
         return gpu ? 0 : -1;
     }
     /* One device under two ledgers of its node. The part that has the allocation is the later. */
-    if (from->usage.allocated >= gpu->usage.allocated)
+    if (from->usage.allocated >= gpu->usage.allocated) {
         gpu->rhythm = from->rhythm;
+        gpu->phases = from->phases;
+    }
     usage_add(&gpu->usage, &from->usage, 1);
     gpu->peak_memory = max64(gpu->peak_memory, from->peak_memory);
     gpu->profiled += from->profiled;
@@ -144,6 +146,9 @@ static int merge(struct job *job, struct job *part, bool same_node)
     job->unsure |= part->unsure;
     job->holds_where_seen &= part->holds_where_seen;
     job->pid = 0;
+    job->cores += same_node ? 0 : part->cores;
+    if (part->finding_kinds != UNKNOWN || part->verdict != job->verdict)
+        job->finding_kinds = 0;
     return 0;
 }
 
@@ -174,12 +179,18 @@ int whole_add_part(struct whole *whole, struct job *part, const char *node)
 
 void whole_judge(struct whole *whole, const struct thresholds *thresholds)
 {
-    if (whole->parts < 2 || !whole->devices)
+    if (!whole->devices)
         return;
     whole->devices->thresholds = *thresholds;
     ARRAY_FOREACH(device, &whole->devices->devices)
         (*device)->cursor.until = whole->job->start + length_of(whole->job);
+    if (whole->parts < 2)
+        return;
     whole->job->nodes_merged = (int64_t)whole->nodes.count;
+    /* Parts from release 0.1.0 have no phases, so what they agree on cannot be found again. */
+    if (whole->job->finding_kinds == UNKNOWN && whole->job->verdict != VERDICT_PARTLY_USED &&
+        whole->job->verdict != VERDICT_UNKNOWN)
+        return;
     verdict_judge(whole->devices, whole->job);
 }
 

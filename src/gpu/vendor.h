@@ -3,6 +3,7 @@
 #define GPUTALLY_GPU_VENDOR_H
 
 #include "gpu/gpu.h"
+#include "gpu/log.h"
 
 /* One vendor's GPUs in a lease. There may be none. */
 struct gpu_choice {
@@ -34,6 +35,8 @@ struct gpu_vendor {
     bool (*has_uuid)(const char *uuid);
     /* Sets the variables that keep a program to the chosen GPUs, and off the vendor's others. */
     void (*steer)(const struct gpu_choice *choice, gpu_variable_setter *set, void *arg);
+
+    const struct log_form *log; /* that its own tool writes, or NULL */
 };
 
 /* A vendor's number is its place here. */

@@ -1,5 +1,6 @@
 #include "store/db.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -277,6 +278,40 @@ static void put_text(struct query *query, int at, const char *text)
     db_set_text(query, at, text && *text ? text : NULL);
 }
 
+#define NUMBERS_TEXT_SIZE 2048
+#define LARGEST_NUMBER    INT64_C(9999999999999999) /* hundreds of them can be added up */
+
+static void put_numbers(struct query *query, int at, const int64_t *numbers, size_t size)
+{
+    char text[NUMBERS_TEXT_SIZE] = "", *next = text, *end = text;
+
+    assert(size / sizeof(*numbers) * 17 < sizeof(text));
+    for (size_t i = 0; i < size / sizeof(*numbers); i++) {
+        if (numbers[i] > 0)
+            end = next += sprintf(next, "%lld", (long long)min64(numbers[i], LARGEST_NUMBER));
+        *next++ = ',';
+    }
+    *end = '\0';
+    put_text(query, at, text);
+}
+
+int db_parse_numbers(const char *text, int64_t *numbers, size_t size)
+{
+    if (strlen(text) >= NUMBERS_TEXT_SIZE || text[strspn(text, DIGITS ",")])
+        return -1;
+    for (size_t i = 0; *text || i < size / sizeof(*numbers); i++) {
+        char *end;
+        int64_t number = strtoll(text, &end, 10);
+
+        if (number > LARGEST_NUMBER)
+            return -1;
+        if (numbers && i < size / sizeof(*numbers))
+            numbers[i] = number;
+        text = end + (*end == ',');
+    }
+    return 0;
+}
+
 static void put(struct query *query, int at, const struct column *column, const void *value)
 {
     char series[SERIES_TEXT_SIZE];
@@ -300,6 +335,9 @@ static void put(struct query *query, int at, const struct column *column, const 
     case COLUMN_SERIES:
         series_format(value, series);
         put_text(query, at, series);
+        break;
+    case COLUMN_NUMBERS:
+        put_numbers(query, at, value, column->size);
         break;
     case COLUMN_VERDICT:
         put_text(query, at, verdict_name(*(const enum verdict *)value));
@@ -339,6 +377,10 @@ static void get(struct query *query, int at, const struct column *column, void *
     case COLUMN_SERIES:
         if (!text || series_parse(text, value) < 0)
             db_fail_damaged(query->store, "a timeline cannot be read");
+        break;
+    case COLUMN_NUMBERS:
+        if (text && db_parse_numbers(text, value, column->size) < 0)
+            db_fail_damaged(query->store, "a job's phases cannot be read");
         break;
     case COLUMN_VERDICT:
         *(enum verdict *)value = verdict_parse(text);

@@ -13,6 +13,7 @@ enum column_type {
     COLUMN_TEXT,       /* char[size]; NULL stands for empty */
     COLUMN_TEXT_OWNED, /* char *, from malloc */
     COLUMN_SERIES,     /* struct series */
+    COLUMN_NUMBERS,    /* a struct of int64_t, as db_parse_numbers() reads it; or NULL */
     COLUMN_VERDICT,    /* enum verdict, by name */
 };
 
@@ -163,5 +164,9 @@ void db_list(char sql[DB_SQL_SIZE], const struct column *columns, const char *fo
 /* Move a struct to parameters, or from result columns, starting at `first`. Return the next. */
 int db_put(struct query *query, int first, const struct column *columns, const void *from);
 int db_get(struct query *query, int first, const struct column *columns, void *to);
+
+/* Reads a list such as "12,,7" into `size` bytes of int64_t. What is left out is 0, and what a
+ * later release has added is passed over. With NULL for `numbers`, it only checks. */
+int db_parse_numbers(const char *text, int64_t *numbers, size_t size);
 
 #endif

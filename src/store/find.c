@@ -1,5 +1,6 @@
 /* Finding stored jobs. A search looks at one part of each job, its lead, which is the last to end.
  * The others name it in `part_of`. */
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "store/tables.h"
 #include "util/text.h"
@@ -152,6 +153,37 @@ static void read_whole(struct store *store, struct stored_job *stored)
     }
 }
 
+/* One device of each model, as a ledger. */
+static struct ledger *read_models(struct store *store)
+{
+    struct ledger *site = ledger_create(&(struct thresholds){0});
+    struct query *rows =
+        db_prepare(store, "SELECT name, min(memory_total_bytes) FROM devices WHERE present = 1 AND "
+                          "memory_total_bytes > 0 GROUP BY name ORDER BY name");
+
+    while (site && db_row(store, rows)) {
+        struct device *model = ledger_add_device(site, 0);
+
+        if (model) {
+            TEXT_COPY(model->name, db_text(rows, 0));
+            model->memory_total = db_int(rows, 1);
+        }
+    }
+    if (!site || site->broken)
+        db_fail_memory(store);
+    return site;
+}
+
+/* A node knows only its own models. `site` is read when it is first needed. */
+static void refit(struct store *store, struct whole *whole, struct ledger **site)
+{
+    int64_t kinds = whole->job->finding_kinds;
+
+    if (store_is_hub(store) && whole->devices && kinds != UNKNOWN &&
+        kinds & INT64_C(1) << FINDING_OVERSIZED_GPU && (*site || (*site = read_models(store))))
+        verdict_refit(whole->devices, *site, whole->job);
+}
+
 /* What can be told only of the whole. */
 static bool matches(struct whole *whole, const struct job_filter *filter)
 {
@@ -166,6 +198,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
                    struct error *err)
 {
     struct job_filter rest = *filter;
+    struct ledger *site = NULL;
     int64_t seen = filter->limit;
     int count = 0;
 
@@ -179,6 +212,8 @@ int store_each_job(struct store *store, const struct job_filter *filter,
             read_whole(store, &stored);
             if (!store->failed && stored.whole.job && matches(&stored.whole, filter)) {
                 count++;
+                if (filter->thresholds)
+                    refit(store, &stored.whole, &site);
                 if (visit(&stored, arg) < 0)
                     db_fail_memory(store);
             }
@@ -186,6 +221,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
             array_free(&stored.incidents);
         }
     }
+    ledger_destroy(site);
     return db_finish(store, err) < 0 ? -1 : count;
 }
 

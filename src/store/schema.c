@@ -161,6 +161,8 @@ static const char *const version_2[] = {
     /* Findings. */
     "ALTER TABLE jobs ADD COLUMN finding_kinds INTEGER",
     "ALTER TABLE jobs ADD COLUMN findings TEXT",
+    "ALTER TABLE job_gpus ADD COLUMN phases TEXT",
+    "ALTER TABLE devices ADD COLUMN idle_power_mw INTEGER",
 
     /* Retention and forgetting. */
     UPTIME_TABLE_SQL,

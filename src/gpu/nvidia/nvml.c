@@ -335,5 +335,8 @@ static void steer(const struct gpu_choice *choice, gpu_variable_setter *set, voi
         set("CUDA_DEVICE_ORDER", "PCI_BUS_ID", arg);
 }
 
-const struct gpu_vendor nvidia_vendor = {"nvidia",         "NVIDIA",     "nvidia",      0x10de,
-                                         {"GPU-", "MIG-"}, .call = call, .steer = steer};
+extern const struct log_form nvidia_log;
+
+const struct gpu_vendor nvidia_vendor = {"nvidia",       "NVIDIA",          "nvidia",
+                                         0x10de,         {"GPU-", "MIG-"},  .call = call,
+                                         .steer = steer, .log = &nvidia_log};

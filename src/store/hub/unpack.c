@@ -108,6 +108,8 @@ static bool is_good(const struct layout *layout, json_t *row, int at)
         return text ? strlen(text) < JOB_GPU_LIST_SIZE : json_is_null(cell);
     case COLUMN_SERIES:
         return text && strlen(text) < SERIES_TEXT_SIZE && series_parse(text, &series) == 0;
+    case COLUMN_NUMBERS:
+        return text ? db_parse_numbers(text, NULL, 0) == 0 : json_is_null(cell);
     case COLUMN_VERDICT:
         return text && strlen(text) < JOB_TEXT_SIZE;
     }

@@ -1,60 +1,6 @@
 /* Verdicts under the default thresholds, over hours and days of a given clock. */
-#include "books.h"
-#include "core/verdict.h"
 #include "core/whole.h"
-
-#define STEP (30 * SECOND)
-
-struct life {
-    struct ledger *ledger;
-    struct job *job;
-    usec_t now, cpu;
-};
-
-static struct life begin(int gpus, int cpus)
-{
-    struct life life = {new_ledger(gpus), NULL, T0, 0};
-
-    life.job = new_holder(life.ledger, "a", T0, gpus);
-    life.job->label.cpus = cpus;
-    job_note_cpu(life.job, T0, 0, 0.1);
-    return life;
-}
-
-/* The last GPU runs at `last` percent and the others at `percent`. */
-static void live(struct life *life, usec_t length, int percent, int last, double cores, int watts)
-{
-    struct ledger *ledger = life->ledger;
-
-    for (usec_t end = life->now + length; life->now < end;) {
-        usec_t step = min64(STEP, end - life->now);
-
-        life->now += step;
-        life->cpu += (usec_t)(cores * (double)step);
-        job_note_cpu(life->job, life->now, life->cpu, ledger->thresholds.cpu_idle_cores);
-        for (size_t i = 0; i < ledger->devices.count; i++) {
-            work(ledger, (int)i, step, i + 1 < ledger->devices.count ? percent : last);
-            ledger_add_energy(ledger, ledger->devices.at[i], life->now - step, life->now,
-                              watts * step / MSEC);
-        }
-        ledger_settle(ledger, life->now);
-        ledger->postings.count = 0;
-    }
-}
-
-static void expect(struct life *life, const char *verdict, const char *advice)
-{
-    verdict_judge(life->ledger, life->job);
-    assert_string_equal(verdict_name(life->job->verdict), verdict);
-    assert_contains(life->job->advice, advice);
-}
-
-static void expect_at_end(struct life *life, const char *verdict, const char *advice)
-{
-    ledger_end_job(life->ledger, life->job, life->now);
-    expect(life, verdict, advice);
-    ledger_destroy(life->ledger);
-}
+#include "life.h"
 
 static void a_busy_job_is_efficient_once_long_enough(void **state)
 {
@@ -149,23 +95,6 @@ static void a_short_idle_tail_does_not_condemn_a_long_job(void **state)
     expect_at_end(&life, "efficient", "");
 }
 
-static void phases_far_shorter_than_the_job_are_still_cycling(void **state)
-{
-    (void)state;
-    for (int cores = 0; cores <= 4; cores += 4) {
-        struct life life = begin(1, 8);
-
-        for (int cycle = 0; cycle < 300; cycle++) {
-            live(&life, 4 * MINUTE, 99, 99, 0, 300);
-            live(&life, 6 * MINUTE, 0, 0, cores, 60);
-        }
-        if (cores)
-            expect_at_end(&life, "cycling", "300 CPU phases would have freed 30.0 GPU-hours");
-        else
-            expect_at_end(&life, "low_use", "waited for files");
-    }
-}
-
 static void spinning_at_idle_power_is_stalled(void **state)
 {
     struct life life = begin(4, 8);
@@ -235,7 +164,6 @@ int main(void)
         cmocka_unit_test(abandoned_needs_both_gpu_and_cpu_idle),
         cmocka_unit_test(cpus_that_were_not_read_are_never_idle),
         cmocka_unit_test(a_short_idle_tail_does_not_condemn_a_long_job),
-        cmocka_unit_test(phases_far_shorter_than_the_job_are_still_cycling),
         cmocka_unit_test(spinning_at_idle_power_is_stalled),
         cmocka_unit_test(low_use_names_its_likely_cause),
     };

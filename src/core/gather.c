@@ -1,0 +1,228 @@
+/* Reads the evidence off a job's figures. */
+#include "core/evidence.h"
+
+#define CPU_READ_SHARE  0.5  /* of its life over which its CPU time must have been read */
+#define CYCLING_SHARE   0.2  /* of its life that pauses must fill */
+#define FEW_PHASES      8    /* more would wait in the queue too often as stages */
+#define ABANDONED_SHARE 0.25 /* of an ended job's life that its idle tail must fill */
+
+/* Kernels are tiny below these shares of the SMs, or of the power limit, for each unit of use. */
+#define TINY_SMS        0.15
+#define TINY_POWER      0.3
+#define TINY_POWER_FULL 0.4 /* at 95% use or more, where healthy work draws over 0.6 */
+
+/* The ledger corrects its sums when a job's start or end is learnt late, and phases never see that.
+ */
+static struct phase_shape shape_of(const struct evidence *found, const struct job_gpu *gpu)
+{
+    const struct thresholds *limits = &found->ledger->thresholds;
+    struct phase_shape shape = phases_shape(&gpu->phases, limits, found->job->end == FOREVER);
+    struct tally total = phases_total(&gpu->phases);
+    usec_t unseen = gpu->usage.covered - total.time;
+
+    if (unseen < 0) {
+        double cores = tally_cores(shape.tail);
+
+        shape.tail.time = max64(shape.tail.time + unseen, 0);
+        shape.tail.busy = min64(shape.tail.busy, shape.tail.time);
+        shape.tail.cpu = (usec_t)(cores * (double)shape.tail.time);
+    } else if (gpu->usage.busy - total.busy > max64(limits->min_busy, total.busy / 100)) {
+        shape.lead = (struct tally){0};
+    } else if (total.time > 0) {
+        shape.lead.cpu += (usec_t)(tally_cores(shape.lead) * (double)unseen);
+        shape.lead.time += unseen;
+    }
+    if (gpu->rhythm.idle > shape.tail.time && gpu->rhythm.idle >= limits->idle_after &&
+        shape.tail.time == 0 && unseen >= 0)
+        shape.tail = (struct tally){gpu->rhythm.idle, 0,
+                                    (usec_t)(found->job->cores * (double)gpu->rhythm.idle)};
+    return shape;
+}
+
+/* The job is idle only while all the devices that it uses are. */
+static void narrow(struct phase_shape *shape, struct phase_shape other)
+{
+    struct phase_shape old = *shape;
+
+    if (other.paused.time < old.paused.time)
+        *shape = other;
+    shape->hardly_used = old.hardly_used && other.hardly_used;
+    shape->lead = other.lead.time < old.lead.time ? other.lead : old.lead;
+    shape->tail = other.tail.time < old.tail.time ? other.tail : old.tail;
+    shape->tail_wall = other.tail.time < old.tail.time ? other.tail_wall : old.tail_wall;
+}
+
+/* Before and after bursts, a wait like those between them is only one more. */
+static void absorb(struct phase_shape *shape, struct tally *edge)
+{
+    if (shape->bursts < 2 || edge->time > 2 * shape->longest)
+        return;
+    tally_add(&shape->paused, *edge, 1);
+    *edge = (struct tally){0};
+}
+
+static bool is_cpu_phase(const struct evidence *found, struct tally edge)
+{
+    return edge.time >= found->ledger->thresholds.cycle_pause && evidence_cpus_worked(found, edge);
+}
+
+/* Leaves in the shape only what is worth a finding. */
+static void prune(struct evidence *found)
+{
+    struct phase_shape *shape = &found->shape;
+    double life = (double)found->length;
+    bool few = shape->cpu_phases > 0 && shape->cpu_phases <= FEW_PHASES && found->cores_known &&
+               shape->cpu_phased >= shape->paused.time / 2;
+    struct tally *edges[] = {&shape->lead, &shape->tail};
+
+    for (size_t i = 0; i < COUNT_OF(edges); i++) {
+        struct tally *edge = edges[i];
+
+        if (edge == &shape->tail && found->abandoned)
+            continue;
+        if (few && is_cpu_phase(found, *edge) && edge->time <= 2 * shape->longest) {
+            shape->cpu_phases++;
+            shape->cpu_phased += edge->time;
+            tally_add(&shape->paused, *edge, 1);
+            *edge = (struct tally){0};
+        } else if (!few &&
+                   (shape->bursts > 2 || edge->time < found->ledger->thresholds.cycle_pause)) {
+            absorb(shape, edge);
+        }
+        if (!evidence_matters(found, edge->time))
+            *edge = (struct tally){0};
+    }
+    found->cycling =
+        few && shape->cpu_phases > 1 && (double)shape->cpu_phased >= CYCLING_SHARE * life;
+    if (found->cycling || (few && evidence_matters(found, shape->cpu_phased)))
+        return;
+    shape->cpu_phases = 0;
+    if (shape->bursts <= 2 ? !evidence_matters(found, shape->paused.time)
+                           : found->utilization >= found->ledger->thresholds.efficient ||
+                                 (double)shape->paused.time < CYCLING_SHARE * life)
+        shape->paused = (struct tally){0};
+}
+
+/* Whatever has no finding of its own counts as time at work. */
+static void gather_phases(struct evidence *found)
+{
+    struct tally rest = {0}, apart = {0};
+    int used = 0;
+
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        if (!evidence_used(found, gpu))
+            continue;
+        if (used++ == 0)
+            found->shape = shape_of(found, gpu);
+        else
+            narrow(&found->shape, shape_of(found, gpu));
+        tally_add(&rest, (struct tally){gpu->usage.covered, gpu->usage.busy, 0}, 1);
+    }
+    if (used == 0)
+        return;
+    found->tail = found->shape.tail;
+    found->shape.hardly_used &= !found->abandoned;
+    if (found->shape.hardly_used)
+        return;
+    prune(found);
+    tally_add(&apart, found->shape.lead, 1);
+    tally_add(&apart, found->shape.paused, 1);
+    tally_add(&apart, found->shape.tail, 1);
+
+    double time = (double)rest.time / used, working = time - (double)apart.time;
+    double busy = (double)rest.busy / used - (double)apart.busy;
+    double cpu = found->cores * time - (double)apart.cpu;
+    if (working < 1)
+        return;
+    found->working_use = busy > working ? 1 : busy > 0 ? busy / working : 0;
+    found->working_cores = cpu > 0 ? cpu / working : 0;
+    found->slack = (usec_t)((1 - found->working_use) * working * used);
+}
+
+/* When one rank dies or waits, its device is idle and the others spin. */
+static const struct job_gpu *find_spinner(const struct evidence *found)
+{
+    usec_t lately = min64(found->length / 5 * 4, found->ledger->thresholds.stalled_after);
+    const struct job_gpu *longest = NULL;
+
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        usec_t spin = evidence_spin(gpu);
+
+        if (!gpu->held)
+            continue;
+        if (spin < lately / 2 && gpu->rhythm.idle < lately / 2)
+            return NULL;
+        if (spin > 0 && spin >= lately && (!longest || spin > evidence_spin(longest)))
+            longest = gpu;
+    }
+    return longest;
+}
+
+static struct load load_of(const struct evidence *found, const struct job_gpu *gpu)
+{
+    const struct device *device = ledger_device(found->ledger, gpu->device);
+    struct draw draw = gpu->phases.working;
+    struct load load = {.limit = (double)device->power_limit / 1000, .watts = draw_watts(draw)};
+
+    if (gpu->profiled > 0 && gpu->profiled >= gpu->usage.covered / 2) {
+        double whole = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
+
+        load.by_sms = true;
+        load.use = whole;
+        load.share = (double)gpu->sm_busy / (double)gpu->profiled;
+        load.tiny = found->working_use >= MOSTLY_BUSY && load.share < TINY_SMS * whole;
+    } else if (load.limit > 0 && load.watts > 0 && draw.busy >= gpu->usage.busy / 2) {
+        load.use = draw_use(draw);
+        load.share = load.watts / load.limit;
+        load.tiny = load.share < (load.use >= 0.95 ? TINY_POWER_FULL : TINY_POWER) * load.use ||
+                    (load.use >= found->ledger->thresholds.efficient && load.share < load.use &&
+                     draw_is_near_idle(load.watts, load.limit, (double)device->idle_power / 1000));
+    }
+    return load;
+}
+
+/* That of a device whose kernels are not tiny, if there is one. */
+static void gather_load(struct evidence *found)
+{
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        if (evidence_used(found, gpu) && !(found->load = load_of(found, gpu)).tiny)
+            return;
+}
+
+static bool is_abandoned(const struct evidence *found)
+{
+    usec_t both_idle = min64(found->idle, found->job->cpu_idle);
+
+    return both_idle > 0 && both_idle >= found->ledger->thresholds.abandoned_after &&
+           (found->job->end == FOREVER ||
+            (double)both_idle >= ABANDONED_SHARE * (double)found->length);
+}
+
+struct evidence evidence_gather(const struct ledger *ledger, const struct job *job)
+{
+    struct evidence found = {.ledger = ledger, .job = job, .idle = FOREVER};
+    usec_t until = job->start;
+
+    ARRAY_FOREACH(device, &ledger->devices)
+        until = max64(until, (*device)->cursor.until);
+    found.length = min64(until, job->end) - job->start;
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        if (!gpu->held)
+            continue;
+        usage_add(&found.usage, &gpu->usage, 1);
+        found.gpus++;
+        found.idle = min64(found.idle, gpu->rhythm.idle);
+        found.untouched += evidence_untouched(&found, gpu);
+    }
+    if (found.usage.covered > 0) {
+        found.utilization = (double)found.usage.busy / (double)found.usage.covered;
+        found.coverage = (double)found.usage.covered / (double)found.usage.allocated;
+    }
+    found.cores_known = job_mean_cores(job, &found.cores) &&
+                        (double)job->cpu_measured >= CPU_READ_SHARE * (double)found.length;
+    found.abandoned = is_abandoned(&found);
+    found.spinner = find_spinner(&found);
+    gather_phases(&found);
+    gather_load(&found);
+    return found;
+}
