@@ -3,7 +3,7 @@ import * as api from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { historyCard } from "./history.js";
-import { timeline, verdict, whereabouts } from "./job.js";
+import { timeline, use, verdict, whereabouts } from "./job.js";
 import { totalsOf } from "./overview.js";
 import {
   card, choice, empty, figure, figures, jobLink, notice, seesAll, shown, theirs, windowChoice,
@@ -19,7 +19,7 @@ const TIMELINES = 8; // of each; the rest are on the job's own page
 function jobItem(job, summary) {
   return h("article.job", { "data-key": job.key },
     h("h3", {}, jobLink(job), " ", job.name && h("small", {}, theirs(job.name))),
-    h("p.muted", {}, `${format.percent(job.utilization)} use of `,
+    h("p.muted", {}, `${use(job, job.utilization)} use of `,
       `${format.count(job.gpus.length, "GPU")}. `, whereabouts(job, summary)),
     verdict(job),
     h("div.timelines", {}, job.gpus.slice(0, TIMELINES).map((gpu) => timeline(job, gpu, 96))),

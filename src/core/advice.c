@@ -3,7 +3,8 @@
 #include "core/evidence.h"
 #include "util/text.h"
 
-#define MOST_NAMED 8 /* GPUs in one finding */
+#define MOST_NAMED    8   /* GPUs in one finding */
+#define OUTSIDE_SHARE 0.1 /* of its life with a process from outside, to be worth a mention */
 
 #define SAY(...) text_append(advice, JOB_ADVICE_SIZE, __VA_ARGS__)
 
@@ -50,10 +51,9 @@ static void find_never_used(const struct evidence *found, struct findings *list)
 
 static void find_hardly_used(const struct evidence *found, struct findings *list)
 {
-    struct finding *finding =
-        findings_add(list, FINDING_UNUSED_GPUS, found->usage.covered - found->usage.busy,
-                     "It did only %s of GPU work in %s", duration_format(found->usage.busy).text,
-                     duration_format(found->length).text);
+    struct finding *finding = findings_add(
+        list, FINDING_UNUSED_GPUS, usage_idle(&found->usage), "It did only %s of GPU work in %s",
+        duration_format(usage_work(&found->usage)).text, duration_format(found->length).text);
 
     if (found->cores_known && cpus_are_working(&found->ledger->thresholds, found->cores))
         FINDING_SAY(finding, ", while it used %s", evidence_cores(found->cores).text);
@@ -81,6 +81,17 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     SAY(" did no work. Ask for %d instead of %d%s, or start the program so that it uses them all.",
         used, found->gpus, one_node ? directive_for(found->job, RESOURCE_GPUS, used).text : "");
     findings_add(list, FINDING_UNUSED_GPUS, cost, "%s", advice);
+}
+
+static void find_outside_process(const struct evidence *found, struct findings *list)
+{
+    if (found->outside == 0 || (double)found->outside < OUTSIDE_SHARE * (double)found->length)
+        return;
+    findings_add(list, FINDING_OUTSIDE_PROCESS, UNKNOWN,
+                 "A process that its owner started outside the job (by ssh, tmux or a daemon) was "
+                 "on its GPU for %s. Its GPU work counts here, but its CPU time does not, and it "
+                 "may outlive the job. Start it inside the job.",
+                 duration_format(min64(found->outside, found->length)).text);
 }
 
 static void find_in_its_work(const struct evidence *found, struct findings *list)
@@ -147,6 +158,8 @@ void advice_write(const struct evidence *found, struct job *job)
         if (job->end == FOREVER)
             speak_of_the_present(found, &list);
     }
+    if (found->verdict != VERDICT_UNKNOWN && found->verdict != VERDICT_TOO_SHORT)
+        find_outside_process(found, &list);
     findings_store(&list, job);
     if (list.count == 0)
         advise_without_findings(found, job->advice);

@@ -11,7 +11,8 @@
 #define TINY_POWER      0.3
 #define TINY_POWER_FULL 0.4 /* at 95% use or more, where healthy work draws over 0.6 */
 
-/* The ledger corrects its sums when a job's start or end is learnt late, and phases never see that.
+/* The ledger corrects its sums when a job's start, end or work is learnt late, and phases never see
+ * that.
  */
 static struct phase_shape shape_of(const struct evidence *found, const struct job_gpu *gpu)
 {
@@ -19,14 +20,17 @@ static struct phase_shape shape_of(const struct evidence *found, const struct jo
     struct phase_shape shape = phases_shape(&gpu->phases, limits, found->job->end == FOREVER);
     struct tally total = phases_total(&gpu->phases);
     usec_t unseen = gpu->usage.covered - total.time;
+    usec_t unseen_work = usage_work(&gpu->usage) - total.busy - limits->min_busy;
 
-    if (unseen < 0) {
+    if (unseen_work > total.busy / 5) {
+        shape = (struct phase_shape){0};
+    } else if (unseen < 0) {
         double cores = tally_cores(shape.tail);
 
         shape.tail.time = max64(shape.tail.time + unseen, 0);
         shape.tail.busy = min64(shape.tail.busy, shape.tail.time);
         shape.tail.cpu = (usec_t)(cores * (double)shape.tail.time);
-    } else if (gpu->usage.busy - total.busy > max64(limits->min_busy, total.busy / 100)) {
+    } else if (unseen_work > total.busy / 100) {
         shape.lead = (struct tally){0};
     } else if (total.time > 0) {
         shape.lead.cpu += (usec_t)(tally_cores(shape.lead) * (double)unseen);
@@ -116,7 +120,7 @@ static void gather_phases(struct evidence *found)
             found->shape = shape_of(found, gpu);
         else
             narrow(&found->shape, shape_of(found, gpu));
-        tally_add(&rest, (struct tally){gpu->usage.covered, gpu->usage.busy, 0}, 1);
+        tally_add(&rest, (struct tally){gpu->usage.covered, usage_work(&gpu->usage), 0}, 1);
     }
     if (used == 0)
         return;
@@ -164,6 +168,9 @@ static struct load load_of(const struct evidence *found, const struct job_gpu *g
     struct draw draw = gpu->phases.working;
     struct load load = {.limit = (double)device->power_limit / 1000, .watts = draw_watts(draw)};
 
+    /* The video engines draw little, however hard they work, and are no SMs. */
+    if (gpu->usage.video > gpu->usage.busy / 10)
+        return load;
     if (gpu->profiled > 0 && gpu->profiled >= gpu->usage.covered / 2) {
         double whole = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
 
@@ -211,15 +218,17 @@ struct evidence evidence_gather(const struct ledger *ledger, const struct job *j
             continue;
         usage_add(&found.usage, &gpu->usage, 1);
         found.gpus++;
+        found.outside = max64(found.outside, gpu->outside);
         found.idle = min64(found.idle, gpu->rhythm.idle);
         found.untouched += evidence_untouched(&found, gpu);
     }
     if (found.usage.covered > 0) {
-        found.utilization = (double)found.usage.busy / (double)found.usage.covered;
+        found.utilization = (double)usage_work(&found.usage) / (double)found.usage.covered;
         found.coverage = (double)found.usage.covered / (double)found.usage.allocated;
     }
-    found.cores_known = job_mean_cores(job, &found.cores) &&
-                        (double)job->cpu_measured >= CPU_READ_SHARE * (double)found.length;
+    found.cores_known =
+        job_mean_cores(job, &found.cores) &&
+        (double)(job->cpu_measured - found.outside) >= CPU_READ_SHARE * (double)found.length;
     found.abandoned = is_abandoned(&found);
     found.spinner = find_spinner(&found);
     gather_phases(&found);

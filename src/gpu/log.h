@@ -3,7 +3,9 @@
 #define GPUTALLY_GPU_LOG_H
 
 enum log_field {
-    LOG_USE,      /* from 0 to 1 */
+    LOG_USE, /* from 0 to 1, as are the next two */
+    LOG_ENCODER,
+    LOG_DECODER,
     LOG_MEMORY,   /* bytes */
     LOG_CAPACITY, /* bytes */
     LOG_POWER,    /* watts */

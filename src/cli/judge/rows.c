@@ -34,6 +34,8 @@ static const struct {
     } units[3];
 } quantities[LOG_NUMBERS] = {
     [LOG_USE] = {1, "a utilization from 0 to 1, or to 100%", {{"%", 0.01}}},
+    [LOG_ENCODER] = {1, "a utilization of up to 100%", {{"%", 0.01}}},
+    [LOG_DECODER] = {1, "a utilization of up to 100%", {{"%", 0.01}}},
     [LOG_MEMORY] = {1e13, "an amount of memory", {{"MiB", MIB}, {"GiB", 1024 * MIB}}},
     [LOG_CAPACITY] = {1e13, "an amount of memory", {{"MiB", MIB}, {"GiB", 1024 * MIB}}},
     [LOG_POWER] = {1e4, "a power of up to 10000 W", {{"W", 1}}},

@@ -127,6 +127,7 @@ static void book_row(struct reader *reader, struct place *place, struct track *t
     struct job_gpu *gpu = job_find_gpu(place->job, device->key);
     usec_t from = device->cursor.until, span = row->time - from;
     struct steps steps = {.until = from};
+    double video = fmax(number[LOG_ENCODER], number[LOG_DECODER]);
 
     if (span <= 0)
         return;
@@ -136,11 +137,15 @@ static void book_row(struct reader *reader, struct place *place, struct track *t
         device->power_limit = (int64_t)(1000 * number[LOG_LIMIT]);
     gpu->memory_now = number[LOG_MEMORY] < 0 ? UNKNOWN : (int64_t)number[LOG_MEMORY];
     gpu->peak_memory = max64(gpu->peak_memory, gpu->memory_now);
-    gpu->seen |= number[LOG_MEMORY] >= A_CONTEXT || number[LOG_USE] > reader->limits->idle;
+    gpu->seen |=
+        number[LOG_MEMORY] >= A_CONTEXT || fmax(number[LOG_USE], video) > reader->limits->idle;
     book_cpu(reader, place->job, from, row->time, number[LOG_CORES]);
     steps_extend(&steps, row->time,
                  number[LOG_USE] < 0 ? PERCENT_GAP : percent_of(track, number[LOG_USE], span));
     ledger_add_time(place->ledger, device, &steps);
+    if (video >= 0)
+        ledger_add_video(place->ledger, device, from,
+                         &(struct weight){NOBODY, llround(100 * video)}, 1);
     if (number[LOG_POWER] >= 0)
         ledger_add_energy(place->ledger, device, from, row->time,
                           llround(number[LOG_POWER] * (double)span / MSEC));

@@ -13,6 +13,8 @@ static const struct log_column columns[] = {
     {"name", LOG_MODEL, 0},
     {"gpu_name", LOG_MODEL, 0},
     {"utilization.gpu", LOG_USE, 0.01},
+    {"utilization.encoder", LOG_ENCODER, 0.01},
+    {"utilization.decoder", LOG_DECODER, 0.01},
     {"memory.used", LOG_MEMORY, MIB},
     {"memory.total", LOG_CAPACITY, MIB},
     {"power.draw", LOG_POWER, 1},
