@@ -57,6 +57,7 @@ def test_a_series_on_two_nodes_in_any_order():
     assert job["busy_seconds"] == 54 * 60 and job["cpu_cores_used"] == pytest.approx(2.2)
     assert job["peak_memory_bytes"] is None and job["energy_joules"] is None
     assert report(OWN + "\n" + "".join(sorted(rows.splitlines(True)))) == job
+    assert report(OWN.title().replace("_", " ") + "\n" + rows.replace(",0,0", ",0.0,0")) == job
 
 
 def test_the_text_fits_a_screen_and_agrees_with_its_verdict():

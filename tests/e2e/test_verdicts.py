@@ -60,7 +60,7 @@ def test_advice_names_the_cause(node):
     lagging = Job(daemon, sim, "lagging", "util=20,mem=1G,for=forever", gpus="1,2")
     hot = Job(daemon, sim, "hot", "util=95,mem=1G,for=forever", gpus=3)
 
-    check(shared, "low_use", "shared its GPU")
+    check(shared, "low_use", "waited its turn")
     check(lagging, "efficient", "GPU 2 lags")
     check(hot, "efficient", "throttled (too hot)")
 

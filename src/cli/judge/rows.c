@@ -1,5 +1,6 @@
 #include "cli/judge/rows.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -95,14 +96,13 @@ static int split(struct rows *rows)
     return filled;
 }
 
-/* A header may give a unit after the name: "power.draw [W]". */
+/* A header may give a unit after the name, as in "power.draw [W]", and spaces for underscores. */
 static bool is_named(const char *cell, const char *name)
 {
-    size_t length = strlen(name);
-
-    cell += strspn(cell, "# ");
-    return strncasecmp(cell, name, length) == 0 &&
-           (!cell[length] || cell[length + strspn(cell + length, " ")] == '[');
+    for (cell += strspn(cell, "# "); *name; cell++, name++)
+        if (tolower((unsigned char)*cell) != *name && !(*cell == ' ' && *name == '_'))
+            return false;
+    return !*cell || cell[strspn(cell, " ")] == '[';
 }
 
 static void find_columns(struct rows *rows, const struct log_column *columns)
@@ -229,6 +229,16 @@ static int read_time(struct rows *rows, usec_t *time, struct error *err)
                      rows->line, cell);
 }
 
+/* A spreadsheet may write GPU 3 as "3.0". */
+static char *without_point(char *cell)
+{
+    char *rest = cell + strspn(cell, DIGITS);
+
+    if (text_equal(rest, ".0"))
+        *rest = '\0';
+    return cell;
+}
+
 static int read_row(struct rows *rows, struct row *row, struct error *err)
 {
     while (rows->count > rows->width && !*rows->cells[rows->count - 1])
@@ -238,7 +248,7 @@ static int read_row(struct rows *rows, struct row *row, struct error *err)
         return error_set(err, "line %lld has %d cells, and the header has %d", rows->line,
                          rows->count, rows->width);
     row->node = cell_of(rows, LOG_NODE);
-    row->gpu = cell_of(rows, LOG_GPU);
+    row->gpu = without_point(cell_of(rows, LOG_GPU));
     row->model = is_unknown(cell_of(rows, LOG_MODEL)) ? "" : cell_of(rows, LOG_MODEL);
     for (enum log_field field = 0; field < LOG_NUMBERS; field++)
         if (read_number(rows, field, &row->numbers[field], err) < 0)
