@@ -91,10 +91,13 @@ interface JobEvent extends Place {
   time: string; kind: string; text: string; job?: Known<string>; user?: Known<string>;
 }
 
+interface Finding { kind: string; text: string; gpu_seconds: Known<number> }
+
 interface Job extends JobName, Usage {
   name: Known<string>; scope: Known<string>; account: Known<string>; partition: Known<string>;
   node_names: string[]; state: "running" | "ended"; start: string; end: Known<string>;
   verdict: string; part_verdict: Known<string>; advice: Known<string>;
+  findings: Known<Finding[]>;
   partial: boolean; stale?: boolean; cpus: Known<number>; cpu_cores_used: Known<number>;
   gpus: JobGpu[]; events: JobEvent[]; timeline_step_seconds: number; cpu_cores_timeline: Timeline;
 }

@@ -164,6 +164,71 @@ static int64_t jobs_counted(struct cluster *cluster)
     return total_of(cluster, "by=user", "jobs") / 1000000;
 }
 
+static void draw(struct node *node, usec_t length, int percent, int watts)
+{
+    for (usec_t end = node->now + length; node->now < end;) {
+        pass(node, MINUTE, percent);
+        ledger_add_energy(node->ledger, node->ledger->devices.at[0], node->now - MINUTE, node->now,
+                          watts * MINUTE / MSEC);
+        ledger_settle(node->ledger, node->now);
+        commit(node);
+    }
+}
+
+static const json_t *finding_of(const json_t *job, size_t rank, const char *kind)
+{
+    const json_t *finding = json_array_get(json_object_get(job, "findings"), rank);
+
+    assert_string_equal(field_text(finding, "kind"), kind);
+    return finding;
+}
+
+static void phases_outlive_restarts_and_are_judged_across_nodes(void **state)
+{
+    struct cluster *cluster = *state;
+
+    for (struct node *node = cluster->nodes; node < cluster->nodes + 2; node++) {
+        begin_job(node, "east", "7", 2, T0);
+        draw(node, (node == cluster->nodes ? 30 : 40) * MINUTE, 0, 110);
+        load(node);
+        draw(node, (node == cluster->nodes ? 70 : 60) * MINUTE, 99, 280);
+        draw(node, 6 * MINUTE, 100, 118);
+        load(node);
+        draw(node, 6 * MINUTE, 100, 118);
+        end_job(node, node->ledger->jobs.at[0]);
+    }
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "verdict=stalled", 1);
+    assert_int_equal(micro(finding_of(job, 0, "idle_start"), "gpu_seconds"), 2 * 30 * MINUTE);
+    assert_int_equal(micro(finding_of(job, 1, "hang"), "gpu_seconds"), 2 * 12 * MINUTE);
+    json_decref(job);
+}
+
+static void a_smaller_gpu_is_found_on_another_node(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *n = cluster->nodes;
+    struct job *part = begin_job(n, "east", "7", 1, T0);
+
+    for (int i = 0; i < NODES; i++) {
+        struct device *device = n[i].ledger->devices.at[0];
+
+        TEXT_COPY(device->name, ((const char *[]){"H100", "A40", "T4"})[i]);
+        device->memory_total = (int64_t[]){80, 48, 16}[i] << 30;
+        device->dirty = true;
+    }
+    part->gpus.at[0].peak_memory = INT64_C(2) << 30;
+    for (int i = 0; i < NODES; i++)
+        pass(&n[i], 10 * MINUTE, 10);
+    end_job(n, part);
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "id=7", 1);
+    assert_contains(field_text(finding_of(job, 1, "oversized_gpu"), "text"), "fits is T4");
+    json_decref(job);
+}
+
 static void parts_on_several_nodes_are_one_job(void **state)
 {
     struct cluster *cluster = *state;
@@ -513,25 +578,24 @@ static void impossible_rows_are_refused_by_name(void **state)
     assert_same_totals(cluster, "by=user");
 }
 
-static void a_node_of_another_release_may_have_other_columns(void **state)
+static void a_page_with_other_columns_or_a_short_row_is_refused(void **state)
 {
     struct cluster *cluster = *state;
+    struct error why;
     size_t at;
 
     run_one(&cluster->nodes[0], "1", 1);
 
-    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT), *batch = &delivery;
+    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT);
     json_t *names = json_object_get(json_object_get(delivery.page.tables, "job_gpus"), "columns");
-    first_row(&delivery, "job_gpus", "power_series", &at);
+    json_t *row = first_row(&delivery, "job_gpus", "change", &at);
+    json_array_remove(row, at);
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "has an impossible change");
     json_array_set_new(names, at, json_string("of_the_future"));
-    json_object_set_new(delivery.page.tables, "more_of_it", json_object());
-    CHECKED(store_check_page(&delivery.page, &err));
-    CHECKED(store_take_pages(cluster->hub, &batch, 1, T0, &err));
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "lacks the column change");
     json_decref(delivery.page.tables);
-
-    json_t *job = job_on_hub(cluster, "timelines=1", 1);
-    assert_int_equal(micro(job, "busy_seconds"), MINUTE);
-    json_decref(job);
 }
 
 int main(void)
@@ -540,6 +604,8 @@ int main(void)
         TEST(totals_are_the_nodes_whatever_the_pages),
         cmocka_unit_test(a_window_is_few_rows_and_none_from_before_what_is_kept),
         TEST(parts_on_several_nodes_are_one_job),
+        TEST(phases_outlive_restarts_and_are_judged_across_nodes),
+        TEST(a_smaller_gpu_is_found_on_another_node),
         TEST(a_requeued_job_is_another_though_a_dead_node_holds_it_open),
         TEST(a_wipe_closes_holds_and_books_a_gap),
         TEST(a_job_that_outlives_its_ledger_is_booked_once),
@@ -551,7 +617,7 @@ int main(void)
         TEST(a_user_who_comes_back_keeps_the_new_jobs),
         TEST(what_the_hub_has_dropped_does_not_count_twice_when_sent_again),
         TEST(impossible_rows_are_refused_by_name),
-        TEST(a_node_of_another_release_may_have_other_columns),
+        TEST(a_page_with_other_columns_or_a_short_row_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
