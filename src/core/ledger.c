@@ -384,6 +384,31 @@ void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enu
     }
 }
 
+static void set_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count)
+{
+    ARRAY_FOREACH(fact, &device->facts) {
+        if (fact->kind != FACT_TIME || fact->to <= from || fact->video.count + count == 0)
+            continue;
+        ledger->urgent |= fact->stored;
+        unbook(ledger, device, fact);
+        fact->stored = false;
+        fact->video.count = 0;
+        for (size_t i = 0; i < count; i++)
+            add_weight(ledger, &fact->video, shares[i].job, shares[i].amount);
+    }
+}
+
+void ledger_presume_video(struct ledger *ledger, struct device *device, usec_t from, bool goes_on)
+{
+    weight_list last = {0};
+
+    ARRAY_FOREACH(fact, &device->facts)
+        if (goes_on && fact->kind == FACT_TIME && fact->to <= from)
+            last = fact->video;
+    set_video(ledger, device, from, last.at, last.count);
+}
+
 void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
                       const struct weight *shares, size_t count)
 {
@@ -395,17 +420,7 @@ void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
             gpu->video_known = job->dirty = true;
     }
     /* That there was none is not worth storing. */
-    if (shares[0].amount == 0)
-        return;
-    ARRAY_FOREACH(fact, &device->facts) {
-        if (fact->kind != FACT_TIME || fact->to <= from || fact->video.count > 0)
-            continue;
-        ledger->urgent |= fact->stored;
-        unbook(ledger, device, fact);
-        fact->stored = false;
-        for (size_t i = 0; i < count; i++)
-            add_weight(ledger, &fact->video, shares[i].job, shares[i].amount);
-    }
+    set_video(ledger, device, from, shares, shares[0].amount ? count : 0);
 }
 
 void ledger_add_incident(struct ledger *ledger, struct incident incident)

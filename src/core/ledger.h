@@ -212,6 +212,8 @@ void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enu
  * UNKNOWN for the key of work whose job is not known. */
 void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
                       const struct weight *shares, size_t count);
+/* Until that is said: whether the video work goes on after `from` as it was just before. */
+void ledger_presume_video(struct ledger *ledger, struct device *device, usec_t from, bool goes_on);
 /* One with NOBODY for a job is the device's own. */
 void ledger_add_incident(struct ledger *ledger, struct incident incident);
 /* Records against both that `intruder` has been on the device since `at`. */

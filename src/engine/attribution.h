@@ -60,8 +60,11 @@ int64_t rows_argument(const struct gpu *gpu);
 unsigned rows_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                    const struct gpu_row *rows, bool early);
 
+/* A drain may be booked before the driver has said more. Video work that was found is then taken to
+ * go on, since a job's phases cannot be corrected. */
+void video_presume(struct engine *engine, struct gpu *gpu);
 /* Whether the video engines must be asked about now. It comes after the rows. */
-bool video_prepare(const struct engine *engine, struct gpu *gpu);
+bool video_prepare(struct engine *engine, struct gpu *gpu);
 int64_t video_argument(const struct gpu *gpu);
 void video_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *reply,
                 const struct gpu_row *rows);

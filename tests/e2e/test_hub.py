@@ -190,7 +190,7 @@ def test_a_ledger_on_a_small_tmpfs_sheds_old_minutes_and_keeps_its_jobs(site):
         INSERT INTO device_minutes WITH RECURSIVE n(i) AS (SELECT 300 UNION ALL SELECT i + 1 FROM n
             WHERE i < 18000)
         SELECT (strftime('%s') / 60 - i) * 60000000, key, 6e7, 6e7, 0, 6e7, 5e7, 5e7, 0, 0, 6e7,
-               9e6, 1 FROM n, devices""")
+               9e6, 1, 0 FROM n, devices""")
     size = node.ledger.stat().st_size
     with Mounts() as mounts:
         saved = node.ledger.read_bytes()

@@ -17,14 +17,31 @@ static int64_t latest_share(const struct device *device, int64_t job)
     return total > 0 ? 100 * own / total : 100;
 }
 
-bool video_prepare(const struct engine *engine, struct gpu *gpu)
+/* Work that was found is followed until it ends, though the kernels' part may vary. */
+static bool goes_on(const struct gpu *gpu)
+{
+    return gpu->occupancy->video_found && gpu->occupancy->video_until >= gpu->drain_from;
+}
+
+void video_presume(struct engine *engine, struct gpu *gpu)
+{
+    if (goes_on(gpu))
+        ledger_presume_video(engine->ledger, gpu->device, gpu->occupancy->video_until, true);
+}
+
+static void stop_following(struct engine *engine, struct gpu *gpu)
+{
+    if (goes_on(gpu))
+        ledger_presume_video(engine->ledger, gpu->device, gpu->occupancy->video_until, false);
+    gpu->occupancy->video_found = false;
+}
+
+bool video_prepare(struct engine *engine, struct gpu *gpu)
 {
     struct occupancy *occupancy = gpu->occupancy;
     const struct device *device = gpu->device;
     usec_t from = max64(occupancy->video_until, gpu->drain_from);
     struct device_time work = device_work(device, from, FOREVER);
-    /* Work that was found is followed until it ends, though the kernels' part may vary. */
-    bool goes_on = occupancy->video_found && occupancy->video_until == from;
 
     occupancy->video_from = from;
     if (work.covered == 0)
@@ -35,10 +52,11 @@ bool video_prepare(const struct engine *engine, struct gpu *gpu)
         if (!job || claim->to <= from || claim->from >= device->cursor.until ||
             (claim->kind != CLAIM_HOLD && !job_is(job, SCHEDULER_OUTSIDER)))
             continue;
-        if (goes_on ||
+        if (goes_on(gpu) ||
             work.busy * latest_share(device, job->key) < work.covered * LOOKS_IDLE_PERCENT)
             return true;
     }
+    stop_following(engine, gpu);
     return false;
 }
 
@@ -54,8 +72,9 @@ void video_take(struct engine *engine, struct gpu *gpu, const struct gpu_reply *
     struct weight shares[GPU_MAX_ITEMS] = {{NOBODY, reply->result == GPU_OK ? 0 : VIDEO_UNKNOWN}};
     size_t count = reply->result == GPU_OK ? reply->size / sizeof(*rows) : 0, kept = 1;
 
+    if (reply->result == GPU_UNSUPPORTED)
+        stop_following(engine, gpu);
     occupancy->video_until = gpu->device->cursor.until;
-    occupancy->video_found = false;
     if (reply->result == GPU_UNSUPPORTED)
         return;
     for (const struct gpu_row *row = rows; row < rows + count; row++) {

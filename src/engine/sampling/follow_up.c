@@ -94,7 +94,7 @@ static void want_rows(struct engine *engine, struct gpu *gpu)
 }
 
 /* The rows say who looks idle. Where counters stand in for the ring, they tell of video too. */
-static void want_video(const struct engine *engine, struct gpu *gpu)
+static void want_video(struct engine *engine, struct gpu *gpu)
 {
     if (!((gpu->round->wanted | gpu->unsupported) & CALL(GPU_VIDEO)) &&
         !(gpu->unsupported & CALL(GPU_SAMPLES)) && !(gpu_calls_left(gpu) & CALL(GPU_ROWS)) &&

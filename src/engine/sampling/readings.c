@@ -70,6 +70,7 @@ static void take_samples(struct engine *engine, struct gpu *gpu, const struct gp
         gpu->round->wanted |= CALL(GPU_RATE);
     gpu->device->cursor_dirty = true;
     ledger_add_time(engine->ledger, gpu->device, &steps);
+    video_presume(engine, gpu);
 }
 
 static void take_rate(struct engine *engine, struct gpu *gpu, int64_t percent)

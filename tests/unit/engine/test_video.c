@@ -139,10 +139,14 @@ static void test_a_slow_driver_leaves_no_idleness(void **state)
     run_for(MINUTE);
     for (int i = 0; i < 100; i++) {
         run_for(1700 * MSEC);
+        commit(STORE_BOOKINGS);
         ARRAY_FOREACH(gpu, &rig.engine->ledger->jobs.at[0]->gpus)
-            assert_true(gpu->rhythm.idle <= 2 * DRAIN_PERIOD);
+            assert_true(gpu->rhythm.idle == 0);
     }
     assert_int_equal(report_on("job").verdict, VERDICT_EFFICIENT);
+    assert_int_equal(report_on("job").findings, 0);
+    ARRAY_FOREACH(gpu, &rig.engine->ledger->jobs.at[0]->gpus)
+        assert_true(tally_use(phases_total(&gpu->phases)) > 0.8);
 }
 
 int main(void)
