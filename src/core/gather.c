@@ -102,8 +102,8 @@ static void prune(struct evidence *found)
         return;
     shape->cpu_phases = 0;
     if (shape->bursts <= 2 ? !evidence_matters(found, shape->paused.time)
-                           : found->utilization >= found->ledger->thresholds.efficient ||
-                                 (double)shape->paused.time < CYCLING_SHARE * life)
+        : (double)shape->paused.time < CYCLING_SHARE * life ||
+          (found->utilization >= found->ledger->thresholds.efficient && shape->longest < MINUTE))
         shape->paused = (struct tally){0};
 }
 

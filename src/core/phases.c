@@ -13,7 +13,7 @@
 
 /* A lull may have so many blips and still be idleness: a model is loaded, a result is saved. */
 #define FEW_BLIPS  3
-#define BLIP_EVERY HOUR
+#define BLIP_EVERY (4 * HOUR)
 
 #define NEARLY_FULL 0.95
 #define FULL        0.985 /* the driver rounds down, so a kernel that never ends can read 99% */
@@ -122,6 +122,7 @@ static void close_frame(struct phases *phases, const struct thresholds *limits, 
         phases->lull.still += still ? frame.time : 0;
         return;
     }
+    phases->spells += phases->spell.time == 0 && phases->lull.sum.time > 0;
     tally_add(&phases->spell, frame, 1);
     if (phases->spell.time >= WORK_FRAMES * frame_length(limits) ||
         (phases->work.time > 0 && phases->lull.sum.time == 0))
@@ -165,9 +166,16 @@ struct phase_shape phases_shape(const struct phases *from, const struct threshol
 
     if (phases.frame.time > 0)
         close_frame(&phases, limits, phases.stirred_wall);
-    if (phases.spell.time > 0 && (running || phases.work.time == 0))
+    if (phases.spell.time > 0 && (running || (phases.work.time == 0 && phases.lull.blips < 2)))
         accept_spell(&phases, limits);
     reject_spell(&phases);
+    /* A minute or two of work among several blips was only the longest of them. */
+    if (phases.work.time > 0 && phases.work.time < limits->cycle_pause / 2 &&
+        phases.spells > FEW_BLIPS + 1 && phases.work.busy < phases_total(&phases).busy / 2)
+        phases = (struct phases){.lull = {phases_total(&phases), .blips = phases.spells},
+                                 .first_quiet = phases.first_quiet,
+                                 .quiet = phases.quiet,
+                                 .stirred_wall = phases.stirred_wall};
 
     struct lull *lull = &phases.lull;
     if (phases.work.time > 0 && !is_bursty(lull)) {
@@ -185,6 +193,12 @@ struct phase_shape phases_shape(const struct phases *from, const struct threshol
         if (max64(lull->blips, lull->stirs) > 1)
             add_bursts(&phases, lull, lull->sum);
     }
+    /* Noise about a low level is no rhythm, and a minute of work is no stage of a chain. */
+    if (phases.work.time > 0 && tally_use(phases.work) < 2 * MOST_QUIET &&
+        tally_use(phases.paused) > tally_use(phases.work) / 4)
+        phases.paused = (struct tally){0};
+    if (phases.work.time / max64(phases.cpu_phases, 1) < limits->cycle_pause / 4)
+        phases.cpu_phases = 0;
     shape.lead = phases.lead;
     shape.paused = phases.paused;
     shape.bursts = phases.bursts;

@@ -50,6 +50,8 @@ struct phases {
     usec_t spin_break;    /* how long that run has now been interrupted */
     usec_t spun;          /* in long runs that came after real work, and have ended */
     usec_t metered_until; /* book time */
+
+    int64_t spells; /* of any length, that followed a lull */
 };
 
 /* The next `span` of measured time, which ends at `wall`. `use` is from 0 to 1. */

@@ -28,6 +28,7 @@ struct tenant {
     bool unattached;      /* a user's own, in no job and no container */
     bool outside; /* it is that, and counts for `job` because its user's job holds the device */
     usec_t outside_since;
+    int64_t stay;        /* the last that it was in, or NOBODY */
     int64_t intruded_on; /* the latest holder that it has been noticed beside */
     bool party;          /* it counts as a presence; an MPS server at work for others does not */
     usec_t since;        /* the earliest that the present look can date its coming */

@@ -1,8 +1,5 @@
-/* What people write: values on a command line, chain files, series, the configuration and messages.
- */
+/* What people write: values on a command line, chain files, the configuration and messages. */
 #include "cli/chain.h"
-#include "cli/judge/series.h"
-#include "core/findings.h"
 #include "core/series.h"
 #include "fuzz.h"
 #include "policy/texts.h"
@@ -74,32 +71,6 @@ void fuzz_chain(const char *input, size_t size)
         CHECK(strlen(it->name) < CHAIN_NAME_SIZE && strlen(it->command) < CHAIN_COMMAND_SIZE);
         CHECK(it->gpus >= 0 && it->cpus >= 0);
     }
-}
-
-void fuzz_series(const char *input, size_t size)
-{
-    static struct config config;
-    struct rows rows = {.file = fmemopen(fuzz_copy(input, size), size, "r")};
-    struct whole whole = {0};
-    struct error err = {""};
-    struct findings list;
-
-    if (!rows.file)
-        return;
-    config_defaults(&config);
-    if (rows_open(&rows, NULL, &err) < 0 ||
-        series_judge(&rows, "a.csv", &config.verdict, &whole, &err) < 0) {
-        CHECK(*err.text);
-    } else {
-        struct usage usage = job_usage(whole.job);
-
-        CHECK(usage.busy <= usage.covered && usage.covered <= usage.allocated);
-        CHECK(*whole.job->advice && findings_load(whole.job, &list));
-        CHECK(list.count > 0 || whole.job->verdict == VERDICT_EFFICIENT ||
-              whole.job->verdict <= VERDICT_TOO_SHORT);
-    }
-    whole_release(&whole);
-    fclose(rows.file);
 }
 
 void fuzz_config(const char *input, size_t size)

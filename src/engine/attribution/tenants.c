@@ -216,8 +216,16 @@ static void place_unattached(struct engine *engine, struct gpu *gpu, struct tena
         return;
     tenant->job = job ? job->key : NOBODY;
     tenant->outside = job;
-    if (job)
-        tenant->since = tenant->outside_since = max64(tenant->since, job->start);
+    if (!job)
+        return;
+
+    /* Word of the job may have come late, and the time since its start must not be charged twice.
+     */
+    const struct claim *stayed =
+        tenant->stay ? device_open_claim(gpu->device, CLAIM_PRESENCE, tenant->stay) : NULL;
+    usec_t came = max64(stayed ? stayed->from : FOREVER, book_time(engine, tenant->id.start));
+    tenant->since = min64(tenant->since, max64(came, gpu->device->settled));
+    tenant->since = tenant->outside_since = max64(tenant->since, job->start);
 }
 
 static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant)
@@ -241,7 +249,7 @@ static void assign(struct engine *engine, struct gpu *gpu, struct tenant *tenant
     if (!tenant->party)
         return;
     if (!job && tenant->uid != NO_UID && (job = stay_of(engine, gpu, tenant, since)))
-        tenant->job = job->key;
+        tenant->job = tenant->stay = job->key;
     if (job)
         jobs_seen_on(engine, job, gpu->device);
     ledger_arrive(engine->ledger, gpu->device, tenant->job, since);
@@ -300,9 +308,12 @@ static void see_off(struct engine *engine, const struct gpu *gpu, int64_t key, u
     usec_t at = departure(engine, gpu, key, now);
 
     /* An MPS server gives way to its clients, who may have come at any time since the last look. */
-    ARRAY_FOREACH(tenant, &gpu->occupancy->tenants)
+    ARRAY_FOREACH(tenant, &gpu->occupancy->tenants) {
         if (tenant->job == key && !tenant->gone_at)
             at = min64(at, gpu->looked_at);
+        if (tenant->outside && tenant->stay == key && key != NOBODY)
+            at = min64(at, tenant->outside_since);
+    }
     ledger_leave(engine->ledger, gpu->device, key, at);
     if (job && job_is(job, SCHEDULER_OUTSIDER))
         jobs_end(engine, job, at);

@@ -156,6 +156,8 @@ static void bursts_are_not_told_to_chain(void)
         {5 * MINUTE, 15 * MINUTE, 90, 1, 1},  /* a steady 1% between */
         {2 * SECOND, 3 * MINUTE, 80, 0, 0.2}, /* a server */
         {SECOND, 5 * MINUTE, 30, 0, 0},       /* with lighter requests */
+        {20 * SECOND, 12 * MINUTE, 70, 0, 1}, /* with rare ones */
+        {MINUTE, 20 * MINUTE, 70, 0, 1},      /* too brief to be stages */
         {3 * MINUTE, 4 * MINUTE, 99, 0, 4},   /* rounds */
     };
 
@@ -171,7 +173,18 @@ static void bursts_are_not_told_to_chain(void)
     }
 }
 
-static void a_few_long_phases_are(void)
+static void one_longer_request_is_not_the_work(void)
+{
+    struct life life = start(1, 8);
+
+    for (int i = 0; i < 6; i++) {
+        run(&life, length / 6, 0, 1);
+        run(&life, i == 2 ? MINUTE : 20 * SECOND, 70, 1);
+    }
+    finish(&life, "low_use", "bursts");
+}
+
+static void a_few_long_phases_are_told_to_chain(void)
 {
     struct life life = start(2, 8);
 
@@ -350,7 +363,8 @@ int main(void)
         EVERYWHERE(an_idle_end_has_the_time_at_which_work_ended),
         EVERYWHERE(a_running_job_is_told_of_the_present),
         EVERYWHERE(bursts_are_not_told_to_chain),
-        EVERYWHERE(a_few_long_phases_are),
+        EVERYWHERE(one_longer_request_is_not_the_work),
+        EVERYWHERE(a_few_long_phases_are_told_to_chain),
         EVERYWHERE(tiny_kernels_are_found_by_sms_or_by_power),
         EVERYWHERE(unused_gpus_come_with_the_directive),
         EVERYWHERE(a_few_seconds_of_work_are_hardly_a_use),

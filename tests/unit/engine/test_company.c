@@ -63,6 +63,26 @@ static void test_one_that_was_there_before_counts_for_each_job_in_turn(void **st
     }
 }
 
+static void test_word_of_the_job_comes_late(void **state)
+{
+    (void)state;
+    start_node(1);
+    come(ALICE, 80);
+    run_for(MINUTE);
+
+    struct process *shell = spawn(NULL, ALICE);
+    struct job_event event = make_event(EVENT_BEGIN, SCHEDULER_BEGIN, "job", ALICE, CARD(0));
+    name_process(&event, shell);
+    run_for(2 * MINUTE);
+    assert_int_equal(post(&event, NULL, NULL), 200);
+    run_for(MINUTE);
+
+    struct report stay = report_on_stays(), report = finish("job", shell);
+    assert_int_equal(stay.end, report.start);
+    assert_near(stay.usage.allocated, MINUTE, SECOND);
+    assert_near(report.usage.busy, 144 * SECOND, SECOND);
+}
+
 static void test_of_two_jobs_the_one_with_no_process_takes_it(void **state)
 {
     for (int order = 0; order < 2; order++) {
@@ -228,6 +248,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scenario(test_the_owners_process_counts_for_the_job_and_only_once),
         scenario(test_one_that_was_there_before_counts_for_each_job_in_turn),
+        scenario(test_word_of_the_job_comes_late),
         scenario(test_of_two_jobs_the_one_with_no_process_takes_it),
         scenario(test_what_does_not_count_for_the_job),
         scenario(test_it_does_not_keep_a_lease_alive),

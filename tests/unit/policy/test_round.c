@@ -337,6 +337,21 @@ static void doubt_about_a_job_or_a_waiter_stops_nothing(void **state)
     assert_string_equal(toy_log("stop"), "stop 3 done;");
 }
 
+static void a_job_with_a_process_from_outside_is_not_stopped(void **state)
+{
+    (void)state;
+    fill();
+    toy->jobs[LONGEST].outside = toy->jobs[IDLE_1].outside = toy->jobs[IDLE_2].outside = true;
+    toy_submit("bob", true);
+    toy_round(2 * HOUR);
+    toy_round(2 * HOUR);
+    assert_int_equal(stops(), 0);
+    toy->jobs[IDLE_1].outside = false;
+    toy_round(MINUTE);
+    toy_round(2 * HOUR);
+    assert_int_equal(stops(), 1);
+}
+
 static void an_action_that_fails_is_logged_and_not_hammered(void **state)
 {
     (void)state;
@@ -533,6 +548,7 @@ int main(void)
         TOY_TEST(each_mode_does_no_more_than_it_may),
         TOY_TEST(nothing_is_done_without_the_queue_or_the_journal),
         TOY_TEST(doubt_about_a_job_or_a_waiter_stops_nothing),
+        TOY_TEST(a_job_with_a_process_from_outside_is_not_stopped),
         TOY_TEST(an_action_that_fails_is_logged_and_not_hammered),
         TOY_TEST(a_requeued_job_is_a_new_run),
         TOY_TEST(many_idle_jobs_make_one_message),

@@ -24,7 +24,7 @@
 struct toy_job {
     const char *user, *kind, *hosts;
     enum listed_state state;
-    bool gone, marked, works, stale, guest, requeued;
+    bool gone, marked, works, stale, guest, outside, requeued;
     bool unseen; /* by its node */
     int gpu, extra_nodes;
     usec_t start, idle_from;
@@ -189,6 +189,8 @@ static inline json_t *toy_tenants(const struct toy_job *job)
                   clock_seconds(toy->now - since), "cpu_idle_since", time_format(since).text,
                   "cpu_idle_seconds", clock_seconds(toy->now - since));
 
+    json_object_set_new(json_object_get(json_array_get(tenants, 0), "evidence"), "outside_process",
+                        json_boolean(job->outside));
     if (job->guest)
         json_array_append_new(tenants, json_pack("{sb}", "holds", 0));
     return tenants;
