@@ -182,7 +182,7 @@ struct phase_shape phases_shape(const struct phases *from, const struct threshol
         shape.tail = lull->sum;
         shape.tail_wall = phases.worked_wall;
     } else if (lull->blips > 0 || (lull->stirs > 0 && lull->still >= lull->sum.time / 2)) {
-        shape.hardly_used = !is_bursty(lull);
+        shape.hardly_used = lull->blips <= FEW_BLIPS && !is_bursty(lull);
         shape.tail = quiet_part(lull->sum, phases.quiet);
         shape.tail_wall = phases.stirred_wall;
         tally_add(&lull->sum, shape.tail, -1);
