@@ -13,13 +13,27 @@ const NAMED_NODES = 4;
 const LEAST_WATTS = 300; // at the top of a chart, so that an idle GPU's power looks low
 const UNJUDGED = ["unknown", "too_short"];
 
-/** @param {Job} job */
-export function verdict(job) {
+/**
+ * Low use is rounded down, so that 59.5% is not shown as the 60% that it did not reach.
+ * @param {Job} job @param {Known<number>} share
+ */
+export const use = (job, share) => format.percent(
+  job.part_verdict === "low_use" && share !== null && share > 0.01
+    ? Math.floor(share * 100 + 1e-9) / 100 : share);
+
+/** @param {Finding} finding */
+const findingItem = ({ kind, text, gpu_seconds: cost }) => h("li", {},
+  h("b", {}, kind.replace(/_/g, " ")),
+  cost !== null && h("span.muted", {}, ` · ${format.duration(cost)} of GPU time`), h("p", {}, text));
+
+/** @param {Job} job @param {boolean} listed Its findings follow, so the first is not repeated. */
+export function verdict(job, listed = false) {
   const judged = job.partial ? job.part_verdict ?? job.verdict : job.verdict;
   const tone = judged === "efficient" ? "good" : UNJUDGED.includes(judged) ? "plain" : "poor";
 
   return h(`p.verdict.${tone}`, {},
-    h("b", {}, job.partial && "This part: ", judged.replace(/_/g, " ")), h("span", {}, job.advice));
+    h("b", {}, job.partial && "This part: ", judged.replace(/_/g, " ")),
+    !listed && h("span", {}, job.advice));
 }
 
 /**
@@ -61,7 +75,7 @@ export function timeline(job, gpu, height) {
       rightAxis: (share) => format.watts(share * mostPower),
       series: [{
         label: "Utilization", look: "busy", values: gpu.utilization_timeline, text: format.percent,
-        overall: format.percent(gpu.utilization),
+        overall: use(job, gpu.utilization),
       }, {
         label: "Memory", look: "memory", values: gpu.memory_bytes_timeline, text: format.bytes,
         overall: format.bytes(gpu.peak_memory_bytes),
@@ -101,7 +115,8 @@ function eventItem({ time, kind, job, user, text, ...place }) {
 
 /** @param {Job} job */
 const jobFigures = (job) => figures(
-  figure("Use", format.percent(job.utilization), `of ${format.count(job.gpus.length, "GPU")}`),
+  figure("Use", use(job, job.utilization), `of ${format.count(job.gpus.length, "GPU")}`
+    + (job.video_seconds ? `, and ${format.hours(job.video_seconds)} of video work` : "")),
   figure("Wasted", format.hours(job.idle_seconds),
     `of ${format.hours(job.allocated_seconds)} held`),
   figure("Peak memory", format.bytes(job.peak_memory_bytes), "on any one GPU"),
@@ -124,7 +139,8 @@ function draw(job, summary) {
     job.stale && notice("stale", "bad", "A node of this job does not answer, so these figures end ",
       "when it was last seen."),
     job.partial && notice("partial", "note", "Some of this job's nodes are not in these figures."),
-    card("advice", "Verdict", null, verdict(job)),
+    card("advice", "Verdict", null, verdict(job, Boolean(job.findings?.length)),
+      job.findings?.length ? h("ol.findings", {}, job.findings.map(findingItem)) : null),
     jobFigures(job),
     card("timelines", ["Timelines ", h("small", {}, "with mean utilization, and the peaks")], null,
       gpus.length ? h("div.timelines", {}, gpus.map((gpu) => timeline(job, gpu, 150)))

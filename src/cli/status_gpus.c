@@ -109,6 +109,9 @@ static void print_gpu_problems(const json_t *gpus, bool with_nodes)
         text_append(subject, sizeof(subject), "GPU %s", table_cell(gpu, "index", CELL_COUNT).text);
         print_problem(subject, problem);
         print_problem(subject, field_text(gpu, "warning"));
+        if (field_real(gpu, "video_utilization") > 0)
+            printf("%s: its video engines work %s of the time, which BUSY leaves out\n", subject,
+                   table_cell(gpu, "video_utilization", CELL_PERCENT).text);
     }
 }
 
@@ -129,6 +132,7 @@ void status_print_gpus(const json_t *status, bool with_nodes)
         print_gpu_problems(gpus, with_nodes);
     print_problem("Driver", driver);
     print_problem("Ledger", field_text(status, "ledger_problem"));
-    if (*driver || *field_text(status, "ledger_problem"))
+    print_problem("Hub", field_text(status, "hub_problem"));
+    if (*driver || *field_text(status, "ledger_problem") || *field_text(status, "hub_problem"))
         puts("`gputally doctor` says what to do.");
 }

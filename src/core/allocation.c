@@ -103,13 +103,12 @@ void allocation_find(const struct evidence *found, struct findings *list)
 {
     const struct job *job = found->job;
     bool judged = found->verdict != VERDICT_UNKNOWN && found->verdict != VERDICT_TOO_SHORT;
-    usec_t ran = found->length - max64(job_suspended_for(job), 0);
 
     /* Its other nodes may need more. With whole nodes, asking for less would free nothing. */
     if (judged && found->verdict != VERDICT_NEVER_USED &&
         job->label.nodes <= max64(job->nodes_merged, 1) && !job->label.exclusive &&
         !allocation_exceeds_request(found) && found->cores_known &&
-        (double)job->cpu_measured >= WATCHED * (double)(ran - UNREAD_ENDS))
+        (double)job->cpu_measured >= WATCHED * (double)(found->length - UNREAD_ENDS))
         find_cpus(found, find_host_memory(job, list), list);
     if (found->verdict != VERDICT_UNKNOWN)
         find_suspension(found, list);

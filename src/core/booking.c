@@ -2,6 +2,10 @@
  * the parties do not change, and whole microseconds are dealt out so that none is made or lost. */
 #include "core/booking.h"
 
+#include <math.h>
+
+#include "util/text.h"
+
 /* Ownerless work up to this percentage is noise. Above it, it could be anyone's. */
 #define NOISE_PERCENT 2
 /* How far back to look for a posting to add to. */
@@ -31,6 +35,7 @@ void device_time_add(struct device_time *sum, const struct device_time *part, in
     sum->gap += sign * part->gap;
     sum->held += sign * part->held;
     sum->busy += sign * part->busy;
+    sum->video += sign * part->video;
     sum->job_busy += sign * part->job_busy;
     sum->outsider_busy += sign * part->outsider_busy;
     sum->unattributed_busy += sign * part->unattributed_busy;
@@ -92,7 +97,7 @@ static void cut_at_minute(struct piece *piece)
     /* Shares of a minute's work need not be whole numbers, so work goes minute by minute. */
     bool plain = fact->kind == FACT_UNWATCHED || piece->parties.count <= 1 ||
                  (fact->steps.count == 1 && fact->steps.at[0].percent <= 0);
-    if (wall == minute && plain && even_until - piece->from >= MINUTE)
+    if (wall == minute && plain && fact->video.count == 0 && even_until - piece->from >= MINUTE)
         piece->to = piece->from + clock_floor(even_until - piece->from, MINUTE);
     else
         piece->to = min64(piece->to, minute + MINUTE - fact->skew);
@@ -188,58 +193,53 @@ static struct job_gpu *post_to_job(const struct piece *piece, struct job *job, s
     return gpu;
 }
 
-/* Time is fed to the rhythm once, as it first comes, and corrections pass it by. */
-static void beat(const struct thresholds *limits, const struct job *job, struct job_gpu *gpu,
-                 usec_t from, usec_t to, double percent)
+/* Time is fed to the rhythm and the phases once, as it first comes. Corrections pass them by,
+ * except that work which is learnt late cuts short the present run of idleness. */
+static void beat(const struct piece *piece, const struct job *job, struct job_gpu *gpu, usec_t from,
+                 usec_t to, double percent)
 {
+    const struct thresholds *limits = &piece->ledger->thresholds;
     struct rhythm *rhythm = &gpu->rhythm;
     usec_t span = to - max64(from, rhythm->until);
 
+    if (span <= 0 && percent > 100 * limits->idle)
+        rhythm->idle = min64(rhythm->idle, rhythm->until - to);
     if (span <= 0)
         return;
     if (from > rhythm->until)
         rhythm->resumed = from;
     rhythm->until = to;
-    if (percent <= 100 * limits->idle) {
-        rhythm->idle += span;
-        rhythm->idle_cpu += (usec_t)(job->cores * (double)span);
-        return;
-    }
-    if (rhythm->idle >= limits->cycle_pause && gpu->usage.busy >= limits->min_busy &&
-        (double)rhythm->idle_cpu >= limits->cpu_idle_cores * (double)rhythm->idle) {
-        rhythm->pauses++;
-        rhythm->paused += rhythm->idle;
-    }
-    rhythm->idle = rhythm->idle_cpu = 0;
+    rhythm->idle = percent <= 100 * limits->idle ? rhythm->idle + span : 0;
+    phases_add(&gpu->phases, limits, span, to + piece->fact->skew, percent / 100, job->cores);
 }
 
 /* A suspension's edges are known only to a few seconds, so any work within it counts as usual. */
-static bool is_suspended(const struct party *party, const struct step *step, double share)
+static bool is_suspended(const struct party *party, const struct step *step, double share, int64_t video)
 {
-    return party->suspended && step->percent * share <= NOISE_PERCENT;
+    return party->suspended && step->percent * share + (double)video <= NOISE_PERCENT;
 }
 
 /* Moves the time for which the job was suspended out of its measured time. */
 static void book_suspension(const struct piece *piece, const struct party *party, double share,
-                            struct usage *usage)
+                            int64_t video, struct usage *usage)
 {
     usec_t from = piece->from;
 
     ARRAY_FOREACH(step, &piece->fact->steps) {
         usec_t to = max64(min64(step->end, piece->to), from);
 
-        usage->suspended += is_suspended(party, step, share) ? to - from : 0;
+        usage->suspended += is_suspended(party, step, share, video) ? to - from : 0;
         from = to;
     }
-    usage->covered = max64(min64(usage->covered, usage->allocated - usage->suspended), usage->busy);
+    usage->covered = max64(min64(usage->covered, usage_runnable(usage)), usage_work(usage));
     usage->suspended = min64(usage->suspended, usage->allocated - usage->covered);
     usage->sampled = min64(usage->sampled, usage->covered);
     usage->shared = min64(usage->shared, usage->covered);
     usage->unsplit = 0;
 }
 
-/* Draws the job's share of each measured step on its timeline. */
-static void trace(const struct piece *piece, const struct party *party, double share)
+/* Draws the job's share of each measured step on its timeline, with its video work. */
+static void trace(const struct piece *piece, const struct party *party, double share, int64_t video)
 {
     struct job *job = party->job;
     struct job_gpu *gpu = job_find_gpu(job, piece->device->key);
@@ -250,14 +250,46 @@ static void trace(const struct piece *piece, const struct party *party, double s
 
         if (!gpu || to <= from)
             continue;
-        if (step->percent != PERCENT_GAP && !is_suspended(party, step, share)) {
-            series_add(&gpu->utilization, from - job->start, to - job->start, step->percent * share,
-                       piece->sign);
+        if (step->percent != PERCENT_GAP && !is_suspended(party, step, share, video)) {
+            double percent = fmin(step->percent * share + (double)video, 100);
+
+            series_add(&gpu->utilization, from - job->start, to - job->start, percent, piece->sign);
             if (piece->sign > 0)
-                beat(&piece->ledger->thresholds, job, gpu, from, to, step->percent * share);
+                beat(piece, job, gpu, from, to, percent);
         }
         from = to;
     }
+}
+
+/* Engines overlap in ways that no driver tells, so video has at most the time that kernels leave.
+ */
+static usec_t video_time(int64_t percent, usec_t covered, usec_t busy)
+{
+    return percent == VIDEO_UNKNOWN ? 0 : max64(min64(covered * percent / 100, covered - busy), 0);
+}
+
+/* The party's percentage of the time on video engines. Work that no job is known to have done goes
+ * to the only party that is there. Among several it could be anyone's. */
+static int64_t video_of(const struct piece *piece, const struct party *party)
+{
+    const weight_list *shares = &piece->fact->video;
+    int64_t all = shares->count > 0 ? shares->at[0].amount : 0,
+            ownerless = shares->count > 1 ? 0 : all;
+    size_t present = 0;
+
+    if (all == 0 || all == VIDEO_UNKNOWN || piece->parties.count == 1)
+        return all;
+    for (size_t i = 1; i < shares->count; i++) {
+        if (shares->at[i].job == party->key)
+            return min64(shares->at[i].amount, all);
+        if (shares->at[i].job == UNKNOWN)
+            ownerless = min64(shares->at[i].amount, all);
+    }
+    ARRAY_FOREACH(each, &piece->parties)
+        present += each->present;
+    if (present == 1)
+        return party->present ? ownerless : 0;
+    return ownerless > NOISE_PERCENT ? VIDEO_UNKNOWN : 0;
 }
 
 /* Busy time is rounded only as a running total, so the pieces of a fact add up to all of it. */
@@ -280,6 +312,8 @@ static struct device_time measure(const struct fact *fact, usec_t from, usec_t t
         start = step->end;
     }
     time.busy = (before + within) / 100 - before / 100;
+    if (fact->video.count > 0)
+        time.video = video_time(fact->video.at[0].amount, time.covered, time.busy);
     return time;
 }
 
@@ -297,18 +331,43 @@ struct device_time device_work(const struct device *device, usec_t from, usec_t 
     return sum;
 }
 
+/* `time` is the device's. */
+static void book_holder(const struct piece *piece, const struct party *party,
+                        const struct device_time *time)
+{
+    bool shared = piece->parties.count > 1;
+    bool doubtful = time->unattributed_busy * 100 > time->covered * NOISE_PERCENT;
+    struct usage usage = {
+        .allocated = time->elapsed, .shared = shared ? time->elapsed : 0, .busy = party->share};
+    int64_t video = video_of(piece, party);
+    bool blind = video == VIDEO_UNKNOWN;
+    double share = time->busy ? (double)party->share / (double)time->busy : 0;
+
+    /* Where its video work is unknown, its kernels still count, but it is not known to be idle. */
+    if ((party->weight > 0 || !doubtful) && (!blind || party->share > 0)) {
+        usage.covered = time->covered;
+        usage.video = video_time(video, time->covered, party->share);
+        usage.sampled = shared || piece->fact->amount ? time->covered : 0;
+        if (!blind || party->share * 100 >= time->covered * LOOKS_IDLE_PERCENT)
+            trace(piece, party, share,                  blind ? 0 : video);
+    } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
+        usage.unsplit = time->elapsed;
+    }
+    if (party->suspended)
+        book_suspension(piece, party, share, blind ? 0 : video, &usage);
+
+    struct job_gpu *gpu = post_to_job(piece, party->job, usage);
+    if (gpu && gpu->others_busy != UNKNOWN && usage.covered > 0 && !party->suspended)
+        gpu->others_busy += piece->sign * (time->busy - party->share);
+}
+
 static void book_time(struct piece *piece)
 {
     struct device_time time = measure(piece->fact, piece->from, piece->to);
-    bool shared = piece->parties.count > 1;
 
     settle_weights(piece);
     time.unattributed_busy = deal(piece, time.busy);
-    bool doubtful = time.unattributed_busy * 100 > time.covered * NOISE_PERCENT;
     ARRAY_FOREACH(party, &piece->parties) {
-        double share = time.busy ? (double)party->share / (double)time.busy : 0;
-        struct usage usage = {0};
-
         if (!party->job)
             continue;
         if (job_is(party->job, SCHEDULER_OUTSIDER)) {
@@ -317,26 +376,60 @@ static void book_time(struct piece *piece)
             time.job_busy += party->share;
             time.held = party->holds ? time.elapsed : time.held;
         }
-        if (!party->holds) {
-            usage.unheld_busy = party->share;
-            post_to_job(piece, party->job, usage);
-            continue;
-        }
-        usage.allocated = time.elapsed;
-        usage.shared = shared ? time.elapsed : 0;
-        usage.busy = party->share;
-        if (party->weight > 0 || !doubtful) {
-            usage.covered = time.covered;
-            usage.sampled = shared || piece->fact->amount ? time.covered : 0;
-            trace(piece, party, share);
-        } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
-            usage.unsplit = time.elapsed;
-        }
-        if (party->suspended)
-            book_suspension(piece, party, share, &usage);
-        post_to_job(piece, party->job, usage);
+        if (party->holds)
+            book_holder(piece, party, &time);
+        else
+            post_to_job(piece, party->job, (struct usage){.unheld_busy = party->share});
     }
     post(piece, NOBODY, time, (struct usage){0});
+}
+
+/* A card draws more with a context than without, and for a while after its work. */
+static void learn_idle_power(const struct piece *piece, const struct job_gpu *gpu, struct draw draw)
+{
+    struct device *device = ledger_device(piece->ledger, piece->device->key);
+    int64_t drawn = (int64_t)(1000 * draw_watts(draw)), change = drawn - device->idle_power;
+
+    if (draw_use(draw) > piece->ledger->thresholds.idle || gpu->rhythm.idle < 2 * draw.time ||
+        (gpu->seen ? llabs(change) : change) <= device->idle_power / 5)
+        return;
+    device->idle_power = drawn;
+    device->dirty = true;
+}
+
+/* In watts, or 0. Until a card has been seen idle, another of its model stands in for it. */
+static double idle_power(const struct ledger *ledger, const struct device *device)
+{
+    int64_t most = device->idle_power;
+
+    ARRAY_FOREACH(other, &ledger->devices)
+        if (!device->idle_power && (*other)->power_limit == device->power_limit &&
+            text_equal((*other)->name, device->name))
+            most = max64(most, (*other)->idle_power);
+    return (double)most / 1000;
+}
+
+/* Gives the phases a whole reading of the meter, once. `share` of the device's work is the job's.
+ */
+static void meter(const struct piece *piece, struct job_gpu *gpu, double share)
+{
+    const struct fact *fact = piece->fact;
+    usec_t length = fact->to - fact->from;
+
+    if (piece->sign < 0 || fact->to <= gpu->phases.metered_until || piece->to < fact->to)
+        return;
+    gpu->phases.metered_until = fact->to;
+
+    struct device_time work = device_work(piece->device, fact->from, fact->to);
+    if (work.covered == 0 || work.covered < length / 2)
+        return;
+
+    struct draw draw = {length, scale(work.busy, length, work.covered), fact->amount};
+    learn_idle_power(piece, gpu, draw);
+    draw.busy = (usec_t)(share * (double)draw.busy);
+    phases_add_draw(&gpu->phases, &piece->ledger->thresholds, draw,
+                    (double)max64(piece->device->power_limit, 0) / 1000,
+                    idle_power(piece->ledger, piece->device));
 }
 
 /* A device's energy cannot be measured by process. It follows the work, and with no work to go by,
@@ -360,10 +453,12 @@ static void book_energy(struct piece *piece)
         struct usage usage = {.metered = time.metered, .energy = party->share};
         struct job_gpu *gpu = party->holds ? post_to_job(piece, party->job, usage) : NULL;
 
+        if (!gpu)
+            continue;
+        meter(piece, gpu, (double)party->share / (double)max64(time.energy, 1));
         /* The timeline shows the whole device's draw: it is what tells work from spinning. */
-        if (gpu)
-            series_add(&gpu->power, piece->from - party->job->start, piece->to - party->job->start,
-                       1000 * (double)fact->amount / (double)length, piece->sign);
+        series_add(&gpu->power, piece->from - party->job->start, piece->to - party->job->start,
+                   1000 * (double)fact->amount / (double)length, piece->sign);
     }
     post(piece, NOBODY, time, (struct usage){0});
 }
@@ -376,7 +471,7 @@ static void book_unwatched(struct piece *piece)
 
     if (!party || !party->holds)
         return;
-    trace(piece, party, 0);
+    trace(piece, party, 0, 0);
     post_to_job(piece, party->job,
                 (struct usage){.allocated = time.elapsed, .covered = time.covered});
 }

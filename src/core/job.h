@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 #include "core/end_reason.h"
+#include "core/phases.h"
 #include "core/series.h"
 #include "util/array.h"
-#include "util/config.h"
 #include "util/user.h"
 
 #define JOB_TEXT_SIZE     128
@@ -23,6 +23,7 @@
 #define SCHEDULER_RUN      "run"
 #define SCHEDULER_RESERVE  "reserve"
 #define SCHEDULER_OUTSIDER "outsider"
+#define SCHEDULER_FILE     "file" /* never stored: a series that `judge` has read */
 
 /* Who and what a job is. Empty text and zero counts are unknown. */
 struct job_label {
@@ -55,6 +56,7 @@ struct usage {
     usec_t allocated;
     usec_t covered; /* allocated time for which the job's use is known */
     usec_t busy;
+    usec_t video; /* on a video engine, within the covered time that `busy` leaves */
     usec_t unheld_busy;
     usec_t shared;  /* allocated time with another holder or tenant on the device */
     usec_t sampled; /* covered time whose busy share came from rows or spot readings */
@@ -71,14 +73,11 @@ enum method {
     METHOD_UNKNOWN,
 };
 
-/* The pauses in a job's use of one GPU, gathered as time passes. CPU is in core-microseconds. */
+/* A job's present idleness on one GPU, to the sample. */
 struct rhythm {
-    usec_t until;    /* book time up to which it has been fed */
-    usec_t idle;     /* the present run of measured idleness; a gap neither ends nor adds to it */
-    usec_t idle_cpu; /* CPU time used during that run */
-    int64_t pauses;  /* long idle runs with busy CPUs that came between two spells of GPU work */
-    usec_t paused;   /* their total length */
-    usec_t resumed;  /* where the last time that it was not fed ended. Not stored. */
+    usec_t until;   /* book time up to which it has been fed */
+    usec_t idle;    /* the present run of measured idleness; a gap neither ends nor adds to it */
+    usec_t resumed; /* where the last time that it was not fed ended. Not stored. */
 };
 
 enum throttle {
@@ -98,13 +97,19 @@ struct job_gpu {
      */
     usec_t profiled, sm_busy, tensor_busy;
     int64_t brief_processes; /* known only from the driver's accounting */
+    int64_t video_known;     /* the driver has been asked about its video engines, and has said */
+    /* While it held the device, or UNKNOWN: the others' busy time there, and the time for which its
+     * owner had a process there that was started outside the job. */
+    usec_t others_busy, outside;
     struct rhythm rhythm;
+    struct phases phases;
     struct series utilization; /* percent */
     struct series power;       /* watts */
     struct series memory;      /* MiB */
     /* Not stored: its bytes on the device, or UNKNOWN, and how far `memory` has been fed. */
     int64_t memory_now;
     usec_t memory_until;
+    usec_t outside_until; /* how far `outside` has been counted */
 };
 
 enum verdict {
@@ -161,7 +166,7 @@ struct job {
     int64_t nodes_merged; /* whose parts it was put together from; 0 for a node's own part */
     bool dirty;
     usec_t last_alive;
-    usec_t last_unsuspended; /* when it was last found not to be suspended */
+    usec_t suspension_sought; /* when its processes were last looked at for that */
     usec_t next_lookup;
     int64_t het_leader; /* see struct job_facts */
     usec_t stepless_until;
@@ -191,12 +196,6 @@ int64_t job_peak(const struct job *job);
 /* For how long all the devices that it holds have been idle, now or at its end; or UNKNOWN. */
 usec_t job_idle_for(const struct job *job);
 
-/* The one meaning of that, for reports and for policy. */
-static inline bool cpus_are_working(const struct thresholds *limits, double cores)
-{
-    return cores >= limits->cpu_idle_cores;
-}
-
 /* For how long in all it has been suspended, or UNKNOWN. */
 usec_t job_suspended_for(const struct job *job);
 
@@ -214,6 +213,23 @@ usec_t job_cpu_due(const struct job *job);
 bool job_label_merge(struct job_label *label, const struct job_label *from);
 
 void usage_add(struct usage *sum, const struct usage *part, int sign);
+
+static inline int64_t sum_if_known(int64_t a, int64_t b)
+{
+    return a == UNKNOWN || b == UNKNOWN ? UNKNOWN : a + b;
+}
+
+/* On any engine. */
+static inline usec_t usage_work(const struct usage *usage)
+{
+    return usage->busy + usage->video;
+}
+
+static inline usec_t usage_idle(const struct usage *usage)
+{
+    return usage->covered - usage_work(usage);
+}
+
 /* The allocated time in which the job could run. */
 static inline usec_t usage_runnable(const struct usage *usage)
 {

@@ -46,6 +46,13 @@ struct weight {
     int64_t job, amount;
 };
 
+typedef ARRAY(struct weight) weight_list;
+
+/* With kernels under this, the work may be on the video engines: that too comes with a few kernels,
+ * for scaling and copying. */
+#define LOOKS_IDLE_PERCENT 15
+#define VIDEO_UNKNOWN      101 /* for a percentage */
+
 enum fact_kind {
     FACT_TIME,      /* what the device did: `steps`, by spot readings if `amount` is 1 */
     FACT_ENERGY,    /* what it drew: `amount` millijoules */
@@ -63,7 +70,8 @@ struct fact {
     int64_t kind, split, amount;
     usec_t from, to, skew;
     ARRAY(struct step) steps;
-    ARRAY(struct weight) weights;
+    weight_list weights;
+    weight_list video; /* see ledger_add_video() */
     bool booked, stored;
 };
 
@@ -80,6 +88,7 @@ struct device_time {
     usec_t elapsed, covered, gap;
     usec_t held; /* by at least one job */
     usec_t busy, job_busy, outsider_busy, unattributed_busy;
+    usec_t video; /* as in struct usage, where it was asked about */
     usec_t metered;
     int64_t energy;
 };
@@ -94,6 +103,7 @@ struct device {
     int64_t instance;                  /* its place there, or UNKNOWN */
     int64_t partitioned;               /* it is a GPU in MIG mode */
     int64_t memory_total, power_limit; /* bytes and milliwatts, or UNKNOWN */
+    int64_t idle_power;                /* milliwatts, as last seen while it was held; or 0 */
     int64_t present; /* 0 once the driver no longer lists it, or its instances stand for it */
     struct condition condition;
     usec_t settled; /* what is booked before this can no longer change */
@@ -202,6 +212,13 @@ void ledger_add_energy(struct ledger *ledger, struct device *device, usec_t from
 /* Says how to split the device's time after `from`, wherever that has not been said. */
 void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enum split split,
                   const struct weight *weights, size_t count);
+/* Says what percentage of the device's time after `from` its video engines worked. The first of
+ * `shares` is NOBODY's, and is for the whole device, or VIDEO_UNKNOWN. The others are jobs', with
+ * UNKNOWN for the key of work whose job is not known. */
+void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count);
+/* Until that is said: whether the video work goes on after `from` as it was just before. */
+void ledger_presume_video(struct ledger *ledger, struct device *device, usec_t from, bool goes_on);
 /* One with NOBODY for a job is the device's own. */
 void ledger_add_incident(struct ledger *ledger, struct incident incident);
 /* Records against both that `intruder` has been on the device since `at`. */

@@ -175,6 +175,7 @@ static void review(struct engine *engine)
     /* The next daemon will take each job that runs at our first commit to have been alive then. */
     if (!reviews->any)
         jobs_poll(engine, false);
+    jobs_notice_suspensions(engine);
     sampling_book_gaps(engine);
     devices_retire(engine, tenants_evict);
     vitals_review(engine);

@@ -1,4 +1,5 @@
 /* Starting, reloading and stopping. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -68,8 +69,14 @@ static int check_file(const struct hub *hub, struct error *err)
         return 0;
 
     struct store *store = store_open_hub(hub->ledger, err);
+    int result = store ? orders_load(store, hub->books, err) : -1;
+
+    /* It may have been restored, and nobody is answered yet. The collector reports a failure. */
+    if (result == 0)
+        store_forget_again(store, NULL);
     store_close(store);
-    return store ? 0 : -1;
+    malloc_trim(0); /* a migration has filled its cache */
+    return result;
 }
 
 static int set_up(struct hub *hub, const int listeners[2], struct error *err)

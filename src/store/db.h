@@ -5,7 +5,7 @@
 #ifndef GPUTALLY_STORE_DB_H
 #define GPUTALLY_STORE_DB_H
 
-#include "store/store.h"
+#include "store/orders.h"
 
 enum column_type {
     COLUMN_INT,        /* int64_t; NULL stands for `null_value` */
@@ -13,6 +13,7 @@ enum column_type {
     COLUMN_TEXT,       /* char[size]; NULL stands for empty */
     COLUMN_TEXT_OWNED, /* char *, from malloc */
     COLUMN_SERIES,     /* struct series */
+    COLUMN_NUMBERS,    /* a struct of int64_t, as db_parse_numbers() reads it; or NULL */
     COLUMN_VERDICT,    /* enum verdict, by name */
 };
 
@@ -99,6 +100,8 @@ struct store {
     bool refusal; /* the failure was that rows broke a constraint or a range */
     struct error failure;
     ARRAY(struct query *) queries;
+    struct orders orders;
+    bool owes_scrub; /* a hub's log may have the name of a forgotten user */
 };
 
 struct store *db_create(const struct sql_engine *engine, const struct schema *schema,
@@ -163,5 +166,9 @@ void db_list(char sql[DB_SQL_SIZE], const struct column *columns, const char *fo
 /* Move a struct to parameters, or from result columns, starting at `first`. Return the next. */
 int db_put(struct query *query, int first, const struct column *columns, const void *from);
 int db_get(struct query *query, int first, const struct column *columns, void *to);
+
+/* Reads a list such as "12,,7" into `size` bytes of int64_t. What is left out is 0, and what a
+ * later release has added is passed over. With NULL for `numbers`, it only checks. */
+int db_parse_numbers(const char *text, int64_t *numbers, size_t size);
 
 #endif

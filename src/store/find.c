@@ -1,12 +1,15 @@
 /* Finding stored jobs. A search looks at one part of each job, its lead, which is the last to end.
  * The others name it in `part_of`. */
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "store/tables.h"
 #include "util/text.h"
 
 #define LEADS_OF "key IN (SELECT coalesce(p.part_of, p.key) FROM "
-/* Such a job can be judged only as a whole. */
-#define HAS_PARTS "EXISTS (SELECT 1 FROM jobs p WHERE p.part_of = jobs.key)"
+/* Such a job can be judged only as a whole. PostgreSQL needs the second clause to see that
+ * jobs_by_whole has all the parts. */
+#define HAS_PARTS                                                                                  \
+    "EXISTS (SELECT 1 FROM jobs p WHERE p.part_of = jobs.key AND p.part_of IS NOT NULL)"
 
 /* Clauses appear only where they apply, so that each search can have its own index. */
 static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
@@ -19,7 +22,7 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
         {filter->key, LEADS_OF "jobs p WHERE p.key = ?2)"},
         {filter->since, "(end_us IS NULL OR end_us >= ?3)"},
         {filter->until && filter->until != FOREVER, "start_us < ?4"},
-        {filter->idle, "all_idle_us >= ?5 OR (all_idle_us IS NULL AND " HAS_PARTS ")"},
+        {filter->idle, "coalesce(all_idle_us >= ?5, " HAS_PARTS ")"},
         {filter->id, LEADS_OF "jobs p WHERE p.id = ?7 UNION ALL "
                               "SELECT coalesce(part_of, key) FROM jobs WHERE alias = ?7)"},
         {filter->scheduler, "scheduler = ?8"},
@@ -152,6 +155,37 @@ static void read_whole(struct store *store, struct stored_job *stored)
     }
 }
 
+/* One device of each model, as a ledger. */
+static struct ledger *read_models(struct store *store)
+{
+    struct ledger *site = ledger_create(&(struct thresholds){0});
+    struct query *rows =
+        db_prepare(store, "SELECT name, min(memory_total_bytes) FROM devices WHERE present = 1 AND "
+                          "memory_total_bytes > 0 GROUP BY name ORDER BY name");
+
+    while (site && db_row(store, rows)) {
+        struct device *model = ledger_add_device(site, 0);
+
+        if (model) {
+            TEXT_COPY(model->name, db_text(rows, 0));
+            model->memory_total = db_int(rows, 1);
+        }
+    }
+    if (!site || site->broken)
+        db_fail_memory(store);
+    return site;
+}
+
+/* A node knows only its own models. `site` is read when it is first needed. */
+static void refit(struct store *store, struct whole *whole, struct ledger **site)
+{
+    int64_t kinds = whole->job->finding_kinds;
+
+    if (store_is_hub(store) && whole->devices && kinds != UNKNOWN &&
+        kinds & INT64_C(1) << FINDING_OVERSIZED_GPU && (*site || (*site = read_models(store))))
+        verdict_refit(whole->devices, *site, whole->job);
+}
+
 /* What can be told only of the whole. */
 static bool matches(struct whole *whole, const struct job_filter *filter)
 {
@@ -166,6 +200,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
                    struct error *err)
 {
     struct job_filter rest = *filter;
+    struct ledger *site = NULL;
     int64_t seen = filter->limit;
     int count = 0;
 
@@ -179,6 +214,8 @@ int store_each_job(struct store *store, const struct job_filter *filter,
             read_whole(store, &stored);
             if (!store->failed && stored.whole.job && matches(&stored.whole, filter)) {
                 count++;
+                if (filter->thresholds)
+                    refit(store, &stored.whole, &site);
                 if (visit(&stored, arg) < 0)
                     db_fail_memory(store);
             }
@@ -186,6 +223,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
             array_free(&stored.incidents);
         }
     }
+    ledger_destroy(site);
     return db_finish(store, err) < 0 ? -1 : count;
 }
 

@@ -25,43 +25,6 @@ static struct family family_of(const struct job *job)
     return family;
 }
 
-/* Only a job that does no GPU work is worth the question. */
-static bool seems_idle(const struct engine *engine, const struct job *job, usec_t *since)
-{
-    *since = 0;
-    ARRAY_FOREACH(gpu, &job->gpus) {
-        if (gpu->held && jobs_idle_time(engine, gpu) <= 0)
-            return false;
-        if (gpu->held)
-            *since = max64(*since, gpu->rhythm.until - gpu->rhythm.idle);
-    }
-    return *since > 0;
-}
-
-/* Its edges lie somewhere between two looks, and the owner has the benefit of the doubt. */
-static void notice_suspension(struct engine *engine, struct job *job)
-{
-    struct family family = family_of(job);
-    bool was = job->suspended_since > 0;
-    usec_t idle_since = 0;
-
-    /* With no scheduler, it is the owner who has stopped it. */
-    if (job_is(job, SCHEDULER_RUN) || job_is(job, SCHEDULER_RESERVE) ||
-        job_is(job, SCHEDULER_OUTSIDER) || (!was && !seems_idle(engine, job, &idle_since)))
-        return;
-
-    bool is = engine->host.census_suspended(engine->host.census, family.scheduler, family.id,
-                                            !job_is(job, SCHEDULER_BEGIN));
-    if (is && !was)
-        ledger_suspend(
-            engine->ledger, job,
-            max64(max64(idle_since, job->last_unsuspended), engine->now - 3 * DRAIN_PERIOD));
-    if (was && !is)
-        ledger_resume(engine->ledger, job, engine->now);
-    if (!is)
-        job->last_unsuspended = engine->now;
-}
-
 /* Returns the number of its processes that are alive. */
 static int read_cpu(struct engine *engine, struct job *job)
 {
@@ -259,8 +222,6 @@ void jobs_poll(struct engine *engine, bool young_only)
         updated = true;
 
         bool alive = read_cpu(engine, job) > 0;
-        if (!young_only && (alive || job->suspended_since > 0))
-            notice_suspension(engine, job);
         if (alive)
             job->last_alive = now;
         else if (!young_only && engine->books_open)
@@ -269,6 +230,53 @@ void jobs_poll(struct engine *engine, bool young_only)
         next = min64(next, alive ? cpu_due(job) : FOREVER);
     }
     engine->due.cpu = max64(next, now + CPU_PERIOD);
+}
+
+/* Since when it may have been suspended, if its GPUs have just been idle; else 0. */
+static usec_t quiet_since(const struct engine *engine, const struct job *job)
+{
+    usec_t since = 0;
+
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        const struct device *device = ledger_device(engine->ledger, gpu->device);
+
+        if (!gpu->held)
+            continue;
+
+        struct device_time last = device_work(device, device->cursor.until - 50 * MSEC, FOREVER);
+        if (gpu->rhythm.idle == 0 && last.busy > last.covered / 50)
+            return 0;
+        since = max64(since, max64(gpu->rhythm.until - gpu->rhythm.idle, job->start));
+    }
+    return since ? max64(since, max64(job->suspension_sought, engine->now - 3 * DRAIN_PERIOD)) : 0;
+}
+
+/* A suspension's edges lie between two looks, and the owner has the benefit of the doubt. */
+void jobs_notice_suspensions(struct engine *engine)
+{
+    ARRAY_FOREACH(each, &engine->ledger->jobs) {
+        struct job *job = *each;
+        bool was = job->suspended_since > 0;
+
+        /* With no scheduler, it is the owner who has stopped it. */
+        if (job->end != FOREVER || !(job->has_processes || was) || job_is(job, SCHEDULER_RUN) ||
+            job_is(job, SCHEDULER_RESERVE) || job_is(job, SCHEDULER_OUTSIDER) ||
+            engine->now - job->suspension_sought < DRAIN_PERIOD / 2)
+            continue;
+
+        usec_t since = was ? job->suspended_since : quiet_since(engine, job);
+        if (!since)
+            continue;
+
+        struct family family = family_of(job);
+        bool is = engine->host.census_suspended(engine->host.census, family.scheduler, family.id,
+                                                !job_is(job, SCHEDULER_BEGIN));
+        if (is && !was)
+            ledger_suspend(engine->ledger, job, since);
+        if (was && !is)
+            ledger_resume(engine->ledger, job, engine->now);
+        job->suspension_sought = engine->now;
+    }
 }
 
 /* The stored counter of its CPU time carries on. */

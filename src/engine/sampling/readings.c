@@ -70,6 +70,7 @@ static void take_samples(struct engine *engine, struct gpu *gpu, const struct gp
         gpu->round->wanted |= CALL(GPU_RATE);
     gpu->device->cursor_dirty = true;
     ledger_add_time(engine->ledger, gpu->device, &steps);
+    video_presume(engine, gpu);
 }
 
 static void take_rate(struct engine *engine, struct gpu *gpu, int64_t percent)
@@ -199,6 +200,8 @@ static void take_device_reply(struct engine *engine, const struct gpu_reply *rep
     }
     if (call == GPU_ROWS)
         take_rows(engine, gpu, reply, answer->rows);
+    if (call == GPU_VIDEO)
+        video_take(engine, gpu, reply, answer->rows);
     if (reply->result == GPU_OK) {
         take_answer(engine, gpu, reply, answer, now);
         return;

@@ -1,4 +1,4 @@
-/* From SQLite to PostgreSQL. The file is only read. */
+/* From SQLite to PostgreSQL. The file is only read, once it is of the present format. */
 #include "store/hub.h"
 #include "store/hub/postgres.h"
 #include "store/sqlite.h"
@@ -71,7 +71,7 @@ static int64_t copy_tables(struct store *from, struct store *to)
     db_begin_writing(to);
     if (db_integer(to, db_prepare(to, "SELECT count(*) FROM ledgers"), 0) > 0)
         db_fail(to, "%s: the database already holds a hub's books, and is left as it is", to->path);
-    db_script(to, "DELETE FROM ledger; DELETE FROM uptime");
+    db_script(to, "DELETE FROM ledger; DELETE FROM uptime; DELETE FROM forgotten");
 
     /* A site may have added tables of its own. */
     struct query *tables = db_prepare(from, "SELECT name FROM sqlite_master WHERE type = 'table'");
@@ -89,7 +89,7 @@ static int64_t copy_tables(struct store *from, struct store *to)
 
 int64_t store_move(const char *path, const char *url, struct error *err)
 {
-    struct store *from = sqlite_open_hub(path, false, err);
+    struct store *from = sqlite_open_hub(path, true, err);
     struct store *to = from ? postgres_open(url, true, err) : NULL;
     int64_t count = -1;
 

@@ -14,7 +14,11 @@
     "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; "           \
     "SET join_collapse_limit = 1; SET tcp_keepalives_idle = 30; "                                  \
     "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
-#define READER_SETTINGS "SET work_mem = '64MB'; SET statement_timeout = '30s'"
+/* The planner cannot tell that a range of keys is one node's, and would read all jobs to join them.
+ */
+#define READER_SETTINGS                                                                            \
+    "SET work_mem = '64MB'; SET statement_timeout = '30s'; SET enable_hashjoin = off; SET "        \
+    "enable_mergejoin = off"
 
 static void run_translated(struct store *store, const char *sql)
 {
@@ -89,7 +93,8 @@ struct store *postgres_open(const char *url, bool to_keep, struct error *err)
     if (to_keep)
         migrate(store, version);
     else if (version != hub_schema.version)
-        db_fail(store, "%s: the hub has not yet set up this database", store->path);
+        db_fail(store, "%s: the hub has not yet %s this database", store->path,
+                version ? "finished migrating" : "set up");
     schema_read_id(store);
     return db_finish_opening(store, err);
 }

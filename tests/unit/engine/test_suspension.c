@@ -2,7 +2,6 @@
 #include "script.h"
 
 #include "core/findings.h"
-#include "node/status.h"
 
 static struct job *the_job(void)
 {
@@ -16,21 +15,10 @@ static void suspend(struct process *process, bool stopped)
     work(process, CARD(0), stopped ? 0 : 90, 1 << 30);
 }
 
-static struct tenant_status holder(void)
+/* As status and policy have it. */
+static usec_t idle_time(void)
 {
-    gpu_statuses gpus = {0};
-
-    assert_int_equal(status_gather(rig.engine, NULL, &gpus), 0);
-    assert_int_equal(gpus.at[0].tenants.count, 1);
-
-    struct tenant_status tenant = gpus.at[0].tenants.at[0];
-    ARRAY_FOREACH(gpu, &gpus) {
-        ARRAY_FOREACH(each, &gpu->tenants)
-            array_free(&each->pids);
-        array_free(&gpu->tenants);
-    }
-    array_free(&gpus);
-    return tenant;
+    return jobs_idle_time(rig.engine, the_job()->gpus.at);
 }
 
 static void test_suspended_time_is_neither_idle_nor_unknown(void **state)
@@ -51,17 +39,17 @@ static void test_suspended_time_is_neither_idle_nor_unknown(void **state)
         if (i % 2)
             restart_daemon();
         run_for(length - 20 * SECOND - (usec_t)(i % 2) * SECOND);
-        assert_true(holder().suspended);
-        assert_int_equal(holder().idle, UNKNOWN);
+        assert_true(the_job()->suspended_since > 0);
+        assert_int_equal(idle_time(), UNKNOWN);
         assert_int_equal(report_on("job").verdict, VERDICT_EFFICIENT);
 
         /* At no moment after it resumes could policy take it for idle. */
         suspend(process, false);
         for (int second = 0; second < 30; second++) {
             run_for(SECOND);
-            assert_true(holder().evidence.idle.length < SECOND);
+            assert_true(idle_time() < SECOND);
         }
-        assert_false(holder().suspended);
+        assert_int_equal(the_job()->suspended_since, 0);
 
         struct report report = finish("job", process);
         assert_int_equal(report.verdict, VERDICT_EFFICIENT);
@@ -75,6 +63,27 @@ static void test_suspended_time_is_neither_idle_nor_unknown(void **state)
     }
 }
 
+static void test_gang_scheduling_is_not_taken_for_bursts(void **state)
+{
+    struct findings list;
+
+    (void)state;
+    start_node(1);
+
+    struct process *process = begin("job", CARD(0));
+    process->cores = 1;
+    for (int slice = 0; slice <= 80; slice++) {
+        suspend(process, slice % 2);
+        run_for(31 * SECOND);
+    }
+
+    struct report report = finish("job", process);
+    assert_int_equal(report.verdict, VERDICT_EFFICIENT);
+    assert_near(report.usage.suspended, 40 * 31 * SECOND, 20 * SECOND);
+    assert_true(findings_load(the_job(), &list));
+    assert_int_equal(list.count, 1);
+}
+
 static void test_idleness_on_either_side_is_still_the_owners(void **state)
 {
     (void)state;
@@ -86,8 +95,8 @@ static void test_idleness_on_either_side_is_still_the_owners(void **state)
     run_for(HOUR);
     process->stopped = false;
     run_for(MINUTE);
-    assert_near(holder().idle, 11 * MINUTE, 3 * DRAIN_PERIOD);
-    assert_near(holder().evidence.idle.length, MINUTE, 2 * DRAIN_PERIOD);
+    assert_near(idle_time(), 11 * MINUTE, 3 * DRAIN_PERIOD);
+    assert_near(rig.engine->now - the_job()->gpus.at[0].rhythm.resumed, MINUTE, 2 * DRAIN_PERIOD);
 
     struct report report = finish("job", process);
     assert_int_equal(report.verdict, VERDICT_NEVER_USED);
@@ -120,8 +129,8 @@ static void test_a_lease_that_its_owner_stops_is_idle(void **state)
     lease(&lessee, ALICE, GPUS(1));
     lessee.process->stopped = true;
     run_for(10 * MINUTE);
-    assert_false(holder().suspended);
-    assert_near(holder().idle, 10 * MINUTE, 2 * DRAIN_PERIOD);
+    assert_int_equal(the_job()->suspended_since, 0);
+    assert_near(idle_time(), 10 * MINUTE, 2 * DRAIN_PERIOD);
 }
 
 static void test_a_job_that_used_its_time_has_timed_out_unless_more_is_known(void **state)
@@ -157,6 +166,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scenario(test_suspended_time_is_neither_idle_nor_unknown),
+        scenario(test_gang_scheduling_is_not_taken_for_bursts),
         scenario(test_idleness_on_either_side_is_still_the_owners),
         scenario(test_a_job_can_end_while_it_is_suspended),
         scenario(test_a_lease_that_its_owner_stops_is_idle),

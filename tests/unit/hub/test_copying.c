@@ -164,6 +164,71 @@ static int64_t jobs_counted(struct cluster *cluster)
     return total_of(cluster, "by=user", "jobs") / 1000000;
 }
 
+static void draw(struct node *node, usec_t length, int percent, int watts)
+{
+    for (usec_t end = node->now + length; node->now < end;) {
+        pass(node, MINUTE, percent);
+        ledger_add_energy(node->ledger, node->ledger->devices.at[0], node->now - MINUTE, node->now,
+                          watts * MINUTE / MSEC);
+        ledger_settle(node->ledger, node->now);
+        commit(node);
+    }
+}
+
+static const json_t *finding_of(const json_t *job, size_t rank, const char *kind)
+{
+    const json_t *finding = json_array_get(json_object_get(job, "findings"), rank);
+
+    assert_string_equal(field_text(finding, "kind"), kind);
+    return finding;
+}
+
+static void phases_outlive_restarts_and_are_judged_across_nodes(void **state)
+{
+    struct cluster *cluster = *state;
+
+    for (struct node *node = cluster->nodes; node < cluster->nodes + 2; node++) {
+        begin_job(node, "east", "7", 2, T0);
+        draw(node, (node == cluster->nodes ? 30 : 40) * MINUTE, 0, 110);
+        load(node);
+        draw(node, (node == cluster->nodes ? 70 : 60) * MINUTE, 99, 280);
+        draw(node, 6 * MINUTE, 100, 118);
+        load(node);
+        draw(node, 6 * MINUTE, 100, 118);
+        end_job(node, node->ledger->jobs.at[0]);
+    }
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "verdict=stalled", 1);
+    assert_int_equal(micro(finding_of(job, 0, "idle_start"), "gpu_seconds"), 2 * 30 * MINUTE);
+    assert_int_equal(micro(finding_of(job, 1, "hang"), "gpu_seconds"), 2 * 12 * MINUTE);
+    json_decref(job);
+}
+
+static void a_smaller_gpu_is_found_on_another_node(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *n = cluster->nodes;
+    struct job *part = begin_job(n, "east", "7", 1, T0);
+
+    for (int i = 0; i < NODES; i++) {
+        struct device *device = n[i].ledger->devices.at[0];
+
+        TEXT_COPY(device->name, ((const char *[]){"H100", "A40", "T4"})[i]);
+        device->memory_total = (int64_t[]){80, 48, 16}[i] << 30;
+        device->dirty = true;
+    }
+    part->gpus.at[0].peak_memory = INT64_C(2) << 30;
+    for (int i = 0; i < NODES; i++)
+        pass(&n[i], 10 * MINUTE, 10);
+    end_job(n, part);
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "id=7", 1);
+    assert_contains(field_text(finding_of(job, 1, "oversized_gpu"), "text"), "fits is T4");
+    json_decref(job);
+}
+
 static void parts_on_several_nodes_are_one_job(void **state)
 {
     struct cluster *cluster = *state;
@@ -346,29 +411,46 @@ static void a_page_that_does_not_follow_the_stored_one_is_passed_over(void **sta
     assert_int_equal(jobs_counted(cluster), 2);
 }
 
+/* On the hub. Returns how many jobs. */
+static int64_t forget_alice(struct cluster *cluster, usec_t now, struct forgetting *order)
+{
+    int64_t count;
+
+    CHECKED(forgetting_make(order, "alice", now, &err));
+    CHECKED(orders_add(store_orders(cluster->hub), order, &err));
+    CHECKED(count = store_forget_user(cluster->hub, "alice", order, &err));
+    return count;
+}
+
+static int pass_on(const struct forgetting *order, struct node *node)
+{
+    CHECKED(orders_add(store_orders(node->store), order, &err));
+    return store_forget(node->store, node->ledger, NULL);
+}
+
+static int64_t rows_naming_alice(struct cluster *cluster)
+{
+    return count_of(
+        cluster->hub,
+        "SELECT count(*) FROM (SELECT user_name FROM jobs UNION ALL SELECT user_name FROM "
+        "user_minutes UNION ALL SELECT user_name FROM user_hours UNION ALL SELECT "
+        "user_name FROM user_days) AS names WHERE user_name IN ('alice', '4242')");
+}
+
 static void forgetting_keeps_the_totals_and_reaches_late_rows(void **state)
 {
     struct cluster *cluster = *state;
     struct forgetting order;
-    int count;
 
     run_one(&cluster->nodes[0], "1", 70);
     catch_up(cluster);
     run_one(&cluster->nodes[1], "2", 1);
-    CHECKED(forgetting_make(&order, "alice", T0 + DAY, &err));
-    CHECKED(count = store_forget_some(cluster->hub, &order, &err));
-    assert_int_equal(count, 1);
-    assert_int_equal(store_forget_some(cluster->hub, &order, NULL), 0);
+    assert_int_equal(forget_alice(cluster, T0 + DAY, &order), 1);
     catch_up(cluster);
-    assert_int_equal(count_of(cluster->hub,
-                              "SELECT count(*) FROM (SELECT user_name FROM jobs UNION SELECT "
-                              "user_name FROM user_minutes UNION SELECT user_name FROM user_hours "
-                              "UNION SELECT user_name FROM user_days) AS names"),
-                     1);
+    assert_int_equal(rows_naming_alice(cluster), 0);
     assert_int_equal(count_of(cluster->hub, "SELECT count(uid) FROM jobs"), 0);
     for (int i = 0; i < 2; i++)
-        assert_int_equal(
-            store_forget(cluster->nodes[i].store, cluster->nodes[i].ledger, &order, NULL), 1);
+        assert_int_equal(pass_on(&order, &cluster->nodes[i]), 1);
     catch_up(cluster);
     assert_same_totals(cluster, "by=user");
     assert_same_totals(cluster, "by=user&since=1800000120");
@@ -388,18 +470,39 @@ static void a_job_whose_end_comes_after_the_order_leaves_no_name(void **state)
         pass(node, MINUTE, 100);
         catch_up(cluster);
     }
+    assert_int_equal(forget_alice(cluster, node->now, &order), 0);
+    assert_int_equal(pass_on(&order, node), 0);
+    pass(node, MINUTE, 100);
     end_job(node, job);
-    CHECKED(forgetting_make(&order, "alice", T0 + DAY, &err));
-    assert_int_equal(store_forget_some(cluster->hub, &order, NULL), 0);
-    assert_int_equal(store_forget(node->store, node->ledger, &order, NULL), 1);
     catch_up(cluster);
-    CHECKED(store_drop_forgetting(cluster->hub, &order, &err));
-    assert_int_equal(count_of(cluster->hub,
-                              "SELECT count(*) FROM (SELECT user_name FROM user_minutes UNION "
-                              "SELECT user_name FROM user_hours UNION SELECT user_name FROM "
-                              "user_days) AS names WHERE user_name IN ('alice', '4242')"),
-                     0);
+    assert_int_equal(rows_naming_alice(cluster), 0);
+    assert_int_equal(pass_on(&order, node), 1);
+    catch_up(cluster);
     assert_same_totals(cluster, "by=user");
+}
+
+static void a_user_who_comes_back_keeps_the_new_jobs(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *node = &cluster->nodes[0];
+    struct forgetting order;
+
+    /* The job that the hub already has goes, though its node's clock put it after the order. */
+    node->ledger->skew += 6 * HOUR;
+    run_one(node, "old", 1);
+    node->ledger->skew -= 6 * HOUR;
+    catch_up(cluster);
+    assert_int_equal(forget_alice(cluster, node->now, &order), 1);
+    pass(node, MINUTE, 0);
+    run_one(node, "new", 1);
+    assert_int_equal(pass_on(&order, node), 1);
+    catch_up(cluster);
+    CHECKED(store_forget_again(cluster->hub, &err));
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(
+            count_of(i ? cluster->hub : node->store,
+                     "SELECT count(*) FROM jobs WHERE (user_name = 'alice') = (id = 'new')"),
+            2);
 }
 
 static void what_the_hub_has_dropped_does_not_count_twice_when_sent_again(void **state)
@@ -475,25 +578,24 @@ static void impossible_rows_are_refused_by_name(void **state)
     assert_same_totals(cluster, "by=user");
 }
 
-static void a_node_of_another_release_may_have_other_columns(void **state)
+static void a_page_with_other_columns_or_a_short_row_is_refused(void **state)
 {
     struct cluster *cluster = *state;
+    struct error why;
     size_t at;
 
     run_one(&cluster->nodes[0], "1", 1);
 
-    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT), *batch = &delivery;
+    struct delivery delivery = fetch(&cluster->nodes[0], PULL_PAGE_LIMIT);
     json_t *names = json_object_get(json_object_get(delivery.page.tables, "job_gpus"), "columns");
-    first_row(&delivery, "job_gpus", "power_series", &at);
+    json_t *row = first_row(&delivery, "job_gpus", "change", &at);
+    json_array_remove(row, at);
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "has an impossible change");
     json_array_set_new(names, at, json_string("of_the_future"));
-    json_object_set_new(delivery.page.tables, "more_of_it", json_object());
-    CHECKED(store_check_page(&delivery.page, &err));
-    CHECKED(store_take_pages(cluster->hub, &batch, 1, T0, &err));
+    assert_int_equal(store_check_page(&delivery.page, &why), -1);
+    assert_contains(why.text, "lacks the column change");
     json_decref(delivery.page.tables);
-
-    json_t *job = job_on_hub(cluster, "timelines=1", 1);
-    assert_int_equal(micro(job, "busy_seconds"), MINUTE);
-    json_decref(job);
 }
 
 int main(void)
@@ -502,6 +604,8 @@ int main(void)
         TEST(totals_are_the_nodes_whatever_the_pages),
         cmocka_unit_test(a_window_is_few_rows_and_none_from_before_what_is_kept),
         TEST(parts_on_several_nodes_are_one_job),
+        TEST(phases_outlive_restarts_and_are_judged_across_nodes),
+        TEST(a_smaller_gpu_is_found_on_another_node),
         TEST(a_requeued_job_is_another_though_a_dead_node_holds_it_open),
         TEST(a_wipe_closes_holds_and_books_a_gap),
         TEST(a_job_that_outlives_its_ledger_is_booked_once),
@@ -510,9 +614,10 @@ int main(void)
         TEST(a_page_that_does_not_follow_the_stored_one_is_passed_over),
         TEST(forgetting_keeps_the_totals_and_reaches_late_rows),
         TEST(a_job_whose_end_comes_after_the_order_leaves_no_name),
+        TEST(a_user_who_comes_back_keeps_the_new_jobs),
         TEST(what_the_hub_has_dropped_does_not_count_twice_when_sent_again),
         TEST(impossible_rows_are_refused_by_name),
-        TEST(a_node_of_another_release_may_have_other_columns),
+        TEST(a_page_with_other_columns_or_a_short_row_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
