@@ -29,7 +29,7 @@ interface JobName {
 }
 
 interface Tenant extends JobName {
-  holds: boolean; intrudes: boolean; idle_seconds: Known<number>;
+  holds: boolean; intrudes: boolean; suspended: boolean; idle_seconds: Known<number>;
 }
 
 interface Place { index: Known<number>; instance: Known<number> }

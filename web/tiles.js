@@ -84,7 +84,8 @@ function tileFace(gpu, kind, size) {
 /** @param {Gpu} gpu @param {Kind} kind */
 function detail(gpu, kind) {
   const tenants = gpu.tenants.map((tenant) => h("span", {}, userLink(tenant.user), " · ",
-    jobLink(tenant), tenant.intrudes && ", which does not hold it"));
+    jobLink(tenant), tenant.intrudes && ", which does not hold it",
+    tenant.suspended && ", which is suspended"));
 
   return [
     h("b", {}, theirs(gpu.node), " ", format.gpu(gpu)),

@@ -143,6 +143,18 @@ def test_begin_and_end(node):
     assert daemon.json("end", "--id", "7", "--cluster", "east")["user"] == BOB
 
 
+def test_begin_and_end_pass_on_what_the_scheduler_knows(node):
+    _, daemon = node()
+    daemon.begin("7", "0", more=["--memory", "16G", "--submit", "2h", "--time-limit", "1-12"])
+    wrong = daemon.cli("end", "--id", "7", "--reason", "bored", check=False)
+    assert wrong.returncode == 2 and "'bored' is not one of completed, failed" in wrong.stderr
+    job = daemon.json("end", "--id", "7", "--reason", "preempted")
+    assert (job["host_memory_allocated_bytes"], job["time_limit_seconds"], job["end_reason"]) == (
+        16 << 30, 36 * 3600, "preempted")
+    assert round(job["wait_seconds"] / 3600) == 2
+    assert (job["host_memory_peak_bytes"], job["suspended_seconds"]) == (None, None)
+
+
 def test_end_returns_though_the_driver_or_the_daemon_hangs(node):
     sim, daemon = node()
     daemon.begin("1", "0")

@@ -95,6 +95,7 @@ def test_one_idle_lease_makes_way_and_the_hog_waits(leasing, uids, folder):
     first, second = others if stop["id"] == others[0].lease else others[::-1]
     assert (stop["id"], stop["outcome"], stop["waiting_user"]) == (first.lease, "done", BOB)
     assert first.wait(60) == -signal.SIGTERM and "is stopped after" in first.output.read_text()
+    assert daemon.wait_for_job(first.lease)["end_reason"] == "policy"
     assert newcomer.gpus == str(2 + others.index(first))
     release, = await_entries(daemon, "release")
     hold, = entries(daemon, "hold")

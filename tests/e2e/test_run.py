@@ -122,7 +122,7 @@ def test_an_ordinary_user_gets_a_report_on_stderr(either, uids):
     assert (status, out) == (0, "")
     assert errors.startswith("GPU report for job") and "Verdict" in errors
     job = either.report()
-    assert job["user"] == ALICE
+    assert (job["user"], job["end_reason"]) == (ALICE, "completed")
     if either.daemon.process:
         job = either.daemon.wait_for_job(job["id"])
         assert either.daemon.stays() == []

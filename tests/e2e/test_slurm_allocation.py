@@ -20,8 +20,7 @@ def test_a_suspended_job_is_not_idle_and_exclusive_is_named(freezer):
         node, before = cluster.nodes[0], cluster.queries()
         job_id = cluster.begin("CUDA_VISIBLE_DEVICES=0 " + cluster.load("work", WORK),
                                "--gres=gpu:1", "--exclusive", "--mem=1536M")
-        node.wait_for_load("work")
-        node.job(job_id, host_memory_allocated_bytes=1.5 * GIB)
+        node.job(job_id, verdict="partly_used", host_memory_allocated_bytes=1.5 * GIB)
         assert cluster.queries() - before == single_queries(1)
 
         cluster.run("scontrol", "suspend", job_id, user=None)
@@ -34,9 +33,9 @@ def test_a_suspended_job_is_not_idle_and_exclusive_is_named(freezer):
         node.job(job_id, suspended=False)
         cluster.run("scancel", job_id)
         job = node.job(job_id, final=True, end_reason="cancelled")
-        assert [finding["kind"] for finding in job["findings"]][-1] == "suspended"
-        assert "It asked for 1, but `--exclusive` gave it all 4" in job["advice"]
-        assert job["suspended_seconds"] > 0
+        found = {finding["kind"]: finding["text"] for finding in job["findings"]}
+        assert "It asked for 1, but `--exclusive` gave it all 4" in found["unused_gpus"]
+        assert "suspended" in found and job["suspended_seconds"] > 0
 
         row, = wait_for(lambda: node.ask("report")["rows"], "the report")
         assert row["suspended_seconds"] >= job["suspended_seconds"]
