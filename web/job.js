@@ -48,6 +48,8 @@ export function whereabouts(job, summary) {
     `${job.end ? "Ran" : "Running"} for ${format.between(job.start, job.end ?? summary.time)}, `,
     `from ${format.moment(job.start)}, on `,
     theirs(nodes.length > NAMED_NODES ? `${nodes.length} nodes` : nodes.join(", ")),
+    Boolean(job.suspended_seconds) && `; suspended for ${format.duration(job.suspended_seconds)}`,
+    job.end_reason && `; ended: ${job.end_reason.replace(/_/g, " ")}`,
     idle && " ", idle && h("b.flag", {}, `Idle for ${format.duration(job.idle_for_seconds)}`),
     job.stale && " ", job.stale && h("b.flag.bad", {}, "Stale"),
   ];
@@ -120,6 +122,9 @@ const jobFigures = (job) => figures(
   figure("Wasted", format.hours(job.idle_seconds),
     `of ${format.hours(job.allocated_seconds)} held`),
   figure("Peak memory", format.bytes(job.peak_memory_bytes), "on any one GPU"),
+  job.host_memory_peak_bytes != null && figure("Host memory",
+    format.bytes(job.host_memory_peak_bytes),
+    `of ${format.bytes(job.host_memory_allocated_bytes)}, without page cache`),
   figure("Energy", format.energy(job.energy_joules)),
   figure("Measured", format.percent(job.coverage), job.method === "sampled"
     ? `sampled, ± ${format.hours(job.sampling_error_seconds)}` : job.method));

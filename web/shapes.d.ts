@@ -97,7 +97,8 @@ interface Job extends JobName, Usage {
   name: Known<string>; scope: Known<string>; account: Known<string>; partition: Known<string>;
   node_names: string[]; state: "running" | "ended"; start: string; end: Known<string>;
   verdict: string; part_verdict: Known<string>; advice: Known<string>;
-  findings: Known<Finding[]>;
+  findings: Known<Finding[]>; end_reason: Known<string>; suspended_seconds: Known<number>;
+  host_memory_peak_bytes: Known<number>; host_memory_allocated_bytes: Known<number>;
   partial: boolean; stale?: boolean; cpus: Known<number>; cpu_cores_used: Known<number>;
   gpus: JobGpu[]; events: JobEvent[]; timeline_step_seconds: number; cpu_cores_timeline: Timeline;
 }

@@ -121,22 +121,21 @@ static void others_are_one_nameless_row(void **state)
     "'name': 'A100', 'memory_total_bytes': 80, 'jobs': ['7'], "
 #define JOB                                                                                        \
     "'id': '7', 'alias': '6_1', 'scheduler': 'slurm', 'scope': 'c', 'key': 9, 'user': 'bo', "      \
-    "'suspended': false, "
-"'holds': true, 'intrudes': false, 'start': '2026-01-01T00:00:00.000Z', 'pids': [4, 5], "
+    "'holds': true, 'intrudes': false, 'start': '2026-01-01T00:00:00.000Z', 'pids': [4, 5], "
 
-    static const char every_field[] =
-        "[{" CARD "'state': 'held', 'health': 'withdrawn', 'problem': 'p', 'warning': 'w',"
-        "'withdrawn': {'since': '2026-01-02T00:00:00.001Z', 'reason': 'r'},"
-        "'errors': {'xids': 1, 'last_xid': 79, 'last_xid_time': '2026-01-03T00:00:00.000Z',"
-        "  'corrected': 0, 'uncorrected': 2, 'remapped_rows': null},"
-        "'utilization': 0.329745, 'video_utilization': 0.5,"
-        " 'memory_used_bytes': 0, 'power_watts': 210.114,"
-        "'tenants': [{" JOB "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
-        "  'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, 'assigned': "
-        "true,"
-        "  'outside_process': true,"
-        "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
-        "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";
+static const char every_field[] =
+    "[{" CARD "'state': 'held', 'health': 'withdrawn', 'problem': 'p', 'warning': 'w',"
+    "'withdrawn': {'since': '2026-01-02T00:00:00.001Z', 'reason': 'r'},"
+    "'errors': {'xids': 1, 'last_xid': 79, 'last_xid_time': '2026-01-03T00:00:00.000Z',"
+    "  'corrected': 0, 'uncorrected': 2, 'remapped_rows': null},"
+    "'utilization': 0.329745, 'video_utilization': 0.5,"
+    " 'memory_used_bytes': 0, 'power_watts': 210.114,"
+    "'tenants': [{" JOB "'suspended': true,"
+    "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
+    "  'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, 'assigned': true,"
+    "  'outside_process': true,"
+    "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
+    "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";
 
 static void check_gpus(const gpu_statuses *gpus, const char *expected)
 {
@@ -156,7 +155,8 @@ static void a_gpu_is_written_as_it_was_read_until_its_node_is_stale(void **state
                "'problem': 'the node is stale: no answer', 'withdrawn': null, 'errors': null,"
                "'utilization': null, 'video_utilization': null,"
                " 'memory_used_bytes': null, 'power_watts': null,"
-               "'tenants': [{" JOB "'memory_bytes': null, 'idle_seconds': null,"
+               "'tenants': [{" JOB "'suspended': false,"
+               "'memory_bytes': null, 'idle_seconds': null,"
                "'evidence': null}]}]");
     gpu_statuses_free(&gpus);
 }
