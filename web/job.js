@@ -24,7 +24,8 @@ export const use = (job, share) => format.percent(
 /** @param {Finding} finding */
 const findingItem = ({ kind, text, gpu_seconds: cost }) => h("li", {},
   h("b", {}, kind.replace(/_/g, " ")),
-  cost !== null && h("span.muted", {}, ` · ${format.duration(cost)} of GPU time`), h("p", {}, text));
+  cost !== null && h("span.muted", {}, ` · ${format.duration(cost)} of GPU time`),
+  h("p", {}, text));
 
 /** @param {Job} job @param {boolean} listed Its findings follow, so the first is not repeated. */
 export function verdict(job, listed = false) {

@@ -102,8 +102,9 @@ static void prune(struct evidence *found)
         return;
     shape->cpu_phases = 0;
     if (shape->bursts <= 2 ? !evidence_matters(found, shape->paused.time)
-        : (double)shape->paused.time < CYCLING_SHARE * life ||
-          (found->utilization >= found->ledger->thresholds.efficient && shape->longest < MINUTE))
+                           : (double)shape->paused.time < CYCLING_SHARE * life ||
+                                 (found->utilization >= found->ledger->thresholds.efficient &&
+                                  shape->longest < MINUTE))
         shape->paused = (struct tally){0};
 }
 

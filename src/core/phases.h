@@ -74,7 +74,7 @@ struct phase_shape {
     usec_t tail_wall; /* when the tail began */
     bool hardly_used; /* all its work was a few blips */
 };
-struct phase_shape phases_shape(const struct phases *phases, const struct thresholds *limits,
+struct phase_shape phases_shape(const struct phases *from, const struct thresholds *limits,
                                 bool running);
 /* All that it has been given. */
 struct tally phases_total(const struct phases *phases);

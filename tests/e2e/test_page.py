@@ -101,6 +101,8 @@ def test_links_lead_to_the_user_and_the_job_and_text_stays_text(scene, browser):
     assert browser.driver.title == "Job {} · gputally".format(ODD_ID)
     assert browser.texts("main img, h1 b, h1 i") == []
     assert browser.text(".verdict b") == "Never used"
+    assert browser.texts(".findings b")[0] == "unused gpus"
+    assert advice[:10] in browser.text(".findings p")
     assert len(browser.texts("#timelines .legend")) == 3
     assert re.search(r"Utilization 0%\sMemory 20 GiB\sPower \d+ W", browser.text(".legend"))
 
