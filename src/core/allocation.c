@@ -96,7 +96,9 @@ static void find_cpus(const struct evidence *found, bool memory_advised, struct 
 
 bool allocation_exceeds_request(const struct evidence *found)
 {
-    return found->job->label.gpus_asked > 0 && found->gpus > found->job->label.gpus_asked;
+    const struct job_label *label = &found->job->label;
+
+    return label->exclusive && label->gpus_asked > 0 && found->gpus > label->gpus_asked;
 }
 
 void allocation_find(const struct evidence *found, struct findings *list)
@@ -107,7 +109,7 @@ void allocation_find(const struct evidence *found, struct findings *list)
     /* Its other nodes may need more. With whole nodes, asking for less would free nothing. */
     if (judged && found->verdict != VERDICT_NEVER_USED &&
         job->label.nodes <= max64(job->nodes_merged, 1) && !job->label.exclusive &&
-        !allocation_exceeds_request(found) && found->cores_known &&
+        found->cores_known &&
         (double)job->cpu_measured >= WATCHED * (double)(found->length - UNREAD_ENDS))
         find_cpus(found, find_host_memory(job, list), list);
     if (found->verdict != VERDICT_UNKNOWN)

@@ -67,7 +67,7 @@ void causes_find(const struct evidence *found, struct findings *list);
 
 /* These come last, and are for any job. */
 void allocation_find(const struct evidence *found, struct findings *list);
-/* Whether it was given more GPUs than it asked for, as a job that has whole nodes is. */
+/* Whether it was given more GPUs than it asked for, because it has whole nodes. */
 bool allocation_exceeds_request(const struct evidence *found);
 
 /* Sets the job's findings and advice. */

@@ -132,7 +132,9 @@ static int merge(struct job *job, struct job *part, bool same_node)
     usec_t later = max64(part->start_wall - job->start_wall, 0);
     usec_t until = job->start + max64(length_of(job), later + length_of(part));
     int64_t cpus = job->label.cpus && part->label.cpus ? job->label.cpus + part->label.cpus : 0;
-    int64_t asked = job->label.gpus_asked + part->label.gpus_asked;
+    int64_t asked = job->label.gpus_asked && part->label.gpus_asked
+                        ? job->label.gpus_asked + part->label.gpus_asked
+                        : 0;
 
     ARRAY_FOREACH(gpu, &part->gpus)
         if (merge_gpu(job, gpu, later) < 0)

@@ -102,7 +102,7 @@ def test_cpu_time_comes_from_the_jobs_cgroup(vm):
 
 
 def test_host_memory_is_without_page_cache_and_suspension_is_seen(vm):
-    """The holes of a file fill the cache. dd's buffer lives for less than the time between looks."""
+    """The holes of a file fill the cache. dd's buffer comes and goes between two looks."""
     job_id = vm.submit(
         "truncate -s 400M holes; cat holes >/dev/null; work memory util=90,for=4s; touch cached; "
         + until("spike") + "; dd if=/dev/zero of=/dev/null bs=150M count=1; " + until("memory"),

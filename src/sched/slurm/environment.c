@@ -120,7 +120,10 @@ int slurm_environment_facts(const struct slurm_numbering *numbering, struct job_
     label->uid = number("SLURM_JOB_UID", NO_UID - 1, UNKNOWN);
     label->nodes = number("SLURM_JOB_NUM_NODES", INT32_MAX, 0);
     label->cpus = read_cpus();
-    label->exclusive = text_in_list("NODE TOPO", variable("SLURM_JOB_EXCLUSIVE"));
+    /* The first is from 26.05, where the second is NO for most jobs. */
+    label->exclusive = getenv("SLURM_JOB_EXCLUSIVE")
+                           ? text_in_list("NODE TOPO", variable("SLURM_JOB_EXCLUSIVE"))
+                           : text_equal(variable("SLURM_JOB_OVERSUBSCRIBE"), "NO");
     label->end_reason = read_end();
     read_gpus(numbering, facts);
     if (!TEXT_COPY(facts->scheduler_conf, variable("SLURM_CONF")))

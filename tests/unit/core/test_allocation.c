@@ -2,6 +2,7 @@
 #include "books.h"
 #include "core/findings.h"
 #include "core/verdict.h"
+#include "core/whole.h"
 
 #define GIB ((int64_t)1 << 30)
 
@@ -98,8 +99,11 @@ static void cores_are_advised_by_the_busiest_time(void **state)
 static void gpus_that_came_with_the_node_are_not_said_to_be_asked_for(void **state)
 {
     static const struct trial trials[] = {
-        {{.gpus_asked = 1}, .gpus = 4, 3, .text = "asked for 1, but `--exclusive` gave it all 4"},
-        {{.gpus_asked = 2}, .gpus = 8, 7, .text = "and ask for 1 (`--gres=gpu:1`)"},
+        {{.gpus_asked = 1, .exclusive = 1},
+         .gpus = 4,
+         3,
+         .text = "asked for 1, but `--exclusive` gave it all 4"},
+        {{.gpus_asked = 2, .exclusive = 1}, .gpus = 8, 7, .text = "and ask for 1 (`--gres=gpu:1`)"},
         {{.gpus_asked = 4, .exclusive = 1}, .gpus = 4, 3, .text = "without `--exclusive`"},
         {{.gpus_asked = 4}, .gpus = 4, 3, .text = "Ask for 1 instead of 4 (`--gres=gpu:1`), or"},
         {{.gpus_asked = 1, .exclusive = 1}, .gpus = 4},
@@ -109,12 +113,36 @@ static void gpus_that_came_with_the_node_are_not_said_to_be_asked_for(void **sta
     check(trials, COUNT_OF(trials), FINDING_UNUSED_GPUS);
 }
 
+static void a_whole_job_has_its_fullest_nodes_memory_and_the_reason_that_says_most(void **state)
+{
+    static const int64_t peaks[] = {3 * GIB, 9 * GIB, UNKNOWN};
+    static const char *const nodes[] = {"n1", "n2", "n3"};
+    struct whole whole = {0};
+
+    (void)state;
+    for (int i = 0; i < 3; i++) {
+        struct job *part =
+            job_create(&(struct job_label){.host_memory = 64 * GIB,
+                                           .gpus_asked = 1,
+                                           .end_reason = i ? END_UNKNOWN : END_CANCELLED});
+
+        part->host_memory_peak = peaks[i];
+        assert_int_equal(whole_add_part(&whole, part, nodes[i]), 0);
+        assert_int_equal(whole.job->host_memory_peak, peaks[i]);
+    }
+    assert_int_equal(whole.job->label.host_memory, 64 * GIB);
+    assert_int_equal(whole.job->label.gpus_asked, 3);
+    assert_int_equal(whole.job->label.end_reason, END_CANCELLED);
+    whole_release(&whole);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(host_memory_is_advised_with_room_to_spare),
         cmocka_unit_test(cores_are_advised_by_the_busiest_time),
         cmocka_unit_test(gpus_that_came_with_the_node_are_not_said_to_be_asked_for),
+        cmocka_unit_test(a_whole_job_has_its_fullest_nodes_memory_and_the_reason_that_says_most),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
