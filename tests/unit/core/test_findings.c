@@ -225,6 +225,9 @@ static void tiny_kernels_are_found_by_sms_or_by_power(void)
     check(&life, "low_use", "tiny_kernels oversized_gpu");
     assert_contains(list.at[1].text, "fits is MIG 1g.10gb, with 10.0 GiB");
     assert_contains(list.at[1].text, "`require_gpus = GlobalMemoryMb >= 49");
+    life.job->label.cpus = 32;
+    check(&life, "low_use", "tiny_kernels oversized_gpu oversized_cpus");
+    life.job->label.cpus = 0;
     gpu->peak_memory = 60 * GIB;
     finish(&life, "low_use", "tiny_kernels");
 
