@@ -214,7 +214,8 @@ static void beat(const struct piece *piece, const struct job *job, struct job_gp
 }
 
 /* A suspension's edges are known only to a few seconds, so any work within it counts as usual. */
-static bool is_suspended(const struct party *party, const struct step *step, double share, int64_t video)
+static bool is_suspended(const struct party *party, const struct step *step, double share,
+                         int64_t video)
 {
     return party->suspended && step->percent * share + (double)video <= NOISE_PERCENT;
 }
@@ -349,7 +350,7 @@ static void book_holder(const struct piece *piece, const struct party *party,
         usage.video = video_time(video, time->covered, party->share);
         usage.sampled = shared || piece->fact->amount ? time->covered : 0;
         if (!blind || party->share * 100 >= time->covered * LOOKS_IDLE_PERCENT)
-            trace(piece, party, share,                  blind ? 0 : video);
+            trace(piece, party, share, blind ? 0 : video);
     } else if (piece->fact->split == SPLIT_IMPOSSIBLE) {
         usage.unsplit = time->elapsed;
     }

@@ -49,8 +49,7 @@ static enum verdict decide(const struct evidence *found)
 
     if (is_unknown(found))
         return VERDICT_UNKNOWN;
-    if (found->length < limits->min_duration ||
-        found->length == 0)
+    if (found->length < limits->min_duration || found->length == 0)
         return VERDICT_TOO_SHORT;
     if (found->untouched == found->gpus)
         return VERDICT_NEVER_USED;

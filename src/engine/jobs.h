@@ -76,7 +76,8 @@ void jobs_note_end(struct engine *engine, struct job *job, int64_t reason);
 /* Reads CPU time, and ends the jobs that live only as long as their processes. With `young_only` it
  * ends none, and reads only those that have just begun or whose job_cpu_due() has come. */
 void jobs_poll(struct engine *engine, bool young_only);
-/* To come before new samples are booked, so that those of a suspension are never taken for idleness. */
+/* To come before new samples are booked, so that those of a suspension are never taken for
+ * idleness. */
 void jobs_notice_suspensions(struct engine *engine);
 /* Takes up the jobs of a ledger that has just been loaded. */
 void jobs_resume(struct engine *engine);

@@ -183,18 +183,12 @@ const struct column job_gpu_columns[] = {
 
 #define ROW struct usage
 const struct column usage_columns[] = {
-    INT("allocated_us", allocated),
-    INT("covered_us", covered),
-    INT("busy_us", busy),
-    INT("unheld_busy_us", unheld_busy),
-    INT("shared_us", shared),
-    INT("sampled_us", sampled),
-    INT("unsplit_us", unsplit),
-    INT("metered_us", metered),
-    INT("energy_mj", energy),
-    INT("video_us", video),
-    INT("suspended_us", suspended),
-    {0},
+    INT("allocated_us", allocated), INT("covered_us", covered),
+    INT("busy_us", busy),           INT("unheld_busy_us", unheld_busy),
+    INT("shared_us", shared),       INT("sampled_us", sampled),
+    INT("unsplit_us", unsplit),     INT("metered_us", metered),
+    INT("energy_mj", energy),       INT("video_us", video),
+    INT("suspended_us", suspended), {0},
 };
 #undef ROW
 
