@@ -21,7 +21,8 @@
     "id,alias,scheduler,scope,node,user,name,account,partition,qos,state,final,start,end,verdict," \
     "cpu_seconds,allocated_seconds,busy_seconds,idle_seconds,utilization,peak_memory_bytes,"       \
     "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds,"      \
-    "video_seconds"
+    "video_seconds,submit,wait_seconds,time_limit_seconds,end_reason,suspended_seconds,"           \
+    "host_memory_peak_bytes,host_memory_allocated_bytes"
 
 static const struct table_column columns[] = {
     {"JOB", "shown_id", CELL_NAME},

@@ -12,7 +12,7 @@
 #define HOLDER_FIELDS                                                                              \
     "jobs,allocated_seconds,busy_seconds,idle_seconds,utilization,coverage,unheld_busy_seconds,"   \
     "outsider_stays,outsider_seconds,outsider_busy_seconds,outsider_idle_seconds,energy_"          \
-    "joules," COST_FIELDS ",video_seconds"
+    "joules," COST_FIELDS ",video_seconds,suspended_seconds"
 #define DEVICE_FIELDS                                                                              \
     "elapsed_seconds,covered_seconds,gap_seconds,held_seconds,busy_seconds,job_busy_seconds,"      \
     "outsider_busy_seconds,unattributed_busy_seconds,utilization,energy_joules,idle_"              \

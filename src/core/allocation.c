@@ -14,22 +14,6 @@
 #define WATCHED      0.9       /* of its life, for its peak to be believed */
 #define UNREAD_ENDS  (15 * SECOND) /* before its first process, and after its last reading */
 
-static void find_suspension(const struct evidence *found, struct findings *list)
-{
-    const struct job *job = found->job;
-    usec_t length = job_suspended_for(job);
-
-    if (job->end == FOREVER && job->suspended_since > 0)
-        findings_add(list, FINDING_SUSPENDED, UNKNOWN,
-                     "It is suspended, and still holds its %s. That time does not count as idle.",
-                     evidence_gpu_word(found));
-    else if (length > 0 && found->verdict != VERDICT_TOO_SHORT)
-        findings_add(list, FINDING_SUSPENDED, UNKNOWN,
-                     "It was suspended for %s. That time does not count as idle, and the verdict "
-                     "is on the rest.",
-                     duration_format(length).text);
-}
-
 /* A job that runs on, or was cut short, may not have come to what needs the most. */
 static bool has_shown_its_needs(const struct job *job)
 {
@@ -105,13 +89,21 @@ void allocation_find(const struct evidence *found, struct findings *list)
 {
     const struct job *job = found->job;
     bool judged = found->verdict != VERDICT_UNKNOWN && found->verdict != VERDICT_TOO_SHORT;
+    bool suspended = job->end == FOREVER && job->suspended_since > 0;
 
+    if (suspended)
+        findings_add(list, FINDING_SUSPENDED, UNKNOWN,
+                     "It is suspended, and still holds its %s. That time does not count as idle.",
+                     evidence_gpu_word(found));
     /* Its other nodes may need more. With whole nodes, asking for less would free nothing. */
     if (judged && found->verdict != VERDICT_NEVER_USED &&
         job->label.nodes <= max64(job->nodes_merged, 1) && !job->label.exclusive &&
         found->cores_known &&
         (double)job->cpu_measured >= WATCHED * (double)(found->length - UNREAD_ENDS))
         find_cpus(found, find_host_memory(job, list), list);
-    if (found->verdict != VERDICT_UNKNOWN)
-        find_suspension(found, list);
+    if (judged && !suspended && job_suspended_for(job) > 0)
+        findings_add(list, FINDING_SUSPENDED, UNKNOWN,
+                     "It was suspended for %s. That time does not count as idle, and the verdict "
+                     "is on the rest.",
+                     duration_format(job_suspended_for(job)).text);
 }

@@ -170,7 +170,7 @@ static void of_another_users_job_only_the_public_fields_are_shown(void **state)
     check(gpu_status_json(gpus.at, &ada), "jobs", "[]");
     check(gpu_status_json(gpus.at, &ada), "tenants",
           "[{'scheduler': 'slurm', 'holds': true, 'intrudes': false, 'memory_bytes': 8,"
-          " 'suspended': false,"
+          " 'suspended': true,"
           "'idle_seconds': 0.5, 'id': null, 'alias': null, 'scope': null, 'key': null,"
           "'user': null, 'start': null, 'pids': null, 'evidence': null}]");
     gpu_statuses_free(&gpus);
