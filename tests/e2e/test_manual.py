@@ -126,7 +126,8 @@ def test_help_has_the_options_of_the_code():
 
 def test_each_verb_takes_the_options_in_its_help():
     def sample(value):
-        known = {"DUR": "1m", "FILE": "/dev/null", "SIZE": "1G", "TIME": "today"}
+        known = {"DUR": "1m", "FILE": "/dev/null", "SIZE": "1G", "TIME": "today",
+                 "REASON": "failed"}
         return value.split("|")[0] if "|" in value else known.get(value, "2")
 
     for command, page in pages().items():
