@@ -26,17 +26,22 @@ static bool has_shown_its_needs(const struct job *job)
 static bool find_host_memory(const struct job *job, struct findings *list)
 {
     int64_t allocated = job->label.host_memory, peak = job->host_memory_peak;
-    int64_t gib = ((int64_t)(HEADROOM * (double)peak) + MAPPED_FILES + GIB - 1) / GIB;
+    int64_t bound = max64(peak, job->host_memory_bound);
+    int64_t gib = ((int64_t)(HEADROOM * (double)bound) + MAPPED_FILES + GIB - 1) / GIB;
 
     if (peak == UNKNOWN || !has_shown_its_needs(job) ||
         allocated / GIB < max64(2 * gib, gib + SPARE_GIB))
         return false;
-    findings_add(list, FINDING_OVERSIZED_HOST_MEMORY, UNKNOWN,
-                 "It needed %s of its %s of host memory%s at the peak, without page cache. Ask for "
-                 "%lld GiB%s, and it may start sooner.",
-                 size_format(peak).text, size_format(allocated).text,
-                 job->nodes_merged > 1 ? " on a node" : "", (long long)gib,
-                 directive_for(job, RESOURCE_HOST_GIB, gib).text);
+
+    struct finding *finding =
+        findings_add(list, FINDING_OVERSIZED_HOST_MEMORY, UNKNOWN,
+                     "It needed %s of its %s of host memory%s at the peak, without page cache",
+                     size_format(peak).text, size_format(allocated).text,
+                     job->nodes_merged > 1 ? " on a node" : "");
+    if (bound - peak > MAPPED_FILES)
+        FINDING_SAY(finding, ", or up to %s between two readings", size_format(bound).text);
+    FINDING_SAY(finding, ". Ask for %lld GiB%s, and it may start sooner.", (long long)gib,
+                directive_for(job, RESOURCE_HOST_GIB, gib).text);
     return true;
 }
 

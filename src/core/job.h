@@ -140,8 +140,9 @@ struct job {
     double cores;             /* in use between the last two readings */
     struct series cpu_series; /* percent of one core */
 
-    int64_t host_memory_peak; /* bytes, without page cache; or UNKNOWN */
-    usec_t suspended_since;   /* 0 while it is not; UNKNOWN if no process of it has been seen */
+    int64_t host_memory_peak;  /* bytes, without page cache; or UNKNOWN */
+    int64_t host_memory_bound; /* the most that a peak between two readings can have been; or 0 */
+    usec_t suspended_since;    /* 0 while it is not; UNKNOWN if no process of it has been seen */
 
     /* How its processes are found. */
     int64_t pid, pid_start;   /* the root of its process tree; for a stay, its first process */

@@ -150,6 +150,7 @@ static int merge(struct job *job, struct job *part, bool same_node)
     job->host_memory_peak = min64(job->host_memory_peak, part->host_memory_peak) == UNKNOWN
                                 ? UNKNOWN
                                 : max64(job->host_memory_peak, part->host_memory_peak);
+    job->host_memory_bound = max64(job->host_memory_bound, part->host_memory_bound);
     job->suspended_since = max64(job->suspended_since, part->suspended_since);
     job->key = min64(job->key, part->key);
     job->end = job->end == FOREVER || part->end == FOREVER ? FOREVER : until;

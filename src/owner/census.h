@@ -18,7 +18,8 @@ struct census_reading {
     struct proc_id deputy; /* the oldest live member that is no root; a PID of 0 if none */
     usec_t first_start;    /* of the oldest member ever seen, on the boot clock */
     usec_t at;             /* when `cpu` was measured: before now if its cgroup has gone */
-    int64_t memory_peak;   /* bytes, as in struct memory_peak; 0 if it is unknown */
+    /* As in struct memory_peak; 0 if they are unknown. */
+    int64_t memory_peak, memory_bound;
 };
 
 struct census *census_create(void);

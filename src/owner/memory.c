@@ -1,28 +1,44 @@
 /* memory.stat tells the cache from the rest, but only for the present. The kernel's watermark has
  * every peak, but includes the cache. So whenever usage has been at the watermark since the last
- * reading, all that has been given back since is taken to have been needed. */
+ * reading, all that has been given back since is taken to have been needed. Once the cache has
+ * shrunk, a peak can hide below the watermark, and only the page faults set a bound to it. */
 #include "owner/memory.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "owner/cgroup.h"
 
-/* What the kernel cannot drop. Shared memory and tmpfs are on the lists of anonymous pages. */
-static int64_t needed_now(const char *folder, bool v2)
+#define MOST_BYTES ((int64_t)1 << 52)
+
+static int64_t number_in(const char *stat, const char *name, bool v2)
 {
-    static const char *const keys[] = {"active_anon", "inactive_anon",     "unevictable",
-                                       "swap",        "pagetables",        "kernel_stack",
-                                       "sock",        "slab_unreclaimable"};
-    char text[8192], key[32];
-    int64_t sum = 0;
+    char key[32];
+
+    snprintf(key, sizeof(key), "%s%s", v2 ? "" : "total_", name);
+    return max64(cgroupfs_find_number(stat, key), 0);
+}
+
+static int read_stat(const char *folder, bool v2, struct memory_reading *reading)
+{
+    /* What the kernel cannot drop. Shared memory and tmpfs are on the lists of anonymous pages. */
+    static const char *const needed[] = {"active_anon", "inactive_anon",     "unevictable",
+                                         "swap",        "pagetables",        "kernel_stack",
+                                         "sock",        "slab_unreclaimable"};
+    char text[8192];
 
     if (cgroupfs_read(folder, "memory.stat", text, sizeof(text)) <= 0)
         return -1;
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        snprintf(key, sizeof(key), "%s%s", v2 ? "" : "total_", keys[i]);
-        sum += max64(cgroupfs_find_number(text, key), 0);
-    }
-    return sum + (v2 ? max64(cgroupfs_number(folder, "memory.swap.current", ""), 0) : 0);
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        reading->needed += number_in(text, needed[i], v2);
+    reading->faults = number_in(text, "pgfault", v2);
+    /* v1 counts huge pages only for the whole machine. */
+    if (v2)
+        reading->needed += max64(cgroupfs_number(folder, "memory.swap.current", ""), 0);
+    else
+        cgroupfs_read("/proc", "vmstat", text, sizeof(text));
+    reading->huge_faults = number_in(text, "thp_fault_alloc", true);
+    return 0;
 }
 
 /* v1 counts these where the limit is, which may be at a step of the job, and may include swap. */
@@ -40,24 +56,39 @@ static int64_t limit_hits(const char *folder, bool v2)
     return hits;
 }
 
+/* The most that can have been taken between two readings. */
+static int64_t faulted(const struct memory_reading *from, const struct memory_reading *to)
+{
+    int64_t page = sysconf(_SC_PAGESIZE), faults = max64(to->faults - from->faults, 0);
+    int64_t huge = min64(max64(to->huge_faults - from->huge_faults, 0), faults);
+
+    /* A huge page has as many pages as one page has entries of a page table. */
+    return min64(faults + min64(huge, INT32_MAX) * (page / 8), MOST_BYTES / page) * page;
+}
+
 void memory_peak_update(struct memory_peak *peak, const char *folder, bool v2, usec_t now)
 {
-    /* v2 has no watermark before Linux 5.19. */
+    const struct memory_reading *last = &peak->last;
+    /* v2 has none before Linux 5.19. */
     int64_t watermark =
         cgroupfs_number(folder, v2 ? "memory.peak" : "memory.max_usage_in_bytes", "");
+    struct memory_reading new = {now, .watermark = watermark};
 
     /* With so little cache, the peak cannot have risen by much, unless into swap. */
-    if (watermark > 0 && watermark == peak->watermark && watermark - peak->bytes < watermark / 16 &&
-        now - peak->read_at < MINUTE)
+    if (watermark > 0 && watermark == last->watermark && watermark - peak->bytes < watermark / 16 &&
+        now - last->at < MINUTE)
         return;
 
     int64_t used = cgroupfs_number(folder, v2 ? "memory.current" : "memory.usage_in_bytes", "");
-    int64_t needed = used < 0 ? -1 : needed_now(folder, v2);
-    if (needed < 0)
+    if (used < 0 || read_stat(folder, v2, &new) < 0)
         return;
+    new.limit_hits = limit_hits(folder, v2);
 
-    int64_t hits = limit_hits(folder, v2);
-    if (watermark != peak->watermark || hits > peak->limit_hits)
-        needed += max64(watermark - used, 0);
-    *peak = (struct memory_peak){max64(peak->bytes, needed), watermark, hits, now};
+    int64_t most = watermark < 0 ? MOST_BYTES : new.needed + max64(watermark - used, 0);
+    bool reached =
+        watermark >= 0 && (watermark != last->watermark || new.limit_hits > last->limit_hits);
+    peak->bytes = max64(peak->bytes, reached ? most : new.needed);
+    peak->bound =
+        max64(max64(peak->bound, peak->bytes), min64(most, last->needed + faulted(last, &new)));
+    peak->last = new;
 }

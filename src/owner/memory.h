@@ -10,10 +10,14 @@
 /* Zeroed, it has read nothing. */
 struct memory_peak {
     int64_t bytes; /* 0 while it is unknown */
-    /* At the last full reading: the kernel's own peak, which includes the cache, and how often the
-     * cgroup's limit had been reached. */
-    int64_t watermark, limit_hits;
-    usec_t read_at;
+    int64_t bound; /* the most that a peak between two readings can have been */
+    /* The last full reading. */
+    struct memory_reading {
+        usec_t at;
+        int64_t needed;
+        int64_t watermark; /* the kernel's own peak, which includes the cache */
+        int64_t limit_hits, faults, huge_faults;
+    } last;
 };
 
 /* `folder` is the cgroup's, in the hierarchy that has the memory controller. */

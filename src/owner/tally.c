@@ -188,6 +188,7 @@ void tally_read(struct tally *tally)
     if (tally->meter.memory_folder)
         memory_peak_update(&tally->meter.memory, tally->meter.memory_folder, tally->meter.v2, now);
     reading->memory_peak = tally->meter.memory.bytes;
+    reading->memory_bound = tally->meter.memory.bound;
     reading->first_start = tally->family.first_start;
     reading->deputy = family_deputy(&tally->family);
     reading->processes = family_alive(&tally->family);

@@ -184,6 +184,7 @@ static const char *const version_2[] = {
     "ALTER TABLE jobs ADD COLUMN whole_nodes INTEGER",
     "ALTER TABLE jobs ADD COLUMN end_reason INTEGER",
     "ALTER TABLE jobs ADD COLUMN host_memory_peak_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_bound_bytes INTEGER",
     "ALTER TABLE jobs ADD COLUMN suspended_book_us INTEGER",
     V2_SUSPENDED("jobs"),
     V2_SUSPENDED("job_gpus"),

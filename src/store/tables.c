@@ -119,6 +119,7 @@ const struct column job_columns[] = {
     INT_OR("whole_nodes", label.exclusive, 0),
     INT_OR("end_reason", label.end_reason, 0),
     INT_OR("host_memory_peak_bytes", host_memory_peak, UNKNOWN),
+    INT_OR("host_memory_bound_bytes", host_memory_bound, 0),
     INT_OR("suspended_book_us", suspended_since, UNKNOWN),
     INT("start_us", start_wall),
     INT_OR("end_us", end_wall, FOREVER),

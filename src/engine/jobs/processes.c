@@ -46,9 +46,9 @@ static int read_cpu(struct engine *engine, struct job *job)
         job_note_cpu(job, at, reading.cpu, engine->config->verdict.cpu_idle_cores);
     if (reading.processes > 0 && job->suspended_since == UNKNOWN)
         job->suspended_since = 0;
-    if (reading.memory_peak > max64(job->host_memory_peak, 0)) {
-        job->host_memory_peak = reading.memory_peak;
-        job->dirty = true;
+    if (reading.memory_peak > 0) {
+        job->host_memory_peak = max64(job->host_memory_peak, reading.memory_peak);
+        job->host_memory_bound = max64(job->host_memory_bound, reading.memory_bound);
     }
     if (job->leased && !job->expires && reading.deputy.pid &&
         !engine->host.proc_alive(job_backup(job))) {

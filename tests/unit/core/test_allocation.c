@@ -12,6 +12,7 @@ struct trial {
     double cores, burst; /* the second for a tenth of its life */
     int gpus, unused;
     bool running;
+    int64_t bound;
     const char *text; /* of the finding that is asked about; NULL if there must be none */
 };
 
@@ -26,6 +27,7 @@ static void check_at(const struct trial *trial, enum finding_kind kind, usec_t l
     job_label_merge(&job->label, &trial->label);
     TEXT_COPY(job->label.scheduler, *trial->label.scheduler ? trial->label.scheduler : "slurm");
     job->host_memory_peak = trial->peak ? trial->peak : UNKNOWN;
+    job->host_memory_bound = trial->bound;
     job_note_cpu(job, T0, 0, 0.1);
     for (int i = 1; i <= 100; i++) {
         cpu += (usec_t)((i <= 10 && trial->burst > 0 ? trial->burst : trial->cores) * (double)step);
@@ -63,6 +65,10 @@ static void host_memory_is_advised_with_room_to_spare(void **state)
         {{.host_memory = 128 * GIB}, 9 * GIB, .text = "Ask for 12 GiB (`--mem=12G`)"},
         {{"condor", .host_memory = 64 * GIB}, GIB / 10, .text = "`request_memory = 1GB`"},
         {{.host_memory = 128 * GIB, .end_reason = END_TIMEOUT}, 9 * GIB, .text = "--mem=12G"},
+        {{.host_memory = 128 * GIB},
+         GIB,
+         .bound = 9 * GIB,
+         .text = "9.0 GiB between two readings. Ask for 12"},
         {{.host_memory = 16 * GIB}, .peak = 7 * GIB},
         {{.host_memory = 4 * GIB}, .peak = GIB / 10},
         {{.host_memory = 128 * GIB}, .peak = 0},

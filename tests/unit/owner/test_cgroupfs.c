@@ -251,6 +251,10 @@ static void v1_memory_has_brief_peaks_and_no_cache(void **state)
     assert_in_range(peak_mib(), 118, 150);
     close(cached);
     assert_in_range(peak_mib(), 118, 150);
+
+    /* With the cache gone, this stays below the kernel's peak, and leaves only its page faults. */
+    puppet_do(task, TOUCH, 180 << 20);
+    assert_in_range(reading_of(census, "slurm", JOB).memory_bound >> 20, 178, 201);
 }
 
 static void check_freezer(const char *one, const char *other, const char *file, const char *on)
