@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "util/json.h"
 
@@ -24,17 +25,35 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
 {
     object_set(object, "allocated_seconds", json_seconds(usage->allocated, true));
     object_set(object, "busy_seconds", json_seconds(usage->busy, known));
-    object_set(object, "idle_seconds", json_seconds(usage->covered - usage->busy, known));
+    object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
     object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
     object_set(object, "peak_memory_bytes", json_count(peak, UNKNOWN));
     object_set(object, "energy_joules", json_joules(usage->energy, usage->metered > 0));
     object_set(object, "energy_coverage", json_ratio(usage->metered, usage->allocated));
-    object_set(object, "coverage", json_ratio(usage->covered, usage->allocated));
+    object_set(object, "coverage", json_ratio(usage->covered, usage_runnable(usage)));
     object_set(object, "method", json_string(method_name(usage_method(usage))));
     object_set(object, "shared_seconds", json_seconds(usage->shared, true));
     object_set(object, "sampled_seconds", json_seconds(usage->sampled, true));
     object_set(object, "sampling_error_seconds", json_seconds(sampling_error(usage), known));
     object_set(object, "unheld_busy_seconds", json_seconds(usage->unheld_busy, true));
+}
+
+/* What is not its own kernels, on one GPU of a job or on all. */
+static void set_other_work(struct object *object, const struct job_gpu *gpus, size_t count)
+{
+    usec_t video = 0, others = 0, outside = 0;
+    bool video_known = false, split = true;
+
+    for (const struct job_gpu *gpu = gpus; count > 0 && gpu < gpus + count; gpu++) {
+        video += gpu->usage.video;
+        video_known |= gpu->video_known && gpu->usage.covered > 0;
+        split &= gpu->usage.shared == 0 || usage_method(&gpu->usage) != METHOD_UNKNOWN;
+        others = sum_if_known(others, gpu->others_busy);
+        outside = sum_if_known(outside, gpu->outside);
+    }
+    object_set(object, "video_seconds", json_seconds(video, video_known || video > 0));
+    object_set(object, "others_busy_seconds", json_seconds(others, split && others != UNKNOWN));
+    object_set(object, "outside_seconds", json_seconds(outside, outside != UNKNOWN));
 }
 
 static struct axis axis_of(const struct job *job)
@@ -90,6 +109,7 @@ static json_t *gpu_json(const struct source *source, const struct device *device
     object_set(&object, "name", json_text(device->name));
     object_set(&object, "held", json_boolean(gpu->held));
     set_usage(&object, &gpu->usage, usage_method(&gpu->usage) != METHOD_UNKNOWN, job_gpu_peak(gpu));
+    set_other_work(&object, gpu, 1);
     object_set(&object, "memory_total_bytes", json_count(device->memory_total, UNKNOWN));
     object_set(&object, "idle_for_seconds", json_seconds(gpu->rhythm.idle, gpu->rhythm.until != 0));
     object_set(&object, "throttled", json_ratio(gpu->throttled, gpu->throttle_checks));
@@ -167,6 +187,24 @@ static void set_label(struct object *object, const struct job_label *label)
     object_set(object, "cpus", json_count(label->cpus, 0));
 }
 
+static void set_scheduling(struct object *object, const struct job *job)
+{
+    const struct job_label *label = &job->label;
+    usec_t suspended = job_suspended_for(job);
+    bool running = job->end == FOREVER;
+
+    object_set(object, "submit", json_time_or_never(label->submit));
+    object_set(object, "wait_seconds",
+               json_seconds(max64(job->start_wall - label->submit, 0), label->submit));
+    object_set(object, "time_limit_seconds", json_seconds(label->time_limit, label->time_limit));
+    object_set(object, "end_reason",
+               json_text(running ? NULL : end_reason_name(label->end_reason)));
+    object_set(object, "suspended", json_boolean(running && job->suspended_since > 0));
+    object_set(object, "suspended_seconds", json_seconds(suspended, suspended != UNKNOWN));
+    object_set(object, "host_memory_peak_bytes", json_count(job->host_memory_peak, UNKNOWN));
+    object_set(object, "host_memory_allocated_bytes", json_count(label->host_memory, 0));
+}
+
 static void set_nodes(struct object *object, const struct source *source, const struct whole *whole)
 {
     json_t *names = json_array(), *fresh = source->fresh_nodes;
@@ -182,12 +220,32 @@ static void set_nodes(struct object *object, const struct source *source, const 
     object_set(object, "stale", json_boolean(stale));
 }
 
+static json_t *findings_json(const struct job *job)
+{
+    struct findings list;
+
+    if (!findings_load(job, &list))
+        return json_null();
+
+    json_t *findings = json_array();
+    for (const struct finding *finding = list.at; finding < list.at + list.count; finding++) {
+        struct object object = object_new();
+
+        object_set(&object, "kind", json_string(finding_name(finding->kind)));
+        object_set(&object, "text", json_string(finding->text));
+        object_set(&object, "gpu_seconds", json_seconds(finding->cost, finding->cost != UNKNOWN));
+        array_add(&findings, object_done(&object));
+    }
+    return findings;
+}
+
 static void set_verdict(struct object *object, const struct whole *whole)
 {
     object_set(object, "partial", json_boolean(whole_is_partial(whole)));
     object_set(object, "verdict", json_string(verdict_name(whole_verdict(whole))));
     object_set(object, "part_verdict", json_string(verdict_name(whole->job->verdict)));
     object_set(object, "advice", json_text(whole->job->advice));
+    object_set(object, "findings", findings_json(whole->job));
 }
 
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline)
@@ -206,6 +264,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
     object_set(&object, "final", json_boolean(job->final));
     object_set(&object, "start", json_time(job->start_wall));
     object_set(&object, "end", json_time(job->end_wall));
+    set_scheduling(&object, job);
     object_set(&object, "pid", json_count(job->pid, 0));
     object_set(&object, "leased", json_boolean(job->leased));
     set_verdict(&object, &stored->whole);
@@ -214,6 +273,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
                json_ratio(job->cpu, job_mean_cores(job, &cores) ? job->cpu_measured : 0));
     set_usage(&object, &usage, stayed_away || usage_method(&usage) != METHOD_UNKNOWN,
               job_peak(job));
+    set_other_work(&object, job->gpus.at, job->gpus.count);
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));
     object_set(&object, "gpus", gpus_json(source, &stored->whole, timeline ? &axis : NULL));

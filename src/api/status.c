@@ -18,6 +18,7 @@ static const struct mapping evidence_rows[] = {
     MAP("nodes", NONZERO, label.nodes),
     MAP("leased", FLAG, evidence.leased),
     MAP("assigned", FLAG, evidence.assigned),
+    MAP("outside_process", FLAG, evidence.outside),
     MAP("verdict", TEXT, evidence.verdict),
     MAP("used", MAYBE, evidence.used),
     MAP("idle_since", TIME, evidence.idle.since),
@@ -41,6 +42,7 @@ static const struct mapping tenant_rows[] = {
     MAP("idle_seconds", MILLIONTHS, idle, .marks = PUBLIC),
     MAP("evidence", OBJECT, evidence.known, .inner = evidence_rows),
     MAP("intrudes", FLAG, intrudes, .marks = LASTING | PUBLIC),
+    MAP("suspended", FLAG, suspended, .marks = PUBLIC),
     {0},
 };
 #undef ROW
@@ -76,6 +78,7 @@ static const struct mapping gpu_rows[] = {
     MAP("withdrawn", OBJECT, withdrawn, .inner = withdrawal_rows),
     MAP("errors", OBJECT, errors_known, .inner = error_rows),
     MAP("utilization", MILLIONTHS, utilization),
+    MAP("video_utilization", MILLIONTHS, video),
     MAP("memory_used_bytes", COUNT, memory_used),
     MAP("memory_total_bytes", COUNT, memory_total, .marks = LASTING),
     MAP("power_watts", MILLIONTHS, power),

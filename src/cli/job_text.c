@@ -1,5 +1,7 @@
 #include "cli/job_text.h"
 
+#include <math.h>
+
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "core/job.h"
@@ -8,6 +10,7 @@
 
 #define LABEL             "  %-10s"
 #define MOST_MEMORY_LINES 8
+#define FINDINGS_IN_FULL  3
 
 static const struct table_column gpu_columns[] = {
     {"Node", "node", CELL_NAME},
@@ -61,10 +64,28 @@ static struct cell gpu_name(const json_t *job, const json_t *gpu)
     return cell;
 }
 
+static bool is_from_file(const json_t *job)
+{
+    return text_equal(field_text(job, "scheduler"), SCHEDULER_FILE);
+}
+
+void job_text_round_use(json_t *row, const json_t *job)
+{
+    double use;
+
+    if (text_equal(field_text(job, "part_verdict"), "low_use") &&
+        field_number(row, "utilization", &use) && use > 0.01)
+        json_object_set_new(row, "utilization", json_real(floor(100 * use + 1e-9) / 100));
+}
+
 static void print_heading(FILE *out, const json_t *job)
 {
     bool stay = text_equal(field_text(job, "scheduler"), SCHEDULER_OUTSIDER);
 
+    if (is_from_file(job)) {
+        fprintf(out, "GPU report for %s\n", TEXT(job, "id"));
+        return;
+    }
     fprintf(out, "GPU report for %s %s", stay ? "outsider" : "job",
             TEXT(job, *field_text(job, "alias") ? "alias" : "id"));
     if (*field_text(job, "name"))
@@ -85,6 +106,26 @@ static void print_heading(FILE *out, const json_t *job)
                 "Stale");
 }
 
+static void print_scheduling(FILE *out, const json_t *job)
+{
+    const char *reason = field_text(job, "end_reason");
+    char line[4 * CELL_SIZE] = "";
+
+    if (field_real(job, "wait_seconds") >= 1)
+        text_append(line, sizeof(line), "; waited %s to start", DURATION(job, "wait_seconds"));
+    if (field_real(job, "time_limit_seconds") > 0)
+        text_append(line, sizeof(line), "; time limit %s", DURATION(job, "time_limit_seconds"));
+    if (field_is(job, "suspended"))
+        text_append(line, sizeof(line), "; suspended now");
+    else if (field_real(job, "suspended_seconds") > 0)
+        text_append(line, sizeof(line), "; suspended for %s", DURATION(job, "suspended_seconds"));
+    if (*reason)
+        text_append(line, sizeof(line), "; ended: %s",
+                    text_equal(reason, "policy") ? "stopped by policy" : TEXT(job, "end_reason"));
+    if (*line)
+        fprintf(out, LABEL "%s\n", "Job", line + 2);
+}
+
 static void print_facts(FILE *out, const json_t *job)
 {
     static const char *const labels[] = {"account", "partition", "qos", "slot"};
@@ -98,6 +139,7 @@ static void print_facts(FILE *out, const json_t *job)
     else
         fprintf(out, LABEL "since %s; the figures are so far\n", "Running",
                 time_format_local(start).text);
+    print_scheduling(out, job);
     for (size_t i = 0; i < COUNT_OF(labels); i++) {
         if (!*field_text(job, labels[i]))
             continue;
@@ -138,15 +180,28 @@ static void print_cpu(FILE *out, const json_t *job)
             DURATION(job, "cpu_seconds"));
 }
 
+static void print_host_memory(FILE *out, const json_t *job)
+{
+    if (field_real(job, "host_memory_peak_bytes") == 0)
+        return;
+    fprintf(out, LABEL "%s", "Host RAM",
+            table_cell(job, "host_memory_peak_bytes", CELL_BYTES).text);
+    if (field_real(job, "host_memory_allocated_bytes") > 0)
+        fprintf(out, " of %s", table_cell(job, "host_memory_allocated_bytes", CELL_BYTES).text);
+    fprintf(out, " at its peak%s, without page cache\n", is_spread(job) ? " on one node" : "");
+}
+
 static void print_gpus(FILE *out, const json_t *job, const json_t *held)
 {
-    json_t *rows = json_copy((json_t *)held), *total = json_copy((json_t *)job);
+    json_t *rows = json_deep_copy(held), *total = json_copy((json_t *)job);
 
     json_object_del(total, "peak_memory_bytes");
     json_object_del(total, "node");
     json_object_set_new(total, "index", json_string("all"));
     if (json_array_size(held) > 1)
         json_array_append(rows, total);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        job_text_round_use(json_array_get(rows, i), job);
     fputc('\n', out);
     table_print(out, "  ", is_spread(job) ? gpu_columns : gpu_columns + 1, rows);
     json_decref(total);
@@ -245,8 +300,10 @@ static void print_method(FILE *out, const json_t *job)
     fprintf(out, LABEL "%s of the allocated time; %s", "Measured",
             field_real(job, "coverage") > 0 ? table_cell(job, "coverage", CELL_PERCENT).text
                                             : "none",
-            TEXT(job, "method"));
-    if (text_equal(method, "exclusive"))
+            is_from_file(job) ? "by the file's rows" : TEXT(job, "method"));
+    if (is_from_file(job))
+        fputs(", all taken to be one job's\n", out);
+    else if (text_equal(method, "exclusive"))
         fputs(" (nobody else was there)\n", out);
     else if (text_equal(method, "sampled") && field_real(job, "shared_seconds") == 0)
         fprintf(out, " (by spot readings; busy time +/- %s)\n",
@@ -265,6 +322,9 @@ static void print_notes(FILE *out, const json_t *job)
 {
     const json_t *gpus = json_object_get(job, "gpus"), *events = json_object_get(job, "events");
 
+    if (field_real(job, "video_seconds") >= 1)
+        fprintf(out, LABEL "%s on the video engines: that is work, but not part of Busy or Use\n",
+                "Video", DURATION(job, "video_seconds"));
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *gpu = json_array_get(gpus, i);
 
@@ -299,10 +359,35 @@ static void print_notes(FILE *out, const json_t *job)
     }
 }
 
+/* The costliest in full, and the rest by name, so that the report fits a screen. */
+static void print_advice(FILE *out, const json_t *job)
+{
+    const json_t *findings = json_object_get(job, "findings");
+    size_t count = json_array_size(findings);
+    char text[JOB_ADVICE_SIZE];
+    double cost;
+
+    if (count == 0)
+        fprintf(out, LABEL "%s\n", "Advice",
+                text_printable(text, sizeof(text), field_text(job, "advice")));
+    for (size_t i = 0; i < count && i < FINDINGS_IN_FULL; i++) {
+        const json_t *finding = json_array_get(findings, i);
+
+        fprintf(out, LABEL "%zu. %s", i ? "" : "Advice", i + 1, TEXT(finding, "kind"));
+        if (field_number(finding, "gpu_seconds", &cost))
+            fprintf(out, ", %s of GPU time", DURATION(finding, "gpu_seconds"));
+        fprintf(out, ": %s\n", text_printable(text, sizeof(text), field_text(finding, "text")));
+    }
+    if (count <= FINDINGS_IN_FULL)
+        return;
+    fprintf(out, LABEL "Also", "");
+    for (size_t i = FINDINGS_IN_FULL; i < count; i++)
+        fprintf(out, " %s%s", TEXT(json_array_get(findings, i), "kind"), i + 1 < count ? "," : "");
+    fputs("; --json has their text.\n", out);
+}
+
 static void print_verdict(FILE *out, const json_t *job)
 {
-    char advice[JOB_ADVICE_SIZE];
-
     if (field_is(job, "partial")) {
         fprintf(out, LABEL "none for the whole job, since only a part of it is known here\n",
                 "Verdict");
@@ -310,8 +395,7 @@ static void print_verdict(FILE *out, const json_t *job)
     } else {
         fprintf(out, LABEL "%s\n", "Verdict", TEXT(job, "verdict"));
     }
-    fprintf(out, LABEL "%s\n", "Advice",
-            text_printable(advice, sizeof(advice), field_text(job, "advice")));
+    print_advice(out, job);
 }
 
 void job_text_print(FILE *out, const json_t *job)
@@ -329,6 +413,7 @@ void job_text_print(FILE *out, const json_t *job)
     print_facts(out, job);
     print_models(out, gpus);
     print_cpu(out, job);
+    print_host_memory(out, job);
     if (json_array_size(held) > 0) {
         print_gpus(out, job, held);
         print_timeline(out, job, held);

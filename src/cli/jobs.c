@@ -20,7 +20,9 @@
 #define CSV_FIELDS                                                                                 \
     "id,alias,scheduler,scope,node,user,name,account,partition,qos,state,final,start,end,verdict," \
     "cpu_seconds,allocated_seconds,busy_seconds,idle_seconds,utilization,peak_memory_bytes,"       \
-    "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds"
+    "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds,"      \
+    "video_seconds,submit,wait_seconds,time_limit_seconds,end_reason,suspended_seconds,"           \
+    "host_memory_peak_bytes,host_memory_allocated_bytes"
 
 static const struct table_column columns[] = {
     {"JOB", "shown_id", CELL_NAME},
@@ -71,6 +73,7 @@ static void describe(const struct listing *listing, json_t *job, bool of_hub)
     json_object_set(job, "shown_id",
                     json_object_get(job, *field_text(job, "alias") ? "alias" : "id"));
     json_object_set_new(job, "shown_verdict", json_string(verdict));
+    job_text_round_use(job, job);
     json_object_set_new(job, "gpu_count", json_integer(held));
     if (of_hub)
         json_object_set_new(job, "shown_node", json_string(job_text_nodes(job, 1).text));

@@ -28,9 +28,10 @@ static void describe_tenant(json_t *row, const json_t *tenant)
     double idle;
 
     text_append(job, sizeof(job), "%s%s", id,
-                field_is(tenant, "intrudes") ? " (intruder)"
-                : unheld                     ? " (unheld)"
-                                             : "");
+                field_is(tenant, "intrudes")    ? " (intruder)"
+                : field_is(tenant, "suspended") ? " (suspended)"
+                : unheld                        ? " (unheld)"
+                                                : "");
     if (json_array_size(pids) > 0)
         text_append(pid, sizeof(pid), "%lld",
                     (long long)json_integer_value(json_array_get(pids, 0)));
@@ -108,6 +109,9 @@ static void print_gpu_problems(const json_t *gpus, bool with_nodes)
         text_append(subject, sizeof(subject), "GPU %s", table_cell(gpu, "index", CELL_COUNT).text);
         print_problem(subject, problem);
         print_problem(subject, field_text(gpu, "warning"));
+        if (field_real(gpu, "video_utilization") > 0)
+            printf("%s: its video engines work %s of the time, which BUSY leaves out\n", subject,
+                   table_cell(gpu, "video_utilization", CELL_PERCENT).text);
     }
 }
 

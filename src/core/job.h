@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "core/end_reason.h"
+#include "core/phases.h"
 #include "core/series.h"
 #include "util/array.h"
 #include "util/user.h"
@@ -13,11 +15,15 @@
 #define JOB_ADVICE_SIZE   320
 #define UNKNOWN           (-1) /* for a size or a time that cannot be negative */
 
+/* Of a label's times and sizes: the year 2540, or 16 PiB. A hub takes no more than twice this. */
+#define LABEL_MOST ((int64_t)1 << 54)
+
 /* Values of job_label.scheduler that are no scheduler's name. */
 #define SCHEDULER_BEGIN    "generic"
 #define SCHEDULER_RUN      "run"
 #define SCHEDULER_RESERVE  "reserve"
 #define SCHEDULER_OUTSIDER "outsider"
+#define SCHEDULER_FILE     "file" /* never stored: a series that `judge` has read */
 
 /* Who and what a job is. Empty text and zero counts are unknown. */
 struct job_label {
@@ -35,6 +41,14 @@ struct job_label {
     char slot[32]; /* where a scheduler names parts of a node: "slot1_2" */
     int64_t nodes; /* in the whole job */
     int64_t cpus;  /* allocated on this node */
+
+    usec_t submit; /* wall clock */
+    usec_t time_limit;
+    int64_t host_memory; /* bytes allocated on this node */
+    int64_t tasks;       /* on this node, where cores are asked for by the task */
+    int64_t gpus_asked;  /* the most that its request can mean on this node */
+    int64_t exclusive;   /* it has whole nodes, whatever it asked for */
+    int64_t end_reason;  /* an enum end_reason */
 };
 
 /* What is booked to a job on a device. Every field is a sum, so a booking can be taken back. */
@@ -42,12 +56,15 @@ struct usage {
     usec_t allocated;
     usec_t covered; /* allocated time for which the job's use is known */
     usec_t busy;
+    usec_t video; /* on a video engine, within the covered time that `busy` leaves */
     usec_t unheld_busy;
     usec_t shared;  /* allocated time with another holder or tenant on the device */
     usec_t sampled; /* covered time whose busy share came from rows or spot readings */
     usec_t unsplit; /* allocated time in which the device's use could not be split at all */
     usec_t metered; /* allocated time for which energy is known */
     int64_t energy; /* millijoules */
+    /* Allocated time in which its scheduler kept it from running. It is not part of `covered`. */
+    usec_t suspended;
 };
 
 enum method {
@@ -56,14 +73,11 @@ enum method {
     METHOD_UNKNOWN,
 };
 
-/* The pauses in a job's use of one GPU, gathered as time passes. CPU is in core-microseconds. */
+/* A job's present idleness on one GPU, to the sample. */
 struct rhythm {
-    usec_t until;    /* book time up to which it has been fed */
-    usec_t idle;     /* the present run of measured idleness; a gap neither ends nor adds to it */
-    usec_t idle_cpu; /* CPU time used during that run */
-    int64_t pauses;  /* long idle runs with busy CPUs that came between two spells of GPU work */
-    usec_t paused;   /* their total length */
-    usec_t resumed;  /* where the last time that it was not fed ended. Not stored. */
+    usec_t until;   /* book time up to which it has been fed */
+    usec_t idle;    /* the present run of measured idleness; a gap neither ends nor adds to it */
+    usec_t resumed; /* where the last time that it was not fed ended. Not stored. */
 };
 
 enum throttle {
@@ -83,13 +97,19 @@ struct job_gpu {
      */
     usec_t profiled, sm_busy, tensor_busy;
     int64_t brief_processes; /* known only from the driver's accounting */
+    int64_t video_known;     /* the driver has been asked about its video engines, and has said */
+    /* While it held the device, or UNKNOWN: the others' busy time there, and the time for which its
+     * owner had a process there that was started outside the job. */
+    usec_t others_busy, outside;
     struct rhythm rhythm;
+    struct phases phases;
     struct series utilization; /* percent */
     struct series power;       /* watts */
     struct series memory;      /* MiB */
     /* Not stored: its bytes on the device, or UNKNOWN, and how far `memory` has been fed. */
     int64_t memory_now;
     usec_t memory_until;
+    usec_t outside_until; /* how far `outside` has been counted */
 };
 
 enum verdict {
@@ -120,6 +140,10 @@ struct job {
     double cores;             /* in use between the last two readings */
     struct series cpu_series; /* percent of one core */
 
+    int64_t host_memory_peak;  /* bytes, without page cache; or UNKNOWN */
+    int64_t host_memory_bound; /* the most that a peak between two readings can have been; or 0 */
+    usec_t suspended_since;    /* 0 while it is not; UNKNOWN if no process of it has been seen */
+
     /* How its processes are found. */
     int64_t pid, pid_start;   /* the root of its process tree; for a stay, its first process */
     int64_t announced;        /* when a hook or `begin` said it began; 0 if it was found */
@@ -136,10 +160,14 @@ struct job {
 
     enum verdict verdict;
     char advice[JOB_ADVICE_SIZE];
+    int64_t finding_kinds; /* a bit for each that it has, or UNKNOWN */
+    char *findings;        /* see findings.h; NULL for none */
 
     /* Not stored. */
+    int64_t nodes_merged; /* whose parts it was put together from; 0 for a node's own part */
     bool dirty;
     usec_t last_alive;
+    usec_t suspension_sought; /* when its processes were last looked at for that */
     usec_t next_lookup;
     int64_t het_leader; /* see struct job_facts */
     usec_t stepless_until;
@@ -169,6 +197,9 @@ int64_t job_peak(const struct job *job);
 /* For how long all the devices that it holds have been idle, now or at its end; or UNKNOWN. */
 usec_t job_idle_for(const struct job *job);
 
+/* For how long in all it has been suspended, or UNKNOWN. */
+usec_t job_suspended_for(const struct job *job);
+
 /* The mean number of cores that it used. False if that is unknown. */
 bool job_mean_cores(const struct job *job, double *cores);
 
@@ -183,6 +214,28 @@ usec_t job_cpu_due(const struct job *job);
 bool job_label_merge(struct job_label *label, const struct job_label *from);
 
 void usage_add(struct usage *sum, const struct usage *part, int sign);
+
+static inline int64_t sum_if_known(int64_t a, int64_t b)
+{
+    return a == UNKNOWN || b == UNKNOWN ? UNKNOWN : a + b;
+}
+
+/* On any engine. */
+static inline usec_t usage_work(const struct usage *usage)
+{
+    return usage->busy + usage->video;
+}
+
+static inline usec_t usage_idle(const struct usage *usage)
+{
+    return usage->covered - usage_work(usage);
+}
+
+/* The allocated time in which the job could run. */
+static inline usec_t usage_runnable(const struct usage *usage)
+{
+    return usage->allocated - usage->suspended;
+}
 /* Nothing held is a known zero; time held but never measured is not. */
 bool usage_is_known(const struct usage *usage);
 /* The weakest over the time booked. */

@@ -18,6 +18,7 @@ void fact_release(struct fact *fact)
 {
     array_free(&fact->steps);
     array_free(&fact->weights);
+    array_free(&fact->video);
 }
 
 void ledger_destroy(struct ledger *ledger)
@@ -317,6 +318,37 @@ void ledger_leave(struct ledger *ledger, struct device *device, int64_t job, use
         close_claim(ledger, device, claim, at);
 }
 
+void ledger_suspend(struct ledger *ledger, struct job *job, usec_t at)
+{
+    usec_t unread = max64(job->cpu_until - at, 0);
+
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        if (!gpu->held)
+            continue;
+        add_claim(ledger, ledger_device(ledger, gpu->device), CLAIM_SUSPENSION, job->key, at,
+                  job->end);
+        /* What has been taken for idleness since then was none. */
+        gpu->rhythm.idle = max64(gpu->rhythm.idle - max64(gpu->rhythm.until - at, 0), 0);
+    }
+    job->cpu_idle = max64(job->cpu_idle - unread, 0);
+    job->cpu_measured -= min64(unread, job->cpu_measured / 2);
+    job->suspended_since = at;
+    ledger_touch_job(ledger, job);
+}
+
+void ledger_resume(struct ledger *ledger, struct job *job, usec_t at)
+{
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        struct device *device = ledger_device(ledger, gpu->device);
+        struct claim *claim = device_open_claim(device, CLAIM_SUSPENSION, job->key);
+
+        if (claim)
+            close_claim(ledger, device, claim, at);
+    }
+    job->suspended_since = 0;
+    ledger_touch_job(ledger, job);
+}
+
 void ledger_add_time(struct ledger *ledger, struct device *device, struct steps *steps)
 {
     struct cursor *cursor = &device->cursor;
@@ -344,14 +376,14 @@ void ledger_add_gap(struct ledger *ledger, struct device *device, usec_t until)
     ledger_add_time(ledger, device, &steps);
 }
 
-static void add_weight(struct ledger *ledger, struct fact *fact, int64_t job, int64_t amount)
+static void add_weight(struct ledger *ledger, weight_list *weights, int64_t job, int64_t amount)
 {
     struct weight *found = NULL;
 
-    ARRAY_FOREACH(weight, &fact->weights)
+    ARRAY_FOREACH(weight, weights)
         if (weight->job == job)
             found = weight;
-    if (!found && !(found = checked(ledger, array_push(&fact->weights))))
+    if (!found && !(found = checked(ledger, array_push(weights))))
         return;
     found->job = job;
     found->amount += amount;
@@ -370,7 +402,7 @@ void ledger_add_energy(struct ledger *ledger, struct device *device, usec_t from
 
         if (fact->kind == FACT_TIME && overlap > 0)
             ARRAY_FOREACH(weight, &fact->weights)
-                add_weight(ledger, energy, weight->job, weight->amount * overlap);
+                add_weight(ledger, &energy->weights, weight->job, weight->amount * overlap);
     }
 }
 
@@ -385,8 +417,47 @@ void ledger_weigh(struct ledger *ledger, struct device *device, usec_t from, enu
         fact->split = split;
         fact->stored = false;
         for (size_t i = 0; i < count; i++)
-            add_weight(ledger, fact, weights[i].job, weights[i].amount);
+            add_weight(ledger, &fact->weights, weights[i].job, weights[i].amount);
     }
+}
+
+static void set_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count)
+{
+    ARRAY_FOREACH(fact, &device->facts) {
+        if (fact->kind != FACT_TIME || fact->to <= from || fact->video.count + count == 0)
+            continue;
+        ledger->urgent |= fact->stored;
+        unbook(ledger, device, fact);
+        fact->stored = false;
+        fact->video.count = 0;
+        for (size_t i = 0; i < count; i++)
+            add_weight(ledger, &fact->video, shares[i].job, shares[i].amount);
+    }
+}
+
+void ledger_presume_video(struct ledger *ledger, struct device *device, usec_t from, bool goes_on)
+{
+    weight_list last = {0};
+
+    ARRAY_FOREACH(fact, &device->facts)
+        if (goes_on && fact->kind == FACT_TIME && fact->to <= from)
+            last = fact->video;
+    set_video(ledger, device, from, last.at, last.count);
+}
+
+void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
+                      const struct weight *shares, size_t count)
+{
+    ARRAY_FOREACH(claim, &device->claims) {
+        struct job *job = claim->to > from ? ledger_job(ledger, claim->job) : NULL;
+        struct job_gpu *gpu = job ? job_find_gpu(job, device->key) : NULL;
+
+        if (gpu && !gpu->video_known && shares[0].amount != VIDEO_UNKNOWN)
+            gpu->video_known = job->dirty = true;
+    }
+    /* That there was none is not worth storing. */
+    set_video(ledger, device, from, shares, shares[0].amount ? count : 0);
 }
 
 void ledger_add_incident(struct ledger *ledger, struct incident incident)

@@ -19,12 +19,12 @@ enum gpu_state {
 struct tenant_status {
     struct job_label label; /* its id is empty if the processes' owner could not be learnt */
     int64_t key;            /* or 0 */
-    bool holds, intrudes;
+    bool holds, intrudes, suspended;
     usec_t start, idle;
     int64_t memory;
     ARRAY(int64_t) pids;
     struct {
-        bool known, leased, assigned;
+        bool known, leased, assigned, outside;
         int64_t used;
         char verdict[16];
         struct policy_spell idle, cpu;
@@ -39,6 +39,7 @@ struct gpu_status {
     bool withdrawn, errors_known; /* which parts of `condition` count */
     struct condition condition;
     int64_t utilization, power; /* in millionths, and microwatts */
+    int64_t video;              /* in millionths, where there is such work */
     int64_t memory_used, memory_total;
     ARRAY(struct tenant_status) tenants;
 

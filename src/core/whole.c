@@ -81,8 +81,10 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later, bool n
         return gpu ? 0 : -1;
     }
     /* One device under two ledgers of its node. */
-    if (newer)
+    if (newer) {
         gpu->rhythm = from->rhythm;
+        gpu->phases = from->phases;
+    }
     usage_add(&gpu->usage, &from->usage, 1);
     gpu->peak_memory = max64(gpu->peak_memory, from->peak_memory);
     gpu->profiled += from->profiled;
@@ -94,6 +96,9 @@ static int merge_gpu(struct job *job, struct job_gpu *from, usec_t later, bool n
     gpu->throttle_causes |= from->throttle_causes;
     gpu->held |= from->held;
     gpu->seen |= from->seen;
+    gpu->video_known |= from->video_known;
+    gpu->others_busy = sum_if_known(gpu->others_busy, from->others_busy);
+    gpu->outside = sum_if_known(gpu->outside, from->outside);
     overlay(&gpu->utilization, &from->utilization);
     overlay(&gpu->power, &from->power);
     overlay(&gpu->memory, &from->memory);
@@ -134,6 +139,9 @@ static int merge(struct job *job, struct job *part, bool same_node)
     usec_t later = max64(part->start_wall - job->start_wall, 0);
     usec_t until = job->start + max64(length_of(job), later + length_of(part));
     int64_t cpus = job->label.cpus && part->label.cpus ? job->label.cpus + part->label.cpus : 0;
+    int64_t asked = job->label.gpus_asked && part->label.gpus_asked
+                        ? job->label.gpus_asked + part->label.gpus_asked
+                        : 0;
 
     ARRAY_FOREACH(gpu, &part->gpus)
         if (merge_gpu(job, gpu, later, part->end_wall >= job->end_wall) < 0)
@@ -141,8 +149,16 @@ static int merge(struct job *job, struct job *part, bool same_node)
     merge_cpu(job, part, later, until - job->start, same_node);
     job_label_merge(&part->label, &job->label);
     job->label = part->label;
-    if (!same_node)
+    if (!same_node) {
         job->label.cpus = cpus;
+        job->label.gpus_asked = asked;
+    }
+    /* Memory is asked for by the node, so it is the fullest that counts. */
+    job->host_memory_peak = min64(job->host_memory_peak, part->host_memory_peak) == UNKNOWN
+                                ? UNKNOWN
+                                : max64(job->host_memory_peak, part->host_memory_peak);
+    job->host_memory_bound = max64(job->host_memory_bound, part->host_memory_bound);
+    job->suspended_since = max64(job->suspended_since, part->suspended_since);
     job->key = min64(job->key, part->key);
     job->end = job->end == FOREVER || part->end == FOREVER ? FOREVER : until;
     job->end_wall = max64(job->end_wall, part->end_wall);
@@ -151,6 +167,9 @@ static int merge(struct job *job, struct job *part, bool same_node)
     job->unsure |= part->unsure;
     job->holds_where_seen &= part->holds_where_seen;
     job->pid = 0;
+    job->cores += same_node ? 0 : part->cores;
+    if (part->finding_kinds != UNKNOWN || part->verdict != job->verdict)
+        job->finding_kinds = 0;
     return 0;
 }
 
@@ -200,11 +219,18 @@ int whole_add_part(struct whole *whole, struct job *part, const char *node, usec
 
 void whole_judge(struct whole *whole, const struct thresholds *thresholds)
 {
-    if (whole->parts < 2 || !whole->devices)
+    if (!whole->devices)
         return;
     whole->devices->thresholds = *thresholds;
     ARRAY_FOREACH(device, &whole->devices->devices)
         (*device)->cursor.until = whole->job->start + length_of(whole->job);
+    if (whole->parts < 2)
+        return;
+    whole->job->nodes_merged = (int64_t)whole->nodes.count;
+    /* Parts from release 0.1.0 have no phases, so what they agree on cannot be found again. */
+    if (whole->job->finding_kinds == UNKNOWN && whole->job->verdict != VERDICT_PARTLY_USED &&
+        whole->job->verdict != VERDICT_UNKNOWN)
+        return;
     verdict_judge(whole->devices, whole->job);
 }
 

@@ -3,7 +3,9 @@
 #include "store/stretches.h"
 #include "util/text.h"
 
-#define AMOUNTS 10 /* of a device; a job has fewer, and its allocation first */
+/* A job's allocation is its first. */
+#define AMOUNTS (sizeof(struct usage) / sizeof(int64_t))
+_Static_assert(sizeof(struct device_time) <= sizeof(struct usage), "a device has no more amounts");
 
 /* A row of minutes or of hours. */
 struct amounts {

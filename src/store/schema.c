@@ -147,7 +147,23 @@ static const char *const version_1_of_hub[] = {
     NULL,
 };
 
+#define V2_NUMBER(table, column)                                                                   \
+    "ALTER TABLE " table " ADD COLUMN " column " INTEGER NOT NULL DEFAULT 0"
+#define V2_SUSPENDED(table) V2_NUMBER(table, "suspended_us")
+#define V2_VIDEO(table)     V2_NUMBER(table, "video_us")
+
 static const char *const version_2[] = {
+    /* Video engines, co-tenants, and processes started outside a job. */
+    V2_VIDEO("jobs"),
+    V2_VIDEO("job_gpus"),
+    V2_VIDEO("job_minutes"),
+    V2_VIDEO("job_hours"),
+    V2_VIDEO("device_minutes"),
+    V2_VIDEO("device_hours"),
+    "ALTER TABLE job_gpus ADD COLUMN video_known INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE job_gpus ADD COLUMN others_busy_us INTEGER",
+    "ALTER TABLE job_gpus ADD COLUMN outside_us INTEGER",
+
     /* Searching by idleness, and windows. */
     "DROP INDEX jobs_by_start",
     "ALTER TABLE jobs ADD COLUMN all_idle_us INTEGER",
@@ -160,16 +176,43 @@ static const char *const version_2[] = {
     "nodes, scheduler, scope, account, uid, user_name)",
     "CREATE TABLE kept_hours (start_us INTEGER PRIMARY KEY)",
 
+    /* What a job asked for, its host memory, how it ended, and suspension. */
+    "ALTER TABLE jobs ADD COLUMN submit_us INTEGER",
+    "ALTER TABLE jobs ADD COLUMN time_limit_us INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN tasks INTEGER",
+    "ALTER TABLE jobs ADD COLUMN gpus_asked INTEGER",
+    "ALTER TABLE jobs ADD COLUMN whole_nodes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN end_reason INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_peak_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN host_memory_bound_bytes INTEGER",
+    "ALTER TABLE jobs ADD COLUMN suspended_book_us INTEGER",
+    V2_SUSPENDED("jobs"),
+    V2_SUSPENDED("job_gpus"),
+    V2_SUSPENDED("job_minutes"),
+    V2_SUSPENDED("job_hours"),
+
+    /* Findings. */
+    "ALTER TABLE jobs ADD COLUMN finding_kinds INTEGER",
+    "ALTER TABLE jobs ADD COLUMN findings TEXT",
+    "ALTER TABLE job_gpus ADD COLUMN phases TEXT",
+    "ALTER TABLE devices ADD COLUMN idle_power_mw INTEGER",
+
     /* Retention and forgetting. */
     UPTIME_TABLE_SQL,
 
     NULL,
 };
 
-#define V2_NUMBER(table, column)                                                                   \
-    "ALTER TABLE " table " ADD COLUMN " column " INTEGER NOT NULL DEFAULT 0"
-
 static const char *const version_2_of_node[] = {
+    /* Video engines. */
+    V2_VIDEO("device_totals"),
+    "ALTER TABLE facts ADD COLUMN video TEXT NOT NULL DEFAULT ''",
+    "DROP INDEX jobs_by_end",
+    "CREATE INDEX jobs_by_end ON jobs (end_us, start_us, scheduler, user_name, account, "
+    "allocated_us, covered_us, busy_us, unheld_busy_us, shared_us, sampled_us, unsplit_us, "
+    "metered_us, energy_mj, video_us, suspended_us)",
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
     "WHERE wall_us IS NOT NULL",
@@ -209,6 +252,9 @@ static const char *const version_2_of_node[] = {
     "CREATE TABLE recent_job_minutes (start_us INTEGER NOT NULL, device INTEGER NOT NULL, "
     "job INTEGER NOT NULL, portion INTEGER NOT NULL, " V1_USAGE
     "PRIMARY KEY (start_us, device, job, portion)) WITHOUT ROWID",
+    V2_VIDEO("recent_device_minutes"),
+    V2_VIDEO("recent_job_minutes"),
+    V2_SUSPENDED("recent_job_minutes"),
 
     NULL,
 };
@@ -219,6 +265,16 @@ static const char *const version_2_of_node[] = {
     "unsplit_us = 0 AND metered_us = 0 AND energy_mj = 0"
 
 static const char *const version_2_of_hub[] = {
+    V2_SUSPENDED("user_minutes"),
+    V2_SUSPENDED("user_hours"),
+    V2_SUSPENDED("user_days"),
+    /* Video engines. */
+    V2_VIDEO("device_days"),
+    V2_VIDEO("device_weeks"),
+    V2_VIDEO("user_minutes"),
+    V2_VIDEO("user_hours"),
+    V2_VIDEO("user_days"),
+
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
     "ORDER BY pulled_us DESC LIMIT 1",

@@ -22,7 +22,8 @@ static const struct {
     {"amdgpu", fuzz_amdgpu},     {"cgroup", fuzz_cgroup}, {"chain", fuzz_chain},
     {"condor", fuzz_condor},     {"config", fuzz_config}, {"lsf", fuzz_lsf},
     {"http", fuzz_http},         {"pull", fuzz_pull},     {"queues", fuzz_queues},
-    {"requests", fuzz_requests}, {"slurm", fuzz_slurm},   {"units", fuzz_units},
+    {"requests", fuzz_requests}, {"series", fuzz_series}, {"slurm", fuzz_slurm},
+    {"units", fuzz_units},
 };
 
 static struct part {

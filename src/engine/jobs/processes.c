@@ -36,12 +36,20 @@ static int read_cpu(struct engine *engine, struct job *job)
 
     usec_t at = min64(book_time(engine, reading.at), job->end);
     bool gone = reading.processes == 0 && reading.cpu == job->cpu_counter;
+    bool suspended =
+        job->suspended_since > 0 && reading.cpu - job->cpu_counter < (at - job->cpu_until) / 20;
     /* Its processes took their last CPU time with them. After that, readings would only dilute the
      * mean, unless the job goes on and those are known to have been all of its processes. */
-    if (gone && job->has_processes)
+    if ((gone && job->has_processes) || suspended)
         job_skip_cpu(job, at);
     else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid))
         job_note_cpu(job, at, reading.cpu, engine->config->verdict.cpu_idle_cores);
+    if (reading.processes > 0 && job->suspended_since == UNKNOWN)
+        job->suspended_since = 0;
+    if (reading.memory_peak > 0) {
+        job->host_memory_peak = max64(job->host_memory_peak, reading.memory_peak);
+        job->host_memory_bound = max64(job->host_memory_bound, reading.memory_bound);
+    }
     if (job->leased && !job->expires && reading.deputy.pid &&
         !engine->host.proc_alive(job_backup(job))) {
         job->backup_pid = reading.deputy.pid;
@@ -100,10 +108,28 @@ struct job *jobs_by_ancestry(const struct engine *engine, const struct proc *pro
     return job && !job_is(job, SCHEDULER_OUTSIDER) ? job : NULL;
 }
 
+void jobs_note_end(struct engine *engine, struct job *job, int64_t reason)
+{
+    if (reason <= job->label.end_reason)
+        return;
+    job->label.end_reason = reason;
+    ledger_touch_job(engine->ledger, job);
+}
+
+/* For a job whose scheduler has not said why it ended, or only that a signal ended it. */
+static bool has_used_its_time(const struct job *job, usec_t end)
+{
+    return job->label.time_limit &&
+           (job->label.end_reason == END_UNKNOWN || job->label.end_reason == END_KILLED) &&
+           end - job->start - max64(job_suspended_for(job), 0) > job->label.time_limit - SECOND;
+}
+
 void jobs_end(struct engine *engine, struct job *job, usec_t end)
 {
     end = job->expires ? min64(end, job->expires) : end;
     if (job->end == FOREVER) {
+        if (end == job->expires || has_used_its_time(job, end))
+            jobs_note_end(engine, job, END_TIMEOUT);
         ledger_end_job(engine->ledger, job, end);
         /* What is read now says nothing of a job that ended long ago. */
         if (engine->now - end < DRAIN_PERIOD) {
@@ -204,6 +230,53 @@ void jobs_poll(struct engine *engine, bool young_only)
         next = min64(next, alive ? cpu_due(job) : FOREVER);
     }
     engine->due.cpu = max64(next, now + CPU_PERIOD);
+}
+
+/* Since when it may have been suspended, if its GPUs have just been idle; else 0. */
+static usec_t quiet_since(const struct engine *engine, const struct job *job)
+{
+    usec_t since = 0;
+
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        const struct device *device = ledger_device(engine->ledger, gpu->device);
+
+        if (!gpu->held)
+            continue;
+
+        struct device_time last = device_work(device, device->cursor.until - 50 * MSEC, FOREVER);
+        if (gpu->rhythm.idle == 0 && last.busy > last.covered / 50)
+            return 0;
+        since = max64(since, max64(gpu->rhythm.until - gpu->rhythm.idle, job->start));
+    }
+    return since ? max64(since, max64(job->suspension_sought, engine->now - 3 * DRAIN_PERIOD)) : 0;
+}
+
+/* A suspension's edges lie between two looks, and the owner has the benefit of the doubt. */
+void jobs_notice_suspensions(struct engine *engine)
+{
+    ARRAY_FOREACH(each, &engine->ledger->jobs) {
+        struct job *job = *each;
+        bool was = job->suspended_since > 0;
+
+        /* With no scheduler, it is the owner who has stopped it. */
+        if (job->end != FOREVER || !(job->has_processes || was) || job_is(job, SCHEDULER_RUN) ||
+            job_is(job, SCHEDULER_RESERVE) || job_is(job, SCHEDULER_OUTSIDER) ||
+            engine->now - job->suspension_sought < DRAIN_PERIOD / 2)
+            continue;
+
+        usec_t since = was ? job->suspended_since : quiet_since(engine, job);
+        if (!since)
+            continue;
+
+        struct family family = family_of(job);
+        bool is = engine->host.census_suspended(engine->host.census, family.scheduler, family.id,
+                                                !job_is(job, SCHEDULER_BEGIN));
+        if (is && !was)
+            ledger_suspend(engine->ledger, job, since);
+        if (was && !is)
+            ledger_resume(engine->ledger, job, engine->now);
+        job->suspension_sought = engine->now;
+    }
 }
 
 /* The stored counter of its CPU time carries on. */

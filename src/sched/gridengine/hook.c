@@ -115,12 +115,12 @@ static int lease(struct hook *hook)
     json_t *grant = NULL;
 
     order_init(&order, ORDER_JOB);
-    order.facts = hook->job.facts;
     if (hide_gpus(hook) != 0 ||
         gridengine_job_gpus(&hook->job, QMASTER_TIMEOUT, &order.gpus, &hook->err) < 0)
         return EXIT_REQUEUE;
     if (order.gpus == 0)
         return 0;
+    order.facts = hook->job.facts;
     if (user_find(order.facts.label.user, NAME_TIMEOUT, &user, &hook->err) < 0)
         return errno == ENOENT ? EXIT_JOB_ERROR : EXIT_REQUEUE;
     order.facts.label.uid = user.uid;
@@ -148,6 +148,7 @@ static int end_job(struct hook *hook)
     event_prepare(&event, EVENT_END);
     TEXT_COPY(event.facts.label.scheduler, SCHEDULER_BEGIN);
     TEXT_COPY(event.facts.label.id, hook->job.facts.label.id);
+    event.facts.label.end_reason = gridengine_job_end(&hook->job);
     if (announce(hook->cli, &event, clock_boot() + ANNOUNCE_TIMEOUT + SECOND, &job, &hook->err) !=
         ANNOUNCE_TOLD)
         return EXIT_JOB_ERROR;

@@ -16,11 +16,15 @@
 
 struct process {
     struct proc_id id, parent;
-    bool alive, zombie;
+    bool alive, zombie, stopped;
     uid_t uid;
     const char *scheduler; /* NULL if it is in no scheduler's job */
     char job[16];
     struct proc_id starter;
+    const char *name; /* of its program; NULL for any ordinary one */
+    bool roots_file;  /* that program's file is root's */
+    bool draws;       /* it is in the graphics list, and not the compute list */
+    int video;        /* percent of a video engine, on each card that it is on */
     double cores;
     double busy; /* the GPU time that it has used */
 };
@@ -179,6 +183,8 @@ static inline int host_proc_read(pid_t pid, struct proc *proc)
         return -1;
     *proc = (struct proc){
         .id = process->id, .parent = process->parent.pid, .zombie = process->zombie, .name = "job"};
+    if (process->name)
+        TEXT_COPY(proc->name, process->name);
     return 0;
 }
 
@@ -194,8 +200,9 @@ static inline bool host_proc_exists(pid_t pid)
 
 static inline int host_runs_program(pid_t pid, const char *prefix)
 {
-    (void)pid, (void)prefix;
-    return 0;
+    const struct process *process = process_at(pid);
+
+    return process && process->roots_file && text_after(process->name, prefix);
 }
 
 static inline bool host_pids_are_ours(void)
@@ -298,6 +305,15 @@ static inline void host_census_forget(struct census *census, const char *schedul
     array_remove(&machine.families, (size_t)(family - machine.families.at), 1);
 }
 
+static inline bool host_census_suspended(struct census *census, const char *scheduler,
+                                         const char *id, bool roots_run_on)
+{
+    const struct family *family = family_named(scheduler, id, false);
+
+    (void)census, (void)roots_run_on;
+    return family && family->members.count > 0 && family->members.at[0]->stopped;
+}
+
 static inline bool host_can_ask(struct node *node, const struct job *job)
 {
     (void)node, (void)job;
@@ -319,6 +335,7 @@ static inline struct host machine_host(struct store *store)
                          .census_family_of = host_census_family_of,
                          .census_read = host_census_read,
                          .census_forget = host_census_forget,
+                         .census_suspended = host_census_suspended,
                          .store = store,
                          .store_each_job = store_each_job,
                          .plugins_can_ask = host_can_ask};

@@ -136,6 +136,71 @@ static void a_window_is_few_rows_and_none_from_before_what_is_kept(void **state)
     }
 }
 
+static void draw(struct node *node, usec_t length, int percent, int watts)
+{
+    for (usec_t end = node->now + length; node->now < end;) {
+        pass(node, MINUTE, percent);
+        ledger_add_energy(node->ledger, node->ledger->devices.at[0], node->now - MINUTE, node->now,
+                          watts * MINUTE / MSEC);
+        ledger_settle(node->ledger, node->now);
+        commit(node);
+    }
+}
+
+static const json_t *finding_of(const json_t *job, size_t rank, const char *kind)
+{
+    const json_t *finding = json_array_get(json_object_get(job, "findings"), rank);
+
+    assert_string_equal(field_text(finding, "kind"), kind);
+    return finding;
+}
+
+static void phases_outlive_restarts_and_are_judged_across_nodes(void **state)
+{
+    struct cluster *cluster = *state;
+
+    for (struct node *node = cluster->nodes; node < cluster->nodes + 2; node++) {
+        begin_job(node, "east", "7", 2, T0);
+        draw(node, (node == cluster->nodes ? 30 : 40) * MINUTE, 0, 110);
+        load(node);
+        draw(node, (node == cluster->nodes ? 70 : 60) * MINUTE, 99, 280);
+        draw(node, 6 * MINUTE, 100, 118);
+        load(node);
+        draw(node, 6 * MINUTE, 100, 118);
+        end_job(node, node->ledger->jobs.at[0]);
+    }
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "verdict=stalled", 1);
+    assert_int_equal(micro(finding_of(job, 0, "idle_start"), "gpu_seconds"), 2 * 30 * MINUTE);
+    assert_int_equal(micro(finding_of(job, 1, "hang"), "gpu_seconds"), 2 * 12 * MINUTE);
+    json_decref(job);
+}
+
+static void a_smaller_gpu_is_found_on_another_node(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *n = cluster->nodes;
+    struct job *part = begin_job(n, "east", "7", 1, T0);
+
+    for (int i = 0; i < NODES; i++) {
+        struct device *device = n[i].ledger->devices.at[0];
+
+        TEXT_COPY(device->name, ((const char *[]){"H100", "A40", "T4"})[i]);
+        device->memory_total = (int64_t[]){80, 48, 16}[i] << 30;
+        device->dirty = true;
+    }
+    part->gpus.at[0].peak_memory = INT64_C(2) << 30;
+    for (int i = 0; i < NODES; i++)
+        pass(&n[i], 10 * MINUTE, 10);
+    end_job(n, part);
+    catch_up(cluster);
+
+    json_t *job = job_on_hub(cluster, "id=7", 1);
+    assert_contains(field_text(finding_of(job, 1, "oversized_gpu"), "text"), "fits is T4");
+    json_decref(job);
+}
+
 static void parts_on_several_nodes_are_one_job(void **state)
 {
     struct cluster *cluster = *state;
@@ -455,6 +520,8 @@ int main(void)
         TEST(totals_are_the_nodes_whatever_the_pages),
         cmocka_unit_test(a_window_is_few_rows_and_none_from_before_what_is_kept),
         TEST(parts_on_several_nodes_are_one_job),
+        TEST(phases_outlive_restarts_and_are_judged_across_nodes),
+        TEST(a_smaller_gpu_is_found_on_another_node),
         TEST(a_requeued_job_is_another_though_a_dead_node_holds_it_open),
         TEST(a_wipe_closes_holds_and_books_a_gap),
         TEST(a_job_that_outlives_its_ledger_is_booked_once),
