@@ -289,7 +289,7 @@ static int put_together(struct reader *reader, struct whole *whole)
                 return -1;
         }
         place->ledger->jobs.count = 0;
-        if (whole_add_part(whole, place->job, place->name) < 0)
+        if (whole_add_part(whole, place->job, place->name, 0) < 0)
             return -1;
     }
     whole_judge(whole, reader->limits);

@@ -133,7 +133,7 @@ static void a_whole_job_has_its_fullest_nodes_memory_and_the_reason_that_says_mo
                                            .end_reason = i ? END_UNKNOWN : END_CANCELLED});
 
         part->host_memory_peak = peaks[i];
-        assert_int_equal(whole_add_part(&whole, part, nodes[i]), 0);
+        assert_int_equal(whole_add_part(&whole, part, nodes[i], 0), 0);
         assert_int_equal(whole.job->host_memory_peak, peaks[i]);
     }
     assert_int_equal(whole.job->label.host_memory, 64 * GIB);
