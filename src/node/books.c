@@ -307,6 +307,9 @@ int books_load(struct node *node, struct error *err)
 
     if (!ledger)
         return -1;
+    /* What they changed goes with the ledger that is replaced, so no later commit is theirs. */
+    release(node, FOR_COMMIT_AND_SYNC, "memory ran out");
+    release(node, FOR_COMMIT, "memory ran out");
     clock_read_all(clocks);
     return engine_load(node->engine, ledger, &clock, clock_boot_id(), clocks) < 0
                ? error_memory(err)
