@@ -45,6 +45,7 @@ static int make_room(struct node *node, struct retention *retention, usec_t held
             log_warning("the ledger has half of its tmpfs; old minutes are dropped, and then old "
                         "jobs that a hub has stored");
         retention->crowded = true;
+        stretch_expire(node->engine->ledger, node_now(node) - LEAST_KEPT);
 
         int more = drop_old(node->store, LEAST_KEPT, LEAST_KEPT, jobs[i], err);
         if (more < 0)
