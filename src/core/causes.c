@@ -29,6 +29,16 @@ static bool blame_cotenant(const struct evidence *found, struct findings *list)
     return true;
 }
 
+static void blame_uneven_work(const struct evidence *found, struct findings *list)
+{
+    findings_add(list, FINDING_LAGGING_GPU, max64(found->waited.time - found->waited.busy, 0),
+                 "%d of its %d GPUs had no work for %s%s, while another worked. Split the work "
+                 "evenly, or run its parts as separate jobs with fewer GPUs.",
+                 found->left_waiting, found->gpus,
+                 duration_format(found->waited.time / found->left_waiting).text,
+                 found->left_waiting > 1 ? " on average" : "");
+}
+
 static bool blame_laggard(const struct evidence *found, struct findings *list)
 {
     const struct job_gpu *least = NULL;
@@ -131,8 +141,12 @@ static void blame_cpus(const struct evidence *found, struct findings *list)
 
 void causes_find(const struct evidence *found, struct findings *list)
 {
-    bool explained = blame_laggard(found, list);
+    bool explained = false;
 
+    if (found->left_waiting > 0)
+        blame_uneven_work(found, list);
+    else
+        explained = blame_laggard(found, list);
     blame_throttling(found, list);
     if (explained || found->working_use >= found->ledger->thresholds.efficient)
         return;

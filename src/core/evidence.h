@@ -29,6 +29,10 @@ struct evidence {
     double working_use, working_cores;
     usec_t slack; /* GPU time that was not busy */
 
+    /* The devices that were long without work while another had some, and their GPU time then. */
+    int left_waiting;
+    struct tally waited;
+
     struct phase_shape shape; /* only what is worth a finding */
     struct tally tail;        /* since its last work, however short */
     bool abandoned, cycling;

@@ -108,6 +108,32 @@ static void prune(struct evidence *found)
         shape->paused = (struct tally){0};
 }
 
+static void add_excess(struct tally *sum, struct tally own, struct tally common)
+{
+    sum->time += max64(own.time - common.time, 0);
+    sum->busy += max64(own.busy - common.busy, 0);
+}
+
+/* A device's own long lulls, beyond those that all of them share. */
+static void gather_waiting(struct evidence *found, const struct job_gpu *gpu)
+{
+    const struct phase_shape *common = &found->shape;
+    struct phase_shape own = shape_of(found, gpu);
+    usec_t usual = max64(2 * common->longest, found->ledger->thresholds.cycle_pause);
+    struct tally waited = {0};
+
+    if (own.lead.time > usual)
+        add_excess(&waited, own.lead, common->lead);
+    if (own.longest > usual)
+        add_excess(&waited, own.paused, common->paused);
+    if (own.tail.time > usual)
+        add_excess(&waited, own.tail, common->tail);
+    if (waited.time == 0 || !evidence_matters(found, waited.time))
+        return;
+    found->left_waiting++;
+    tally_add(&found->waited, waited, 1);
+}
+
 /* Whatever has no finding of its own counts as time at work. */
 static void gather_phases(struct evidence *found)
 {
@@ -129,19 +155,23 @@ static void gather_phases(struct evidence *found)
     found->shape.hardly_used &= !found->abandoned;
     if (found->shape.hardly_used)
         return;
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        if (used > 1 && !found->spinner && evidence_used(found, gpu))
+            gather_waiting(found, gpu);
     prune(found);
     tally_add(&apart, found->shape.lead, 1);
     tally_add(&apart, found->shape.paused, 1);
     tally_add(&apart, found->shape.tail, 1);
 
     double time = (double)rest.time / used, working = time - (double)apart.time;
-    double busy = (double)rest.busy / used - (double)apart.busy;
+    double busy = (double)(rest.busy - found->waited.busy - apart.busy * used);
+    double gpu_time = working * used - (double)found->waited.time;
     double cpu = found->cores * time - (double)apart.cpu;
-    if (working < 1)
+    if (gpu_time < 1)
         return;
-    found->working_use = busy > working ? 1 : busy > 0 ? busy / working : 0;
+    found->working_use = busy > gpu_time ? 1 : busy > 0 ? busy / gpu_time : 0;
     found->working_cores = cpu > 0 ? cpu / working : 0;
-    found->slack = (usec_t)((1 - found->working_use) * working * used);
+    found->slack = (usec_t)((1 - found->working_use) * gpu_time);
 }
 
 /* When one rank dies or waits, its device is idle and the others spin. */

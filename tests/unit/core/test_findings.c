@@ -303,6 +303,20 @@ static void the_costliest_comes_first(void)
                     length / 30 * 46 + MINUTE);
 }
 
+static void gpus_that_run_out_of_work_do_not_blame_the_cpus(void)
+{
+    for (int again = 0; again <= 1; again++) {
+        struct life life = start(4, 16);
+
+        run(&life, length / 4, 95, 4);
+        live(&life, length, 0, 95, 1, card->working);
+        run(&life, again * length / 10, 95, 4);
+        finish(&life, "low_use", "lagging_gpu");
+        assert_cost(3 * length);
+        assert_contains(list.at[0].text, "3 of its 4 GPUs had no work for ");
+    }
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -375,6 +389,7 @@ int main(void)
         EVERYWHERE(figures_do_not_contradict_the_verdict),
         EVERYWHERE(working_cpus_mean_what_they_do_to_policy),
         EVERYWHERE(the_costliest_comes_first),
+        EVERYWHERE(gpus_that_run_out_of_work_do_not_blame_the_cpus),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
     };
