@@ -1,4 +1,6 @@
 /* Findings about why a job's GPUs were not busy while it worked. */
+#include <math.h>
+
 #include "core/directives.h"
 #include "core/evidence.h"
 #include "util/text.h"
@@ -9,6 +11,7 @@
 #define LAGGING_POINTS  0.15
 #define ALL_CORES       0.85 /* of those allocated */
 #define ALWAYS_RUNNING  0.9  /* the GPU's use plus the cores in use, if one of them always runs */
+#define ONE_AT_A_TIME   0.15 /* how far the sum of the GPUs' use may be from one GPU's */
 #define MANY_CORES      4    /* for each GPU */
 
 static bool blame_cotenant(const struct evidence *found, struct findings *list)
@@ -109,7 +112,8 @@ static struct finding *add_seen(const struct evidence *found, struct findings *l
 static void blame_cpus(const struct evidence *found, struct findings *list)
 {
     int64_t cpus = found->job->label.cpus, nodes = max64(found->job->nodes_merged, 1);
-    double cores = found->working_cores, each = cores / (found->gpus - found->untouched);
+    int used = found->gpus - found->untouched;
+    double cores = found->working_cores, each = cores / used;
 
     if (!found->cores_known)
         FINDING_SAY(add_seen(found, list, FINDING_UNEXPLAINED),
@@ -124,6 +128,10 @@ static void blame_cpus(const struct evidence *found, struct findings *list)
         FINDING_SAY(add_seen(found, list, FINDING_WAITING_ON_IO),
                     ". At times neither ran, so it probably waited for files, the network or "
                     "another process. Keep its data on local disk, and read ahead.");
+    else if (cores < 2 && used > 1 && fabs(used * found->working_use - 1) <= ONE_AT_A_TIME)
+        FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
+                    ". That is one GPU's work, so one thread probably uses them in turn. Use fewer "
+                    "GPUs if its memory allows, or run a process for each.");
     else if (cores < 2 || (each >= ALL_CORES && each < 1.5))
         FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
                     ", so one thread%s probably limits it. Load and prepare data with several "

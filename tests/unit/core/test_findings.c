@@ -317,6 +317,15 @@ static void gpus_that_run_out_of_work_do_not_blame_the_cpus(void)
     }
 }
 
+static void gpus_that_take_turns_are_not_told_to_load_faster(void)
+{
+    struct life life = start(4, 8);
+
+    run(&life, length, 24, 1);
+    finish(&life, "low_use", "cpu_bound");
+    assert_contains(list.at[0].text, "uses them in turn");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -390,6 +399,7 @@ int main(void)
         EVERYWHERE(working_cpus_mean_what_they_do_to_policy),
         EVERYWHERE(the_costliest_comes_first),
         EVERYWHERE(gpus_that_run_out_of_work_do_not_blame_the_cpus),
+        EVERYWHERE(gpus_that_take_turns_are_not_told_to_load_faster),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
     };
