@@ -127,7 +127,10 @@ static void blame_cpus(const struct evidence *found, struct findings *list)
     else if (cores + found->working_use < ALWAYS_RUNNING)
         FINDING_SAY(add_seen(found, list, FINDING_WAITING_ON_IO),
                     ". At times neither ran, so it probably waited for files, the network or "
-                    "another process. Keep its data on local disk, and read ahead.");
+                    "another process. %s",
+                    found->shape.paused.time > 0 && found->shape.bursts > 2
+                        ? "If it serves requests, let it share a GPU. If not, read its data ahead."
+                        : "Keep its data on local disk, and read ahead.");
     else if (cores < 2 && used > 1 && fabs(used * found->working_use - 1) <= ONE_AT_A_TIME)
         FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
                     ". That is one GPU's work, so one thread probably uses them in turn. Use fewer "

@@ -95,7 +95,7 @@ static void find_pauses(const struct evidence *found, struct findings *list)
 
     if (shape->bursts <= 2 && found->cores_known) {
         findings_add(list, cpus ? FINDING_CPU_BOUND : FINDING_WAITING_ON_IO, cost_of(found, paused),
-                     "Its GPU work paused for %s%s. %s", duration_format(paused.time).text,
+                     "Its GPU work paused for %s in all%s. %s", duration_format(paused.time).text,
                      cpu_words(found, paused, words),
                      cpus ? "Overlap that step with the GPU's work, or make it faster."
                           : "It probably waited for files, the network or a person. Have its "
@@ -104,12 +104,13 @@ static void find_pauses(const struct evidence *found, struct findings *list)
     }
     findings_add(list, FINDING_BURSTS, cost_of(found, paused),
                  "Its work came in %lld bursts. For %s in all it did little or none%s. %s",
-                 (long long)shape->bursts, duration_format(paused.time).text,
+                 (long long)shape->bursts,
+                 duration_format(max64(paused.time - paused.busy, 0)).text,
                  cpu_words(found, paused, words),
                  cpus ? "Overlap the CPU's steps with the GPU's, or let several such jobs share "
                         "one GPU."
                       : "If it waits for requests or for a person, let it share a GPU. If for "
-                        "files, read ahead.");
+                        "data, load that ahead.");
 }
 
 void pauses_find(const struct evidence *found, struct findings *list)

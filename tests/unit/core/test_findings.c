@@ -326,6 +326,32 @@ static void gpus_that_take_turns_are_not_told_to_load_faster(void)
     assert_contains(list.at[0].text, "uses them in turn");
 }
 
+static void brief_bursts_do_not_count_as_pauses(void)
+{
+    struct life life = start(1, 8);
+    usec_t rounds = length / MINUTE;
+
+    for (int i = 0; i < rounds; i++) {
+        run(&life, 20 * SECOND, 100, 3);
+        run(&life, 40 * SECOND, 0, 3);
+    }
+    finish(&life, "low_use", "bursts");
+    assert_cost(rounds * 40 * SECOND);
+    assert_contains(list.at[0].text, duration_format(list.at[0].cost).text);
+}
+
+static void a_server_is_not_told_only_to_use_a_local_disk(void)
+{
+    struct life life = start(1, 8);
+
+    while (life.now < T0 + length) {
+        run(&life, 5 * MINUTE, 12, 0.2);
+        run(&life, 2 * MINUTE, 0, 0);
+    }
+    finish(&life, "low_use", "waiting_on_io bursts");
+    assert_contains(list.at[0].text, "If it serves requests");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -400,6 +426,8 @@ int main(void)
         EVERYWHERE(the_costliest_comes_first),
         EVERYWHERE(gpus_that_run_out_of_work_do_not_blame_the_cpus),
         EVERYWHERE(gpus_that_take_turns_are_not_told_to_load_faster),
+        EVERYWHERE(brief_bursts_do_not_count_as_pauses),
+        EVERYWHERE(a_server_is_not_told_only_to_use_a_local_disk),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
     };
