@@ -32,15 +32,16 @@ static struct word idle_word(struct tally tally)
 static void find_idle_start(const struct evidence *found, struct findings *list)
 {
     struct tally lead = found->shape.lead;
+    const char *change = "Have its input ready, and ask for the GPU only when the work can start.";
     char words[64];
 
+    if (lead.time < found->ledger->thresholds.cycle_pause)
+        change = "That is probably its start-up. If you run many such jobs, give each more work.";
+    else if (evidence_cpus_worked(found, lead))
+        change = "Do that preparation in a job without a GPU, or as a stage of `gputally chain`.";
     findings_add(list, FINDING_IDLE_START, cost_of(found, lead), "Its %s %s for the first %s%s. %s",
                  found->gpus > 1 ? "GPUs were" : "GPU was", idle_word(lead).text,
-                 duration_format(lead.time).text, cpu_words(found, lead, words),
-                 evidence_cpus_worked(found, lead)
-                     ? "Do that preparation in a job without a GPU, or as a stage of `gputally "
-                       "chain`."
-                     : "Have its input ready, and ask for the GPU only when the work can start.");
+                 duration_format(lead.time).text, cpu_words(found, lead, words), change);
 }
 
 void pauses_find_idle_end(const struct evidence *found, struct tally tail, struct findings *list)

@@ -380,6 +380,19 @@ static void on_every_card(void **state)
     }
 }
 
+static void a_short_jobs_start_up_is_no_stage(void **state)
+{
+    struct life life;
+
+    (void)state;
+    card = cards;
+    life = start(1, 8);
+    run(&life, 170 * SECOND, 0, 1);
+    run(&life, 190 * SECOND, 95, 3);
+    finish(&life, "low_use", "idle_start");
+    assert_contains(list.at[0].text, "probably its start-up");
+}
+
 static void each_of_three_spinning_cards_counts(void **state)
 {
     static const int watts[] = {76, 65, 66};
@@ -429,6 +442,7 @@ int main(void)
         EVERYWHERE(brief_bursts_do_not_count_as_pauses),
         EVERYWHERE(a_server_is_not_told_only_to_use_a_local_disk),
         EVERYWHERE(a_healthy_job_has_no_finding),
+        cmocka_unit_test(a_short_jobs_start_up_is_no_stage),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
     };
 
