@@ -4,6 +4,7 @@
 #define CPU_READ_SHARE  0.5  /* of its life over which its CPU time must have been read */
 #define CYCLING_SHARE   0.2  /* of its life that pauses must fill */
 #define FEW_PHASES      8    /* more would wait in the queue too often as stages */
+#define SPOTS_IN_PAUSE  3    /* idle readings in a row, on average, that are not chance */
 #define ABANDONED_SHARE 0.25 /* of an ended job's life that its idle tail must fill */
 
 /* Kernels are tiny below these shares of the SMs, or of the power limit, for each unit of use. */
@@ -70,6 +71,15 @@ static bool is_cpu_phase(const struct evidence *found, struct tally edge)
     return edge.time >= found->ledger->thresholds.cycle_pause && evidence_cpus_worked(found, edge);
 }
 
+/* Readings of single moments fall in a busy job's brief gaps by chance, and look like pauses. */
+static bool pauses_are_brief(const struct evidence *found)
+{
+    const struct phase_shape *shape = &found->shape;
+
+    return shape->longest < MINUTE || shape->paused.time / shape->bursts <
+                                          SPOTS_IN_PAUSE * found->ledger->thresholds.spot_interval;
+}
+
 /* Leaves in the shape only what is worth a finding. */
 static void prune(struct evidence *found)
 {
@@ -104,7 +114,7 @@ static void prune(struct evidence *found)
     if (shape->bursts <= 2 ? !evidence_matters(found, shape->paused.time)
                            : (double)shape->paused.time < CYCLING_SHARE * life ||
                                  (found->utilization >= found->ledger->thresholds.efficient &&
-                                  shape->longest < MINUTE))
+                                  pauses_are_brief(found)))
         shape->paused = (struct tally){0};
 }
 

@@ -34,6 +34,8 @@ struct thresholds {
     usec_t stalled_after;
     double stalled_power;
     usec_t idle_after; /* from when a GPU in use is shown as idle */
+    /* Not a setting: the time between a log's readings, where each is of one moment. */
+    usec_t spot_interval;
 };
 
 /* What the numbers in SLURM_JOB_GPUS mean. */

@@ -81,6 +81,14 @@ def test_a_log_from_the_tool_in_its_forms():
     assert report(tool(), "--columns", TOOL) == job
 
 
+@pytest.mark.parametrize("uses, found", [([100, 100, 0, 100, 100, 100, 0, 0, 100, 100], []),
+                                         ([100] * 14 + [0] * 6, ["bursts"])])
+def test_a_few_idle_readings_are_no_pause(uses, found):
+    job = report("timestamp, utilization.gpu [%]\n" + "".join(
+        "{}, {} %\n".format(tool_stamp(i), use) for i, use in enumerate(uses * 20)))
+    assert job["verdict"] == "efficient" and kinds(job) == found
+
+
 def test_missed_readings_are_unknown_and_video_is_work():
     head = "timestamp, utilization.gpu [%], utilization.encoder [%]\n"
     rows = ["{}, 1 %, 90 %\n".format(tool_stamp(i)) for i in range(100)]

@@ -33,7 +33,7 @@ struct place {
 
 struct reader {
     const struct rows *rows;
-    const struct thresholds *limits;
+    struct thresholds limits;
     struct job_label label;
     ARRAY(struct place) places;
     int gpus, in_round;
@@ -49,7 +49,7 @@ static struct place *need_place(struct reader *reader, const char *node)
     ARRAY_FOREACH(place, &reader->places)
         if (text_equal(place->name, wanted.name))
             return place;
-    if (array_reserve(&reader->places, 1) < 0 || !(wanted.ledger = ledger_create(reader->limits)))
+    if (array_reserve(&reader->places, 1) < 0 || !(wanted.ledger = ledger_create(&reader->limits)))
         return NULL;
     reader->places.at[reader->places.count] = wanted;
     return &reader->places.at[reader->places.count++];
@@ -97,7 +97,7 @@ static int hold(struct reader *reader, struct place *place, struct device *devic
 static void book_cpu(const struct reader *reader, struct job *job, usec_t from, usec_t to,
                      double cores)
 {
-    double idle = reader->limits->cpu_idle_cores;
+    double idle = reader->limits.cpu_idle_cores;
 
     if (cores >= 0 && to > job->cpu_until) {
         from = max64(from, job->cpu_until);
@@ -138,7 +138,7 @@ static void book_row(struct reader *reader, struct place *place, struct track *t
     gpu->memory_now = number[LOG_MEMORY] < 0 ? UNKNOWN : (int64_t)number[LOG_MEMORY];
     gpu->peak_memory = max64(gpu->peak_memory, gpu->memory_now);
     gpu->seen |=
-        number[LOG_MEMORY] >= A_CONTEXT || fmax(number[LOG_USE], video) > reader->limits->idle;
+        number[LOG_MEMORY] >= A_CONTEXT || fmax(number[LOG_USE], video) > reader->limits.idle;
     book_cpu(reader, place->job, from, row->time, number[LOG_CORES]);
     steps_extend(&steps, row->time,
                  number[LOG_USE] < 0 ? PERCENT_GAP : percent_of(track, number[LOG_USE], span));
@@ -252,6 +252,8 @@ static int end_place(struct reader *reader, struct place *place)
         if (track->rows == 1 && book_first_row(reader, place, track) < 0)
             return -1;
         end = max64(end, track->last.time);
+        if (reader->rows->readings)
+            reader->limits.spot_interval = track->interval;
     }
     ARRAY_FOREACH(track, &place->tracks) {
         track->last.time = end;
@@ -262,6 +264,7 @@ static int end_place(struct reader *reader, struct place *place)
     }
     ledger_end_job(place->ledger, place->job, end);
     ledger_book(place->ledger);
+    place->ledger->thresholds = reader->limits;
     verdict_judge(place->ledger, place->job);
     return place->ledger->broken ? -1 : 0;
 }
@@ -292,14 +295,14 @@ static int put_together(struct reader *reader, struct whole *whole)
         if (whole_add_part(whole, place->job, place->name, 0) < 0)
             return -1;
     }
-    whole_judge(whole, reader->limits);
+    whole_judge(whole, &reader->limits);
     return 0;
 }
 
 int series_judge(struct rows *rows, const char *name, const struct thresholds *limits,
                  struct whole *whole, struct error *err)
 {
-    struct reader reader = {rows, limits, .label = {SCHEDULER_FILE, .uid = UNKNOWN}};
+    struct reader reader = {rows, *limits, .label = {SCHEDULER_FILE, .uid = UNKNOWN}};
     struct row row;
     int result;
 
