@@ -76,6 +76,7 @@ def test_a_log_from_the_tool_in_its_forms():
     for same in (log.replace(" W", "").replace(" %", ""), log.replace("\n", "\r\n"),
                  log.replace("W\n", "W\n" + TOOL + "\n"), log + "118.25 W, 2026/03/1",
                  log.replace(", ", ";").replace(".25", ",25"), "\ufeffOur log\n\n" + log,
+                 log.replace("W\n", "W\n280.25 W, 2026/0" + TOOL + "\n", 1),
                  log.replace("index", "fan.speed [%]")):
         assert report(same) == job
     assert report(tool(), "--columns", TOOL) == job

@@ -256,6 +256,15 @@ static int read_row(struct rows *rows, struct row *row, struct error *err)
     return read_time(rows, &row->time, err);
 }
 
+/* A logger that is started again may write its header on the half line that the last one left. */
+static bool holds_header(const struct rows *rows)
+{
+    for (int i = 0; i < rows->count; i++)
+        if (strstr(rows->cells[i], rows->fields[LOG_TIME].column->name))
+            return rows->readings;
+    return false;
+}
+
 int rows_next(struct rows *rows, struct row *row, struct error *err)
 {
     int result;
@@ -269,7 +278,7 @@ int rows_next(struct rows *rows, struct row *row, struct error *err)
         if (*rows->cells[0] != '#' && rows->count > 1) {
             if (read_row(rows, row, err) == 0)
                 return 1;
-            if (!rows->cut)
+            if (!rows->cut && !holds_header(rows))
                 return -1;
         }
         rows->skipped++;
