@@ -8,9 +8,10 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define LABEL             "  %-10s"
-#define MOST_MEMORY_LINES 8
-#define FINDINGS_IN_FULL  3
+#define LABEL            "  %-10s"
+#define MOST_APART       4    /* GPUs that each have their own lines in the timeline */
+#define ALIKE            0.15 /* the most by which two GPUs' use may differ in a mark */
+#define FINDINGS_IN_FULL 3
 
 static const struct table_column gpu_columns[] = {
     {"Node", "node", CELL_NAME},
@@ -231,7 +232,7 @@ static void print_line(FILE *out, int width, const char *what, const char *name,
 /* Each GPU's memory as a share of its capacity, or for many GPUs the fullest at each time. */
 static bool print_memory(FILE *out, int width, const json_t *job, const json_t *held)
 {
-    bool each = json_array_size(held) <= MOST_MEMORY_LINES, any = false;
+    bool each = json_array_size(held) <= MOST_APART, any = false;
     json_t *fullest = json_array(), *gpu, *bytes;
     size_t i, step;
 
@@ -259,22 +260,57 @@ static bool print_memory(FILE *out, int width, const json_t *job, const json_t *
     return any;
 }
 
+static bool are_alike(const json_t *gpu, const json_t *other)
+{
+    const json_t *line = json_object_get(gpu, "utilization_timeline"), *use;
+    size_t step;
+
+    json_array_foreach(line, step, use) {
+        const json_t *theirs = json_array_get(json_object_get(other, "utilization_timeline"), step);
+
+        if (json_is_number(use) != json_is_number(theirs) ||
+            (mark(use, 1) == '.') != (mark(theirs, 1) == '.') ||
+            fabs(json_number_value(use) - json_number_value(theirs)) > ALIKE)
+            return false;
+    }
+    return text_equal(field_text(gpu, "node"), field_text(other, "node"));
+}
+
+/* Names the line of the GPU at `*next`, and moves on. Of many GPUs, those in a row that did the
+ * same share the first one's line, as "0-5". */
+static struct cell next_line_name(const json_t *job, const json_t *held, size_t *next)
+{
+    const json_t *first = json_array_get(held, *next), *last = first;
+    struct cell name = gpu_name(job, first);
+
+    while (++*next < json_array_size(held) && json_array_size(held) > MOST_APART) {
+        const json_t *gpu = json_array_get(held, *next);
+
+        if (field_real(gpu, "index") != field_real(last, "index") + 1 || !are_alike(first, gpu))
+            break;
+        last = gpu;
+    }
+    if (last != first)
+        text_append(name.text, CELL_SIZE, "-%s", table_cell(last, "index", CELL_COUNT).text);
+    return name;
+}
+
 static void print_timeline(FILE *out, const json_t *job, const json_t *held)
 {
     const json_t *cpu = json_object_get(job, "cpu_cores_timeline");
     double cores = field_real(job, "cpus"), most = 1, unused;
     bool with_cpu = field_number(job, "cpu_cores_used", &unused);
-    int width = json_array_size(held) > MOST_MEMORY_LINES ? 3 : 2;
+    int width = json_array_size(held) > MOST_APART ? 3 : 2;
 
     if (json_array_size(cpu) == 0)
         return;
     fputc('\n', out);
-    for (size_t i = 0; i < json_array_size(held); i++)
-        width = (int)max64(width, (int64_t)strlen(gpu_name(job, json_array_get(held, i)).text));
-    for (size_t i = 0; i < json_array_size(held); i++) {
+    for (size_t i = 0; i < json_array_size(held);)
+        width = (int)max64(width, (int64_t)strlen(next_line_name(job, held, &i).text));
+    for (size_t i = 0; i < json_array_size(held);) {
         const json_t *gpu = json_array_get(held, i);
 
-        print_line(out, width, "GPU", gpu_name(job, gpu).text,
+        print_line(out, width, "GPU", next_line_name(job, held, &i).text,
                    json_object_get(gpu, "utilization_timeline"), 1);
     }
 

@@ -90,6 +90,15 @@ def test_a_few_idle_readings_are_no_pause(uses, found):
     assert job["verdict"] == "efficient" and kinds(job) == found
 
 
+def test_many_gpus_that_did_the_same_share_a_line():
+    uses = [90, 93, 88, 40, 90, 91, 0, 0]
+    text = judge("timestamp, index, utilization.gpu [%], memory.used, memory.total\n" + "".join(
+        "{}, {}, {}, 500, 1000\n".format(tool_stamp(i), gpu, use)
+        for i in range(60) for gpu, use in enumerate(uses))).stdout
+    assert [line[:13] for line in text.splitlines() if line.endswith("|")] == [
+        "  GPU 0-2 |99", "  GPU 3   |44", "  GPU 4-5 |99", "  GPU 6-7 |..", "  Mem max |55"]
+
+
 def test_missed_readings_are_unknown_and_video_is_work():
     head = "timestamp, utilization.gpu [%], utilization.encoder [%]\n"
     rows = ["{}, 1 %, 90 %\n".format(tool_stamp(i)) for i in range(100)]
