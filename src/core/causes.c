@@ -156,13 +156,15 @@ void causes_find(const struct evidence *found, struct findings *list)
 
     if (found->left_waiting > 0)
         blame_uneven_work(found, list);
-    else
+    else if (!found->spinner)
         explained = blame_laggard(found, list);
     blame_throttling(found, list);
     if (explained || found->working_use >= found->ledger->thresholds.efficient)
         return;
     /* A job that did little but wait has had its finding. */
-    if (list->count > 0 && found->slack < list->at[0].cost / 10)
+    if (list->count > 0 &&
+        (found->slack < list->at[0].cost / 10 ||
+         (found->shape.paused.time > 0 && found->working_use < found->ledger->thresholds.idle)))
         return;
     if (!blame_cotenant(found, list))
         blame_cpus(found, list);

@@ -131,6 +131,7 @@ static void gather_waiting(struct evidence *found, const struct job_gpu *gpu)
     struct phase_shape own = shape_of(found, gpu);
     usec_t usual = max64(2 * common->longest, found->ledger->thresholds.cycle_pause);
     struct tally waited = {0};
+    usec_t others_worked = 0;
 
     if (own.lead.time > usual)
         add_excess(&waited, own.lead, common->lead);
@@ -138,7 +139,12 @@ static void gather_waiting(struct evidence *found, const struct job_gpu *gpu)
         add_excess(&waited, own.paused, common->paused);
     if (own.tail.time > usual)
         add_excess(&waited, own.tail, common->tail);
-    if (waited.time == 0 || !evidence_matters(found, waited.time))
+    ARRAY_FOREACH(other, &found->job->gpus)
+        if (other != gpu && other->held)
+            others_worked = max64(others_worked, other->phases.work.time);
+    /* Rare requests miss a device for long by chance. */
+    if (waited.time == 0 || !evidence_matters(found, waited.time) ||
+        others_worked < waited.time / 2)
         return;
     found->left_waiting++;
     tally_add(&found->waited, waited, 1);

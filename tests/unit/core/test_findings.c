@@ -352,6 +352,26 @@ static void a_server_is_not_told_only_to_use_a_local_disk(void)
     assert_contains(list.at[0].text, "If it serves requests");
 }
 
+static void a_dead_rank_is_no_laggard(void)
+{
+    struct life life = start(2, 8);
+
+    run(&life, length, 98, 2);
+    live(&life, length, 100, 0, 1, card->hung);
+    finish(&life, "stalled", "hang");
+}
+
+static void rare_requests_on_two_gpus_are_only_bursts(void)
+{
+    struct life life = start(2, 8);
+
+    while (life.now < T0 + length) {
+        live(&life, 10 * SECOND, 60, life.now < T0 + length / 2 ? 60 : 0, 0, card->working);
+        run(&life, 3 * MINUTE, 0, 0);
+    }
+    finish(&life, "low_use", "bursts");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -441,6 +461,8 @@ int main(void)
         EVERYWHERE(gpus_that_take_turns_are_not_told_to_load_faster),
         EVERYWHERE(brief_bursts_do_not_count_as_pauses),
         EVERYWHERE(a_server_is_not_told_only_to_use_a_local_disk),
+        EVERYWHERE(a_dead_rank_is_no_laggard),
+        EVERYWHERE(rare_requests_on_two_gpus_are_only_bursts),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(a_short_jobs_start_up_is_no_stage),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
