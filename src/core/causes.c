@@ -12,6 +12,7 @@
 #define ALL_CORES       0.85 /* of those allocated */
 #define ALWAYS_RUNNING  0.9  /* the GPU's use plus the cores in use, if one of them always runs */
 #define ONE_AT_A_TIME   0.15 /* how far the sum of the GPUs' use may be from one GPU's */
+#define NEARLY_ALL      0.95 /* of its life */
 #define MANY_CORES      4    /* for each GPU */
 
 static bool blame_cotenant(const struct evidence *found, struct findings *list)
@@ -34,7 +35,22 @@ static bool blame_cotenant(const struct evidence *found, struct findings *list)
 
 static void blame_uneven_work(const struct evidence *found, struct findings *list)
 {
-    findings_add(list, FINDING_LAGGING_GPU, max64(found->waited.time - found->waited.busy, 0),
+    const struct job *job = found->job;
+    usec_t cost = max64(found->waited.time - found->waited.busy, 0);
+    int rest = found->gpus - found->left_waiting;
+    bool plain = max64(job->label.nodes, job->nodes_merged) <= 1 && !job->label.exclusive;
+
+    /* A program may set up every GPU that it sees, and then use one. */
+    if (found->untouched == 0 && rest > 0 &&
+        (double)found->waited.time >= NEARLY_ALL * (double)found->length * found->left_waiting) {
+        findings_add(list, FINDING_UNUSED_GPUS, cost,
+                     "%d of its %d GPUs did next to no work. Ask for %d%s, or start the program so "
+                     "that it uses them all.",
+                     found->left_waiting, found->gpus, rest,
+                     plain ? directive_for(job, RESOURCE_GPUS, rest).text : "");
+        return;
+    }
+    findings_add(list, FINDING_LAGGING_GPU, cost,
                  "%d of its %d GPUs had no work for %s%s, while another worked. Split the work "
                  "evenly, or run its parts as separate jobs with fewer GPUs.",
                  found->left_waiting, found->gpus,

@@ -372,6 +372,18 @@ static void rare_requests_on_two_gpus_are_only_bursts(void)
     finish(&life, "low_use", "bursts");
 }
 
+static void a_gpu_that_was_only_set_up_is_unused(void)
+{
+    struct life life = start(4, 8);
+
+    TEXT_COPY(life.job->label.scheduler, "slurm");
+    run(&life, 20 * SECOND, 50, 1);
+    live(&life, length, 0, 95, 2, card->working);
+    finish(&life, "low_use", "unused_gpus");
+    assert_cost(3 * length);
+    assert_contains(list.at[0].text, "Ask for 1 (`--gres=gpu:1`)");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -463,6 +475,7 @@ int main(void)
         EVERYWHERE(a_server_is_not_told_only_to_use_a_local_disk),
         EVERYWHERE(a_dead_rank_is_no_laggard),
         EVERYWHERE(rare_requests_on_two_gpus_are_only_bursts),
+        EVERYWHERE(a_gpu_that_was_only_set_up_is_unused),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(a_short_jobs_start_up_is_no_stage),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
