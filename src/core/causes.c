@@ -58,6 +58,43 @@ static void blame_uneven_work(const struct evidence *found, struct findings *lis
                  found->left_waiting > 1 ? " on average" : "");
 }
 
+static double use_of(const struct job_gpu *gpu)
+{
+    return (double)usage_work(&gpu->usage) / (double)max64(gpu->usage.covered, 1);
+}
+
+static bool lags(double use, double others)
+{
+    return use <= LAGGING_RATIO * others && others - use >= LAGGING_POINTS;
+}
+
+/* One device is well used, and two or more others all lag behind it. */
+static bool blame_bottleneck(const struct evidence *found, struct findings *list)
+{
+    const struct job_gpu *most = NULL;
+    int others = found->gpus - found->untouched - 1;
+    double sum = 0;
+
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        if (evidence_used(found, gpu) && (!most || use_of(gpu) > use_of(most)))
+            most = gpu;
+    if (!most || others < 2 || use_of(most) < found->ledger->thresholds.efficient)
+        return false;
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        if (gpu == most || !evidence_used(found, gpu))
+            continue;
+        if (!lags(use_of(gpu), use_of(most)))
+            return false;
+        sum += use_of(gpu);
+    }
+    findings_add(list, FINDING_LAGGING_GPU,
+                 (usec_t)((others * use_of(most) - sum) * (double)most->usage.covered),
+                 "GPU %s was %.0f%% busy against %.0f%% on the rest, which probably waited for it. "
+                 "Check that the work is split evenly, and that this GPU is not slower.",
+                 evidence_gpu_name(found, most).text, 100 * use_of(most), 100 * sum / others);
+    return true;
+}
+
 static bool blame_laggard(const struct evidence *found, struct findings *list)
 {
     const struct job_gpu *least = NULL;
@@ -65,7 +102,7 @@ static bool blame_laggard(const struct evidence *found, struct findings *list)
     int used = found->gpus - found->untouched;
 
     ARRAY_FOREACH(gpu, &found->job->gpus) {
-        double busy = (double)usage_work(&gpu->usage) / (double)max64(gpu->usage.covered, 1);
+        double busy = use_of(gpu);
 
         if (!evidence_used(found, gpu))
             continue;
@@ -79,7 +116,7 @@ static bool blame_laggard(const struct evidence *found, struct findings *list)
         return false;
 
     double others = (sum - lowest) / (used - 1);
-    if (lowest > LAGGING_RATIO * others || others - lowest < LAGGING_POINTS)
+    if (!lags(lowest, others))
         return false;
     findings_add(list, FINDING_LAGGING_GPU,
                  (usec_t)((others - lowest) * (double)least->usage.covered),
@@ -173,7 +210,7 @@ void causes_find(const struct evidence *found, struct findings *list)
     if (found->left_waiting > 0)
         blame_uneven_work(found, list);
     else if (!found->spinner)
-        explained = blame_laggard(found, list);
+        explained = blame_bottleneck(found, list) || blame_laggard(found, list);
     blame_throttling(found, list);
     if (explained || found->working_use >= found->ledger->thresholds.efficient)
         return;

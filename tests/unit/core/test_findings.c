@@ -384,6 +384,16 @@ static void a_gpu_that_was_only_set_up_is_unused(void)
     assert_contains(list.at[0].text, "Ask for 1 (`--gres=gpu:1`)");
 }
 
+static void gpus_that_wait_for_one_do_not_blame_the_cpus(void)
+{
+    struct life life = start(4, 8);
+
+    live(&life, length, 45, 95, 4, card->working);
+    finish(&life, "low_use", "lagging_gpu");
+    assert_cost(3 * length / 2);
+    assert_contains(list.at[0].text, "GPU 3 was 95% busy against 45% on the rest");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -476,6 +486,7 @@ int main(void)
         EVERYWHERE(a_dead_rank_is_no_laggard),
         EVERYWHERE(rare_requests_on_two_gpus_are_only_bursts),
         EVERYWHERE(a_gpu_that_was_only_set_up_is_unused),
+        EVERYWHERE(gpus_that_wait_for_one_do_not_blame_the_cpus),
         EVERYWHERE(a_healthy_job_has_no_finding),
         cmocka_unit_test(a_short_jobs_start_up_is_no_stage),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
