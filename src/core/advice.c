@@ -1,5 +1,4 @@
 /* A job's findings, and what its owner is told where there is none. */
-#include "core/directives.h"
 #include "core/evidence.h"
 #include "util/text.h"
 
@@ -64,12 +63,7 @@ static void find_hardly_used(const struct evidence *found, struct findings *list
 static void find_unused_gpus(const struct evidence *found, struct findings *list)
 {
     char advice[JOB_ADVICE_SIZE] = "";
-    int listed = 0, used = found->gpus - found->untouched;
-    bool one_node = max64(found->job->label.nodes, found->job->nodes_merged) <= 1;
-    const struct job_label *label = &found->job->label;
-    const char *whole_nodes = directives_of(found->job)->whole_nodes;
-    struct directive fewer =
-        one_node ? directive_for(found->job, RESOURCE_GPUS, used) : (struct directive){""};
+    int listed = 0;
     usec_t cost = 0;
 
     SAY("GPU%s ", found->untouched > 1 ? "s" : "");
@@ -83,19 +77,7 @@ static void find_unused_gpus(const struct evidence *found, struct findings *list
     if (listed < found->untouched)
         SAY(" and %d more", found->untouched - listed);
     SAY(" did no work. ");
-    if (whole_nodes && allocation_exceeds_request(found))
-        SAY("It asked for %lld, but `%s` gave it all %d. Leave that out, or choose a partition "
-            "that shares its nodes",
-            (long long)label->gpus_asked, whole_nodes, found->gpus);
-    else if (whole_nodes && label->exclusive)
-        SAY("Ask for %d instead of %d%s, without `%s`", used, found->gpus, fewer.text, whole_nodes);
-    else
-        SAY("Ask for %d instead of %d%s", used, found->gpus, fewer.text);
-    if (allocation_exceeds_request(found) && used != label->gpus_asked)
-        SAY(", and ask for %d%s", used, fewer.text);
-    SAY("%s", allocation_exceeds_request(found)
-                  ? "."
-                  : ", or start the program so that it uses them all.");
+    allocation_ask_for_fewer(found, found->gpus - found->untouched, advice);
     findings_add(list, FINDING_UNUSED_GPUS, cost, "%s", advice);
 }
 

@@ -83,11 +83,38 @@ static void find_cpus(const struct evidence *found, bool memory_advised, struct 
                     directive_for(job, RESOURCE_HOST_GIB, gib).text);
 }
 
-bool allocation_exceeds_request(const struct evidence *found)
+/* Whether it was given more GPUs than it asked for, because it has whole nodes. */
+static bool exceeds_request(const struct evidence *found)
 {
     const struct job_label *label = &found->job->label;
 
     return label->exclusive && label->gpus_asked > 0 && found->gpus > label->gpus_asked;
+}
+
+void allocation_ask_for_fewer(const struct evidence *found, int used, char advice[JOB_ADVICE_SIZE])
+{
+    bool one_node = max64(found->job->label.nodes, found->job->nodes_merged) <= 1;
+    const struct job_label *label = &found->job->label;
+    const char *whole_nodes = directives_of(found->job)->whole_nodes;
+    struct directive fewer =
+        one_node ? directive_for(found->job, RESOURCE_GPUS, used) : (struct directive){""};
+
+    if (whole_nodes && exceeds_request(found))
+        text_append(
+            advice, JOB_ADVICE_SIZE,
+            "It asked for %lld, but `%s` gave it all %d. Leave that out, or choose a partition "
+            "that shares its nodes",
+            (long long)label->gpus_asked, whole_nodes, found->gpus);
+    else if (whole_nodes && label->exclusive)
+        text_append(advice, JOB_ADVICE_SIZE, "Ask for %d instead of %d%s, without `%s`", used,
+                    found->gpus, fewer.text, whole_nodes);
+    else
+        text_append(advice, JOB_ADVICE_SIZE, "Ask for %d instead of %d%s", used, found->gpus,
+                    fewer.text);
+    if (exceeds_request(found) && used != label->gpus_asked)
+        text_append(advice, JOB_ADVICE_SIZE, ", and ask for %d%s", used, fewer.text);
+    text_append(advice, JOB_ADVICE_SIZE, "%s",
+                exceeds_request(found) ? "." : ", or start the program so that it uses them all.");
 }
 
 void allocation_find(const struct evidence *found, struct findings *list)

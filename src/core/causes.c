@@ -35,19 +35,17 @@ static bool blame_cotenant(const struct evidence *found, struct findings *list)
 
 static void blame_uneven_work(const struct evidence *found, struct findings *list)
 {
-    const struct job *job = found->job;
     usec_t cost = max64(found->waited.time - found->waited.busy, 0);
     int rest = found->gpus - found->left_waiting;
-    bool plain = max64(job->label.nodes, job->nodes_merged) <= 1 && !job->label.exclusive;
 
     /* A program may set up every GPU that it sees, and then use one. */
     if (found->untouched == 0 && rest > 0 &&
         (double)found->waited.time >= NEARLY_ALL * (double)found->length * found->left_waiting) {
-        findings_add(list, FINDING_UNUSED_GPUS, cost,
-                     "%d of its %d GPUs did next to no work. Ask for %d%s, or start the program so "
-                     "that it uses them all.",
-                     found->left_waiting, found->gpus, rest,
-                     plain ? directive_for(job, RESOURCE_GPUS, rest).text : "");
+        allocation_ask_for_fewer(found, rest,
+                                 findings_add(list, FINDING_UNUSED_GPUS, cost,
+                                              "%d of its %d GPUs did next to no work. ",
+                                              found->left_waiting, found->gpus)
+                                     ->text);
         return;
     }
     findings_add(list, FINDING_LAGGING_GPU, cost,

@@ -71,8 +71,8 @@ void causes_find(const struct evidence *found, struct findings *list);
 
 /* These come last, and are for any job. */
 void allocation_find(const struct evidence *found, struct findings *list);
-/* Whether it was given more GPUs than it asked for, because it has whole nodes. */
-bool allocation_exceeds_request(const struct evidence *found);
+/* Adds how to ask for only the `used` GPUs. */
+void allocation_ask_for_fewer(const struct evidence *found, int used, char advice[JOB_ADVICE_SIZE]);
 
 /* Sets the job's findings and advice. */
 void advice_write(const struct evidence *found, struct job *job);

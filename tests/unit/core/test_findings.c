@@ -379,9 +379,12 @@ static void a_gpu_that_was_only_set_up_is_unused(void)
     TEXT_COPY(life.job->label.scheduler, "slurm");
     run(&life, 20 * SECOND, 50, 1);
     live(&life, length, 0, 95, 2, card->working);
+    expect(&life, "low_use", "Ask for 1 instead of 4 (`--gres=gpu:1`)");
+    life.job->label.exclusive = true;
+    life.job->label.gpus_asked = 1;
     finish(&life, "low_use", "unused_gpus");
     assert_cost(3 * length);
-    assert_contains(list.at[0].text, "Ask for 1 (`--gres=gpu:1`)");
+    assert_contains(list.at[0].text, "`--exclusive` gave it all 4");
 }
 
 static void gpus_that_wait_for_one_do_not_blame_the_cpus(void)
