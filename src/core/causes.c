@@ -1,4 +1,6 @@
 /* Findings about why a job's GPUs were not busy while it worked. */
+#include <math.h>
+
 #include "core/directives.h"
 #include "core/evidence.h"
 #include "util/text.h"
@@ -9,6 +11,8 @@
 #define LAGGING_POINTS  0.15
 #define ALL_CORES       0.85 /* of those allocated */
 #define ALWAYS_RUNNING  0.9  /* the GPU's use plus the cores in use, if one of them always runs */
+#define ONE_AT_A_TIME   0.15 /* how far the sum of the GPUs' use may be from one GPU's */
+#define NEARLY_ALL      0.95 /* of its life */
 #define MANY_CORES      4    /* for each GPU */
 
 static bool blame_cotenant(const struct evidence *found, struct findings *list)
@@ -29,6 +33,66 @@ static bool blame_cotenant(const struct evidence *found, struct findings *list)
     return true;
 }
 
+static void blame_uneven_work(const struct evidence *found, struct findings *list)
+{
+    usec_t cost = max64(found->waited.time - found->waited.busy, 0);
+    int rest = found->gpus - found->left_waiting;
+
+    /* A program may set up every GPU that it sees, and then use one. */
+    if (found->untouched == 0 && rest > 0 &&
+        (double)found->waited.time >= NEARLY_ALL * (double)found->length * found->left_waiting) {
+        allocation_ask_for_fewer(found, rest,
+                                 findings_add(list, FINDING_UNUSED_GPUS, cost,
+                                              "%d of its %d GPUs did next to no work. ",
+                                              found->left_waiting, found->gpus)
+                                     ->text);
+        return;
+    }
+    findings_add(list, FINDING_LAGGING_GPU, cost,
+                 "%d of its %d GPUs had no work for %s%s, while another worked. Split the work "
+                 "evenly, or run its parts as separate jobs with fewer GPUs.",
+                 found->left_waiting, found->gpus,
+                 duration_format(found->waited.time / found->left_waiting).text,
+                 found->left_waiting > 1 ? " on average" : "");
+}
+
+static double use_of(const struct job_gpu *gpu)
+{
+    return (double)usage_work(&gpu->usage) / (double)max64(gpu->usage.covered, 1);
+}
+
+static bool lags(double use, double others)
+{
+    return use <= LAGGING_RATIO * others && others - use >= LAGGING_POINTS;
+}
+
+/* One device is well used, and two or more others all lag behind it. */
+static bool blame_bottleneck(const struct evidence *found, struct findings *list)
+{
+    const struct job_gpu *most = NULL;
+    int others = found->gpus - found->untouched - 1;
+    double sum = 0;
+
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        if (evidence_used(found, gpu) && (!most || use_of(gpu) > use_of(most)))
+            most = gpu;
+    if (!most || others < 2 || use_of(most) < found->ledger->thresholds.efficient)
+        return false;
+    ARRAY_FOREACH(gpu, &found->job->gpus) {
+        if (gpu == most || !evidence_used(found, gpu))
+            continue;
+        if (!lags(use_of(gpu), use_of(most)))
+            return false;
+        sum += use_of(gpu);
+    }
+    findings_add(list, FINDING_LAGGING_GPU,
+                 (usec_t)((others * use_of(most) - sum) * (double)most->usage.covered),
+                 "GPU %s was %.0f%% busy against %.0f%% on the rest, which probably waited for it. "
+                 "Check that the work is split evenly, and that this GPU is not slower.",
+                 evidence_gpu_name(found, most).text, 100 * use_of(most), 100 * sum / others);
+    return true;
+}
+
 static bool blame_laggard(const struct evidence *found, struct findings *list)
 {
     const struct job_gpu *least = NULL;
@@ -36,7 +100,7 @@ static bool blame_laggard(const struct evidence *found, struct findings *list)
     int used = found->gpus - found->untouched;
 
     ARRAY_FOREACH(gpu, &found->job->gpus) {
-        double busy = (double)usage_work(&gpu->usage) / (double)max64(gpu->usage.covered, 1);
+        double busy = use_of(gpu);
 
         if (!evidence_used(found, gpu))
             continue;
@@ -50,7 +114,7 @@ static bool blame_laggard(const struct evidence *found, struct findings *list)
         return false;
 
     double others = (sum - lowest) / (used - 1);
-    if (lowest > LAGGING_RATIO * others || others - lowest < LAGGING_POINTS)
+    if (!lags(lowest, others))
         return false;
     findings_add(list, FINDING_LAGGING_GPU,
                  (usec_t)((others - lowest) * (double)least->usage.covered),
@@ -99,7 +163,8 @@ static struct finding *add_seen(const struct evidence *found, struct findings *l
 static void blame_cpus(const struct evidence *found, struct findings *list)
 {
     int64_t cpus = found->job->label.cpus, nodes = max64(found->job->nodes_merged, 1);
-    double cores = found->working_cores, each = cores / (found->gpus - found->untouched);
+    int used = found->gpus - found->untouched;
+    double cores = found->working_cores, each = cores / used;
 
     if (!found->cores_known)
         FINDING_SAY(add_seen(found, list, FINDING_UNEXPLAINED),
@@ -113,7 +178,14 @@ static void blame_cpus(const struct evidence *found, struct findings *list)
     else if (cores + found->working_use < ALWAYS_RUNNING)
         FINDING_SAY(add_seen(found, list, FINDING_WAITING_ON_IO),
                     ". At times neither ran, so it probably waited for files, the network or "
-                    "another process. Keep its data on local disk, and read ahead.");
+                    "another process. %s",
+                    found->shape.paused.time > 0 && found->shape.bursts > 2
+                        ? "If it serves requests, let it share a GPU. If not, read its data ahead."
+                        : "Keep its data on local disk, and read ahead.");
+    else if (cores < 2 && used > 1 && fabs(used * found->working_use - 1) <= ONE_AT_A_TIME)
+        FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
+                    ". That is one GPU's work, so one thread probably uses them in turn. Use fewer "
+                    "GPUs if its memory allows, or run a process for each.");
     else if (cores < 2 || (each >= ALL_CORES && each < 1.5))
         FINDING_SAY(add_seen(found, list, FINDING_CPU_BOUND),
                     ", so one thread%s probably limits it. Load and prepare data with several "
@@ -131,13 +203,19 @@ static void blame_cpus(const struct evidence *found, struct findings *list)
 
 void causes_find(const struct evidence *found, struct findings *list)
 {
-    bool explained = blame_laggard(found, list);
+    bool explained = false;
 
+    if (found->left_waiting > 0)
+        blame_uneven_work(found, list);
+    else if (!found->spinner)
+        explained = blame_bottleneck(found, list) || blame_laggard(found, list);
     blame_throttling(found, list);
     if (explained || found->working_use >= found->ledger->thresholds.efficient)
         return;
     /* A job that did little but wait has had its finding. */
-    if (list->count > 0 && found->slack < list->at[0].cost / 10)
+    if (list->count > 0 &&
+        (found->slack < list->at[0].cost / 10 ||
+         (found->shape.paused.time > 0 && found->working_use < found->ledger->thresholds.idle)))
         return;
     if (!blame_cotenant(found, list))
         blame_cpus(found, list);

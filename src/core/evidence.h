@@ -29,6 +29,10 @@ struct evidence {
     double working_use, working_cores;
     usec_t slack; /* GPU time that was not busy */
 
+    /* The devices that were long without work while another had some, and their GPU time then. */
+    int left_waiting;
+    struct tally waited;
+
     struct phase_shape shape; /* only what is worth a finding */
     struct tally tail;        /* since its last work, however short */
     bool abandoned, cycling;
@@ -67,8 +71,8 @@ void causes_find(const struct evidence *found, struct findings *list);
 
 /* These come last, and are for any job. */
 void allocation_find(const struct evidence *found, struct findings *list);
-/* Whether it was given more GPUs than it asked for, because it has whole nodes. */
-bool allocation_exceeds_request(const struct evidence *found);
+/* Adds how to ask for only the `used` GPUs. */
+void allocation_ask_for_fewer(const struct evidence *found, int used, char advice[JOB_ADVICE_SIZE]);
 
 /* Sets the job's findings and advice. */
 void advice_write(const struct evidence *found, struct job *job);

@@ -4,6 +4,7 @@
 #define CPU_READ_SHARE  0.5  /* of its life over which its CPU time must have been read */
 #define CYCLING_SHARE   0.2  /* of its life that pauses must fill */
 #define FEW_PHASES      8    /* more would wait in the queue too often as stages */
+#define SPOTS_IN_PAUSE  3    /* idle readings in a row, on average, that are not chance */
 #define ABANDONED_SHARE 0.25 /* of an ended job's life that its idle tail must fill */
 
 /* Kernels are tiny below these shares of the SMs, or of the power limit, for each unit of use. */
@@ -70,6 +71,15 @@ static bool is_cpu_phase(const struct evidence *found, struct tally edge)
     return edge.time >= found->ledger->thresholds.cycle_pause && evidence_cpus_worked(found, edge);
 }
 
+/* Readings of single moments fall in a busy job's brief gaps by chance, and look like pauses. */
+static bool pauses_are_brief(const struct evidence *found)
+{
+    const struct phase_shape *shape = &found->shape;
+
+    return shape->longest < MINUTE || shape->paused.time / shape->bursts <
+                                          SPOTS_IN_PAUSE * found->ledger->thresholds.spot_interval;
+}
+
 /* Leaves in the shape only what is worth a finding. */
 static void prune(struct evidence *found)
 {
@@ -104,8 +114,40 @@ static void prune(struct evidence *found)
     if (shape->bursts <= 2 ? !evidence_matters(found, shape->paused.time)
                            : (double)shape->paused.time < CYCLING_SHARE * life ||
                                  (found->utilization >= found->ledger->thresholds.efficient &&
-                                  shape->longest < MINUTE))
+                                  pauses_are_brief(found)))
         shape->paused = (struct tally){0};
+}
+
+static void add_excess(struct tally *sum, struct tally own, struct tally common)
+{
+    sum->time += max64(own.time - common.time, 0);
+    sum->busy += max64(own.busy - common.busy, 0);
+}
+
+/* A device's own long lulls, beyond those that all of them share. */
+static void gather_waiting(struct evidence *found, const struct job_gpu *gpu)
+{
+    const struct phase_shape *common = &found->shape;
+    struct phase_shape own = shape_of(found, gpu);
+    usec_t usual = max64(2 * common->longest, found->ledger->thresholds.cycle_pause);
+    struct tally waited = {0};
+    usec_t others_worked = 0;
+
+    if (own.lead.time > usual)
+        add_excess(&waited, own.lead, common->lead);
+    if (own.longest > usual)
+        add_excess(&waited, own.paused, common->paused);
+    if (own.tail.time > usual)
+        add_excess(&waited, own.tail, common->tail);
+    ARRAY_FOREACH(other, &found->job->gpus)
+        if (other != gpu && other->held)
+            others_worked = max64(others_worked, other->phases.work.time);
+    /* Rare requests miss a device for long by chance. */
+    if (waited.time == 0 || !evidence_matters(found, waited.time) ||
+        others_worked < waited.time / 2)
+        return;
+    found->left_waiting++;
+    tally_add(&found->waited, waited, 1);
 }
 
 /* Whatever has no finding of its own counts as time at work. */
@@ -129,19 +171,23 @@ static void gather_phases(struct evidence *found)
     found->shape.hardly_used &= !found->abandoned;
     if (found->shape.hardly_used)
         return;
+    ARRAY_FOREACH(gpu, &found->job->gpus)
+        if (used > 1 && !found->spinner && evidence_used(found, gpu))
+            gather_waiting(found, gpu);
     prune(found);
     tally_add(&apart, found->shape.lead, 1);
     tally_add(&apart, found->shape.paused, 1);
     tally_add(&apart, found->shape.tail, 1);
 
     double time = (double)rest.time / used, working = time - (double)apart.time;
-    double busy = (double)rest.busy / used - (double)apart.busy;
+    double busy = (double)(rest.busy - found->waited.busy - apart.busy * used);
+    double gpu_time = working * used - (double)found->waited.time;
     double cpu = found->cores * time - (double)apart.cpu;
-    if (working < 1)
+    if (gpu_time < 1)
         return;
-    found->working_use = busy > working ? 1 : busy > 0 ? busy / working : 0;
+    found->working_use = busy > gpu_time ? 1 : busy > 0 ? busy / gpu_time : 0;
     found->working_cores = cpu > 0 ? cpu / working : 0;
-    found->slack = (usec_t)((1 - found->working_use) * working * used);
+    found->slack = (usec_t)((1 - found->working_use) * gpu_time);
 }
 
 /* When one rank dies or waits, its device is idle and the others spin. */

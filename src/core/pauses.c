@@ -32,15 +32,16 @@ static struct word idle_word(struct tally tally)
 static void find_idle_start(const struct evidence *found, struct findings *list)
 {
     struct tally lead = found->shape.lead;
+    const char *change = "Have its input ready, and ask for the GPU only when the work can start.";
     char words[64];
 
+    if (lead.time < found->ledger->thresholds.cycle_pause)
+        change = "That is probably its start-up. If you run many such jobs, give each more work.";
+    else if (evidence_cpus_worked(found, lead))
+        change = "Do that preparation in a job without a GPU, or as a stage of `gputally chain`.";
     findings_add(list, FINDING_IDLE_START, cost_of(found, lead), "Its %s %s for the first %s%s. %s",
                  found->gpus > 1 ? "GPUs were" : "GPU was", idle_word(lead).text,
-                 duration_format(lead.time).text, cpu_words(found, lead, words),
-                 evidence_cpus_worked(found, lead)
-                     ? "Do that preparation in a job without a GPU, or as a stage of `gputally "
-                       "chain`."
-                     : "Have its input ready, and ask for the GPU only when the work can start.");
+                 duration_format(lead.time).text, cpu_words(found, lead, words), change);
 }
 
 void pauses_find_idle_end(const struct evidence *found, struct tally tail, struct findings *list)
@@ -95,7 +96,7 @@ static void find_pauses(const struct evidence *found, struct findings *list)
 
     if (shape->bursts <= 2 && found->cores_known) {
         findings_add(list, cpus ? FINDING_CPU_BOUND : FINDING_WAITING_ON_IO, cost_of(found, paused),
-                     "Its GPU work paused for %s%s. %s", duration_format(paused.time).text,
+                     "Its GPU work paused for %s in all%s. %s", duration_format(paused.time).text,
                      cpu_words(found, paused, words),
                      cpus ? "Overlap that step with the GPU's work, or make it faster."
                           : "It probably waited for files, the network or a person. Have its "
@@ -104,12 +105,13 @@ static void find_pauses(const struct evidence *found, struct findings *list)
     }
     findings_add(list, FINDING_BURSTS, cost_of(found, paused),
                  "Its work came in %lld bursts. For %s in all it did little or none%s. %s",
-                 (long long)shape->bursts, duration_format(paused.time).text,
+                 (long long)shape->bursts,
+                 duration_format(max64(paused.time - paused.busy, 0)).text,
                  cpu_words(found, paused, words),
                  cpus ? "Overlap the CPU's steps with the GPU's, or let several such jobs share "
                         "one GPU."
                       : "If it waits for requests or for a person, let it share a GPU. If for "
-                        "files, read ahead.");
+                        "data, load that ahead.");
 }
 
 void pauses_find(const struct evidence *found, struct findings *list)

@@ -76,9 +76,27 @@ def test_a_log_from_the_tool_in_its_forms():
     for same in (log.replace(" W", "").replace(" %", ""), log.replace("\n", "\r\n"),
                  log.replace("W\n", "W\n" + TOOL + "\n"), log + "118.25 W, 2026/03/1",
                  log.replace(", ", ";").replace(".25", ",25"), "\ufeffOur log\n\n" + log,
+                 log.replace("W\n", "W\n280.25 W, 2026/0" + TOOL + "\n", 1),
                  log.replace("index", "fan.speed [%]")):
         assert report(same) == job
     assert report(tool(), "--columns", TOOL) == job
+
+
+@pytest.mark.parametrize("uses, found", [([100, 100, 0, 100, 100, 100, 0, 0, 100, 100], []),
+                                         ([100] * 14 + [0] * 6, ["bursts"])])
+def test_a_few_idle_readings_are_no_pause(uses, found):
+    job = report("timestamp, utilization.gpu [%]\n" + "".join(
+        "{}, {} %\n".format(tool_stamp(i), use) for i, use in enumerate(uses * 20)))
+    assert job["verdict"] == "efficient" and kinds(job) == found
+
+
+def test_many_gpus_that_did_the_same_share_a_line():
+    uses = [90, 93, 88, 40, 90, 91, 0, 0]
+    text = judge("timestamp, index, utilization.gpu [%], memory.used, memory.total\n" + "".join(
+        "{}, {}, {}, 500, 1000\n".format(tool_stamp(i), gpu, use)
+        for i in range(60) for gpu, use in enumerate(uses))).stdout
+    assert [line[:13] for line in text.splitlines() if line.endswith("|")] == [
+        "  GPU 0-2 |99", "  GPU 3   |44", "  GPU 4-5 |99", "  GPU 6-7 |..", "  Mem max |55"]
 
 
 def test_missed_readings_are_unknown_and_video_is_work():

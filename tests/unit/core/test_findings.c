@@ -303,6 +303,100 @@ static void the_costliest_comes_first(void)
                     length / 30 * 46 + MINUTE);
 }
 
+static void gpus_that_run_out_of_work_do_not_blame_the_cpus(void)
+{
+    for (int again = 0; again <= 1; again++) {
+        struct life life = start(4, 16);
+
+        run(&life, length / 4, 95, 4);
+        live(&life, length, 0, 95, 1, card->working);
+        run(&life, again * length / 10, 95, 4);
+        finish(&life, "low_use", "lagging_gpu");
+        assert_cost(3 * length);
+        assert_contains(list.at[0].text, "3 of its 4 GPUs had no work for ");
+    }
+}
+
+static void gpus_that_take_turns_are_not_told_to_load_faster(void)
+{
+    struct life life = start(4, 8);
+
+    run(&life, length, 24, 1);
+    finish(&life, "low_use", "cpu_bound");
+    assert_contains(list.at[0].text, "uses them in turn");
+}
+
+static void brief_bursts_do_not_count_as_pauses(void)
+{
+    struct life life = start(1, 8);
+    usec_t rounds = length / MINUTE;
+
+    for (int i = 0; i < rounds; i++) {
+        run(&life, 20 * SECOND, 100, 3);
+        run(&life, 40 * SECOND, 0, 3);
+    }
+    finish(&life, "low_use", "bursts");
+    assert_cost(rounds * 40 * SECOND);
+    assert_contains(list.at[0].text, duration_format(list.at[0].cost).text);
+}
+
+static void a_server_is_not_told_only_to_use_a_local_disk(void)
+{
+    struct life life = start(1, 8);
+
+    while (life.now < T0 + length) {
+        run(&life, 5 * MINUTE, 12, 0.2);
+        run(&life, 2 * MINUTE, 0, 0);
+    }
+    finish(&life, "low_use", "waiting_on_io bursts");
+    assert_contains(list.at[0].text, "If it serves requests");
+}
+
+static void a_dead_rank_is_no_laggard(void)
+{
+    struct life life = start(2, 8);
+
+    run(&life, length, 98, 2);
+    live(&life, length, 100, 0, 1, card->hung);
+    finish(&life, "stalled", "hang");
+}
+
+static void rare_requests_on_two_gpus_are_only_bursts(void)
+{
+    struct life life = start(2, 8);
+
+    while (life.now < T0 + length) {
+        live(&life, 10 * SECOND, 60, life.now < T0 + length / 2 ? 60 : 0, 0, card->working);
+        run(&life, 3 * MINUTE, 0, 0);
+    }
+    finish(&life, "low_use", "bursts");
+}
+
+static void a_gpu_that_was_only_set_up_is_unused(void)
+{
+    struct life life = start(4, 8);
+
+    TEXT_COPY(life.job->label.scheduler, "slurm");
+    run(&life, 20 * SECOND, 50, 1);
+    live(&life, length, 0, 95, 2, card->working);
+    expect(&life, "low_use", "Ask for 1 instead of 4 (`--gres=gpu:1`)");
+    life.job->label.exclusive = true;
+    life.job->label.gpus_asked = 1;
+    finish(&life, "low_use", "unused_gpus");
+    assert_cost(3 * length);
+    assert_contains(list.at[0].text, "`--exclusive` gave it all 4");
+}
+
+static void gpus_that_wait_for_one_do_not_blame_the_cpus(void)
+{
+    struct life life = start(4, 8);
+
+    live(&life, length, 45, 95, 4, card->working);
+    finish(&life, "low_use", "lagging_gpu");
+    assert_cost(3 * length / 2);
+    assert_contains(list.at[0].text, "GPU 3 was 95% busy against 45% on the rest");
+}
+
 /* It loads, trains with a checkpoint and a lighter evaluation now and then, and saves. */
 static void a_healthy_job_has_no_finding(void)
 {
@@ -329,6 +423,19 @@ static void on_every_card(void **state)
             test();
         }
     }
+}
+
+static void a_short_jobs_start_up_is_no_stage(void **state)
+{
+    struct life life;
+
+    (void)state;
+    card = cards;
+    life = start(1, 8);
+    run(&life, 170 * SECOND, 0, 1);
+    run(&life, 190 * SECOND, 95, 3);
+    finish(&life, "low_use", "idle_start");
+    assert_contains(list.at[0].text, "probably its start-up");
 }
 
 static void each_of_three_spinning_cards_counts(void **state)
@@ -375,7 +482,16 @@ int main(void)
         EVERYWHERE(figures_do_not_contradict_the_verdict),
         EVERYWHERE(working_cpus_mean_what_they_do_to_policy),
         EVERYWHERE(the_costliest_comes_first),
+        EVERYWHERE(gpus_that_run_out_of_work_do_not_blame_the_cpus),
+        EVERYWHERE(gpus_that_take_turns_are_not_told_to_load_faster),
+        EVERYWHERE(brief_bursts_do_not_count_as_pauses),
+        EVERYWHERE(a_server_is_not_told_only_to_use_a_local_disk),
+        EVERYWHERE(a_dead_rank_is_no_laggard),
+        EVERYWHERE(rare_requests_on_two_gpus_are_only_bursts),
+        EVERYWHERE(a_gpu_that_was_only_set_up_is_unused),
+        EVERYWHERE(gpus_that_wait_for_one_do_not_blame_the_cpus),
         EVERYWHERE(a_healthy_job_has_no_finding),
+        cmocka_unit_test(a_short_jobs_start_up_is_no_stage),
         cmocka_unit_test(each_of_three_spinning_cards_counts),
     };
 
