@@ -19,6 +19,11 @@ from page_rig import Browser
 from simnode import SimNode
 
 
+def pytest_collection_modifyitems(items):
+    """The virtual machine's tests take longest, so they begin first."""
+    items.sort(key=lambda item: "booted_vm" not in item.fixturenames)
+
+
 def make_folder():
     """A folder that other users can reach, with a path short enough for a socket."""
     path = Path(tempfile.mkdtemp(prefix="gt."))

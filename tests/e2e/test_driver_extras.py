@@ -23,8 +23,8 @@ def test_sm_and_tensor_activity(node):
     assert "SMs  Tensor" in daemon.cli("job", "sole").stdout
     assert older.finish()["gpus"][0]["sm_activity"] is None
     assert "Tensor" not in daemon.cli("job", "older").stdout
-    # The counters are the device's, so neither sharer can be given them.
-    assert sharers[0].finish()["gpus"][0]["sm_activity"] is None
+    # The counters are the device's, so neither sharer can be given them. The second is never alone.
+    assert sharers[1].finish()["gpus"][0]["sm_activity"] is None
 
 
 def test_accounting_mode_gives_true_peaks_and_brief_processes(node, folder):

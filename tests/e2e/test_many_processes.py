@@ -10,8 +10,10 @@ import pytest
 from harness import GIB, check_near, environment
 
 # Starts its workers. Once stdin has ended they use the CPU time in turn, so as to take one core.
+# Other tests must leave it a twentieth of one, or its CPU time is read only at each drain.
 CROWD = """
 import os, sys, time
+os.nice(-5 if os.geteuid() == 0 else 0)
 count, seconds = int(sys.argv[1]), float(sys.argv[2])
 turn, next_turn = os.pipe()
 for _ in range(count):
