@@ -1,5 +1,6 @@
 /* Listening sockets. */
 #include <netdb.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,12 +10,39 @@
 
 #include "http/peer.h"
 #include "http/server.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/text.h"
 
 #define SOCKET_FLAGS (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define BACKLOG      1024
+#define ORPHAN_WAIT  (5 * SECOND)
+
+enum listener {
+    LISTENER_NONE,
+    LISTENER_ALIVE,
+    /* Its daemon has been killed, and a child that it had just forked has yet to let go. */
+    LISTENER_ORPHANED,
+};
+
+static enum listener probe(const struct sockaddr_un *address)
+{
+    int fd = socket(AF_UNIX, SOCKET_FLAGS, 0);
+    enum listener listener = LISTENER_ALIVE;
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (fd < 0)
+        return listener;
+    if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
+        listener = errno == ECONNREFUSED ? LISTENER_NONE : LISTENER_ALIVE;
+    else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0 &&
+             kill(peer.pid, 0) < 0 && errno == ESRCH)
+        listener = LISTENER_ORPHANED;
+    close(fd);
+    return listener;
+}
 
 static int remove_if_dead(const struct sockaddr_un *address, struct error *err)
 {
@@ -25,13 +53,11 @@ static int remove_if_dead(const struct sockaddr_un *address, struct error *err)
     if (!S_ISSOCK(st.st_mode))
         return error_set(err, "%s exists and is no socket; it is left as it is", address->sun_path);
 
-    int probe = socket(AF_UNIX, SOCKET_FLAGS, 0);
-    bool dead = probe >= 0 &&
-                connect(probe, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
-                errno == ECONNREFUSED;
-    if (probe >= 0)
-        close(probe);
-    if (!dead)
+    usec_t deadline = clock_boot() + ORPHAN_WAIT;
+    enum listener listener;
+    while ((listener = probe(address)) == LISTENER_ORPHANED && clock_boot() < deadline)
+        usleep(10 * MSEC);
+    if (listener != LISTENER_NONE)
         return error_set(err, "another daemon is listening on %s", address->sun_path);
     return unlink(address->sun_path) < 0 ? error_errno(err, "cannot replace %s", address->sun_path)
                                          : 0;

@@ -92,10 +92,9 @@ static int serve(struct hub *hub, struct error *err)
     if (gethostname(hub->name, sizeof(hub->name) - 1) == 0)
         hub->name[strcspn(hub->name, ".")] = '\0';
     text_printable(hub->name, sizeof(hub->name), hub->name);
-    if (prepare(hub, err) < 0 ||
+    if (prepare(hub, err) < 0 || (listeners[0] = server_bind_unix(config->hub.socket, err)) < 0 ||
         server_bind_port(config->hub.listen, CONFIG_HUB_LISTEN, &listeners[1], bound, sizeof(bound),
-                         err) < 0 ||
-        (listeners[0] = server_bind_unix(config->hub.socket, err)) < 0)
+                         err) < 0)
         return -1;
     link_books(hub);
     hub->tcp_address = listeners[1] >= 0 ? bound : NULL;

@@ -100,9 +100,9 @@ static int serve(struct config *config, struct error *err)
     if (find_account(&account, err) < 0 ||
         (account.uid != geteuid() && helper_start(config, service.path, err) < 0) ||
         claim_folders(&account, config, spool, err) < 0 ||
+        (node.listeners[0] = server_bind_unix(socket_path, err)) < 0 ||
         server_bind_port(config->node.listen, CONFIG_DEFAULT_LISTEN, &node.listeners[1], bound,
-                         sizeof(bound), err) < 0 ||
-        (node.listeners[0] = server_bind_unix(socket_path, err)) < 0)
+                         sizeof(bound), err) < 0)
         return -1;
     node.tcp_address = node.listeners[1] >= 0 ? bound : NULL;
     node.spools[1] = link_spool(&account, spool, beside);

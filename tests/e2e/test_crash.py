@@ -3,6 +3,8 @@
 import json
 import random
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -176,3 +178,21 @@ def test_a_reboot_ends_what_was_running(node):
     assert [gpu["state"] for gpu in daemon.json("status")["gpus"]] == ["free", "free"]
     Job(daemon, sim, "after", "util=50,mem=1G,for=3s", gpus="0").check_exact("after a reboot")
     assert daemon.books(0)["gap_seconds"] > 0
+
+
+def test_a_start_waits_for_a_killed_daemons_child_to_let_go_of_the_socket(node):
+    _, daemon = node(1, start=False)
+    # The child holds the socket until the new daemon has tried it.
+    orphan = """
+import os, socket, sys
+line = socket.socket(socket.AF_UNIX)
+line.bind(sys.argv[1])
+line.listen(8)
+if os.fork() == 0:
+    line.settimeout(60)
+    line.accept()
+"""
+    subprocess.check_call([sys.executable, "-c", orphan, daemon.socket])
+    daemon.launch()
+    wait_for(lambda: daemon.process.poll() is not None or "driver" in daemon.log(), "its start")
+    assert daemon.cli("status").stdout
