@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "core/dating.h"
 #include "util/text.h"
 
 #define SAMPLES_PER_DRAIN 36
@@ -124,7 +125,7 @@ int living_open(struct history *history, const char *path, struct error *err)
     if (!(history->store = store_open(path, err)) ||
         !(history->ledger = store_load(history->store, &history->config.verdict, &clock, err)))
         return -1;
-    stretch_begin_ledger(history->ledger, history->first, 0);
+    dating_begin(history->ledger, history->first, 0);
     return history->ledger->devices.count > 0
                ? error_set(err, "the ledger %s is not a new one", path)
                : 0;

@@ -63,6 +63,12 @@ static inline int64_t portion_of(int64_t stretch, enum portion portion)
     return stretch * PORTIONS + portion;
 }
 
+/* By how much the wall clock went on between the stretch before and this one. */
+static inline usec_t stretch_leap(const struct stretch *stretch)
+{
+    return stretch->wall - stretch->before;
+}
+
 static inline usec_t stretch_began_wall(const struct stretch *stretch)
 {
     return stretch->wall + stretch->began - stretch->from;
@@ -78,15 +84,6 @@ struct stretch *stretch_present(const struct ledger *ledger);
 int64_t stretch_portion_at(const struct ledger *ledger, usec_t from);
 /* What the wall clock said at that book time, as far as is now known. */
 usec_t stretch_wall_at(const struct ledger *ledger, usec_t time);
-
-/* The daemon starts: with a new ledger, in the boot of its last commit, or in a later one. Times
- * are book time, and `skew` is the wall clock's lead now. */
-void stretch_begin_ledger(struct ledger *ledger, usec_t now, usec_t skew);
-void stretch_restart(struct ledger *ledger, usec_t last_stored, usec_t now, usec_t skew);
-void stretch_reboot(struct ledger *ledger, usec_t last_stored, usec_t boot, usec_t now,
-                    usec_t skew);
-/* The wall clock has stepped. Returns whether that has corrected what was booked before. */
-bool stretch_step(struct ledger *ledger, usec_t now, usec_t skew);
 
 /* Those that began at or before that time are no longer recent. */
 void stretch_expire(struct ledger *ledger, usec_t before);

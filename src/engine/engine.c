@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "core/dating.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -85,11 +86,11 @@ static void set_clock(struct engine *engine, const char *boot_id, const usec_t c
     if (engine->stand_in)
         engine->ledger->skew = wall - now;
     else if (fresh)
-        stretch_begin_ledger(engine->ledger, now, wall - now);
+        dating_begin(engine->ledger, now, wall - now);
     else if (engine->rebooted)
-        stretch_reboot(engine->ledger, clock->book, book_time(engine, 0), now, wall - now);
+        dating_reboot(engine->ledger, clock->book, book_time(engine, 0), now, wall - now);
     else
-        stretch_restart(engine->ledger, clock->book, now, wall - now);
+        dating_restart(engine->ledger, clock->book, now, wall - now);
     if (!engine->rebooted)
         return;
     ARRAY_FOREACH(device, &engine->ledger->devices) {
@@ -108,7 +109,7 @@ void engine_set_time(struct engine *engine, const usec_t clocks[HOST_CLOCKS])
     if (llabs(step) < CLOCK_STEP)
         return;
 
-    bool corrects = stretch_step(engine->ledger, engine->now, engine->wall - engine->now);
+    bool corrects = dating_step(engine->ledger, engine->now, engine->wall - engine->now);
     if (llabs(step) < MINUTE)
         return;
     engine_warn(engine, "the clock has stepped %s by %s; durations are not affected%s",

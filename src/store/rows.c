@@ -64,8 +64,9 @@ static void add_rows(struct store *store, struct query *add, const struct postin
 }
 
 /* Returns whether it was too long for all its minutes to get rows. */
-static bool add_posting(struct store *store, const struct adders *add, const struct posting *posting,
-                        const struct stretch *stretch, usec_t since, int64_t change)
+static bool add_posting(struct store *store, const struct adders *add,
+                        const struct posting *posting, const struct stretch *stretch, usec_t since,
+                        int64_t change)
 {
     usec_t first = clock_floor(posting->minute + posting->minutes * MINUTE - OUTAGE_MINUTES, HOUR);
 
@@ -76,7 +77,8 @@ static bool add_posting(struct store *store, const struct adders *add, const str
     return first > posting->minute;
 }
 
-void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t wall, int64_t change)
+void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t wall,
+                       int64_t change)
 {
     static const struct posting nothing;
     const struct adders adders[] = {adders_of(store, false), adders_of(store, true)};
@@ -86,8 +88,9 @@ void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t 
     ARRAY_FOREACH(posting, &ledger->postings)
         if (memcmp(&posting->time, &nothing.time, sizeof(nothing.time)) != 0 ||
             memcmp(&posting->usage, &nothing.usage, sizeof(nothing.usage)) != 0)
-            skipped |= add_posting(store, &adders[posting->job != NOBODY], posting,
-                                   stretch_find(ledger, posting->portion / PORTIONS), since, change);
+            skipped |=
+                add_posting(store, &adders[posting->job != NOBODY], posting,
+                            stretch_find(ledger, posting->portion / PORTIONS), since, change);
     /* It follows a clock that was ahead back to the right time. */
     db_run(store,
            DB_QUERY(store, "UPDATE ledger SET minutes_whole_us = ? WHERE ? OR minutes_whole_us > ?",

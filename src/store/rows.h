@@ -5,7 +5,8 @@
 
 #include "store/tables.h"
 
-void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t wall, int64_t change);
+void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t wall,
+                       int64_t change);
 /* Books that time as a gap of the devices that the stretch began with, or takes it back if `to` is
  * before `from`. */
 void rows_add_downtime(struct store *store, const struct stretch *stretch, usec_t from, usec_t to,

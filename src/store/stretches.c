@@ -29,7 +29,7 @@ usec_t stretch_clear_from(const struct stretch *stretch)
     return clock_floor(max64(began, min64(stretch->before, began + DAY)), HOUR) + HOUR;
 }
 
-/* As move() in core/stretch.c does for the jobs in memory. */
+/* As move() in core/dating.c does for the jobs in memory. */
 static void move_jobs(struct store *store, const struct ledger *ledger,
                       const struct stretch *stretch, int64_t change)
 {

@@ -8,6 +8,7 @@
 #include "api/pull.h"
 #include "api/queries.h"
 #include "books.h"
+#include "core/dating.h"
 #include "store/hub.h"
 #include "store/sqlite.h"
 #include "util/json.h"
@@ -61,9 +62,9 @@ static inline void load(struct node *node)
     static usec_t starts;
 
     if (clock.book)
-        stretch_restart(node->ledger, clock.book, node->now, node->ledger->skew);
+        dating_restart(node->ledger, clock.book, node->now, node->ledger->skew);
     else
-        stretch_begin_ledger(node->ledger, node->now, node->ahead);
+        dating_begin(node->ledger, node->now, node->ahead);
     stretch_present(node->ledger)->id += ++starts;
 }
 

@@ -87,11 +87,11 @@ static inline void start_daemon(struct site *site, struct machine *machine)
                                 : clock.base;
     node->now = machine->base + up;
     if (!clock.book)
-        stretch_begin_ledger(ledger, node->now, wall - node->now);
+        dating_begin(ledger, node->now, wall - node->now);
     else if (rebooted)
-        stretch_reboot(ledger, clock.book, machine->base, node->now, wall - node->now);
+        dating_reboot(ledger, clock.book, machine->base, node->now, wall - node->now);
     else
-        stretch_restart(ledger, clock.book, node->now, wall - node->now);
+        dating_restart(ledger, clock.book, node->now, wall - node->now);
     for (int i = 0; i < DEVICES; i++) {
         struct device *device =
             clock.book ? ledger->devices.at[i] : ledger_add_device(ledger, node->now);
@@ -184,7 +184,7 @@ static inline void set_clock(struct machine *machine, usec_t ahead)
 {
     struct node *node = machine->node;
 
-    stretch_step(node->ledger, node->now, node->ledger->skew + ahead - node->ahead);
+    dating_step(node->ledger, node->now, node->ledger->skew + ahead - node->ahead);
     node->ahead = ahead;
     store_books(machine);
 }

@@ -317,6 +317,21 @@ static void so_they_are_if_the_next_boot_corrects_it(void **state)
     assert_times_are_true(site, start, 90 * MINUTE);
 }
 
+static void a_container_with_its_hosts_uptime_moves_nothing(void **state)
+{
+    struct site *site = *state;
+    usec_t start = run_job_by_wrong_clock(site);
+
+    site->machines->booted -= 2 * DAY;
+    site->machines->boots++;
+    restart(site, site->machines, MINUTE);
+    pull_all(site, ALL);
+
+    json_t *job = job_on_hub(site->cluster, "id=wrong", 1);
+    assert_int_equal(field_time(job, "start"), start);
+    json_decref(job);
+}
+
 static void a_step_long_after_the_boot_moves_nothing_older(void **state)
 {
     struct site *site = *state;
@@ -526,6 +541,7 @@ int main(void)
         AT_SITE(links_outlive_the_hubs_store),
         AT_SITE(the_books_are_right_once_the_clock_is),
         AT_SITE(so_they_are_if_the_next_boot_corrects_it),
+        AT_SITE(a_container_with_its_hosts_uptime_moves_nothing),
         AT_SITE(a_step_long_after_the_boot_moves_nothing_older),
         AT_SITE(a_job_is_one_though_a_nodes_clock_is_behind),
         AT_SITE(the_hub_has_all_that_was_not_lost_and_no_more),
