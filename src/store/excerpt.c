@@ -71,8 +71,8 @@ static usec_t unknown_part(struct store *store, const struct excerpt *excerpt,
 {
     const struct stretch *since = &excerpt->since.stretch;
     usec_t start = row->start - (since->wall - since->from); /* in book time */
-    usec_t from =
-        max64(max64(start, since->began - excerpt->unknown), since->from - since->downtime);
+    /* No job runs through a boot. */
+    usec_t from = max64(max64(start, since->began - excerpt->unknown), since->from);
     usec_t to = min64(start + row->step, since->began);
 
     if (!row->job || from >= to)

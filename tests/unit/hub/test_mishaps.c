@@ -514,6 +514,12 @@ static void the_hub_has_all_that_was_not_lost_and_no_more(void **state)
     }
 }
 
+/* An old copy boots, and a correction gives it downtime that its book time does not have. */
+static void downtime_is_allocated_to_no_job(void **state)
+{
+    follow_history(*state, 129, false);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -528,6 +534,7 @@ int main(void)
         AT_SITE(so_they_are_if_the_next_boot_corrects_it),
         AT_SITE(a_step_long_after_the_boot_moves_nothing_older),
         AT_SITE(a_job_is_one_though_a_nodes_clock_is_behind),
+        AT_SITE(downtime_is_allocated_to_no_job),
         AT_SITE(the_hub_has_all_that_was_not_lost_and_no_more),
     };
 
