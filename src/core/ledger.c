@@ -349,7 +349,7 @@ void ledger_resume(struct ledger *ledger, struct job *job, usec_t at)
     ledger_touch_job(ledger, job);
 }
 
-void ledger_add_time(struct ledger *ledger, struct device *device, struct steps *steps)
+static void add_steps(struct ledger *ledger, struct device *device, struct steps *steps)
 {
     struct cursor *cursor = &device->cursor;
     struct fact *fact = NULL;
@@ -366,6 +366,26 @@ void ledger_add_time(struct ledger *ledger, struct device *device, struct steps 
             cursor->covered_since = step->end;
     cursor->until = fact->to;
     device->cursor_dirty = true;
+}
+
+/* A fact is of one portion, so the first reading of a stretch is cut where that began. */
+void ledger_add_time(struct ledger *ledger, struct device *device, struct steps *steps)
+{
+    const struct stretch *present = stretch_present(ledger);
+
+    if (present && device->cursor.until < present->began && present->began < steps->until) {
+        struct steps outage = {.until = device->cursor.until, .spot = steps->spot};
+        size_t over = 0;
+
+        ARRAY_FOREACH(step, &steps->list) {
+            steps_extend(&outage, min64(step->end, present->began), step->percent);
+            over += step->end <= present->began;
+        }
+        if (over > 0)
+            array_remove(&steps->list, 0, over);
+        add_steps(ledger, device, &outage);
+    }
+    add_steps(ledger, device, steps);
 }
 
 void ledger_add_gap(struct ledger *ledger, struct device *device, usec_t until)

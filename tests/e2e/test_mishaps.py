@@ -15,9 +15,9 @@ HOUR, YEAR = 3600, 365 * 86400
 WORK = "util=100,mem=1G,for=1s"
 
 
-def work(node, sim, hub, job_id):
+def work(node, sim, hub, job_id, gpus="0"):
     """Runs a job, and gives it as the hub has it."""
-    Job(node, sim, job_id, WORK).finish()
+    Job(node, sim, job_id, WORK, gpus=gpus).finish()
     return hub.wait_for_job(job_id)
 
 
@@ -100,6 +100,22 @@ def test_a_restored_node_takes_nothing_back_from_the_hub(site, folder, has_pid):
     assert hub.job("job") == known and "is an old copy" in hub.log()
     ended = node.wait_for_job("job")
     assert has_pid or ended["end"] == known["end"]
+
+
+def test_the_hub_has_all_of_a_jobs_work_after_a_restore(site, folder):
+    """The first reading of the new daemon begins in the time of the old one."""
+    sim, node = site.node()
+    hub = site.hub()
+    node.begin("job", "0")
+    node.cli("backup", folder / "backup.tar", "--state-dir", node.state)
+    work(node, sim, hub, "lost", gpus="1")
+    node.stop()
+    assert run(["tar", "-xf", folder / "backup.tar", "-C", node.state]).returncode == 0
+    node.start().ready()
+    sim.load(WORK, gpu=0).wait()
+    worked = node.end("job")["busy_seconds"]
+    assert worked > 0.5
+    hub.wait_for_job("job", lambda job: job["final"] and job["busy_seconds"] > worked - 0.2)
 
 
 def test_links_work_after_the_hubs_store_is_rebuilt(site):
