@@ -49,6 +49,9 @@ bool clone_check(struct node *node)
     log_warning("the ledger was that of %s, which has other GPUs, so this machine is a clone. It "
                 "begins its own books; the copied ones are now in %s",
                 owner, aside);
+    /* What the engine has to say is of the other machine's GPUs. */
+    array_free(&engine->effects.log);
+    node->is_clone = true;
     clone_suspect(node);
     driver_restart(node);
     return true;

@@ -50,9 +50,10 @@ static int apply(struct node *node, const struct job_event *event, const struct 
 static int apply_spooled(const struct job_event *event, void *arg)
 {
     struct spool *spool = arg;
-    struct error err;
+    struct error err = {"it came with the image that this machine is a clone of"};
+    bool foreign = spool->node->is_clone && !text_equal(event->boot_id, clock_boot_id());
     int64_t key;
-    int status = apply(spool->node, event, NULL, &key, &err);
+    int status = foreign ? 409 : apply(spool->node, event, NULL, &key, &err);
 
     if (status == 503)
         return -1;

@@ -24,6 +24,7 @@ struct node {
     bool stepping;
     usec_t startup_cpu;
     int64_t loaded_devices; /* the ledger's first so many were in it at the start */
+    bool is_clone;          /* and so has begun its own books */
     const char *failure;    /* why the loop has ended, if not for a signal */
 
     struct books *books;

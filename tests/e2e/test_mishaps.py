@@ -65,13 +65,17 @@ def test_a_clone_begins_its_own_books(site):
     sim, node = site.node()
     Job(node, sim, "image", WORK).finish()
     node.stop()
+    node.begin("spooled", "0")
+    event, = node.state.glob("spool/*.event")
+    event.write_text(json.dumps({**json.loads(event.read_text()), "boot_id": "of the image"}))
     clones = [site.node(start=False, **options) for options in ({}, {"delay": "300ms"})]
     for _, clone in clones:
         assert run(["cp", "-a", node.state, clone.state]).returncode == 0
         clone.start().ready()
         assert clone.json("jobs", "--all")["jobs"] == [] and len(clone.json("status")["gpus"]) == 2
-        assert "this machine is a clone" in clone.log()
+        assert "this machine is a clone" in clone.log() and "was removed" not in clone.log()
         assert len(list(clone.state.glob("cloned-*/ledger.db"))) == 1
+    event.unlink()
     node.start()
     hub = site.hub()
     check_sums(hub, hub.wait_for_job("image"), work(clones[0][1], clones[0][0], hub, "own"))
