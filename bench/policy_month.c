@@ -223,7 +223,7 @@ static void ask_engine(struct cluster *c, const struct policy_settings *settings
                                  waiters,
                                  c->queue_count,
                                  0,
-                                 c->outage_at};
+                                 .outage_at = c->outage_at};
 
     for (int node = 0; node < NODES; node++)
         everywhere[node] = node;
@@ -335,7 +335,7 @@ static void run(enum rule rule, const char *name)
     memset(waiting, 0, sizeof(waiting));
     memcpy(works, all, sizeof(works));
     for (int node = 0; node < NODES; node++)
-        c.places[node] = (struct policy_place){PER_NODE, PER_NODE, 0};
+        c.places[node] = (struct policy_place){.total = PER_NODE, .free = PER_NODE};
     for (int now = 0; now < MINUTES; now++) {
         while (next < count && works[next].submit == now)
             c.queue[c.queue_count++] = next++;

@@ -14,10 +14,21 @@
 #define POLICY_UNWANTED_AFTER (5 * MINUTE)
 #define POLICY_OUTAGE_JOBS    8
 
+/* Caps are numbered: 0 is that of [policy], and N that of the input's section N - 1, which
+ * section_cap() gives. Each limits the GPUs that one user has under it, and may be none.
+ *
+ * - A job's `cap` is that of its QOS, account or partition, and counts all of its GPUs.
+ * - A place's `cap` is that of its model, and counts the GPUs there, whatever the job's own cap.
+ * - Cap 0 counts only the GPUs that neither of those does.
+ *
+ * A waiter is under each cap that would count its GPUs in some place within its reach. A share is
+ * of the places that have the cap if it is a model's, and else of all places. */
+
 /* One node's GPUs of one model, less those that are out of service. */
 struct policy_place {
     int total, free;
     int unwanted; /* those of `free` that have been so for POLICY_UNWANTED_AFTER */
+    int cap;
 };
 
 struct policy_share {
@@ -86,6 +97,8 @@ struct policy_job {
     struct policy_spell cpu;    /* of its CPUs; the length is UNKNOWN if they are not measured */
     usec_t unworked;            /* as idle.length, but a gap does not end it */
     struct policy_past past;
+    const struct policy_settings *settings; /* under its sections; NULL for the input's own */
+    int cap;
 };
 
 /* The places whose GPUs a pending job could have. */
@@ -103,6 +116,7 @@ struct policy_waiter {
     bool holdable;
     usec_t served_at;    /* when a job was last stopped for it */
     usec_t signalled_at; /* and when one was last asked to save its work */
+    int cap;
 };
 
 struct policy_input {
@@ -118,8 +132,16 @@ struct policy_input {
     const struct policy_waiter *waiters; /* the next to start comes first */
     int waiter_count;
     int stops_in_last_hour;
-    usec_t outage_at; /* when an outage was last seen */
+    usec_t outage_at;                       /* when an outage was last seen */
+    const struct config_sections *sections; /* may be NULL if every cap's number is 0 */
 };
+
+/* What a job is judged by. The input's own settings are for what concerns all jobs. */
+static inline const struct policy_settings *policy_settings_of(const struct policy_input *input,
+                                                               const struct policy_job *job)
+{
+    return job->settings ? job->settings : input->settings;
+}
 
 /* In the order in which they must be taken: holds keep a freed GPU for the job that waits. */
 enum policy_verb {

@@ -14,7 +14,8 @@ static struct policy_spell shorter(struct policy_spell a, struct policy_spell b)
 
 static bool is_signalled(const struct plan *plan, const struct policy_job *job)
 {
-    usec_t lapse = plan->settings->checkpoint_grace + plan->settings->interval + POLICY_DYING_TIME;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+    usec_t lapse = settings->checkpoint_grace + settings->interval + POLICY_DYING_TIME;
 
     return job->past.signalled_at && job->past.signalled_at >= job->past.warned_at &&
            plan->in->now - job->past.signalled_at < lapse;
@@ -23,9 +24,10 @@ static bool is_signalled(const struct plan *plan, const struct policy_job *job)
 /* The idleness that counts against the job. Writing a checkpoint takes the CPUs. */
 static struct policy_spell spell_of(const struct plan *plan, const struct policy_job *job)
 {
-    struct policy_spell spell = plan->settings->stop_partly_used ? job->idlest : job->idle;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+    struct policy_spell spell = settings->stop_partly_used ? job->idlest : job->idle;
 
-    if (!job->used || job->outsider || plan->settings->stop_cpu_busy || is_signalled(plan, job))
+    if (!job->used || job->outsider || settings->stop_cpu_busy || is_signalled(plan, job))
         return spell;
     return shorter(spell, job->cpu);
 }
@@ -33,13 +35,14 @@ static struct policy_spell spell_of(const struct plan *plan, const struct policy
 /* For a job that is not idle by spell_of(). One that soon will be is left for its warning. */
 static enum policy_reason advice_for(const struct plan *plan, const struct policy_job *job)
 {
-    usec_t warn = plan->settings->idle_warn;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+    usec_t warn = settings->idle_warn;
 
     if (!job->known)
         return job->blind ? REASON_UNKNOWN : REASON_NONE;
     if (job->idlest.length < warn || spell_of(plan, job).length >= warn / 2)
         return REASON_NONE;
-    if (!plan->settings->stop_partly_used && job->idle.length < warn)
+    if (!settings->stop_partly_used && job->idle.length < warn)
         return job->idle.length < warn / 2 ? REASON_PARTLY_USED : REASON_NONE;
     return job->cpu.length == UNKNOWN ? REASON_UNKNOWN : REASON_CPU_BUSY;
 }
@@ -48,9 +51,10 @@ static enum policy_reason advice_for(const struct plan *plan, const struct polic
 static bool is_past_deadline(const struct plan *plan, const struct policy_job *job,
                              struct policy_spell idle)
 {
-    usec_t notice = plan->settings->idle_stop - plan->settings->idle_warn;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+    usec_t notice = settings->idle_stop - settings->idle_warn;
 
-    return idle.length >= plan->settings->idle_stop && !job->past.untold &&
+    return idle.length >= settings->idle_stop && !job->past.untold &&
            plan->in->now - job->past.warned_at >= notice &&
            idle.length - job->past.warned_idle >= notice;
 }
@@ -59,9 +63,10 @@ static bool is_past_deadline(const struct plan *plan, const struct policy_job *j
 static bool may_be_loading(const struct plan *plan, const struct policy_job *job,
                            struct policy_spell idle)
 {
-    return !job->used && !plan->settings->stop_cpu_busy && !is_signalled(plan, job) &&
-           job->cpu.length < plan->settings->idle_warn &&
-           idle.length < 2 * plan->settings->idle_stop;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+
+    return !job->used && !settings->stop_cpu_busy && !is_signalled(plan, job) &&
+           job->cpu.length < settings->idle_warn && idle.length < 2 * settings->idle_stop;
 }
 
 static void consider_stop(struct plan *plan, int index, struct policy_spell idle)
@@ -87,7 +92,7 @@ static void consider_stop(struct plan *plan, int index, struct policy_spell idle
 static void consider(struct plan *plan, int index)
 {
     const struct policy_job *job = &plan->in->jobs[index];
-    const struct policy_settings *settings = plan->settings;
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
     struct policy_spell idle = spell_of(plan, job);
     bool is_idle = job->known && idle.length >= settings->idle_warn;
     bool warned = job->past.warned_at && idle.since <= job->past.warned_spell + SAME_MOMENT;

@@ -212,11 +212,12 @@ static void act_on(struct plan *plan, const struct candidate *candidate)
 {
     struct policy_action action = {POLICY_STOP,       REASON_NONE,     candidate->job,
                                    candidate->waiter, candidate->idle, 0};
-    usec_t signalled_at = plan->in->jobs[candidate->job].past.signalled_at;
+    const struct policy_job *job = &plan->in->jobs[candidate->job];
+    usec_t grace = policy_settings_of(plan->in, job)->checkpoint_grace;
 
     if (plan->settings->checkpoint_signal && !candidate->signalled)
         action.verb = POLICY_SIGNAL;
-    if (!candidate->signalled || plan->in->now - signalled_at >= plan->settings->checkpoint_grace)
+    if (!candidate->signalled || plan->in->now - job->past.signalled_at >= grace)
         plan_add(plan, action);
 }
 

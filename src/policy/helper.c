@@ -154,15 +154,15 @@ static int notify(struct helper *helper, const char *user, const char *kind, str
 
 static usec_t stop_time(struct helper *helper, const struct listed_job *job, struct error *err)
 {
-    const struct policy_settings *settings = helper->settings;
+    usec_t notice = rules_least_notice(helper->config, job);
 
     if (open_record(helper, err) < 0)
         return -1;
 
     const struct warned_run *run = warned_find(&helper->warned, job);
-    if (!run || settings->idle_stop == FOREVER)
+    if (!run || notice == FOREVER)
         return FOREVER;
-    return max64(run->deadline, run->warned_at + settings->idle_stop - settings->idle_warn);
+    return max64(run->deadline, run->warned_at + notice);
 }
 
 /* For holds and stops alike. NULL if nothing speaks against it. */
@@ -244,12 +244,11 @@ static int add_job(struct helper *helper, const struct listed_job *job, struct e
 /* Like the scheduler's own, it goes on past a job that it refuses. */
 static int hold(struct helper *helper, const char *reason, struct error *err)
 {
-    const struct gpu_cap *cap = &helper->settings->max_gpus_per_user;
-    bool capped = helper->scheduler->hold && (cap->share > 0 || cap->count > 0);
     const char *refusal = NULL;
     size_t count = 0;
 
     ARRAY_FOREACH(job, &helper->batch) {
+        bool capped = helper->scheduler->hold && rules_may_cap(helper->config, *job);
         const char *why = capped ? why_left_alone(helper, *job) : "there is no cap";
 
         if (why)

@@ -132,10 +132,11 @@ int idle_stop(struct round *round, struct error *err)
             clock_boot() - round->began > DECISION_LIFE)
             continue;
 
+        usec_t grace = round->snapshot.jobs.at[action->job].settings->checkpoint_grace;
         char *text = action->verb == POLICY_STOP
                          ? wording_make(round, action->job, TEXT_STOPPED, action->idle, round->now)
                          : wording_make(round, action->job, TEXT_CHECKPOINT, action->idle,
-                                        round->now + round->settings->checkpoint_grace);
+                                        round->now + grace);
         int result = text ? stop(round, action, text, err) : error_memory(err);
         free(text);
         if (result < 0)

@@ -77,12 +77,14 @@ static void resolve_doubt(struct round *round, int job)
 }
 
 /* The hub's helper goes by its own record, whatever the journal says. */
-static usec_t earliest_stop(const struct round *round, const struct subject *subject)
+static usec_t earliest_stop(const struct round *round, int job)
 {
+    const struct subject *subject = &round->snapshot.subjects.at[job];
     const struct record *record = &subject->record;
 
     if (!round->enforces || !helper_serves(round->host->scheduler) || !subject->listed ||
-        !record->deadline || record->arrival != ARRIVED || round->settings->idle_stop == FOREVER)
+        !record->deadline || record->arrival != ARRIVED ||
+        round->snapshot.jobs.at[job].settings->idle_stop == FOREVER)
         return record->deadline;
     return max64(record->deadline, helper_stop_time(subject->listed));
 }
@@ -93,14 +95,14 @@ static void review(struct round *round, int index)
     struct policy_job *job = &round->snapshot.jobs.at[index];
     struct record *record = &round->snapshot.subjects.at[index].record;
     struct policy_past *past = &job->past;
-    usec_t deadline = earliest_stop(round, &round->snapshot.subjects.at[index]);
+    usec_t deadline = earliest_stop(round, index);
 
     resolve_doubt(round, index);
     if (deadline == FOREVER)
         record->arrival = NOT_ARRIVED;
     record->mailing &= round->settings->notify_command[0] && round->now - past->warned_at < DAY;
     if (record->arrival == NOT_ARRIVED && !record->mailing &&
-        round->now - past->warned_at >= round->settings->idle_warn)
+        round->now - past->warned_at >= job->settings->idle_warn)
         past->warned_at = 0;
     if (record->arrival == CANNOT_ARRIVE && round->settings->notify_command[0])
         past->warned_at = 0;
@@ -110,7 +112,7 @@ static void review(struct round *round, int index)
     past->untold = record->arrival == NOT_ARRIVED || record->mailing || round->now < deadline;
     /* A job that would have been stopped has gone back to work. */
     if (!round->enforces && past->leaving_until && job->known &&
-        job->idle.length < round->settings->idle_warn && past->leaving_until < round->now) {
+        job->idle.length < job->settings->idle_warn && past->leaving_until < round->now) {
         past->leaving_until = 0;
         records_save(round, index);
     }

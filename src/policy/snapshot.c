@@ -58,7 +58,10 @@ static int place_of(struct snapshot *snapshot, const struct gpu_status *gpu)
          i-- > 0 && text_equal(snapshot->sites.at[i].node, site.node);)
         if (text_equal(snapshot->sites.at[i].model, site.model))
             return (int)i;
-    if (!array_push(&snapshot->places) || array_put(&snapshot->sites, site) < 0)
+
+    struct section_match match = {{[SECTION_MODEL] = site.model}};
+    struct policy_place place = {.cap = rules_cap(snapshot->host->config, &match)};
+    if (array_put(&snapshot->places, place) < 0 || array_put(&snapshot->sites, site) < 0)
         return -1;
     return (int)snapshot->sites.count - 1;
 }
@@ -197,17 +200,15 @@ static int add_job(struct snapshot *snapshot, const struct subject *subject, str
 static void confirm(const struct snapshot *snapshot, const struct tenant_status *tenant,
                     struct subject *subject, struct policy_job *job)
 {
-    const struct policy_settings *settings = &snapshot->host->config->policy;
+    const struct policy_settings *settings = job->settings;
     const struct job_label *label = &tenant->label;
+    const struct listed_job *listed = subject->listed;
 
     job->exempt =
         policy_exempts(settings, label->user, label->account, label->partition, label->qos);
-
-    const struct listed_job *listed =
-        listing_confirm(snapshot->listing, label, subject->start, NULL);
     job->known &= listed != NULL;
     job->blind &= listed && snapshot->now - subject->start >= settings->idle_warn;
-    if (!(subject->listed = listed))
+    if (!listed)
         return;
     subject->user = *listed->user ? listed->user : subject->user;
     subject->partition = *listed->partition ? listed->partition : subject->partition;
@@ -221,6 +222,31 @@ static void confirm(const struct snapshot *snapshot, const struct tenant_status 
         job->known = false;
         job->gpus = (int)max64(job->gpus, min64(listed->gpus, UINT16_MAX));
     }
+}
+
+/* The scheduler's word comes first, since a job can be moved while it runs. */
+static int find_rules(struct snapshot *snapshot, const struct tenancy *first,
+                      const struct tenancy *end, const struct listed_job *listed,
+                      struct policy_job *job)
+{
+    const struct config *config = snapshot->host->config;
+    const struct job_label *label = &first->tenant->label;
+    struct section_match match = {{
+        [SECTION_PARTITION] = listed && *listed->partition ? listed->partition : label->partition,
+        [SECTION_ACCOUNT] = listed && *listed->account ? listed->account : label->account,
+        [SECTION_QOS] = listed && *listed->qos ? listed->qos : label->qos,
+    }};
+
+    job->cap = rules_cap(config, &match);
+    for (const struct tenancy *tenancy = first; tenancy < end; tenancy++) {
+        match.of[SECTION_MODEL] = tenancy->gpu->name;
+
+        const struct policy_settings *settings = rules_find(&snapshot->rules, config, &match);
+        if (!settings)
+            return -1;
+        job->settings = rules_milder(job->settings, settings);
+    }
+    return 0;
 }
 
 static int read_job(struct snapshot *snapshot, struct tenancy *first, const struct tenancy *end)
@@ -248,6 +274,9 @@ static int read_job(struct snapshot *snapshot, struct tenancy *first, const stru
         weigh(snapshot, tenancy, &job);
         add_share(snapshot, tenancy, &job);
     }
+    subject.listed = listing_confirm(snapshot->listing, label, subject.start, NULL);
+    if (find_rules(snapshot, first, end, subject.listed, &job) < 0)
+        return -1;
     confirm(snapshot, first->tenant, &subject, &job);
     return add_job(snapshot, &subject, &job);
 }
@@ -270,7 +299,10 @@ static int add_unseen(struct snapshot *snapshot)
                                   "",
                                   listed->partition,
                                   .start = listed->start};
+        struct section_match match = rules_match_of(listed);
         struct policy_job job = {
+            .settings = &snapshot->host->config->policy,
+            .cap = rules_cap(snapshot->host->config, &match),
             .gpus = listed->state == LISTED_RUNNING ? (int)min64(listed->gpus, UINT16_MAX) : 0,
             .exempt = policy_exempts(&snapshot->host->config->policy, listed->user, listed->account,
                                      listed->partition, listed->qos)};
@@ -323,6 +355,7 @@ int snapshot_find(const struct snapshot *snapshot, const char *scheduler, const 
 struct policy_input snapshot_input(const struct snapshot *snapshot)
 {
     return (struct policy_input){.settings = &snapshot->host->config->policy,
+                                 .sections = &snapshot->host->config->sections,
                                  .now = snapshot->now,
                                  .users = (int)json_object_size(snapshot->user_numbers),
                                  .places = snapshot->places.at,
@@ -341,6 +374,7 @@ void snapshot_free(struct snapshot *snapshot)
         free((void *)reach->places);
     json_decref(snapshot->user_numbers);
     json_decref(snapshot->jobs_by_id);
+    rules_free(&snapshot->rules);
     array_free(&snapshot->places);
     array_free(&snapshot->sites);
     array_free(&snapshot->jobs);

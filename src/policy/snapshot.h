@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "policy/round.h"
+#include "policy/rules.h"
 
 /* What became of a warning. The numbers are stored. */
 enum arrival {
@@ -71,6 +72,7 @@ struct snapshot {
     ARRAY(struct free_gpu) free_gpus;
     ARRAY(struct policy_reach) reaches;
     json_t *jobs_by_id;
+    struct rules rules; /* every job's `settings` is set, and points here or at [policy] */
 };
 
 /* Reads the places and the running jobs into a snapshot that has only host, listing and now. */

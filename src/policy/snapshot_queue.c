@@ -219,6 +219,7 @@ static int add_waiters(struct reader *reader, const enum hold_mark *marks)
         const struct listed_job *job = *each;
         enum hold_mark mark = marks[job - snapshot->listing->jobs.at];
         struct policy_waiter *waiter = array_push(&snapshot->waiters);
+        struct section_match match = rules_match_of(job);
 
         reach = last && needs_the_same(last, job) ? reach : reach_of(reader, job);
         last = job;
@@ -227,6 +228,7 @@ static int add_waiters(struct reader *reader, const enum hold_mark *marks)
         waiter->reach = reach == MOST_REACHES ? 0 : reach;
         waiter->gpus = (int)max64(min64(job->gpus, UINT16_MAX), 1);
         waiter->nodes = (int)max64(min64(job->nodes, waiter->gpus), 1);
+        waiter->cap = rules_cap(snapshot->host->config, &match);
         waiter->held = mark == HOLD_OURS;
         waiter->holdable = mark == HOLD_NONE && !job->indirect && snapshot->host->scheduler->hold;
         waiter->exempt = policy_exempts(&snapshot->host->config->policy, job->user, job->account,

@@ -10,7 +10,7 @@ bool wording_threatens(const struct round *round, int job)
 {
     const struct policy_job *facts = &round->snapshot.jobs.at[job];
 
-    return round->settings->mode != POLICY_MODE_WARN && round->settings->idle_stop != FOREVER &&
+    return round->settings->mode != POLICY_MODE_WARN && facts->settings->idle_stop != FOREVER &&
            facts->stoppable && !facts->outsider;
 }
 
@@ -40,14 +40,15 @@ char *wording_make(const struct round *round, int index, enum text_name name,
     describe(job, idle, notice.evidence, sizeof(notice.evidence));
     if (name == TEXT_DEADLINE && subject->listed && helper_serves(round->host->scheduler))
         return helper_word_warning(subject->listed, &notice);
-    return texts_fill_notice(&round->texts, name, &notice, round->settings->max_snooze);
+    return texts_fill_notice(&round->texts, name, &notice, job->settings->max_snooze);
 }
 
 char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at)
 {
     struct policy_past *past = &round->snapshot.jobs.at[job].past;
     struct record *record = &round->snapshot.subjects.at[job].record;
-    usec_t notice = round->settings->idle_stop - round->settings->idle_warn;
+    const struct policy_settings *settings = round->snapshot.jobs.at[job].settings;
+    usec_t notice = settings->idle_stop - settings->idle_warn;
 
     policy_remember(&(struct policy_action){POLICY_WARN, .idle = idle}, at, past, NULL);
     record->deadline = wording_threatens(round, job) ? max64(at + notice, past->snoozed_until) : 0;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "util/config_keys.h"
+#include "util/config_sections.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -16,11 +17,35 @@
 struct reader {
     struct config *config;
     char *rest;
-    char *value; /* on the present line */
+    char *value;                  /* on the present line */
+    struct config_section *named; /* the present section, if it has a name */
     int line, failed_line;
     int set_on_line[CONFIG_MOST_KEYS];
     struct error why;
 };
+
+/* A section with a name is kept from inih, which would cut a long one short. */
+static int read_title(struct reader *reader, char *line)
+{
+    char *end = strrchr(line, ']');
+
+    reader->named = NULL;
+    if (!end)
+        return 0;
+    if (end[1] && !strchr("#;", end[1]))
+        return error_set(&reader->why, "'%.64s' follows the section on its line",
+                         text_trim(end + 1));
+    *end = '\0';
+
+    char *title = text_trim(line + 1);
+    if (section_is_named(title)) {
+        reader->named = sections_open(&reader->config->sections, title, &reader->why);
+        *line = '\0';
+        return reader->named ? 0 : -1;
+    }
+    memcpy(title + strlen(title), "]", 2);
+    return 0;
+}
 
 /* Gives inih one line, less its comment and indentation. Distributions build inih with different
  * ideas of both, and it would take an indented key for more of the value above. The value is kept
@@ -44,6 +69,10 @@ static char *read_line(char *out, int size, void *stream)
         end++;
     *end = '\0';
     line = text_trim(line);
+    if (*line == '[' && read_title(reader, line) < 0) {
+        reader->failed_line = reader->line;
+        return NULL;
+    }
 
     size_t kept = *line == '[' ? strlen(line) : strcspn(line, "=:");
     kept += line[kept] != '\0';
@@ -60,6 +89,12 @@ static int take(struct reader *reader, const char *section, const char *name, ch
     char bare_section[CONFIG_TEXT_SIZE];
     size_t length = strlen(value);
 
+    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
+        value[length - 1] = '\0';
+        value++;
+    }
+    if (reader->named)
+        return section_set(reader->named, name, value, &reader->why);
     TEXT_COPY(bare_section, section);
     const struct config_key *key = config_key_find(text_trim(bare_section), name, &reader->why);
     if (!key)
@@ -68,10 +103,6 @@ static int take(struct reader *reader, const char *section, const char *name, ch
     if (*seen)
         return error_set(&reader->why, "'%s' is already set on line %d", key->name, *seen);
     *seen = reader->line;
-    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
-        value[length - 1] = '\0';
-        value++;
-    }
     if (key->parse(value, (char *)reader->config + key->offset, &reader->why) < 0)
         return error_set(&reader->why, "%s: %s", key->name, reader->why.text);
     return 0;
@@ -129,4 +160,17 @@ int config_load(struct config *config, const char *path, struct error *err)
                          "dropped; are the two swapped?",
                          name);
     return 0;
+}
+
+int config_set(struct config *config, const char *section, const char *key, const char *value,
+               struct error *err)
+{
+    if (section_is_named(section)) {
+        struct config_section *named = sections_open(&config->sections, section, err);
+
+        return named ? section_set(named, key, value, err) : -1;
+    }
+
+    const struct config_key *found = config_key_find(section, key, err);
+    return found ? found->parse(value, (char *)config + found->offset, err) : -1;
 }

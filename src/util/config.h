@@ -19,6 +19,9 @@
 #define CONFIG_TEXT_SIZE      256
 #define CONFIG_URL_SIZE       1024
 #define CONFIG_LIST_SIZE      32768
+#define CONFIG_NAME_SIZE      128
+#define CONFIG_MOST_SECTIONS  64 /* with a name */
+#define CONFIG_MOST_OVERRIDES 12
 #define CONFIG_NO_PRICE       (-1)
 
 /* What a job's verdict is judged by. Shares are from 0 to 1. */
@@ -83,7 +86,9 @@ struct policy_settings {
     int mode;                         /* enum policy_mode */
     usec_t interval;
     usec_t idle_warn;
-    usec_t idle_stop; /* FOREVER for never */
+    usec_t idle_stop;              /* FOREVER for never */
+    double warn_below, stop_below; /* shares of use; 0 for none */
+    bool stop_stalled;
     struct gpu_cap max_gpus_per_user;
     int stop_by;           /* enum policy_stop */
     int checkpoint_signal; /* 0 for none */
@@ -103,6 +108,39 @@ struct policy_settings {
 struct prices {
     double gpu_hour, kwh; /* or CONFIG_NO_PRICE */
     char currency[CONFIG_TEXT_SIZE];
+};
+
+/* What a section with a name is matched against. Where several match, the later of these wins. */
+enum section_kind {
+    SECTION_MODEL,
+    SECTION_PARTITION,
+    SECTION_ACCOUNT,
+    SECTION_QOS,
+    SECTION_KINDS,
+};
+
+struct config_override {
+    size_t key; /* for config_key_at() */
+    union {
+        usec_t time;
+        double number;
+        struct gpu_cap cap;
+    } value;
+};
+
+/* As [policy partition debug]. config_sections.h has what is done with them. */
+struct config_section {
+    int form; /* its row in config_sections.c */
+    enum section_kind kind;
+    char name[CONFIG_NAME_SIZE];
+    int count;
+    struct config_override overrides[CONFIG_MOST_OVERRIDES];
+};
+
+/* In the order of the file. */
+struct config_sections {
+    int count;
+    struct config_section at[CONFIG_MOST_SECTIONS];
 };
 
 struct config {
@@ -165,6 +203,7 @@ struct config {
         char socket[CONFIG_TEXT_SIZE]; /* empty: MUNGE's own default */
     } munge;
     struct prices prices;
+    struct config_sections sections;
 };
 
 /* The values of [policy] scheduler in turn, and then NULL. The table of queues defines this. */
@@ -178,7 +217,7 @@ void config_defaults(struct config *config);
  * error gives the file, the line and the reason. */
 int config_load(struct config *config, const char *path, struct error *err);
 
-/* Sets one key as the file would, for flags that override it. */
+/* Sets one key as the file would, for flags that override it. `section` may have a name. */
 int config_set(struct config *config, const char *section, const char *key, const char *value,
                struct error *err);
 

@@ -40,6 +40,9 @@ static const struct config_key keys[] = {
     {KEY(policy, interval), config_parse_window, "60s"},
     {KEY(policy, idle_warn), config_parse_window, "30m"},
     {KEY(policy, idle_stop), config_parse_window_or_never, "2h"},
+    {KEY(policy, warn_below), config_parse_percent_or_none, "5%"},
+    {KEY(policy, stop_below), config_parse_percent_or_none, "none"},
+    {KEY(policy, stop_stalled), config_parse_switch, "no"},
     {KEY(policy, max_gpus_per_user), config_parse_cap, "none"},
     {KEY(policy, stop_by), config_parse_stop, "auto"},
     {KEY(policy, checkpoint_signal), config_parse_checkpoint, "none"},
@@ -151,12 +154,4 @@ const struct config_key *config_key_find(const char *section, const char *name, 
             return key;
     explain_unknown(section, name, err);
     return NULL;
-}
-
-int config_set(struct config *config, const char *section, const char *key, const char *value,
-               struct error *err)
-{
-    const struct config_key *found = config_key_find(section, key, err);
-
-    return found ? found->parse(value, (char *)config + found->offset, err) : -1;
 }

@@ -15,10 +15,10 @@ config_parse_fn config_parse_auth, config_parse_cap, config_parse_checkpoint, co
     config_parse_decimal, config_parse_duration, config_parse_enabled, config_parse_few,
     config_parse_gpus, config_parse_header, config_parse_interval, config_parse_limit,
     config_parse_listen, config_parse_long_retention, config_parse_mode, config_parse_nodes,
-    config_parse_numbering, config_parse_path, config_parse_percent, config_parse_price,
-    config_parse_private, config_parse_retention, config_parse_scheduler, config_parse_signal,
-    config_parse_stop, config_parse_switch, config_parse_text, config_parse_window,
-    config_parse_window_or_never;
+    config_parse_numbering, config_parse_path, config_parse_percent, config_parse_percent_or_none,
+    config_parse_price, config_parse_private, config_parse_retention, config_parse_scheduler,
+    config_parse_signal, config_parse_stop, config_parse_switch, config_parse_text,
+    config_parse_window, config_parse_window_or_never;
 
 /* ---- The configuration's keys: where each one's value lies, how it is read, and its default. */
 

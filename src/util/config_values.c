@@ -233,6 +233,15 @@ int config_parse_percent(const char *text, void *value, struct error *err)
     return 0;
 }
 
+int config_parse_percent_or_none(const char *text, void *value, struct error *err)
+{
+    *(double *)value = 0;
+    if (strcasecmp(text, "none") != 0 && config_parse_percent(text, value, NULL) < 0)
+        return error_set(err, "'%.64s' is not none, or a share such as 5%%, with its %% sign",
+                         text);
+    return 0;
+}
+
 int config_parse_scheduler(const char *text, void *value, struct error *err)
 {
     char names[256] = "";

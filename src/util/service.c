@@ -162,6 +162,11 @@ static void take_changes(struct service *service, const struct config *fresh, st
             memcpy((char *)config + key->offset, value, key->size);
         }
     }
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began as zeros. */
+    if (memcmp(&service->file.sections, &fresh->sections, sizeof(fresh->sections)) != 0)
+        text_append(taken, sizeof(taken), "%sthe sections with a name", *taken ? ", " : "");
+    memcpy(&service->file.sections, &fresh->sections, sizeof(fresh->sections));
+    config->sections = fresh->sections;
     TEXT_COPY(config->path, fresh->path);
     if (*left)
         log_warning("these change only at a restart: %s", left);

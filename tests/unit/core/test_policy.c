@@ -43,9 +43,9 @@ static void cluster(int nodes, int gpus)
     reaches[NODE_0] = (struct policy_reach){all, 1};
     reaches[NODE_1] = (struct policy_reach){all + 1, nodes > 1};
     for (int i = 0; i < nodes; i++)
-        w.places[i] = (struct policy_place){gpus, gpus, 0};
-    w.input = (struct policy_input){settings, NOW, USERS,     w.places, nodes, reaches, REACHES,
-                                    w.jobs,   0,   w.waiters, 0,        0,     0};
+        w.places[i] = (struct policy_place){.total = gpus, .free = gpus};
+    w.input = (struct policy_input){
+        settings, NOW, USERS, w.places, nodes, reaches, REACHES, w.jobs, .waiters = w.waiters};
 }
 
 static struct policy_spell spell(usec_t length)

@@ -137,7 +137,7 @@ static void replay_gives_a_waiter_one_stop(void **state)
                                  {.start = 1, .end = DAY, .known = true, .stoppable = true}};
     struct replay_wait waits[] = {{{.user = 1, .gpus = 1, .nodes = 1}, 1, 4 * HOUR, 270 * MINUTE},
                                   {{.user = 1, .gpus = 1, .nodes = 1}, 1, 270 * MINUTE, DAY}};
-    struct replay replay = {{&toy->config.policy, .users = 2, &(struct policy_place){2, 0, 0}, 1,
+    struct replay replay = {{&toy->config.policy, .users = 2, &(struct policy_place){.total = 2}, 1,
                              &(struct policy_reach){&(int){0}, 1}, 1},
                             jobs,
                             2,

@@ -1,0 +1,84 @@
+#include "policy/rules.h"
+
+const struct policy_settings *rules_find(struct rules *rules, const struct config *config,
+                                         const struct section_match *match)
+{
+    struct merged_settings added = {.matching =
+                                        sections_matching(&config->sections, "policy", match)};
+
+    if (!added.matching)
+        return &config->policy;
+    ARRAY_FOREACH(merged, &rules->merged)
+        if (merged->matching == added.matching)
+            return merged->settings;
+    if (!(added.settings = malloc(sizeof(*added.settings))) ||
+        array_put(&rules->merged, added) < 0) {
+        free(added.settings);
+        return NULL;
+    }
+    sections_policy(config, added.matching, added.settings);
+    return added.settings;
+}
+
+void rules_free(struct rules *rules)
+{
+    ARRAY_FOREACH(merged, &rules->merged)
+        free(merged->settings);
+    array_free(&rules->merged);
+}
+
+const struct policy_settings *rules_milder(const struct policy_settings *one,
+                                           const struct policy_settings *other)
+{
+    return one && one->idle_stop >= other->idle_stop ? one : other;
+}
+
+int rules_cap(const struct config *config, const struct section_match *match)
+{
+    return sections_cap_number(&config->sections,
+                               sections_matching(&config->sections, "policy", match));
+}
+
+static usec_t notice_under(const struct config *config, uint64_t matching)
+{
+    struct policy_settings settings;
+
+    sections_policy(config, matching, &settings);
+    return settings.idle_stop == FOREVER ? FOREVER : settings.idle_stop - settings.idle_warn;
+}
+
+usec_t rules_least_notice(const struct config *config, const struct listed_job *job)
+{
+    const struct config_sections *sections = &config->sections;
+    struct section_match match = rules_match_of(job);
+
+    match.of[SECTION_MODEL] = job->kind;
+
+    uint64_t certain = sections_matching(sections, "policy", &match);
+    usec_t least = notice_under(config, certain);
+    for (int i = 0; i < sections->count; i++) {
+        if (sections->at[i].kind != SECTION_MODEL)
+            continue;
+        match.of[SECTION_MODEL] = sections->at[i].name;
+        least = min64(
+            least, notice_under(config, certain | sections_matching(sections, "policy", &match)));
+    }
+    return least;
+}
+
+static bool limits(const struct gpu_cap *cap)
+{
+    return cap && (cap->count > 0 || cap->share > 0);
+}
+
+bool rules_may_cap(const struct config *config, const struct listed_job *job)
+{
+    const struct config_sections *sections = &config->sections;
+    struct section_match match = rules_match_of(job);
+    int own = rules_cap(config, &match);
+
+    for (int i = 0; i < sections->count; i++)
+        if (sections->at[i].kind == SECTION_MODEL && limits(section_cap(&sections->at[i])))
+            return true;
+    return limits(own ? section_cap(&sections->at[own - 1]) : &config->policy.max_gpus_per_user);
+}

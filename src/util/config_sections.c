@@ -1,0 +1,269 @@
+#include "util/config_sections.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/array.h"
+#include "util/config_keys.h"
+#include "util/text.h"
+#include "util/units.h"
+
+#define POLICY_KEYS                                                                                \
+    "idle_warn, idle_stop, warn_below, stop_below, stop_stalled, stop_partly_used, "               \
+    "stop_cpu_busy, checkpoint_grace, max_snooze, max_gpus_per_user"
+
+/* The sections that there can be. A key's value must fit in a struct config_override. */
+static const struct form {
+    const char *base;
+    enum section_kind kind;
+    const char *keys;
+} forms[] = {
+    {"policy", SECTION_PARTITION, POLICY_KEYS},
+    {"policy", SECTION_QOS, POLICY_KEYS},
+    {"policy", SECTION_ACCOUNT, POLICY_KEYS},
+    {"policy", SECTION_MODEL, POLICY_KEYS},
+};
+
+_Static_assert(CONFIG_MOST_SECTIONS <= 64, "a set of sections is a uint64_t");
+
+const char *section_kind_name(enum section_kind kind)
+{
+    static const char *const names[SECTION_KINDS] = {"model", "partition", "account", "qos"};
+
+    return names[kind];
+}
+
+struct section_title section_title(const struct config_section *section)
+{
+    struct section_title title;
+
+    snprintf(title.text, sizeof(title.text), "%s %s %s", forms[section->form].base,
+             section_kind_name(section->kind), section->name);
+    return title;
+}
+
+/* ---- Matching ---- */
+
+static bool matches(const struct config_section *section, const char *text)
+{
+    if (section->kind == SECTION_MODEL)
+        return strcasestr(text, section->name) != NULL;
+    return strcasecmp(text, section->name) == 0 ||
+           (section->kind == SECTION_PARTITION && text_in_list_any_case(text, section->name));
+}
+
+uint64_t sections_matching(const struct config_sections *sections, const char *base,
+                           const struct section_match *match)
+{
+    uint64_t matching = 0;
+
+    for (int i = 0; i < sections->count; i++) {
+        const struct config_section *section = &sections->at[i];
+
+        if (matches(section, text_or_empty(match->of[section->kind])) &&
+            text_equal(forms[section->form].base, base))
+            matching |= UINT64_C(1) << i;
+    }
+    return matching;
+}
+
+/* Of two models the longer text says more. Between equals, the later in the file wins. */
+static size_t rank(const struct config_section *section)
+{
+    return section->kind == SECTION_MODEL ? strlen(section->name)
+                                          : (size_t)section->kind * CONFIG_NAME_SIZE;
+}
+
+/* Takes the section that wins over no other out of the set, which must not be empty. */
+static const struct config_section *take_weakest(const struct config_sections *sections,
+                                                 uint64_t *set)
+{
+    int weakest = __builtin_ctzll(*set);
+
+    for (int i = weakest + 1; i < sections->count; i++)
+        if ((*set >> i & 1) && rank(&sections->at[i]) < rank(&sections->at[weakest]))
+            weakest = i;
+    *set &= ~(UINT64_C(1) << weakest);
+    return &sections->at[weakest];
+}
+
+/* `offset` is a key's, in struct config. */
+static const struct config_override *find_override(const struct config_section *section,
+                                                   size_t offset)
+{
+    for (int i = 0; i < section->count; i++)
+        if (config_key_at(section->overrides[i].key)->offset == offset)
+            return &section->overrides[i];
+    return NULL;
+}
+
+#define FIND_OVERRIDE(section, member) find_override(section, offsetof(struct config, member))
+
+/* `values` is a copy of the part of struct config that begins at `offset`. */
+static void apply(const struct config_section *section, void *values, size_t offset)
+{
+    for (int i = 0; i < section->count; i++) {
+        const struct config_key *key = config_key_at(section->overrides[i].key);
+
+        memcpy((char *)values + key->offset - offset, &section->overrides[i].value, key->size);
+    }
+}
+
+void sections_policy(const struct config *config, uint64_t matching, struct policy_settings *out)
+{
+    *out = config->policy;
+    while (matching) {
+        const struct config_section *section = take_weakest(&config->sections, &matching);
+        usec_t notice = out->idle_stop - out->idle_warn;
+
+        apply(section, out, offsetof(struct config, policy));
+        if (out->idle_stop > out->idle_warn)
+            continue;
+        /* The section has only one of the two times, and the other gives way. */
+        if (FIND_OVERRIDE(section, policy.idle_stop))
+            out->idle_warn = out->idle_stop / 2;
+        else
+            out->idle_stop = out->idle_warn + notice;
+    }
+}
+
+const struct gpu_cap *section_cap(const struct config_section *section)
+{
+    const struct config_override *found = FIND_OVERRIDE(section, policy.max_gpus_per_user);
+
+    return found ? &found->value.cap : NULL;
+}
+
+int sections_cap_number(const struct config_sections *sections, uint64_t matching)
+{
+    int number = 0;
+
+    while (matching) {
+        const struct config_section *section = take_weakest(sections, &matching);
+
+        if (section_cap(section))
+            number = (int)(section - sections->at) + 1;
+    }
+    return number;
+}
+
+/* ---- Reading ---- */
+
+#define BLANKS " \t"
+
+/* What follows `word` and the blanks after it, if the text begins with that whole word. */
+static const char *after_word(const char *text, const char *word)
+{
+    size_t length = strlen(word);
+
+    if (strncasecmp(text, word, length) != 0 || !strchr(BLANKS, text[length]))
+        return NULL;
+    return text + length + strspn(text + length, BLANKS);
+}
+
+bool section_is_named(const char *title)
+{
+    return strpbrk(title, BLANKS) != NULL;
+}
+
+static const struct form *find_form(const char *title, const char **name, struct error *err)
+{
+    char known[256] = "";
+
+    for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
+        const char *kind = section_kind_name(form->kind), *rest = after_word(title, form->base);
+
+        if (rest && (*name = after_word(rest, kind)))
+            return form;
+        text_append(known, sizeof(known), "%s[%s %s NAME]", *known ? ", " : "", form->base, kind);
+    }
+    error_set(err, "unknown section [%.64s]; those with a name are %s", title, known);
+    return NULL;
+}
+
+static int read_name(struct config_section *section, const char *text, struct error *err)
+{
+    const char *kind = section_kind_name(section->kind);
+    size_t length = strlen(text);
+    bool quoted = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+
+    length -= quoted ? 2 : 0;
+    if (length == 0)
+        return error_set(err, "the section names no %s", kind);
+    if (length >= sizeof(section->name))
+        return error_set(err, "the %s's name is longer than the limit of %zu bytes", kind,
+                         sizeof(section->name) - 1);
+    memcpy(section->name, text + quoted, length);
+    if (!text_is_printable(section->name))
+        return error_set(err, "the %s's name holds a control character, or is not UTF-8", kind);
+    if (!quoted && strpbrk(text, section->kind == SECTION_MODEL ? ",;|" : ",;|" BLANKS))
+        return error_set(err, "a section names one %s; if '%s' is one name, put it in quotes", kind,
+                         text);
+    return 0;
+}
+
+struct config_section *sections_open(struct config_sections *sections, const char *title,
+                                     struct error *err)
+{
+    const char *name;
+    const struct form *form = find_form(title, &name, err);
+    struct config_section opened = {0};
+
+    if (!form)
+        return NULL;
+    opened.form = (int)(form - forms);
+    opened.kind = form->kind;
+    if (read_name(&opened, name, err) < 0)
+        return NULL;
+    for (struct config_section *it = sections->at; it < sections->at + sections->count; it++)
+        if (it->form == opened.form && strcasecmp(it->name, opened.name) == 0)
+            return it;
+    if (sections->count == CONFIG_MOST_SECTIONS) {
+        error_set(err, "there can be at most %d sections with a name", CONFIG_MOST_SECTIONS);
+        return NULL;
+    }
+    sections->at[sections->count] = opened;
+    return &sections->at[sections->count++];
+}
+
+static int check(const struct config_section *section, struct error *err)
+{
+    const struct config_override *warn = FIND_OVERRIDE(section, policy.idle_warn);
+    const struct config_override *stop = FIND_OVERRIDE(section, policy.idle_stop);
+    const struct gpu_cap *cap = section_cap(section);
+
+    if (warn && stop && stop->value.time <= warn->value.time)
+        return error_set(err, "idle_stop (%s) must be longer than idle_warn (%s), or never",
+                         duration_format(stop->value.time).text,
+                         duration_format(warn->value.time).text);
+    if (cap && cap->share > 0 && section->kind == SECTION_PARTITION)
+        return error_set(err, "max_gpus_per_user: give a number, since it is not known how many "
+                              "GPUs a partition has");
+    return 0;
+}
+
+int section_set(struct config_section *section, const char *name, const char *value,
+                struct error *err)
+{
+    const struct form *form = &forms[section->form];
+    const struct config_key *key = config_key_find(form->base, name, err);
+    struct error why;
+
+    if (!key)
+        return -1;
+    if (!text_in_list(form->keys, key->name) || section->count == CONFIG_MOST_OVERRIDES)
+        return error_set(err, "'%s' belongs under [%s]; [%s] takes only %s", key->name, form->base,
+                         section_title(section).text, form->keys);
+
+    if (find_override(section, key->offset))
+        return error_set(err, "'%s' is already set in [%s]", key->name,
+                         section_title(section).text);
+
+    struct config_override *added = &section->overrides[section->count];
+    added->key = (size_t)(key - config_key_at(0));
+    if (key->parse(value, &added->value, &why) < 0)
+        return error_set(err, "%s: %s", key->name, why.text);
+    section->count++;
+    return check(section, err);
+}

@@ -1,0 +1,45 @@
+/* Sections such as [policy partition debug], whose keys override those of the plain section for
+ * the jobs that they match. docs/policy.md says which wins. */
+#ifndef GPUTALLY_UTIL_CONFIG_SECTIONS_H
+#define GPUTALLY_UTIL_CONFIG_SECTIONS_H
+
+#include "util/config.h"
+
+/* What sections are matched against, by enum section_kind. NULL or empty matches none. The
+ * partition may be a list with commas, of which any one may match. */
+struct section_match {
+    const char *of[SECTION_KINDS];
+};
+
+/* A bit for each section that matches, by its place. `base` is a plain section, as "policy". */
+uint64_t sections_matching(const struct config_sections *sections, const char *base,
+                           const struct section_match *match);
+
+/* [policy], overridden by those sections. Its idle_stop is always longer than its idle_warn. */
+void sections_policy(const struct config *config, uint64_t matching, struct policy_settings *out);
+
+/* The number (its place plus 1) of the one that wins among those of `matching` that set
+ * max_gpus_per_user; or 0. */
+int sections_cap_number(const struct config_sections *sections, uint64_t matching);
+/* NULL if the section does not set it. */
+const struct gpu_cap *section_cap(const struct config_section *section);
+
+/* "partition", and so on. */
+const char *section_kind_name(enum section_kind kind);
+/* As in "policy partition debug". */
+struct section_title {
+    char text[CONFIG_NAME_SIZE + 32];
+};
+struct section_title section_title(const struct config_section *section);
+
+/* ---- For whoever reads settings ---- */
+
+/* Whether the text between a line's brackets is more than one word. */
+bool section_is_named(const char *title);
+/* Finds the section of that title, or adds it. */
+struct config_section *sections_open(struct config_sections *sections, const char *title,
+                                     struct error *err);
+int section_set(struct config_section *section, const char *key, const char *value,
+                struct error *err);
+
+#endif
