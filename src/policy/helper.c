@@ -231,26 +231,56 @@ static int stop_job(struct helper *helper, const struct listed_job *job, const c
                                  policy_way_to_stop(helper->settings, scheduler), reason, err);
 }
 
-static int add_job(struct helper *helper, const struct listed_job *job, struct error *err)
+static int add_jobs(struct helper *helper, size_t first, size_t count, struct error *err)
 {
-    if (helper->batch.count >= helper->first.jobs.count || array_reserve(&helper->batch, 1) < 0) {
+    size_t listed = helper->first.jobs.count;
+
+    if (first + count > listed || helper->batch.count + count > listed ||
+        array_reserve(&helper->batch, count) < 0) {
         helper->batch.count = 0;
         return error_set(err, "too many jobs are named");
     }
-    helper->batch.at[helper->batch.count++] = job;
+    for (size_t i = first; i < first + count; i++)
+        helper->batch.at[helper->batch.count++] = &helper->first.jobs.at[i];
     return 0;
+}
+
+/* Whether a job of that user's may be stopped now, or anyone's has lately been. */
+static bool has_stop(struct helper *helper, const char *user)
+{
+    usec_t now = clock_wall();
+
+    if (open_record(helper, NULL) < 0)
+        return false;
+    ARRAY_FOREACH(run, &helper->warned.runs) {
+        const struct listed_job *job = listing_find(&helper->first, run->scope, run->id);
+
+        if (job && job->start == run->start
+                ? text_equal(job->user, user) && stop_time(helper, job, NULL) <= now
+                : now - run->acted_at < COUNTED_TIME)
+            return true;
+    }
+    return false;
 }
 
 /* Like the scheduler's own, it goes on past a job that it refuses. */
 static int hold(struct helper *helper, const char *reason, struct error *err)
 {
-    const char *refusal = NULL;
+    const char *refusal = NULL, *user = NULL;
+    bool makes_way = false;
     size_t count = 0;
 
     ARRAY_FOREACH(job, &helper->batch) {
-        bool capped = helper->scheduler->hold && rules_may_cap(helper->config, *job);
-        const char *why = capped ? why_left_alone(helper, *job) : "there is no cap";
+        bool capped = rules_may_cap(helper->config, *job);
 
+        if (!capped && !text_equal((*job)->user, user)) {
+            user = (*job)->user;
+            makes_way = has_stop(helper, user);
+        }
+
+        const char *why = helper->scheduler->hold && (capped || makes_way)
+                              ? why_left_alone(helper, *job)
+                              : "there is no cap, and no stop to make way for";
         if (why)
             refusal = why;
         else
@@ -302,8 +332,8 @@ static int64_t carry_out(struct helper *helper, struct helper_request *request,
         return signal_job(helper, job, err);
     case HELPER_STOP:
         return stop_job(helper, job, request->text, err);
-    case HELPER_ADD_JOB:
-        return add_job(helper, job, err);
+    case HELPER_ADD_JOBS:
+        return add_jobs(helper, request->job, (size_t)request->run + 1, err);
     default:
         return error_set(err, "the helper knows no such request");
     }

@@ -40,9 +40,9 @@ enum helper_verb {
     HELPER_WORD_WARNING,
     HELPER_STOP_TIME,
     HELPER_TELL,
-    HELPER_SIGNAL,  /* with the configuration's signal */
-    HELPER_STOP,    /* in the configuration's way */
-    HELPER_ADD_JOB, /* for the next hold or release */
+    HELPER_SIGNAL,   /* with the configuration's signal */
+    HELPER_STOP,     /* in the configuration's way */
+    HELPER_ADD_JOBS, /* for the next hold or release */
     HELPER_HOLD,
     HELPER_RELEASE,
     HELPER_ADD_TEXT, /* to the next message */
@@ -55,6 +55,7 @@ struct helper_request {
     struct notice notice;
     char user[USER_NAME_SIZE], kind[16];
     char text[TEXT_FILE_LIMIT];
+    uint32_t run; /* for HELPER_ADD_JOBS: how many follow `job` in that listing */
 };
 
 struct helper_answer {

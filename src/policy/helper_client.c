@@ -106,9 +106,15 @@ static int stop(const struct config *config, const struct listed_job *job, enum 
 
 static int add_jobs(const struct listed_job *const jobs[], size_t count, struct error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        if (ASK(HELPER_ADD_JOB, jobs[i], NULL, err) < 0)
+    for (size_t i = 0; i < count;) {
+        struct helper_request request = {.verb = HELPER_ADD_JOBS};
+        const struct listed_job *first = jobs[i];
+
+        while (++i < count && jobs[i] == jobs[i - 1] + 1)
+            request.run++;
+        if (ask(request, first, NULL, err) < 0)
             return -1;
+    }
     return 0;
 }
 

@@ -1,13 +1,11 @@
 /* Holds. A row is written before a job is held, and goes only once a listing shows that the hold
- * has gone. A job is released only if both the row and the scheduler say that the hold is ours. */
-#include <stdio.h>
-
+ * has gone. A job is released only if both the row and the scheduler say that the hold is ours. To
+ * a scheduler that `lowers`, a hold is a lowered priority. */
 #include "policy/round_parts.h"
 #include "store/uptime.h"
 #include "util/log.h"
 #include "util/text.h"
 
-#define MOST_HOLDS 5000 /* new ones, in a round */
 /* A request that was on its way when we died may yet arrive. */
 #define IN_FLIGHT (10 * SECOND)
 /* Rounds for which a job that could not be held is left alone. */
@@ -72,14 +70,13 @@ static int read_rows(struct round *round, const struct listing *listing, row_lis
 static bool is_held(const struct row *row)
 {
     /* After a failure, a hold without a mark is more likely someone else's. */
-    return row->job && row->job->state == LISTED_HELD_BY_US &&
-           (row->state != HOLD_FAILED || row->job->marked);
+    return row->job && listed_as_ours(row->job) && (row->state != HOLD_FAILED || row->job->marked);
 }
 
 /* It started just as it was held, or someone has released it. */
 static bool has_loose_mark(const struct row *row)
 {
-    return row->job && row->job->marked && row->job->state != LISTED_HELD_BY_US &&
+    return row->job && row->job->marked && !listed_as_ours(row->job) &&
            row->job->state != LISTED_HELD;
 }
 
@@ -107,6 +104,11 @@ static void settle_release(struct round *round, const struct row *row)
     drop(round, row);
 }
 
+static enum hold_mark mark_of_ours(const struct listed_job *job)
+{
+    return job->lowered && job->state != LISTED_WAITING ? HOLD_ASIDE : HOLD_OURS;
+}
+
 static int load_row(struct round *round, const struct row *row, struct error *err)
 {
     enum hold_mark unlisted,
@@ -119,14 +121,15 @@ static int load_row(struct round *round, const struct row *row, struct error *er
         else
             drop(round, row);
     } else if (is_held(row)) {
-        *mark = HOLD_OURS;
+        *mark = mark_of_ours(row->job);
         if (row->state == HOLD_BEGUN || row->state == HOLD_FAILED)
             settle_hold(round, row, true, NULL);
     } else if (has_loose_mark(row)) {
         *mark = HOLD_REFUSED;
         if (row->state == HOLD_BEGUN)
             journal_settle(round->journal, row->entry, OUTCOME_DONE, "");
-        set_state(round, row, HOLD_RELEASING);
+        if (row->state != HOLD_FAILED)
+            set_state(round, row, HOLD_RELEASING);
         return add(&round->to_release, row->job, err);
     } else if (!row->job && !row->covered &&
                row->at > uptime_cutoff(round->journal, round->settings->keep_log)) {
@@ -135,7 +138,7 @@ static int load_row(struct round *round, const struct row *row, struct error *er
         settle_release(round, row);
     } else if (row->state == HOLD_BEGUN) {
         journal_settle(round->journal, row->entry, OUTCOME_FAILED, "it was interrupted");
-        if (age >= IN_FLIGHT || !row->job || row->job->state != LISTED_WAITING)
+        if (age >= IN_FLIGHT || !row->job || row->job->state > LISTED_BLOCKED)
             drop(round, row);
     } else if (row->state == HOLD_FAILED && row->job &&
                age < RETRY_ROUNDS * round->settings->interval) {
@@ -157,7 +160,22 @@ int holds_load(struct round *round, struct error *err)
         if (result == 0)
             result = load_row(round, row, err);
     array_free(&rows);
+    /* A task can be lowered with its array, unlisted. Restoring it lifts nobody's hold. */
+    for (size_t i = 0; result == 0 && round->enforces && i < round->listing->jobs.count; i++)
+        if (round->listing->jobs.at[i].lowered)
+            round->marks[i] = mark_of_ours(&round->listing->jobs.at[i]);
     return result;
+}
+
+bool holds_job_is_starting(struct round *round, const char *scope, const char *id)
+{
+    int index = snapshot_find(&round->snapshot, round->host->scheduler->name, scope, id, FOREVER);
+    const struct subject *subject = index < 0 ? NULL : &round->snapshot.subjects.at[index];
+    const struct listed_job *listed = listing_find(round->listing, scope, id);
+
+    return (listed && listed->requeued) ||
+           (subject && subject->nodes == 0 &&
+            round->now - subject->start < STARTING + round->host->config->hub.interval);
 }
 
 static struct entry entry_for(const struct round *round, const struct listed_job *job,
@@ -182,10 +200,10 @@ static void write_row(struct round *round, const struct listed_job *job, enum ho
            job->scope, job->id, job->handle, job->user, state, round->now, number);
 }
 
-static int record_release(struct round *round, const struct listed_job *job, const char *reason,
-                          const char *text, struct error *err)
+int holds_record_release(struct round *round, const struct listed_job *job, const char *reason,
+                         const char *text, struct error *err)
 {
-    bool real = job->state == LISTED_HELD_BY_US;
+    bool real = listed_as_ours(job);
     struct entry entry = entry_for(round, job, "release", real);
 
     entry.reason = reason;
@@ -202,32 +220,12 @@ static int record_release(struct round *round, const struct listed_job *job, con
     return add(&round->to_release, job, err);
 }
 
-static const char *release_text(enum policy_reason reason)
+int holds_record(struct round *round, const struct listed_job *job, const struct listed_job *rival,
+                 const char *reason, const char *text, struct error *err)
 {
-    return reason == REASON_UNDER_CAP      ? "it no longer takes its user past the cap"
-           : reason == REASON_NOBODY_WAITS ? "no other user who is under the cap waits for its GPUs"
-           : reason == REASON_SPARE_GPUS   ? "GPUs would otherwise stand empty"
-                                           : "the cap is not enforced";
-}
-
-static char *hold_text(const struct round *round)
-{
-    char cap[16];
-
-    snprintf(cap, sizeof(cap), "%d", round->decision.cap);
-    return texts_fill(&round->texts, TEXT_HELD, (const char *[]){"cap", cap, NULL});
-}
-
-static int record_hold(struct round *round, const struct policy_action *action, const char *why,
-                       struct error *err)
-{
-    const struct listed_job *job = round->snapshot.pending.at[action->job];
-    const struct listed_job *rival = round->snapshot.pending.at[action->waiter];
     struct entry entry = entry_for(round, job, "hold", round->enforces);
-    char text[TEXT_FILE_LIMIT];
 
-    snprintf(text, sizeof(text), "%s The user has %d, running or next in line.", why, action->gpus);
-    entry.reason = "over_cap";
+    entry.reason = reason;
     entry.text = text;
     entry.waiter_scope = rival->scope;
     entry.waiter_id = rival->id;
@@ -236,71 +234,14 @@ static int record_hold(struct round *round, const struct policy_action *action, 
     return round->enforces ? add(&round->to_hold, job, err) : 0;
 }
 
-static bool is_really_held(const struct round *round, size_t index)
-{
-    return round->marks[index] == HOLD_OURS &&
-           round->listing->jobs.at[index].state == LISTED_HELD_BY_US;
-}
-
-/* Whether the job for which this one was held has started, but does not have its GPUs yet. Its
- * starter or prolog can still send it back to the queue, or has just done so. */
-static bool rival_is_starting(struct round *round, const struct listed_job *job)
-{
-    struct query *query = db_query(round->journal,
-                                   "SELECT waiter_scope, waiter_id FROM log WHERE key = "
-                                   "(SELECT entry FROM holds WHERE scope = ? AND id = ?)",
-                                   "tt", job->scope, job->id);
-    bool starting = false;
-
-    while (db_row(round->journal, query)) {
-        int rival = snapshot_find(&round->snapshot, round->host->scheduler->name,
-                                  db_text_or_empty(query, 0), db_text_or_empty(query, 1), FOREVER);
-        const struct subject *subject = rival < 0 ? NULL : &round->snapshot.subjects.at[rival];
-        const struct listed_job *listed =
-            listing_find(round->listing, db_text_or_empty(query, 0), db_text_or_empty(query, 1));
-
-        starting = (listed && listed->requeued) ||
-                   (subject && subject->nodes == 0 &&
-                    round->now - subject->start < STARTING + round->host->config->hub.interval);
-    }
-    return starting;
-}
-
-int holds_record(struct round *round, struct error *err)
-{
-    char *why = hold_text(round);
-    int result = why ? 0 : error_memory(err), holds = 0;
-
-    for (size_t i = 0; !round->enforces && result == 0 && i < round->listing->jobs.count; i++)
-        if (is_really_held(round, i))
-            result = record_release(round, &round->listing->jobs.at[i], "no_cap",
-                                    release_text(REASON_NO_CAP), err);
-    ARRAY_FOREACH(action, &round->decision.actions) {
-        if (result < 0 || action->verb > POLICY_HOLD)
-            break;
-
-        const struct listed_job *job = round->snapshot.pending.at[action->job];
-        if (action->verb == POLICY_HOLD && holds++ < MOST_HOLDS)
-            result = record_hold(round, action, why, err);
-        else if (action->verb == POLICY_RELEASE &&
-                 (round->enforces || job->state != LISTED_HELD_BY_US) &&
-                 (action->reason == REASON_UNDER_CAP || action->reason == REASON_NO_CAP ||
-                  !rival_is_starting(round, job)))
-            result = record_release(round, job, policy_reason_name(action->reason),
-                                    release_text(action->reason), err);
-    }
-    free(why);
-    return result;
-}
-
 int holds_record_all(struct round *round, bool unrecorded, struct error *err)
 {
     for (size_t i = 0; i < round->listing->jobs.count; i++) {
         const struct listed_job *job = &round->listing->jobs.at[i];
+        bool recorded = round->marks[i] == HOLD_OURS || round->marks[i] == HOLD_ASIDE;
 
-        if ((is_really_held(round, i) ||
-             (unrecorded && job->marked && job->state == LISTED_HELD_BY_US)) &&
-            record_release(round, job, "release_all", "all holds are released", err) < 0)
+        if (listed_as_ours(job) && (recorded || (unrecorded && job->marked)) &&
+            holds_record_release(round, job, "release_all", "all holds are released", err) < 0)
             return -1;
     }
     DB_RUN(round->journal, "DELETE FROM holds WHERE state = ?", "n", HOLD_OBSERVED);
@@ -313,7 +254,6 @@ int holds_record_all(struct round *round, bool unrecorded, struct error *err)
 int holds_take(struct round *round, struct error *err)
 {
     const struct policy_host *host = round->host;
-    char *why = hold_text(round);
     int result = 0;
 
     if (round->to_release.count > 0) {
@@ -323,38 +263,40 @@ int holds_take(struct round *round, struct error *err)
             result = error_set(err, "cannot release: %s", err->text);
     }
     if (round->to_hold.count > 0) {
-        log_info("policy: holding %zu pending jobs that are past the cap", round->to_hold.count);
+        log_info("policy: putting %zu pending jobs behind other users'", round->to_hold.count);
         if (host->scheduler->hold(host->config, round->to_hold.at, round->to_hold.count,
-                                  why ? why : "", err) < 0)
+                                  text_or_empty(round->hold_text), err) < 0)
             result = error_set(err, "cannot hold: %s", err->text);
     }
-    free(why);
     return result;
 }
 
 /* This is done at once, not in the next round: where holds bear no mark, one that the owner placed
  * in between would be taken for ours. */
-int holds_verify(struct round *round, const char *failure, struct error *err)
+int holds_verify(struct round *round, const char *failure, struct listing *after, struct error *err)
 {
     const struct policy_host *host = round->host;
     bool lists = host->scheduler->list != NULL;
-    struct listing after = {0};
+    bool changed = round->to_hold.count + round->to_release.count > 0;
     row_list rows = {0};
 
-    if (round->to_hold.count + round->to_release.count == 0 ||
-        (lists ? host->scheduler->list(host->config, &after, NULL) < 0 : failure != NULL)) {
-        listing_free(&after);
+    if ((!changed && !round_stops(round)) ||
+        (lists ? host->scheduler->list(host->config, after, NULL) < 0 : failure != NULL))
         return 0;
-    }
+    if (!changed)
+        return 1;
     db_begin_writing(round->journal);
 
-    int result = read_rows(round, &after, &rows, err);
+    int result = read_rows(round, after, &rows, err);
     ARRAY_FOREACH(row, &rows) {
         if (!row->job && !row->covered)
             continue;
         if (row->state == HOLD_BEGUN && row->at == round->now)
-            settle_hold(round, row, !lists || is_held(row) || has_loose_mark(row),
-                        failure ? failure : "the job had changed meanwhile");
+            settle_hold(round, row,
+                        !lists || is_held(row) ||
+                            (has_loose_mark(row) && row->job->state >= LISTED_RUNNING),
+                        failure ? failure
+                                : "the job had changed meanwhile, or its priority is fixed");
         else if (row->state == HOLD_RELEASING && !is_held(row) && !has_loose_mark(row))
             settle_release(round, row);
         else if (row->state == HOLD_RELEASING)
@@ -362,6 +304,5 @@ int holds_verify(struct round *round, const char *failure, struct error *err)
                            failure ? failure : "it is still held");
     }
     array_free(&rows);
-    listing_free(&after);
-    return db_finish(round->journal, err) < 0 ? -1 : result;
+    return db_finish(round->journal, err) < 0 || result < 0 ? -1 : 1;
 }

@@ -86,18 +86,33 @@ static int decide(struct round *round, const gpu_statuses *gpus, struct error *e
     if (policy_decide(&input, &round->decision) < 0)
         return error_memory(err);
     note_outage(round);
-    return holds_record(round, err) < 0 ? -1 : db_finish(round->journal, err);
+    return make_way_find(round, err) < 0 || holds_choose(round, err) < 0
+               ? -1
+               : db_finish(round->journal, err);
 }
 
-static int act(struct round *round, struct error *err)
+/* Returns 1 if the decision's stops may follow. */
+static int change_holds(struct round *round, struct error *err)
 {
+    struct listing after = {0};
     struct error why;
     bool failed = holds_take(round, &why) < 0;
 
     if (failed)
         log_warning("policy: %s", why.text);
-    if (idle_stop(round, err) < 0 || holds_verify(round, failed ? why.text : NULL, err) < 0 ||
-        idle_tell(round, err) < 0)
+
+    int result = holds_verify(round, failed ? why.text : NULL, &after, err);
+    if (result > 0 && round_stops(round))
+        result = make_way_check(round, round->host->scheduler->list ? &after : round->listing, err);
+    listing_free(&after);
+    return result < 0 ? -1 : result || !round->enforces;
+}
+
+static int act(struct round *round, struct error *err)
+{
+    int may_stop = change_holds(round, err);
+
+    if (may_stop < 0 || (may_stop && idle_stop(round, err) < 0) || idle_tell(round, err) < 0)
         return -1;
     return outbox_send(round, err);
 }
@@ -134,6 +149,8 @@ static void end(struct round *round)
     array_free(&round->decision.actions);
     array_free(&round->to_release);
     array_free(&round->to_hold);
+    array_free(&round->ways);
+    free(round->hold_text);
     free(round->marks);
 }
 
@@ -144,6 +161,7 @@ static int64_t count_holds(struct round *round)
 
 static int release_listed(struct round *round, bool unrecorded, struct error *err)
 {
+    struct listing after = {0};
     struct error why;
     int count = 0;
 
@@ -152,10 +170,12 @@ static int release_listed(struct round *round, bool unrecorded, struct error *er
         db_finish(round->journal, err) < 0)
         return -1;
     ARRAY_FOREACH(job, &round->to_release)
-        count += (*job)->state == LISTED_HELD_BY_US;
+        count += listed_as_ours(*job);
 
     bool failed = holds_take(round, &why) < 0;
-    if (holds_verify(round, failed ? why.text : NULL, err) < 0)
+    int verified = holds_verify(round, failed ? why.text : NULL, &after, err);
+    listing_free(&after);
+    if (verified < 0)
         return -1;
 
     int64_t left = count_holds(round);

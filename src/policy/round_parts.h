@@ -11,6 +11,12 @@
 
 typedef ARRAY(const struct listed_job *) listed_jobs;
 
+/* A user whose pending jobs stay behind a waiter. */
+struct way {
+    char user[USER_NAME_SIZE];
+    const struct listed_job *waiter;
+};
+
 struct round {
     const struct policy_host *host;
     const struct policy_settings *settings;
@@ -26,12 +32,28 @@ struct round {
 
     enum hold_mark *marks; /* for each listed job */
     listed_jobs to_release, to_hold;
+    char *hold_text; /* that the scheduler is given */
+    ARRAY(struct way) ways;
 };
 
 /* `now`, moved on by the time that the round has taken. */
 static inline usec_t round_time(const struct round *round)
 {
     return round->now + clock_floor(clock_boot() - round->began, SECOND);
+}
+
+static inline bool action_stops(const struct policy_action *action)
+{
+    return action->verb == POLICY_SIGNAL || action->verb == POLICY_STOP;
+}
+
+/* Whether it is to signal or stop a job. */
+static inline bool round_stops(const struct round *round)
+{
+    ARRAY_FOREACH(action, &round->decision.actions)
+        if (round->enforces && action_stops(action))
+            return true;
+    return false;
 }
 
 /* Those that take no `err` work within the caller's transaction. The others make their own. */
@@ -60,14 +82,36 @@ int records_note_waits(struct round *round, const struct policy_input *input, st
 
 /* Compares the journal's holds with the listing: fills `marks`, and begins `to_release`. */
 int holds_load(struct round *round, struct error *err);
-/* Writes down the decision's holds and releases. */
-int holds_record(struct round *round, struct error *err);
+/* Whether that job has started, but does not have its GPUs yet. Its starter or prolog can still
+ * send it back to the queue, or has just done so. */
+bool holds_job_is_starting(struct round *round, const char *scope, const char *id);
+/* These two write down a hold or a release, and add it to those to be made. */
+int holds_record(struct round *round, const struct listed_job *job, const struct listed_job *rival,
+                 const char *reason, const char *text, struct error *err);
+int holds_record_release(struct round *round, const struct listed_job *job, const char *reason,
+                         const char *text, struct error *err);
 /* Writes down the release of every hold. */
 int holds_record_all(struct round *round, bool unrecorded, struct error *err);
 /* Makes the holds and releases, and returns -1 if one of them failed. */
 int holds_take(struct round *round, struct error *err);
-/* Records what came of that. `failure` is the text of holds_take()'s error, or NULL. */
-int holds_verify(struct round *round, const char *failure, struct error *err);
+/* Records what came of that. `failure` is the text of holds_take()'s error, or NULL. Lists the
+ * queue into `after` if anything was changed or is to be stopped. Returns 1 if what came of it is
+ * known. */
+int holds_verify(struct round *round, const char *failure, struct listing *after,
+                 struct error *err);
+
+/* ---- holds_choose.c: which jobs are held and released ---- */
+
+int holds_choose(struct round *round, struct error *err);
+
+/* ---- make_way.c: a stopped user's pending jobs go behind the waiter ---- */
+
+/* Fills `ways`, from the decision and the latest stops. */
+int make_way_find(struct round *round, struct error *err);
+/* The waiter behind which that job must stay, or NULL. */
+const struct listed_job *make_way_for(const struct round *round, const struct listed_job *job);
+/* Returns 1 if the decision's stops may be made, by the queue as it is after the holds. */
+int make_way_check(struct round *round, const struct listing *after, struct error *err);
 
 /* ---- idle.c: warnings, advice and stops ---- */
 

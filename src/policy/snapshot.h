@@ -82,6 +82,7 @@ int snapshot_read_status(struct snapshot *snapshot, const gpu_statuses *gpus, st
 enum hold_mark {
     HOLD_NONE,
     HOLD_OURS,
+    HOLD_ASIDE,   /* it is lowered, and does not wait for GPUs now */
     HOLD_REFUSED, /* a hold has lately failed */
 };
 

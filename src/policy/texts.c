@@ -38,8 +38,8 @@ static const struct {
     {"stopped", JOB_FIELDS,
      "job {job} is stopped after a warning: {evidence}, and another user waits for a GPU."},
     {"held", "cap",
-     "held for now: it would take its user past {cap} GPUs while another user waits. It is "
-     "released by itself."},
+     "put behind other users' jobs: it would take its user past {cap} GPUs while another user "
+     "waits. That is undone by itself."},
     {"mail", "user count lines",
      "Your use of GPUs: {count}\n\n{lines}\n"
      "`gputally job ID` shows a job's use, and `gputally policy log` each decision.\n"},

@@ -41,12 +41,19 @@ struct listed_job {
     int64_t uid;          /* or UNKNOWN */
     int64_t gpus;         /* in the whole job; 0 for a started job if the scheduler does not say */
     int64_t nodes;        /* 0 if unknown */
+    int64_t record;       /* tasks with the same are one job to `hold`; 0 for none */
     usec_t submit, start; /* wall clock; 0 if unknown. `start` is of the present run */
     enum listed_state state;
-    bool requeued; /* it is back in the queue, and the scheduler has yet to look at it again */
+    bool requeued; /* the scheduler has yet to look at it, since it came back or was changed */
     bool marked;   /* it carries the mark of `hold`, in whatever state: `release` clears that */
+    bool lowered;  /* by `hold`. It is pending, and `state` is what it would be without that */
     bool indirect; /* no action may be taken on it, as on one part of a heterogeneous job */
 };
+
+static inline bool listed_as_ours(const struct listed_job *job)
+{
+    return job->state == LISTED_HELD_BY_US || job->lowered;
+}
 
 /* A zeroed one is empty and valid. */
 struct listing {

@@ -40,12 +40,14 @@ struct scheduler {
                 const char *reason, struct error *err);
 
     /* These two take any number of jobs, and go on past one that fails. Which of them took effect
-     * is known only from the next listing. `hold` passes over jobs that are not LISTED_WAITING, and
-     * `release` over those that are neither LISTED_HELD_BY_US nor marked. */
+     * is known only from the next listing. `hold` passes over jobs that are neither LISTED_WAITING
+     * nor LISTED_BLOCKED, and `release` over those that are neither LISTED_HELD_BY_US nor marked.
+     */
     int (*hold)(const struct config *config, const struct listed_job *const jobs[], size_t count,
                 const char *reason, struct error *err);
     int (*release)(const struct config *config, const struct listed_job *const jobs[], size_t count,
                    struct error *err);
+    bool lowers; /* `hold` only lowers a job's priority, and jobs start in the order of that */
 
     /* What `private = auto` follows; NULL if it has no such setting. `in_use` if its jobs have been
      * seen on this machine. `why` gets the setting, or the failure. It does not run as root. */

@@ -24,9 +24,8 @@ POLICY = ENFORCE.format("slurm", "1s")
 # and its own caller: once before the step is taken, and once after.
 TRAP = """
 case "${0##*/} $*" in
-*Priority=0*) step=hold ;;
-*" release "*) step=release ;;
-*AdminComment=) step=unmark ;;
+*gputally-lowered*) step=hold ;;
+*" Nice=0" | *" SiteFactor=0") step=release ;;
 *" notify "*) step=tell ;;
 scancel*) step=stop ;;
 *) exec /usr/bin/${0##*/} "$@" ;;
@@ -65,9 +64,9 @@ def cluster():
 
 
 def jobs(cluster, *options):
-    """Each job's state, reason and AdminComment."""
-    lines = cluster.run("squeue", "-hr", "-O", "JobArrayID:|,State:|,Reason:|,admin_comment:",
-                        *options, user=None).splitlines()
+    """Each job's state, reason, AdminComment and Nice."""
+    fields = "JobArrayID:|,State:|,Reason:|,admin_comment:|,Nice:"
+    lines = cluster.run("squeue", "-hr", "-O", fields, *options, user=None).splitlines()
     rows = [line.replace("(null)", "").split("|") for line in lines]
     return {row[0]: tuple(row[1:]) for row in rows}
 
@@ -107,14 +106,14 @@ def head(cluster, folder):
 
 
 def held_by_us(cluster):
-    return {job_id for job_id, (_, reason, comment) in jobs(cluster).items()
-            if reason == "JobHeldAdmin" and "gputally-hold{" in comment}
+    return {job_id for job_id, (_, _, comment, nice) in jobs(cluster).items()
+            if nice == "1000000000" and "gputally-lowered{Nice=0; " in comment}
 
 
 def are_lifted(cluster, hog):
     """No hold of ours is left, and each comment is as it was."""
     left = jobs(cluster)
-    return all(left[job_id][1] != "JobHeldAdmin"
+    return all(left[job_id][3] == "0"
                and left[job_id][2] == ("ours" if job_id == hog.single else "")
                for job_id in hog.waiting)
 
@@ -167,8 +166,8 @@ def test_the_hog_comes_first_and_the_queue_is_found_unasked(cluster, hog, head):
 
 
 @sharing
-def test_one_idle_job_makes_way_and_the_hog_waits(cluster, hog, head):
-    hub = head(POLICY).start()
+def test_one_idle_job_makes_way_though_there_is_no_cap(cluster, hog, head):
+    hub = head(POLICY.replace("max_gpus_per_user = 50%", "")).start()
     await_spared(hub, hog.idle)
     snooze = ("snooze", cluster.wide, "--for", "1h", "--reason", "loading")
     assert "permission denied" in hub.cli(*snooze, uid=USERS["bob"], check=False).stderr
@@ -270,7 +269,7 @@ def test_killed_at_every_step(cluster, hog, head, folder):
                 hub.launch()
             return condition()
         wait_for(reached, what, interval=0.5)
-    for kills in range(1, 11):
+    for kills in range(1, 9):
         keep_it_running_until(lambda: len(list(traps.glob("*-*"))) >= kills, "kill %d" % kills)
     keep_it_running_until(lambda: are_lifted(cluster, hog), "the story to end")
 

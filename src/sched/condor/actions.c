@@ -81,7 +81,7 @@ static size_t name_jobs(const struct listed_job *const jobs[], size_t count,
         const char *id = jobs[next]->handle;
         size_t dot = strcspn(id, ".");
 
-        if (jobs[next]->state != state)
+        if ((jobs[next]->state == LISTED_BLOCKED ? LISTED_WAITING : jobs[next]->state) != state)
             continue;
         if (last && strncmp(last, id, dot + 1) == 0)
             text_append(out, BATCH_BYTES, ",%s", id + dot + 1);

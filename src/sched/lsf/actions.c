@@ -54,7 +54,7 @@ static int run_for_each(const char *command, enum listed_state state,
         size_t taken = 0;
 
         for (; next < count && taken < BATCH_JOBS; next++)
-            if (jobs[next]->state == state)
+            if ((jobs[next]->state == LISTED_BLOCKED ? LISTED_WAITING : jobs[next]->state) == state)
                 argv[++taken] = jobs[next]->handle;
         if (taken && run(argv, err) < 0)
             status = -1;
@@ -79,7 +79,7 @@ static int resume_the_started(const struct config *config, const struct listed_j
     for (size_t i = 0; status == 0 && i < count; i++) {
         const struct listed_job *job = listing_find(&now, "", jobs[i]->id);
 
-        if (job && job->start && jobs[i]->state == LISTED_WAITING)
+        if (job && job->start && jobs[i]->state <= LISTED_BLOCKED)
             status = release_jobs(config, &job, 1, err);
     }
     listing_free(&now);

@@ -87,6 +87,7 @@ int64_t slurm_request_count(const char *list, struct slurm_request *request);
     X(SLUID, "Sluid")                                                                              \
     X(SUBMIT, "SubmitTime")                                                                        \
     X(PRIORITY, "PriorityLong")                                                                    \
+    X(NICE, "Nice")                                                                                \
     X(REASON, "Reason")                                                                            \
     X(ADMIN_COMMENT, "admin_comment")                                                              \
     X(RESERVATION, "Reservation")                                                                  \

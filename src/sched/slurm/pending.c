@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "sched/slurm/commands.h"
+#include "sched/slurm/lowering.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -17,7 +18,7 @@ static const enum slurm_field columns[] = {
     FIELD_REASON,      FIELD_ADMIN_COMMENT, FIELD_PARTITION,  FIELD_ACCOUNT,  FIELD_QOS,
     FIELD_RESERVATION, FIELD_TRES,          FIELD_PER_JOB,    FIELD_PER_NODE, FIELD_PER_TASK,
     FIELD_PER_SOCKET,  FIELD_NODES,         FIELD_TASKS,      FIELD_SOCKETS,  FIELD_NODE_LIST,
-    FIELD_FEATURES,    FIELD_NAMED,         FIELD_SHUNNED,
+    FIELD_FEATURES,    FIELD_NAMED,         FIELD_NICE,       FIELD_SHUNNED,
 };
 
 /* Takes a mark of ours, and its reason, out of a comment. */
@@ -39,8 +40,10 @@ static enum listed_state state_of(const char *const field[], const struct listed
     if (!text_equal(field[FIELD_STATE], "PENDING"))
         return text_equal(field[FIELD_STATE], "RUNNING") ? LISTED_RUNNING : LISTED_IN_BETWEEN;
     if (job->priority == 0)
-        return job->marked && text_equal(job->reason, SLURM_HELD_BY_ADMIN) ? LISTED_HELD_BY_US
-                                                                           : LISTED_HELD;
+        return LISTED_HELD;
+    /* Lowering it has wiped its reason. */
+    if (job->lowered && job->requeued)
+        return LISTED_WAITING;
     /* No stop outside its reservation could help a job in one. */
     if (*field[FIELD_RESERVATION])
         return LISTED_BLOCKED;
@@ -57,7 +60,7 @@ static int find_hosts(const struct config *config, const char *const field[],
     struct slurm_wish wish = {job->partition, job->kind, field[FIELD_FEATURES], field[FIELD_NAMED],
                               field[FIELD_SHUNNED]};
 
-    if (job->state != LISTED_WAITING && job->state != LISTED_HELD_BY_US)
+    if (job->state != LISTED_WAITING)
         return 0;
     if (!hardware->text && slurm_hardware_ask(hardware, config, err) < 0)
         return -1;
@@ -65,7 +68,7 @@ static int find_hosts(const struct config *config, const char *const field[],
     const char *hosts = slurm_hardware_choose(hardware, &wish, listing);
     if (!hosts)
         return error_memory(err);
-    job->hosts = !*hosts && job->state == LISTED_HELD_BY_US ? LISTED_NOWHERE : hosts;
+    job->hosts = hosts;
     if (!*job->hosts)
         job->state = LISTED_BLOCKED;
     return 0;
@@ -98,7 +101,8 @@ static int take_row(const struct config *config, const struct slurm_row *row,
         .nodes = request.nodes,
         .submit = slurm_rows_time(field[FIELD_SUBMIT]),
         .start = pending ? 0 : slurm_rows_time(field[FIELD_START]),
-        .marked = remove_mark(comment, SLURM_HOLD_MARK),
+        .record = pending ? integer_or(field[FIELD_ID], 1, UINT32_MAX, 0) : 0,
+        .requeued = pending && text_equal(field[FIELD_REASON], "None"),
         /* The parts of a heterogeneous job start together, and are of no use apart. A job in a
          * reservation has GPUs that nobody else could be given. */
         .indirect = *field[FIELD_HET_OFFSET] || *field[FIELD_RESERVATION],
@@ -109,6 +113,7 @@ static int take_row(const struct config *config, const struct slurm_row *row,
         integer_parse(field[FIELD_UID], 0, NO_UID - 1, &job.uid, NULL) < 0 ||
         integer_parse(field[FIELD_PRIORITY], 0, UINT32_MAX, &job.priority, NULL) < 0)
         return error_set(err, "squeue describes job %.32s in an unknown way", field[FIELD_ID]);
+    slurm_lowering_read(comment, field[FIELD_NICE], pending, &job);
     if (pending && !job.gpus && !job.marked)
         return 0;
     job.state = state_of(field, &job);

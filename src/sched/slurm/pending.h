@@ -8,10 +8,8 @@
 #include "sched/schedulers.h"
 #include "util/config.h"
 
-/* In AdminComment, each of these is followed by a reason and a closing brace. */
-#define SLURM_HOLD_MARK     "gputally-hold{"
-#define SLURM_STOP_MARK     "gputally-stop{"
-#define SLURM_HELD_BY_ADMIN "JobHeldAdmin"
+/* In AdminComment, this is followed by a reason and a closing brace. */
+#define SLURM_STOP_MARK "gputally-stop{"
 
 int slurm_list(const struct config *config, struct listing *listing, struct error *err);
 

@@ -50,6 +50,7 @@ static bool changes_answers(const char *variable)
         "SCONTROL_",
         "SINFO_",
         "SCANCEL_",
+        "SPRIO_",
         "SLURM_CLUSTERS=",
         "SLURM_BITSTR_LEN=",
         "SLURM_JSON=",

@@ -136,6 +136,18 @@ static void nothing_is_held_without_a_cap(void **state)
     assert_true(toy->jobs[QUEUED].marked);
 }
 
+static void a_user_who_may_lose_a_job_can_be_held_without_a_cap(void **state)
+{
+    (void)state;
+    assert_string_equal(ATTEMPT(FIRST, true, "%s"), "");
+    assert_contains(ATTEMPT(BOBS, .holds = true), "no stop to make way for");
+    toy->config.policy.idle_stop += HOUR;
+    assert_contains(ATTEMPT(QUEUED, .holds = true), "no stop to make way for");
+    toy->config.policy.idle_stop -= HOUR;
+    assert_string_equal(ATTEMPT(QUEUED, .holds = true), "");
+    assert_true(toy->jobs[QUEUED].marked && !toy->jobs[BOBS].marked);
+}
+
 static void a_record_that_others_could_write_is_not_believed(void **state)
 {
     (void)state;
@@ -186,6 +198,7 @@ int main(void)
         TEST(only_the_helpers_own_words_delivered_are_a_warning),
         TEST(a_warned_job_is_stopped_only_as_the_configuration_allows),
         TEST(nothing_is_held_without_a_cap),
+        TEST(a_user_who_may_lose_a_job_can_be_held_without_a_cap),
         TEST(a_record_that_others_could_write_is_not_believed),
         TEST(a_forged_journal_and_status_get_a_job_warned_and_not_stopped),
     };

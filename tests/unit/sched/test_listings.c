@@ -140,26 +140,6 @@ static void slurm_jobs_wait_for_nodes_that_are_kept_for_others(void **state)
     assert_int_equal(job("2")->state, LISTED_WAITING);
 }
 
-static void slurm_holds_are_ours_only_with_the_mark(void **state)
-{
-    (void)state;
-    slurm_has("1;PriorityLong=0;Reason=JobHeldAdmin;admin_comment=site gputally-hold{why} more\n"
-              "2;PriorityLong=0;Reason=JobHeldAdmin;Account=gputally-hold{why}\n"
-              "3;PriorityLong=0;Reason=JobHeldUser;admin_comment=gputally-hold{why}\n");
-    assert_int_equal(job("1")->state, LISTED_HELD_BY_US);
-    assert_string_equal(job("1")->note, "site more");
-    assert_int_equal(job("2")->state, LISTED_HELD);
-    assert_int_equal(job("3")->state, LISTED_HELD);
-
-    const struct listed_job *all[] = {job("1"), job("2"), job("3")};
-    char calls[256];
-    put("scontrol", "#!/bin/sh\necho \"$*\" >>\"${0%/*}/calls\"\n");
-    assert_int_equal(scheduler_find("slurm")->release(&config, all, 3, &err), 0);
-    assert_true(file_read(path_of("calls"), calls, sizeof(calls)) > 0);
-    assert_string_equal(
-        calls, "release 1\nupdate job=1 AdminComment=site more\nupdate job=3 AdminComment=\n");
-}
-
 static void slurm_arrays_wait_up_to_their_limit(void **state)
 {
     (void)state;
@@ -278,7 +258,6 @@ int main(void)
         cmocka_unit_test(slurm_reads_constraints_from_left_to_right),
         folder_test(slurm_jobs_wait_only_for_nodes_that_could_run_them),
         folder_test(slurm_jobs_wait_for_nodes_that_are_kept_for_others),
-        folder_test(slurm_holds_are_ours_only_with_the_mark),
         folder_test(slurm_arrays_wait_up_to_their_limit),
         folder_test(a_job_is_confirmed_by_id_owner_and_run),
         folder_test(lsf_believes_no_job_about_its_owner_or_another_job),

@@ -1,0 +1,59 @@
+/* How the controller ranks pending jobs. */
+#include <stdio.h>
+
+#include "sched/slurm/commands.h"
+#include "sched/slurm/lowering.h"
+#include "util/text.h"
+#include "util/units.h"
+
+static char *ask(const struct config *config, const char *const args[], bool whole_queue,
+                 struct error *err)
+{
+    struct command_result result;
+
+    if (slurm_tools_run(config, args, NULL, whole_queue, &result, err) < 0)
+        return NULL;
+    if (result.status != 0)
+        slurm_tools_fail(args[0], &result, err);
+    return result.out;
+}
+
+int slurm_priority_ask(const struct config *config, struct slurm_priority *priority,
+                       struct error *err)
+{
+    char *out = ask(config, (const char *[]){"scontrol", "show", "config", NULL}, false, err);
+    char key[64], value[256];
+    bool typed = false;
+
+    if (!out)
+        return -1;
+    *priority = (struct slurm_priority){0};
+    for (char *line, *rest = out; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "%63s = %255s", key, value) != 2 || text_equal(value, "(null)"))
+            continue;
+        typed |= text_equal(key, "PriorityType");
+        priority->multifactor |= text_equal(key, "PriorityType") && strstr(value, "multifactor");
+        priority->site_plugin |=
+            text_equal(key, "PrioritySiteFactorPlugin") && !strstr(value, "none");
+        priority->weighted |= text_after(key, "PriorityWeight") && strpbrk(value, "123456789");
+    }
+    free(out);
+    return typed ? 0 : error_set(err, "`scontrol show config` does not give the PriorityType");
+}
+
+json_t *slurm_site_factors(const struct config *config, struct error *err)
+{
+    char *out = ask(config, (const char *[]){"sprio", "-h", "-o", "%i %S", NULL}, true, err);
+    json_t *factors = out ? json_object() : NULL;
+    char id[32], text[32];
+    int64_t factor;
+
+    if (out && !factors)
+        error_memory(err);
+    for (char *line, *rest = out; factors && (line = strsep(&rest, "\n"));)
+        if (sscanf(line, "%31s %31s", id, text) == 2 &&
+            integer_parse(text, INT32_MIN, INT32_MAX, &factor, NULL) == 0)
+            json_object_set_new(factors, id, json_integer(factor));
+    free(out);
+    return factors;
+}
