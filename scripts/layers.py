@@ -26,7 +26,8 @@ TABLES = ("sched", "gpu")  # each of their own folders is a row
 WINDOWS = "windows"  # a program of its own, for one scheduler and one vendor
 
 # What the engine may call, besides its own functions and plain computing in the C library.
-PURE = ("core/*.c", "gpu/vendor.c", "util/array.c", "util/error.c", "util/text.c", "util/units.c")
+PURE = ("core/*.c", "gpu/vendor.c", "util/array.c", "util/error.c", "util/names.c",
+        "util/text.c", "util/units.c")
 IMPURE_LIBC = {"open", "read", "write", "fopen", "printf", "fprintf", "stat", "time", "kill",
                "getpid", "geteuid", "getenv", "clock_gettime", "usleep", "rand", "random"}
 

@@ -1,6 +1,7 @@
 /* Policy's answers that are read from the store. */
 #include "api/queries.h"
 #include "policy/answers.h"
+#include "util/config_sections.h"
 
 static struct policy_books books_of(const struct source *source, const struct config *config)
 {
@@ -14,6 +15,7 @@ int query_replay(const struct source *source, const struct evkeyvalq *parameters
     struct policy_books books = books_of(source, &trial);
     struct window window = {0, FOREVER};
     char keys[] = REPLAYED_KEYS, *rest = NULL;
+    const char *sections = parameters_text(parameters, "sections");
     bool assume = false;
 
     if (parameters_window(parameters, &window, err) < 0 ||
@@ -25,6 +27,8 @@ int query_replay(const struct source *source, const struct evkeyvalq *parameters
         if (value && config_set(&trial, "policy", key, value, err) < 0)
             return error_status(err, 400, "%s: %s", key, err->text);
     }
+    if (sections && sections_scan(&trial.sections, sections, err) < 0)
+        return error_status(err, 400, "sections: %s", err->text);
     if (trial.policy.idle_stop <= trial.policy.idle_warn)
         return error_status(err, 400, "idle_stop must be longer than idle_warn, or never");
     return (*answer = policy_replay(&books, window, assume, err)) ? 200 : 503;

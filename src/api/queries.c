@@ -41,7 +41,7 @@ static const struct query_route {
     {"/api/v1/history", ACCESS_READER, query_history, "since, until, user"},
     {"/api/v1/events", ACCESS_READER, query_incidents, "since, until, limit"},
     {"/api/v1/policy/replay", ACCESS_SEES_ALL, query_replay,
-     "since until assume_waiting " REPLAYED_KEYS},
+     "since until assume_waiting sections " REPLAYED_KEYS},
     {"/api/v1/policy/digest", ACCESS_SEES_ALL, query_digest, "until"},
 };
 

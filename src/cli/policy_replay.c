@@ -2,6 +2,8 @@
 #include "cli/client.h"
 #include "cli/policy.h"
 #include "cli/table.h"
+#include "util/config_sections.h"
+#include "util/names.h"
 #include "util/text.h"
 
 #define CSV_FIELDS                                                                                 \
@@ -28,10 +30,23 @@ static void add_duration(char *target, const char *name, usec_t length)
     client_add_parameter(target, TARGET_SIZE, name, length == FOREVER ? "never" : text);
 }
 
-/* A comma is a list of nobody, since a parameter may not be empty. */
 static void add_list(char *target, const char *name, const char *list)
 {
-    client_add_parameter(target, TARGET_SIZE, name, *list ? list : ",");
+    char text[CONFIG_NAMES_SIZE + 1];
+
+    /* A parameter may not be empty, and the quotes of a list's only name must stay that name's. */
+    snprintf(text, sizeof(text), "%s%s", !*list || *list == NAMES_WHOLE ? "," : "", list);
+    client_add_parameter(target, TARGET_SIZE, name, text);
+}
+
+static int add_sections(char *target, const struct config_sections *sections)
+{
+    char text[TARGET_SIZE];
+
+    if (!sections_print(sections, text, sizeof(text)))
+        return -1;
+    client_add_parameter(target, TARGET_SIZE, "sections", *text ? text : "\n");
+    return 0;
 }
 
 /* The server cannot read our file, so each setting that bears on the replay goes in the query. */
@@ -133,6 +148,9 @@ int policy_verb_replay(struct cli *cli, int argc, char **argv)
         return cli_fail("%s", err.text);
     if (file)
         add_settings(target, &trial.policy);
+    if (file && add_sections(target, &trial.sections) < 0)
+        return cli_fail("%s has more sections than fit in a request of %d bytes", file,
+                        TARGET_SIZE);
     client_add_parameter(target, sizeof(target), "assume_waiting", assume);
     if (!(answer = cli_get(cli, target, QUERY_TIMEOUT)))
         return EXIT_FAILED;

@@ -23,6 +23,9 @@ struct scheduler_cli {
     int (*setup)(const struct setup_request *request, FILE *out, struct error *err);
     /* It says nothing on a machine that does not have the scheduler. */
     doctor_check *doctor;
+    /* For doctor: its partitions, accounts or QOS, one in each line, to be freed. Empty if its jobs
+     * have no such thing, and NULL if they cannot be listed. */
+    char *(*names)(const struct config *config, enum section_kind kind, struct error *err);
     const struct chain_submitter *chain;
 };
 

@@ -122,19 +122,23 @@ static int count_outage(struct plan *plan)
     const struct policy_input *in = plan->in;
     usec_t together = max64(plan->settings->idle_warn, LEAST_TOGETHER);
     usec_t *idle = plan_allocate(plan, in->job_count, sizeof(*idle));
+    usec_t least = plan->settings->idle_warn;
     int count = 0, most = 0;
 
     if (!idle)
         return 0;
-    for (const struct policy_job *job = in->jobs; job < in->jobs + in->job_count; job++)
+    for (const struct policy_job *job = in->jobs; job < in->jobs + in->job_count; job++) {
         if (job->known && job->used && !job->outsider)
             idle[count++] = job->unworked;
+        /* An outage must be seen before any job's own time is up. */
+        least = min64(least, policy_settings_of(in, job)->idle_warn);
+    }
     qsort(idle, (size_t)count, sizeof(*idle), compare64);
     for (int first = 0, end = 0; first < count; first++) {
         while (end < count && idle[end] - idle[first] <= together)
             end++;
-        if (idle[first] >= plan->settings->idle_warn && end - first >= POLICY_OUTAGE_JOBS &&
-            end - first > first && end - first > most)
+        if (idle[first] >= least && end - first >= POLICY_OUTAGE_JOBS && end - first > first &&
+            end - first > most)
             most = end - first;
     }
     free(idle);

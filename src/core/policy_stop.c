@@ -224,8 +224,14 @@ static void act_on(struct plan *plan, const struct candidate *candidate)
 /* Jobs do not all come back to life in the same minute, so the brake stays on for a while. */
 static bool in_outage(const struct plan *plan)
 {
-    usec_t notice = plan->settings->idle_stop - plan->settings->idle_warn;
+    usec_t notice = 0;
 
+    ARRAY_FOREACH(candidate, &plan->candidates) {
+        const struct policy_settings *settings =
+            policy_settings_of(plan->in, &plan->in->jobs[candidate->job]);
+
+        notice = max64(notice, settings->idle_stop - settings->idle_warn);
+    }
     return plan->out->outage_jobs > 0 ||
            (plan->in->outage_at && plan->in->now - plan->in->outage_at < notice);
 }

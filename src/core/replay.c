@@ -70,8 +70,12 @@ static int admit_job(struct playing *p, int index)
     if (!job)
         return -1;
     p->running.at[p->running.count++] = index;
-    *job = (struct policy_job){
-        .user = life->user, .shares = shares, .exempt = life->exempt, .stoppable = life->stoppable};
+    *job = (struct policy_job){.user = life->user,
+                               .shares = shares,
+                               .exempt = life->exempt,
+                               .stoppable = life->stoppable,
+                               .settings = life->settings,
+                               .cap = life->cap};
     ARRAY_FOREACH(trace, &life->traces) {
         if (trace->place < 0)
             continue;

@@ -26,6 +26,8 @@ struct replay_job {
     int label; /* the caller's own */
     usec_t start, end;
     bool known, exempt, stoppable;
+    const struct policy_settings *settings; /* these two as in a policy_job */
+    int cap;
     ARRAY(struct trace) traces; /* those of one place together */
 
     /* Results. */

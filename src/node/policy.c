@@ -10,6 +10,7 @@
 #include "core/verdict.h"
 #include "policy/journal.h"
 #include "policy/round.h"
+#include "util/config_sections.h"
 #include "util/log.h"
 
 #define ROUND_TIME (5 * MINUTE)
@@ -25,7 +26,7 @@ struct policy {
 
 static bool is_of_interest(const struct node *node, const struct job *job)
 {
-    usec_t warn = node->config.policy.idle_warn;
+    usec_t warn = sections_idle_times(&node->config).shortest;
 
     if (job->end != FOREVER || node_now(node) - job->start < warn ||
         !policy_governs(&node->config, true, job->label.scheduler))

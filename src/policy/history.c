@@ -145,6 +145,20 @@ static bool is_replayed(const struct policy_books *books, const char *scheduler)
     return !policy_governs(books->config, true, scheduler);
 }
 
+static int find_rules(struct history *history, struct replay_job *job, int place,
+                      const struct stored_hold *hold)
+{
+    const struct config *config = history->books->config;
+    struct section_match model = {{[SECTION_MODEL] = hold->model}};
+    struct section_match match = {{[SECTION_PARTITION] = hold->partition,
+                                   [SECTION_ACCOUNT] = hold->account,
+                                   [SECTION_QOS] = hold->qos}};
+
+    history->places.at[place].cap = rules_cap(config, &model);
+    job->cap = rules_cap(config, &match);
+    return rules_take_model(&history->rules, config, match, hold->model, &job->settings);
+}
+
 /* A short job's own timeline is finer than the minutes. */
 static int add_hold(const struct stored_hold *hold, void *arg)
 {
@@ -159,7 +173,8 @@ static int add_hold(const struct stored_hold *hold, void *arg)
 
     struct replay_job *job = &history->jobs.at[history->jobs.count - 1];
     if ((hold->part != loader->part && begin_part(loader, job, hold) < 0) ||
-        !(trace = array_push(&job->traces)) || (trace->place = place_of(history, hold)) < 0)
+        !(trace = array_push(&job->traces)) || (trace->place = place_of(history, hold)) < 0 ||
+        find_rules(history, job, trace->place, hold) < 0)
         return -1;
     trace->used_at = FOREVER;
     if (hold->utilization.width < MINUTE)
@@ -232,8 +247,8 @@ int history_read_jobs(struct history *history, struct error *err)
     if (!(history->labels = json_array()) || !(history->numbers = json_object()))
         return error_memory(err);
 
-    int result = store_each_hold(history->books->store, history->window, config->policy.idle_warn,
-                                 add_hold, &loader, err);
+    int result = store_each_hold(history->books->store, history->window,
+                                 sections_idle_times(config).shortest, add_hold, &loader, err);
     if (result == 0 && loader.holds > MOST_HOLDS)
         result =
             error_set(err, "jobs held GPUs more than %d times in that window; give a shorter one",
@@ -283,10 +298,12 @@ int history_read_waits(struct history *history, struct error *err)
                  "to_us FROM waits WHERE to_us > ? AND from_us < ? ORDER BY from_us",
                  "ii", history->window.since, history->window.until);
     while (good && db_row(journal, row)) {
+        struct section_match match = {{[SECTION_PARTITION] = db_text_or_empty(row, 1)}};
         struct replay_wait wait = {
             {.user = user_number(history, db_text_or_empty(row, 0)),
              .reach = reach_of(history, db_text_or_empty(row, 1), db_text_or_empty(row, 2)),
              .gpus = (int)max64(db_int(row, 3), 1),
+             .cap = rules_cap(history->books->config, &match),
              .nodes = (int)max64(db_int(row, 4), 1)},
             (int)max64(db_int(row, 5), 0),
             db_int(row, 6),
@@ -325,6 +342,7 @@ void history_free(struct history *history)
     }
     ARRAY_FOREACH(reach, &history->reaches)
         free((void *)reach->places);
+    rules_free(&history->rules);
     array_free(&history->jobs);
     array_free(&history->places);
     array_free(&history->sites);

@@ -4,6 +4,7 @@
 
 #include "core/replay.h"
 #include "policy/answers.h"
+#include "policy/rules.h"
 
 struct past_place {
     char model[96];
@@ -23,6 +24,7 @@ struct history {
     ARRAY(struct replay_wait) waits;
     json_t *numbers; /* of users, places, reaches and devices, by a letter and a name */
     int users;
+    struct rules rules;
 };
 
 /* Each fills a history that has only its first three members, in this order. */

@@ -100,6 +100,7 @@ static json_t *play(struct history *history, bool assumed, struct error *err)
     }
 
     struct replay replay = {.input = {.settings = &history->books->config->policy,
+                                      .sections = &history->books->config->sections,
                                       .users = history->users,
                                       .places = history->places.at,
                                       .place_count = (int)history->places.count,
@@ -126,8 +127,7 @@ json_t *policy_replay(const struct policy_books *books, struct window window, bo
     struct history history = {
         .books = books,
         .window = {max64(window.since, now - min64(kept, now)), min64(window.until, now)},
-        .lookback = config->policy.idle_stop == FOREVER ? config->policy.idle_warn
-                                                        : config->policy.idle_stop};
+        .lookback = sections_idle_times(config).longest};
     json_t *answer = NULL;
 
     history.window.since = min64(history.window.since, history.window.until);

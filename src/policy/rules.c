@@ -1,7 +1,7 @@
 #include "policy/rules.h"
 
-const struct policy_settings *rules_find(struct rules *rules, const struct config *config,
-                                         const struct section_match *match)
+static const struct policy_settings *find(struct rules *rules, const struct config *config,
+                                          const struct section_match *match)
 {
     struct merged_settings added = {.matching =
                                         sections_matching(&config->sections, "policy", match)};
@@ -27,10 +27,17 @@ void rules_free(struct rules *rules)
     array_free(&rules->merged);
 }
 
-const struct policy_settings *rules_milder(const struct policy_settings *one,
-                                           const struct policy_settings *other)
+int rules_take_model(struct rules *rules, const struct config *config, struct section_match match,
+                     const char *model, const struct policy_settings **settings)
 {
-    return one && one->idle_stop >= other->idle_stop ? one : other;
+    match.of[SECTION_MODEL] = model;
+
+    const struct policy_settings *found = find(rules, config, &match);
+    if (!found)
+        return -1;
+    if (!*settings || found->idle_stop > (*settings)->idle_stop)
+        *settings = found;
+    return 0;
 }
 
 int rules_cap(const struct config *config, const struct section_match *match)
@@ -56,12 +63,15 @@ usec_t rules_least_notice(const struct config *config, const struct listed_job *
 
     uint64_t certain = sections_matching(sections, "policy", &match);
     usec_t least = notice_under(config, certain);
+    /* Where the scheduler's word for the GPU fits a section, that is the model, or a variant is. */
+    bool named = sections_matching(sections, "policy",
+                                   &(struct section_match){{[SECTION_MODEL] = job->kind}}) != 0;
     for (int i = 0; i < sections->count; i++) {
-        if (sections->at[i].kind != SECTION_MODEL)
-            continue;
         match.of[SECTION_MODEL] = sections->at[i].name;
-        least = min64(
-            least, notice_under(config, certain | sections_matching(sections, "policy", &match)));
+
+        uint64_t possible = sections_matching(sections, "policy", &match);
+        if (sections->at[i].kind == SECTION_MODEL && (!named || (possible & certain) == certain))
+            least = min64(least, notice_under(config, possible));
     }
     return least;
 }

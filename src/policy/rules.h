@@ -15,14 +15,11 @@ struct rules {
     ARRAY(struct merged_settings) merged;
 };
 
-/* They last until rules_free(). NULL when memory is short. */
-const struct policy_settings *rules_find(struct rules *rules, const struct config *config,
-                                         const struct section_match *match);
+/* Call this for each of a job's GPUs, beginning with NULL in *settings. A job on several models
+ * gets the settings that stop it latest. They last until rules_free(). Fails if memory is short. */
+int rules_take_model(struct rules *rules, const struct config *config, struct section_match match,
+                     const char *model, const struct policy_settings **settings);
 void rules_free(struct rules *rules);
-
-/* For a job on GPUs of several models: the settings that stop it later. `one` may be NULL. */
-const struct policy_settings *rules_milder(const struct policy_settings *one,
-                                           const struct policy_settings *other);
 
 /* The number of a cap, as core/policy.h has them. Give the match of a job, or only a model. */
 int rules_cap(const struct config *config, const struct section_match *match);
@@ -33,6 +30,13 @@ static inline struct section_match rules_match_of(const struct listed_job *job)
     return (struct section_match){{[SECTION_PARTITION] = job->partition,
                                    [SECTION_ACCOUNT] = job->account,
                                    [SECTION_QOS] = job->qos}};
+}
+
+static inline struct section_match rules_match_of_label(const struct job_label *label)
+{
+    return (struct section_match){{[SECTION_PARTITION] = label->partition,
+                                   [SECTION_ACCOUNT] = label->account,
+                                   [SECTION_QOS] = label->qos}};
 }
 
 /* ---- For root's helper, which goes by the scheduler's word alone, and so knows no model ---- */

@@ -3,6 +3,7 @@
 
 #include "core/verdict.h"
 #include "util/json.h"
+#include "util/names.h"
 #include "util/text.h"
 
 /* How old a node's evidence may be, beyond the hub's own interval. */
@@ -30,15 +31,14 @@ bool policy_exempts(const struct policy_settings *settings, const char *user, co
 {
     char list[CONFIG_TEXT_SIZE], *rest = NULL;
 
-    if ((*user && text_in_list(settings->exempt_users, user)) ||
-        (*account && text_in_list(settings->exempt_accounts, account)) ||
-        (*qos && text_in_list(settings->exempt_qos, qos)))
+    if (names_have(settings->exempt_users, user) ||
+        names_have(settings->exempt_accounts, account) || names_have(settings->exempt_qos, qos))
         return true;
     if (!*partitions || !settings->exempt_partitions[0])
         return false;
     TEXT_COPY(list, partitions);
     for (char *word = strtok_r(list, ",", &rest); word; word = strtok_r(NULL, ",", &rest))
-        if (!text_in_list(settings->exempt_partitions, word))
+        if (!names_have(settings->exempt_partitions, word))
             return false;
     return true;
 }
@@ -238,14 +238,10 @@ static int find_rules(struct snapshot *snapshot, const struct tenancy *first,
     }};
 
     job->cap = rules_cap(config, &match);
-    for (const struct tenancy *tenancy = first; tenancy < end; tenancy++) {
-        match.of[SECTION_MODEL] = tenancy->gpu->name;
-
-        const struct policy_settings *settings = rules_find(&snapshot->rules, config, &match);
-        if (!settings)
+    for (const struct tenancy *tenancy = first; tenancy < end; tenancy++)
+        if (rules_take_model(&snapshot->rules, config, match, tenancy->gpu->name, &job->settings) <
+            0)
             return -1;
-        job->settings = rules_milder(job->settings, settings);
-    }
     return 0;
 }
 

@@ -8,12 +8,15 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define MOST_SNOOZES 100 /* of one run */
+#define MOST_SNOOZES 100       /* of one run */
+#define BUDGET_TIME  (7 * DAY) /* over which max_snooze_per_user is counted */
 
 struct found {
     const struct job_label *own, *others; /* of that id: one that the caller may snooze, and not */
     bool several;
     usec_t start;
+    struct rules rules;
+    const struct policy_settings *settings; /* of `own` */
 };
 
 static bool is_owner(const struct job_label *label, const struct snooze *snooze)
@@ -23,21 +26,23 @@ static bool is_owner(const struct job_label *label, const struct snooze *snooze)
            (*snooze->name && text_equal(label->user, snooze->name));
 }
 
-static void consider(struct found *found, const struct tenant_status *tenant,
-                     const struct snooze *snooze)
+static int consider(struct found *found, const struct config *config, const char *model,
+                    const struct tenant_status *tenant, const struct snooze *snooze)
 {
     const struct job_label *label = &tenant->label;
+    struct section_match match = rules_match_of_label(label);
 
     if ((!text_equal(label->id, snooze->id) && !text_equal(label->alias, snooze->id)) ||
         (*snooze->scope && !text_equal(label->scope, snooze->scope)))
-        return;
+        return 0;
     if (!snooze->admin && !is_owner(label, snooze)) {
         found->others = label;
-        return;
+        return 0;
     }
     found->several |= found->own && !text_equal(found->own->scope, label->scope);
     found->own = label;
     found->start = min64(found->start, tenant->start);
+    return rules_take_model(&found->rules, config, match, model, &found->settings);
 }
 
 static int find(const struct policy_books *books, const node_statuses *nodes,
@@ -46,7 +51,8 @@ static int find(const struct policy_books *books, const node_statuses *nodes,
     ARRAY_FOREACH(node, nodes)
         ARRAY_FOREACH(gpu, &(*node)->gpus)
             ARRAY_FOREACH(tenant, &gpu->tenants)
-                consider(found, tenant, snooze);
+                if (consider(found, books->config, gpu->name, tenant, snooze) < 0)
+                    return error_status(err, 503, "out of memory");
     if (!found->own && found->others && snooze->sees_all)
         return error_status(err, 403, "permission denied: job %s is %s's", snooze->id,
                             found->others->user);
@@ -64,6 +70,31 @@ static int find(const struct policy_books *books, const node_statuses *nodes,
     return error_status(err, 409,
                         "the hub has no policy for job %s; for a lease, give --local on its node",
                         snooze->id);
+}
+
+/* Sets what the owner may still ask for, over all of their jobs. What an admin has given to others
+ * does not count. */
+static int check_budget(struct store *journal, usec_t most, const char *user, usec_t length,
+                        usec_t now, usec_t *left, struct error *err)
+{
+    struct query *row = db_query(
+        journal,
+        "SELECT sum(total_us), min(at_us) FROM log JOIN snoozes USING (scheduler, scope, id) WHERE "
+        "action = 'snooze' AND at_us > ? AND reason = 'by_owner' AND user = ? AND "
+        "until_us = deadline_us",
+        "it", now - BUDGET_TIME, user);
+
+    if (!db_row(journal, row))
+        return 503;
+    *left = max64(most - db_int(row, 0), 0);
+    if (length <= *left)
+        return 200;
+    error_set(err, "a user can snooze their jobs for %s in 7 days, and you have %s of that left",
+              duration_format(most).text, duration_format(*left).text);
+    if (db_int(row, 0) > 0)
+        text_append(err->text, sizeof(err->text), ", and more from %s",
+                    time_format_local(db_int(row, 1) + BUDGET_TIME).text);
+    return error_status(err, 400, "%s; an administrator can give more", err->text);
 }
 
 static int grant(struct store *journal, const struct policy_books *books, const struct found *found,
@@ -88,9 +119,10 @@ static int grant(struct store *journal, const struct policy_books *books, const 
     if (!db_row(journal, row))
         return 503;
 
-    usec_t most = books->config->policy.max_snooze, left = most - db_int(row, 1);
+    usec_t most = found->settings->max_snooze, left = most - db_int(row, 1), budget = FOREVER;
     if (most == 0)
-        return error_status(err, 400, "this site gives no snoozes; ask an administrator");
+        return error_status(err, 400, "this site gives no snoozes%s; ask an administrator",
+                            books->config->policy.max_snooze ? " to such a job" : "");
     if (snooze->length > left)
         return error_status(err, 400, "a job can be snoozed for %s in all, so %s can have %s more",
                             duration_format(most).text, snooze->id,
@@ -98,6 +130,12 @@ static int grant(struct store *journal, const struct policy_books *books, const 
     if (db_int(row, 2) >= MOST_SNOOZES)
         return error_status(err, 400, "a job can be snoozed at most %d times", MOST_SNOOZES);
     entry.deadline = max64(db_int(row, 0), now) + snooze->length;
+
+    int status = snooze->admin ? 200
+                               : check_budget(journal, found->settings->max_snooze_per_user,
+                                              entry.user, snooze->length, now, &budget, err);
+    if (status != 200)
+        return status;
     snprintf(text, sizeof(text), "snoozed for %s by uid %lld: %s",
              duration_format(snooze->length).text, (long long)snooze->uid, snooze->reason);
     entry.text = text;
@@ -107,15 +145,33 @@ static int grant(struct store *journal, const struct policy_books *books, const 
     *answer =
         json_pack("{so so so so so}", "id", json_text(entry.id), "scope", json_text(entry.scope),
                   "user", json_text(entry.user), "until", json_time_or_never(entry.deadline),
-                  "left_seconds", json_seconds(left - snooze->length, true));
+                  "left_seconds", json_seconds(min64(left, budget) - snooze->length, true));
     return json_or_error(*answer, err) ? 200 : 503;
+}
+
+static int record(const struct policy_books *books, const struct found *found,
+                  const struct snooze *snooze, usec_t now, json_t **answer, struct error *err)
+{
+    struct store *journal = journal_open(books->state_dir, true, err);
+
+    if (!journal)
+        return 503;
+    db_begin_writing(journal);
+
+    int result = grant(journal, books, found, snooze, now, answer, err);
+    if (db_finish(journal, err) < 0) {
+        json_decref(*answer);
+        *answer = NULL;
+        result = 503;
+    }
+    store_close(journal);
+    return result;
 }
 
 int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
                   const struct snooze *snooze, usec_t now, json_t **answer, struct error *err)
 {
     struct found found = {.start = FOREVER};
-    struct store *journal;
     int result;
 
     *answer = NULL;
@@ -129,17 +185,8 @@ int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
                             SNOOZE_REASON_SIZE - 1);
     if (books->config->policy.mode == POLICY_MODE_OFF)
         return error_status(err, 409, "policy is off here, so there is nothing to snooze");
-    if ((result = find(books, nodes, snooze, &found, err)) != 200)
-        return result;
-    if (!(journal = journal_open(books->state_dir, true, err)))
-        return 503;
-    db_begin_writing(journal);
-    result = grant(journal, books, &found, snooze, now, answer, err);
-    if (db_finish(journal, err) < 0) {
-        json_decref(*answer);
-        *answer = NULL;
-        result = 503;
-    }
-    store_close(journal);
+    if ((result = find(books, nodes, snooze, &found, err)) == 200)
+        result = record(books, &found, snooze, now, answer, err);
+    rules_free(&found.rules);
     return result;
 }

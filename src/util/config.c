@@ -18,6 +18,7 @@ struct reader {
     struct config *config;
     char *rest;
     char *value;                  /* on the present line */
+    const char *comment;          /* after it, if a semicolon begins that */
     struct config_section *named; /* the present section, if it has a name */
     int line, failed_line;
     int set_on_line[CONFIG_MOST_KEYS];
@@ -67,6 +68,7 @@ static char *read_line(char *out, int size, void *stream)
     end = line;
     while (*end && !(strchr("#;", *end) && (end == line || end[-1] == ' ' || end[-1] == '\t')))
         end++;
+    reader->comment = *end == ';' ? end + 1 : "";
     *end = '\0';
     line = text_trim(line);
     if (*line == '[' && read_title(reader, line) < 0) {
@@ -84,17 +86,39 @@ static char *read_line(char *out, int size, void *stream)
     return NULL;
 }
 
+static char *unquote(char *value)
+{
+    size_t length = strlen(value);
+
+    if (length < 2 || !strchr("\"'", value[0]) || value[length - 1] != value[0])
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+/* In "alice ; bob" or "alice ; bob ; carol", what looks like a comment is as likely to be the rest
+ * of the list. */
+static bool may_be_names(const char *comment)
+{
+    const char *at = comment + strspn(comment, ";, \t");
+
+    if (!*at)
+        return false;
+    for (; *at; at += strspn(at, ";, \t")) {
+        at += strcspn(at, ";, \t");
+        at += strspn(at, " \t");
+        if (*at && !strchr(";,", *at))
+            return false;
+    }
+    return true;
+}
+
 static int take(struct reader *reader, const char *section, const char *name, char *value)
 {
     char bare_section[CONFIG_TEXT_SIZE];
-    size_t length = strlen(value);
 
-    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
-        value[length - 1] = '\0';
-        value++;
-    }
     if (reader->named)
-        return section_set(reader->named, name, value, &reader->why);
+        return section_set(reader->named, name, unquote(value), &reader->why);
     TEXT_COPY(bare_section, section);
     const struct config_key *key = config_key_find(text_trim(bare_section), name, &reader->why);
     if (!key)
@@ -103,7 +127,15 @@ static int take(struct reader *reader, const char *section, const char *name, ch
     if (*seen)
         return error_set(&reader->why, "'%s' is already set on line %d", key->name, *seen);
     *seen = reader->line;
-    if (key->parse(value, (char *)reader->config + key->offset, &reader->why) < 0)
+
+    bool is_list = config_is_list(key);
+    if ((is_list || key->parse == config_parse_nodes) && *value && may_be_names(reader->comment))
+        return error_set(&reader->why,
+                         "%s: '%.64s' could be a comment or more names; begin a comment with #, "
+                         "and put commas between names",
+                         key->name, reader->comment + strspn(reader->comment, " \t"));
+    if (key->parse(is_list ? value : unquote(value), (char *)reader->config + key->offset,
+                   &reader->why) < 0)
         return error_set(&reader->why, "%s: %s", key->name, reader->why.text);
     return 0;
 }

@@ -18,6 +18,7 @@
 #define CONFIG_HUB_BOOKS      "books" /* in its state directory: what its own user may write */
 #define CONFIG_TEXT_SIZE      256
 #define CONFIG_URL_SIZE       1024
+#define CONFIG_NAMES_SIZE     1024
 #define CONFIG_LIST_SIZE      32768
 #define CONFIG_NAME_SIZE      128
 #define CONFIG_MOST_SECTIONS  64 /* with a name */
@@ -95,9 +96,11 @@ struct policy_settings {
     usec_t checkpoint_grace;
     int64_t max_stops_per_hour; /* 0 for no limit */
     bool stop_partly_used, stop_cpu_busy;
-    char exempt_users[CONFIG_TEXT_SIZE], exempt_accounts[CONFIG_TEXT_SIZE];
-    char exempt_partitions[CONFIG_TEXT_SIZE], exempt_qos[CONFIG_TEXT_SIZE];
+    /* These four are lists as names.h has them. */
+    char exempt_users[CONFIG_NAMES_SIZE], exempt_accounts[CONFIG_NAMES_SIZE];
+    char exempt_partitions[CONFIG_NAMES_SIZE], exempt_qos[CONFIG_NAMES_SIZE];
     usec_t max_snooze;
+    usec_t max_snooze_per_user;            /* in a week; FOREVER for no limit */
     char notify_command[CONFIG_TEXT_SIZE]; /* empty for none */
     char texts_dir[CONFIG_TEXT_SIZE];
     char digest_to[CONFIG_TEXT_SIZE];
@@ -124,6 +127,7 @@ struct config_override {
     union {
         usec_t time;
         double number;
+        bool on;
         struct gpu_cap cap;
     } value;
 };

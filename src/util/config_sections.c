@@ -112,20 +112,42 @@ static void apply(const struct config_section *section, void *values, size_t off
 
 void sections_policy(const struct config *config, uint64_t matching, struct policy_settings *out)
 {
+    bool stop_wins = false;
+
     *out = config->policy;
+    if (!matching)
+        return;
     while (matching) {
         const struct config_section *section = take_weakest(&config->sections, &matching);
-        usec_t notice = out->idle_stop - out->idle_warn;
 
         apply(section, out, offsetof(struct config, policy));
-        if (out->idle_stop > out->idle_warn)
-            continue;
-        /* The section has only one of the two times, and the other gives way. */
-        if (FIND_OVERRIDE(section, policy.idle_stop))
-            out->idle_warn = out->idle_stop / 2;
-        else
-            out->idle_stop = out->idle_warn + notice;
+        stop_wins = FIND_OVERRIDE(section, policy.idle_stop) ||
+                    (stop_wins && !FIND_OVERRIDE(section, policy.idle_warn));
     }
+    if (out->idle_stop > out->idle_warn)
+        return;
+    /* The two times come from different sections, and that of the weaker gives way. */
+    if (stop_wins)
+        out->idle_warn = out->idle_stop / 2;
+    else
+        out->idle_stop = 2 * out->idle_warn;
+}
+
+struct idle_times sections_idle_times(const struct config *config)
+{
+    struct idle_times times = {FOREVER, 0};
+    struct policy_settings settings;
+
+    for (int i = -1; i < config->sections.count; i++) {
+        sections_policy(config, i < 0 ? 0 : UINT64_C(1) << i, &settings);
+        times.shortest = min64(times.shortest, settings.idle_warn);
+        times.longest = max64(times.longest, settings.idle_warn);
+        if (settings.idle_stop != FOREVER) {
+            times.shortest = min64(times.shortest, i < 0 ? FOREVER : settings.idle_stop / 2);
+            times.longest = max64(times.longest, settings.idle_stop);
+        }
+    }
+    return times;
 }
 
 const struct gpu_cap *section_cap(const struct config_section *section)
@@ -195,12 +217,12 @@ static int read_name(struct config_section *section, const char *text, struct er
         return error_set(err, "the %s's name is longer than the limit of %zu bytes", kind,
                          sizeof(section->name) - 1);
     memcpy(section->name, text + quoted, length);
-    if (!text_is_printable(section->name))
-        return error_set(err, "the %s's name holds a control character, or is not UTF-8", kind);
-    if (!quoted && strpbrk(text, section->kind == SECTION_MODEL ? ",;|" : ",;|" BLANKS))
+    if (strpbrk(section->name, ",;"))
+        return error_set(err, "a section names one %s; give each a section of its own", kind);
+    if (!quoted && section->kind != SECTION_MODEL && strpbrk(text, BLANKS))
         return error_set(err, "a section names one %s; if '%s' is one name, put it in quotes", kind,
                          text);
-    return 0;
+    return config_check_name(section->name, quoted, err);
 }
 
 struct config_section *sections_open(struct config_sections *sections, const char *title,
@@ -266,4 +288,74 @@ int section_set(struct config_section *section, const char *name, const char *va
         return error_set(err, "%s: %s", key->name, why.text);
     section->count++;
     return check(section, err);
+}
+
+/* ---- In a request ---- */
+
+static void print_value(const struct config_override *override, char *out, size_t size)
+{
+    config_parse_fn *parse = config_key_at(override->key)->parse;
+    const struct gpu_cap *cap = &override->value.cap;
+
+    if (parse == config_parse_switch)
+        text_append(out, size, "%s", override->value.on ? "yes" : "no");
+    else if (parse == config_parse_cap && cap->count)
+        text_append(out, size, "%lld", (long long)cap->count);
+    else if (parse == config_parse_cap && cap->share <= 0)
+        text_append(out, size, "none");
+    else if (parse == config_parse_cap || parse == config_parse_percent_or_none)
+        text_append(out, size, "%.6f%%",
+                    100 * (parse == config_parse_cap ? cap->share : override->value.number));
+    else if (override->value.time == FOREVER)
+        text_append(out, size, "never");
+    else
+        text_append(out, size, "%lldms", (long long)(override->value.time / MSEC));
+}
+
+bool sections_print(const struct config_sections *sections, char *out, size_t size)
+{
+    *out = '\0';
+    for (const struct config_section *it = sections->at; it < sections->at + sections->count;
+         it++) {
+        if (!text_equal(forms[it->form].base, "policy"))
+            continue;
+        text_append(out, size, "[policy %s \"%s\"]\n", section_kind_name(it->kind), it->name);
+        for (int i = 0; i < it->count; i++) {
+            text_append(out, size, "%s=", config_key_at(it->overrides[i].key)->name);
+            print_value(&it->overrides[i], out, size);
+            text_append(out, size, "\n");
+        }
+    }
+    return strlen(out) + 1 < size;
+}
+
+int sections_scan(struct config_sections *sections, const char *text, struct error *err)
+{
+    struct config_section *section = NULL;
+    char line[2 * CONFIG_NAME_SIZE];
+
+    memset(sections, 0, sizeof(*sections));
+    while (*(text += strspn(text, "\r\n"))) {
+        size_t length = strcspn(text, "\r\n");
+
+        if (length >= sizeof(line))
+            return error_set(err, "a line is longer than the limit of %zu bytes", sizeof(line) - 1);
+        snprintf(line, sizeof(line), "%.*s", (int)length, text);
+        text += length;
+
+        char *value = strchr(line, '=');
+        if (*line == '[' && line[length - 1] == ']') {
+            line[length - 1] = '\0';
+            if (!(section = sections_open(sections, text_trim(line + 1), err)))
+                return -1;
+        } else if (section && value) {
+            *value++ = '\0';
+            if (section_set(section, text_trim(line), text_trim(value), err) < 0)
+                return -1;
+        } else {
+            return error_set(err, "'%.64s' is not a section with a name, or a key=value in one",
+                             line);
+        }
+    }
+    return 0;
 }

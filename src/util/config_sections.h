@@ -18,6 +18,13 @@ uint64_t sections_matching(const struct config_sections *sections, const char *b
 /* [policy], overridden by those sections. Its idle_stop is always longer than its idle_warn. */
 void sections_policy(const struct config *config, uint64_t matching, struct policy_settings *out);
 
+/* The shortest idle_warn that any job can have; and the longest idle_warn or idle_stop, short of
+ * never. They may be a little wider than the truth. */
+struct idle_times {
+    usec_t shortest, longest;
+};
+struct idle_times sections_idle_times(const struct config *config);
+
 /* The number (its place plus 1) of the one that wins among those of `matching` that set
  * max_gpus_per_user; or 0. */
 int sections_cap_number(const struct config_sections *sections, uint64_t matching);
@@ -39,7 +46,13 @@ bool section_is_named(const char *title);
 /* Finds the section of that title, or adds it. */
 struct config_section *sections_open(struct config_sections *sections, const char *title,
                                      struct error *err);
-int section_set(struct config_section *section, const char *key, const char *value,
+int section_set(struct config_section *section, const char *name, const char *value,
                 struct error *err);
+
+/* Those of [policy] as one text, for a request: a line for each [title], and for each key=value.
+ * Returns false if it does not fit. */
+bool sections_print(const struct config_sections *sections, char *out, size_t size);
+/* Replaces the sections with those of such a text. */
+int sections_scan(struct config_sections *sections, const char *text, struct error *err);
 
 #endif

@@ -159,22 +159,6 @@ int config_parse_limit(const char *text, void *value, struct error *err)
     return 0;
 }
 
-/* A word that could name no GPU would leave the one that was meant open to leases. Every
- * vendor's UUIDs begin with three letters and a dash. */
-int config_parse_gpus(const char *text, void *value, struct error *err)
-{
-    for (const char *word = text; *(word += strspn(word, ", \t")); word += strcspn(word, ", \t")) {
-        size_t length = strcspn(word, ", \t"), digits = strspn(word, "0123456789");
-        size_t place = digits && word[digits] == ':' ? strspn(word + digits + 1, "0123456789") : 0;
-        bool uuid = length > 4 && config_is_uuid(word);
-
-        if (digits + (place ? place + 1 : 0) != length && !uuid)
-            return error_set(err, "'%.*s' is not a GPU's index or UUID",
-                             (int)min64((int64_t)length, 64), word);
-    }
-    return config_parse_text(text, value, err);
-}
-
 int config_parse_duration(const char *text, void *value, struct error *err)
 {
     return duration_parse(text, value, err);
@@ -303,6 +287,12 @@ int config_parse_cap(const char *text, void *value, struct error *err)
         (config_parse_percent(text, &cap->share, NULL) == 0 && cap->share > 0))
         return 0;
     return error_set(err, "'%.64s' is not a number from 1 up, a share such as 50%%, or none", text);
+}
+
+int config_parse_duration_or_none(const char *text, void *value, struct error *err)
+{
+    *(usec_t *)value = FOREVER;
+    return strcasecmp(text, "none") == 0 ? 0 : duration_parse(text, value, err);
 }
 
 int config_parse_few(const char *text, void *value, struct error *err)

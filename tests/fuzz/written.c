@@ -3,7 +3,7 @@
 #include "core/series.h"
 #include "fuzz.h"
 #include "policy/texts.h"
-#include "util/config.h"
+#include "util/config_sections.h"
 #include "util/hostlist.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -73,6 +73,25 @@ void fuzz_chain(const char *input, size_t size)
     }
 }
 
+/* The times stay in order under any sections, and what a replay sends is read back the same. */
+static void check_config(struct config *config)
+{
+    static struct config_sections copy;
+    static char text[65536], again[65536];
+    struct policy_settings settings;
+
+    for (int count = 0; count <= config->sections.count && count < 64; count++) {
+        sections_policy(config, (UINT64_C(1) << count) - 1, &settings);
+        CHECK(settings.idle_warn < settings.idle_stop);
+    }
+    CHECK(sections_print(&config->sections, text, sizeof(text)));
+    if (sections_scan(&copy, text, NULL) == 0)
+        CHECK(sections_print(&copy, again, sizeof(again)) && strcmp(text, again) == 0);
+    snprintf(text, sizeof(text), ",%s", config->policy.exempt_users);
+    if (config_set(config, "policy", "exempt_users", text, NULL) == 0)
+        CHECK(strcmp(text + 1, config->policy.exempt_users) == 0);
+}
+
 void fuzz_config(const char *input, size_t size)
 {
     static struct config config;
@@ -83,7 +102,7 @@ void fuzz_config(const char *input, size_t size)
     if (config_load(&config, "gputally.conf", &err) < 0)
         CHECK(strstr(err.text, "gputally.conf"));
     else
-        CHECK(config.policy.idle_warn < config.policy.idle_stop);
+        check_config(&config);
 
     struct texts texts;
     texts_load(&texts, "texts");

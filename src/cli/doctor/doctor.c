@@ -189,6 +189,7 @@ int verb_doctor(struct cli *cli, int argc, char **argv)
         check_node(&doctor);
     if (doctor.hub_server.hub)
         check_hub(&doctor);
+    run_check(&doctor, "names", doctor_check_names);
 
     int status = doctor_print(&doctor, options.as_json);
     munmap(doctor.notes, sizeof(struct notes));

@@ -1,5 +1,6 @@
 /* Which job a process on a device belongs to, from the surest evidence to the weakest. */
 #include "engine/attribution/state.h"
+#include "util/names.h"
 #include "util/text.h"
 
 /* Display servers, compositors and greeters, by the 15 characters that a process's name keeps. */
@@ -99,9 +100,9 @@ static struct job *holder_by_default(const struct engine *engine, const struct g
 static enum exemption exemption_of(const struct engine *engine, const struct owner *owner)
 {
     const char *listed = engine->config->node.ignore_programs, *name = owner->proc.name;
-    bool named = text_in_list(listed, name);
+    bool named = names_have(listed, name);
     bool desktop = owner->kind == OWNER_USER && text_in_list(DESKTOP_PROGRAMS, name) &&
-                   !text_in_list(listed, "none");
+                   !names_have(listed, "none");
 
     if ((!named && !desktop) || engine->host.proc_runs_program(owner->proc.id.pid, name) != 1)
         return EXEMPT_NEVER;

@@ -20,9 +20,19 @@ static int verb_condor(struct cli *cli, int argc, char **argv)
     return cli_run_part(cli, parts, argc, argv);
 }
 
+static char *list_names(const struct config *config, enum section_kind kind, struct error *err)
+{
+    (void)config;
+    if (kind != SECTION_ACCOUNT)
+        return strdup("");
+    error_set(err, "a job can name any accounting group");
+    return NULL;
+}
+
 const struct scheduler_cli condor_cli = {
     .name = "condor",
     .verb = {"condor", verb_condor, false},
     .setup = condor_setup,
     .doctor = condor_doctor,
+    .names = list_names,
 };

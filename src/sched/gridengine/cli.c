@@ -69,6 +69,14 @@ static bool distrusts_environment(int argc, char **argv)
     return !(argc == 2 && text_equal(argv[1], "sensor"));
 }
 
+static char *list_names(const struct config *config, enum section_kind kind, struct error *err)
+{
+    (void)config;
+    if (kind == SECTION_QOS)
+        return strdup("");
+    return gridengine_qconf(kind == SECTION_ACCOUNT ? "-sprjl" : "-sql", NULL, err);
+}
+
 const struct scheduler_cli gridengine_cli = {
     .name = "gridengine",
     .verb = {"gridengine", verb_gridengine, false},
@@ -76,4 +84,5 @@ const struct scheduler_cli gridengine_cli = {
     .distrusts_environment = distrusts_environment,
     .setup = gridengine_setup,
     .doctor = gridengine_doctor,
+    .names = list_names,
 };

@@ -7,6 +7,7 @@
 #include "cli/job_text.h"
 #include "cli/lease_client.h"
 #include "sched/lsf/jobs.h"
+#include "sched/lsf/site.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -133,10 +134,36 @@ static int verb_lsf(struct cli *cli, int argc, char **argv)
     return cli_run_part(cli, parts, argc, argv);
 }
 
+static char *list_names(const struct config *config, enum section_kind kind, struct error *err)
+{
+    (void)config;
+    if (kind == SECTION_QOS)
+        return strdup("");
+    if (kind == SECTION_ACCOUNT) {
+        error_set(err, "a job can name any project");
+        return NULL;
+    }
+
+    struct lsf_site site = {0};
+    char *lines = NULL;
+    if (lsf_site_read(&site, err) == 0) {
+        size_t size = site.queues.count * (sizeof(site.queues.at->name) + 1);
+
+        if (size == 0)
+            error_set(err, "no lsb.queues with a queue is found");
+        else if ((lines = calloc(size, 1)))
+            ARRAY_FOREACH(queue, &site.queues)
+                text_append(lines, size, "%s\n", queue->name);
+    }
+    lsf_site_free(&site);
+    return lines;
+}
+
 const struct scheduler_cli lsf_cli = {
     .name = "lsf",
     .verb = {"lsf", verb_lsf, false},
     .setup = lsf_setup,
     .doctor = lsf_doctor,
+    .names = list_names,
     .chain = &lsf_chain,
 };

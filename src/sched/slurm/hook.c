@@ -264,5 +264,6 @@ const struct scheduler_cli slurm_cli = {
     .is_caller = is_caller,
     .setup = slurm_setup,
     .doctor = slurm_doctor,
+    .names = slurm_names,
     .chain = &slurm_chain,
 };

@@ -23,6 +23,7 @@
 
 struct toy_job {
     const char *user, *kind, *hosts;
+    const char *partition, *account, *qos;
     enum listed_state state;
     bool gone, marked, works, stale, guest, outside, requeued;
     bool unseen; /* by its node */
@@ -36,6 +37,8 @@ static struct toy {
     struct config config;
     usec_t now;
     int gpus, count;
+    bool has_worked; /* every job, before it turned idle */
+    int h100s;       /* the first GPUs are; the rest are A100s */
     struct toy_job jobs[TOY_JOBS];
     bool unreadable, refuses, mute, no_output, dies_slowly;
     int fuse; /* the process ends at this many starts and ends of actions from now */
@@ -68,6 +71,9 @@ static inline int toy_list(const struct config *config, struct listing *listing,
                                                            .handle = id,
                                                            .user = job->user,
                                                            .kind = job->kind,
+                                                           .partition = job->partition,
+                                                           .account = job->account,
+                                                           .qos = job->qos,
                                                            .hosts = job->hosts,
                                                            .uid = UNKNOWN,
                                                            .gpus = 1,
@@ -185,9 +191,9 @@ static inline json_t *toy_tenants(const struct toy_job *job)
                   json_sprintf("%d", (int)(job - toy->jobs)), "scheduler", "slurm", "scope", "c",
                   "user", job->user, "holds", 1, "start", time_format(job->start).text,
                   "idle_seconds", clock_seconds(toy->now - since), "evidence", "assigned", 1,
-                  "used", job->works, "idle_since", time_format(since).text, "idle_seconds",
-                  clock_seconds(toy->now - since), "cpu_idle_since", time_format(since).text,
-                  "cpu_idle_seconds", clock_seconds(toy->now - since));
+                  "used", job->works || toy->has_worked, "idle_since", time_format(since).text,
+                  "idle_seconds", clock_seconds(toy->now - since), "cpu_idle_since",
+                  time_format(since).text, "cpu_idle_seconds", clock_seconds(toy->now - since));
 
     json_object_set_new(json_object_get(json_array_get(tenants, 0), "evidence"), "outside_process",
                         json_boolean(job->outside));
@@ -205,14 +211,15 @@ static inline const gpu_statuses *toy_status(void)
     for (int i = 0; i < toy->gpus; i++) {
         const struct toy_job *job = toy_on(i) && !toy_on(i)->unseen ? toy_on(i) : NULL;
 
-        json_array_append_new(gpus, json_pack("{si so so ss ss so}", "index", i % 4, "uuid",
-                                              json_sprintf("GPU-%d", i), "node",
-                                              json_sprintf("n%d.example", i / 4), "name",
-                                              "NVIDIA A100-SXM4", "state",
-                                              !job         ? "free"
-                                              : job->stale ? "stale"
-                                                           : "held",
-                                              "tenants", job ? toy_tenants(job) : json_array()));
+        json_array_append_new(
+            gpus,
+            json_pack("{si so so ss ss so}", "index", i % 4, "uuid", json_sprintf("GPU-%d", i),
+                      "node", json_sprintf("n%d.example", i / 4), "name",
+                      i < toy->h100s ? "NVIDIA H100 80GB HBM3" : "NVIDIA A100-SXM4", "state",
+                      !job         ? "free"
+                      : job->stale ? "stale"
+                                   : "held",
+                      "tenants", job ? toy_tenants(job) : json_array()));
     }
     gpu_statuses_free(&read);
     assert_int_equal(gpu_statuses_read(gpus, &read, NULL), 0);
