@@ -217,12 +217,12 @@ static int read_name(struct config_section *section, const char *text, struct er
         return error_set(err, "the %s's name is longer than the limit of %zu bytes", kind,
                          sizeof(section->name) - 1);
     memcpy(section->name, text + quoted, length);
-    if (strpbrk(section->name, ",;"))
+    if (strpbrk(section->name, ",;|"))
         return error_set(err, "a section names one %s; give each a section of its own", kind);
     if (!quoted && section->kind != SECTION_MODEL && strpbrk(text, BLANKS))
         return error_set(err, "a section names one %s; if '%s' is one name, put it in quotes", kind,
                          text);
-    return config_check_name(section->name, quoted, err);
+    return config_check_name(section->name, quoted || section->kind == SECTION_MODEL, err);
 }
 
 struct config_section *sections_open(struct config_sections *sections, const char *title,

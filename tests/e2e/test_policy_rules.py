@@ -5,7 +5,7 @@ import pytest
 from harness import ALICE, GPUTALLY, run, wait_for
 from slurm_rig import Cluster
 from test_doctor import Diagnosis
-from test_policy_node import IDLE, await_entries
+from test_policy_node import IDLE, await_entries, lease_load
 from test_service import reload
 
 QUICK = "[policy model {}]\nidle_warn = 1s\nidle_stop = 3s\n"
@@ -15,11 +15,11 @@ def texts(seen, code):
     return [finding["text"] for finding in seen.all(code)]
 
 
-def test_a_section_is_reloaded_obeyed_and_replayed(leasing, folder):
+def test_a_section_is_reloaded_obeyed_and_replayed(leasing, uids, folder):
     plain = "[policy]\ninterval = 500ms\n"
-    _, daemon, lessees = leasing(1, plain)
+    sim, daemon, lessees = leasing(1, plain)
     model = daemon.json("status")["gpus"][0]["name"]
-    idle = lessees.run(IDLE)
+    idle = lease_load(sim, lessees, IDLE, uids[0])
     assert "changed the sections with a name" in reload(daemon, plain + QUICK.format(model))
     assert await_entries(daemon, "warn")[0]["id"] == idle.lease
 
@@ -29,16 +29,17 @@ def test_a_section_is_reloaded_obeyed_and_replayed(leasing, folder):
                            "--config", folder / "trial.conf")["stopped"]
     wait_for(lambda: replay(QUICK.format(model.lower())) == 1, "the stop", interval=0.5)
     assert replay("") == replay(QUICK.format("another")) == 0
-    assert replay("exempt_users = [x; root]\n" + QUICK.format(model)) == 0
+    assert replay("exempt_users = [x; {}]\n".format(ALICE) + QUICK.format(model)) == 0
 
 
 def test_doctor_names_what_does_not_exist(node):
-    _, daemon = node(config="[policy]\nexempt_users = root {}, nonesuch, \"0\"\nexempt_qos = long\n"
+    _, daemon = node(config="[policy]\nexempt_users = Root {}, none such, \"0\"\n"
+                     "exempt_qos = long\n"
                      "[privacy]\nadmin_group = root; no such group\n".format(ALICE)
                      + QUICK.format("NVIDIA") + QUICK.format("Z900"))
     seen = Diagnosis(daemon.ready())
     assert texts(seen, "unknown_name") == [
-        "exempt_users has no effect for 'nonesuch': no such user is known here",
+        "exempt_users has no effect for 'none such': no such user is known here",
         "exempt_users has no effect for '0': no such user is known here",
         "admin_group has no effect for 'no such group': no such group is known here",
         "[policy model Z900] has no effect: no GPU has 'Z900' in its name"]

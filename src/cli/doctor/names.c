@@ -1,5 +1,6 @@
 /* Whether the names in the configuration's lists and sections exist. One that does not is valid,
  * and does nothing: an exemption with a slip in it protects nobody. */
+#include <ctype.h>
 #include <grp.h>
 #include <strings.h>
 
@@ -69,7 +70,7 @@ static char *ask_models(const struct checker *checker, struct error *err)
     else if (doctor->hub_server.hub || scheduler_find(checker->config->policy.scheduler))
         error_set(err, "only the hub knows all of the cluster's GPUs");
     else
-        lines = lines_of_models(json_object_get(doctor->driver, "gpus"), err);
+        client_request(doctor->cli->socket, "/api/v1/status", NULL, CLIENT_TIMEOUT, &status, err);
     if (status)
         lines = lines_of_models(json_object_get(status, "gpus"), err);
     json_decref(status);
@@ -100,8 +101,14 @@ static bool user_exists(struct source *source, const char *name, bool by_name)
 {
     struct error why;
     struct user user;
+    char lower[CONFIG_NAMES_SIZE];
 
-    if (user_find(name, LOOKUP_WAIT, &user, &why) == 0)
+    TEXT_COPY(lower, name);
+    for (char *c = lower; by_name && *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    if (user_find(name, LOOKUP_WAIT, &user, &why) == 0 ||
+        (errno == ENOENT && !text_equal(lower, name) &&
+         user_find(lower, LOOKUP_WAIT, &user, &why) == 0))
         return !by_name || strcasecmp(user.name, name) == 0;
     if (errno != ENOENT)
         source->why = why;
@@ -169,13 +176,15 @@ static void check_list(struct checker *checker, const char *key, int sort, const
         snprintf(text, sizeof(text), "%.*s", (int)name.length, name.text);
         if (exists(checker, sort, text, by_name))
             continue;
-        if (name.whole || sort == SORT_GROUP || !strchr(text, ' ')) {
-            say_missing(checker, key, sort, text);
-            continue;
-        }
-        for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
-            if (!exists(checker, sort, word, by_name))
-                say_missing(checker, key, sort, word);
+
+        char missing[CONFIG_NAMES_SIZE] = "";
+        const char *between = name.whole || sort == SORT_GROUP || !strchr(text, ' ') ? "" : " ";
+        for (char *word = strtok_r(text, between, &rest); word;
+             word = strtok_r(NULL, between, &rest))
+            if (!*between || !exists(checker, sort, word, by_name))
+                text_append(missing, sizeof(missing), "%s%s", *missing ? " " : "", word);
+        if (*missing)
+            say_missing(checker, key, sort, missing);
     }
 }
 
