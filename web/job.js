@@ -50,7 +50,10 @@ export function whereabouts(job, summary) {
     `from ${format.moment(job.start)}, on `,
     theirs(nodes.length > NAMED_NODES ? `${nodes.length} nodes` : nodes.join(", ")),
     Boolean(job.suspended_seconds) && `; suspended for ${format.duration(job.suspended_seconds)}`,
-    job.end_reason && `; ended: ${job.end_reason.replace(/_/g, " ")}`,
+    job.end_reason === "policy"
+      ? "; stopped by policy: after a warning, it still did too little work on its GPUs, and " +
+        "another user was waiting for a GPU"
+      : job.end_reason && `; ended: ${job.end_reason.replace(/_/g, " ")}`,
     idle && " ", idle && h("b.flag", {}, `Idle for ${format.duration(job.idle_for_seconds)}`),
     job.stale && " ", job.stale && h("b.flag.bad", {}, "Stale"),
   ];

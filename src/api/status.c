@@ -12,6 +12,7 @@ const char *const gpu_state_names[GPU_STATES] = {"free", "held", "outsider", "fa
 #define ROW struct tenant_status
 static const struct mapping evidence_rows[] = {
     MAP("uid", COUNT, label.uid),
+    MAP("name", TEXT, label.name),
     MAP("account", TEXT, label.account),
     MAP("partition", TEXT, label.partition),
     MAP("qos", TEXT, label.qos),

@@ -125,6 +125,12 @@ static void print_scheduling(FILE *out, const json_t *job)
                     text_equal(reason, "policy") ? "stopped by policy" : TEXT(job, "end_reason"));
     if (*line)
         fprintf(out, LABEL "%s\n", "Job", line + 2);
+    if (text_equal(reason, "policy"))
+        fprintf(out,
+                LABEL "After a warning, it still did too little work on its GPUs, and another "
+                      "user\n" LABEL "was waiting for a GPU. `gputally policy log %s` has the "
+                      "details.\n",
+                "Stopped", "", TEXT(job, "id"));
 }
 
 static void print_facts(FILE *out, const json_t *job)

@@ -17,7 +17,8 @@
 #include "util/log.h"
 #include "util/text.h"
 
-#define END_PATIENCE (5 * SECOND) /* for a daemon that is being restarted */
+#define END_PATIENCE  (5 * SECOND)  /* for a daemon that is being restarted */
+#define STOP_PATIENCE (20 * SECOND) /* for the rest of a lease that policy is stopping */
 
 struct measurement {
     const char *socket; /* NULL if nothing is measuring */
@@ -79,6 +80,21 @@ static json_t *end_measuring(const struct measurement *measurement)
     return job;
 }
 
+/* The command's children may take longer to die than it did, and the report would not say that it
+ * was stopped. */
+static json_t *await_end(const struct measurement *measurement)
+{
+    usec_t deadline = clock_boot() + STOP_PATIENCE;
+    json_t *job;
+
+    while (field_is(job = end_measuring(measurement), "stopping") && clock_boot() < deadline) {
+        json_decref(job);
+        usleep(250 * MSEC);
+    }
+    json_object_del(job, "stopping");
+    return job;
+}
+
 /* An empty report is explained by the state of the driver. */
 static void explain_blindness(const struct measurement *measurement)
 {
@@ -95,6 +111,19 @@ static bool is_same_file(int a, int b)
     struct stat x, y;
 
     return fstat(a, &x) == 0 && fstat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+/* After `> FILE` each write goes to the writer's own offset, and so over a warning that the daemon
+ * has added meanwhile. Appending changes nothing else for a log that is written at its end. */
+static void append_to(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    struct stat st;
+
+    if (flags >= 0 && is_same_file(fd, STDERR_FILENO) && fstat(fd, &st) == 0 &&
+        S_ISREG(st.st_mode) &&
+        ((flags & O_ACCMODE) == O_WRONLY || lseek(fd, 0, SEEK_CUR) == st.st_size))
+        fcntl(fd, F_SETFL, flags | O_APPEND);
 }
 
 /* It is emptied at once, so that an old report is never taken for this run's; but not if the
@@ -190,12 +219,14 @@ static int run(const struct cli *cli, struct arguments *arguments, char **comman
         waitpid(child.pid, NULL, 0);
         return status;
     }
+    append_to(STDOUT_FILENO);
+    append_to(STDERR_FILENO);
     status = child_run(&child, lease_variables(grant));
 
     int why = errno;
     measurement.end_reason = status < 0 ? END_FAILED : end_reason_of_status(status);
 
-    json_t *job = end_measuring(&measurement);
+    json_t *job = await_end(&measurement);
     if (status >= 0 && job)
         report(arguments, &measurement, job);
     json_decref(job);

@@ -72,7 +72,7 @@ static void work(const char *scheduler, int document)
         continue;
 }
 
-/* The scheduler stays, since our holds are with it, and so do the paths that flags can set. */
+/* The scheduler stays, since our holds are with it, and so do the addresses that flags can set. */
 static void reload(void)
 {
     static struct config file;
@@ -85,6 +85,7 @@ static void reload(void)
     memcpy(file.policy.scheduler, config.policy.scheduler, sizeof(file.policy.scheduler));
     memcpy(file.hub.state_dir, config.hub.state_dir, sizeof(file.hub.state_dir));
     memcpy(file.hub.socket, config.hub.socket, sizeof(file.hub.socket));
+    memcpy(file.hub.listen, config.hub.listen, sizeof(file.hub.listen));
     config = file;
 }
 

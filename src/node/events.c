@@ -159,6 +159,9 @@ static void reply_with_job(struct node *node, const struct books_wait *wait, con
     int status = request->post
                      ? query_event(&source, wait->key, &answer, &err)
                      : queries_answer(&source, request->path, request->query, &answer, &err);
+    if (status == 200 && request->post && job && job->end == FOREVER &&
+        job->label.end_reason == END_POLICY)
+        json_object_set_new(answer, "stopping", json_true());
     if (status == 200)
         request_reply(request, answer);
     else

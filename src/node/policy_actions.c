@@ -14,7 +14,10 @@
 #include "util/units.h"
 
 #define KILL_WAIT (10 * SECOND)
-#define MOST_TOLD 8 /* of a job's processes, until one has a terminal */
+#define LINE_SIZE 1024
+/* A lease that ends this soon after the checkpoint signal has died of it. */
+#define SIGNAL_WAIT (2 * SECOND)
+#define MOST_TOLD   8 /* of a job's processes, until one has a terminal */
 
 /* Actions are given no more than the configuration, and a child has one node. */
 static struct node *this_node;
@@ -113,23 +116,46 @@ static bool write_for(enum privop_kind kind, struct proc_id process, const char 
     return told;
 }
 
+static bool write_on_terminal(const struct job *job, const char *text)
+{
+    proc_ids ids = processes_of(job);
+    bool told = false;
+
+    for (size_t i = 0; !told && i < ids.count && i < MOST_TOLD; i++)
+        told = write_for(PRIVOP_TELL, ids.at[i], text);
+    array_free(&ids);
+    return told;
+}
+
+/* Both ways, since a terminal may be closed later, as after `nohup`. */
 static int tell(const struct config *config, const struct listed_job *listed, const char *text,
                 struct error *err)
 {
     const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
-    proc_ids ids = processes_of(job);
-    char line[1024], framed[sizeof(line) + 8];
-    bool told = false;
+    char line[LINE_SIZE], framed[sizeof(line) + 8];
 
     (void)config;
-    (void)err;
     snprintf(framed, sizeof(framed), "\r\n\a%s\r\n", text_printable(line, sizeof(line), text));
-    for (size_t i = 0; !told && i < ids.count && i < MOST_TOLD; i++)
-        told = write_for(PRIVOP_TELL, ids.at[i], framed);
-    array_free(&ids);
-    if (!told && job_is(job, SCHEDULER_RUN))
-        told = write_for(PRIVOP_APPEND, job_root(job), line);
-    return told ? 0 : 1;
+
+    bool appended = job_is(job, SCHEDULER_RUN) && write_for(PRIVOP_APPEND, job_root(job), line);
+    if (write_on_terminal(job, framed) || appended)
+        return 0;
+    error_set(err, "it has no open terminal, and no output that its owner can read");
+    return 1;
+}
+
+static int read_back(const struct config *config, const struct listed_job *listed, const char *text,
+                     struct error *err)
+{
+    const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
+    char line[LINE_SIZE];
+
+    (void)config;
+    text_printable(line, sizeof(line), text);
+    if (write_on_terminal(job, "") ||
+        (job_is(job, SCHEDULER_RUN) && write_for(PRIVOP_READ_BACK, job_root(job), line)))
+        return 0;
+    return error_set(err, "it has no open terminal, and the warning cannot be read in its output");
 }
 
 /* `gputally run` itself is left to report. Returns the number of processes that it reached, or -1
@@ -151,16 +177,37 @@ static int signal_each(const struct job *job, const proc_ids *ids, int number)
     return count;
 }
 
+/* Signals its processes, waits that long for them to end, and sends `then`, if it is not 0, to
+ * those that are left. Returns their number, or -1. */
+static int signal_and_wait(const struct job *job, int number, usec_t patience, int then,
+                           struct error *err)
+{
+    usec_t deadline = clock_boot() + patience;
+    proc_ids ids = processes_of(job);
+    int left = signal_each(job, &ids, number);
+
+    while (left > 0 && clock_boot() < deadline) {
+        usleep(50 * MSEC);
+        left = signal_each(job, &ids, 0);
+    }
+    if (left > 0)
+        left = signal_each(job, &ids, then);
+    array_free(&ids);
+    return left < 0 ? error_set(err, "the daemon may not signal that user's processes") : left;
+}
+
 static int send_signal(const struct config *config, const struct listed_job *listed, int number,
                        struct error *err)
 {
     const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
-    proc_ids ids = processes_of(job);
-    int count = signal_each(job, &ids, number);
 
     (void)config;
-    array_free(&ids);
-    return count < 0 ? error_set(err, "the daemon may not signal that user's processes") : 0;
+    ask((struct round_request){.kind = ROUND_STOPPING, .job = job->key}, NULL);
+
+    int left = signal_and_wait(job, number, SIGNAL_WAIT, 0, err);
+    if (left != 0 || job->expires)
+        ask((struct round_request){.kind = ROUND_NOT_STOPPED, .job = job->key}, NULL);
+    return left < 0 ? -1 : 0;
 }
 
 /* A lease has no queue to go back to, so every stop is a cancel. */
@@ -168,24 +215,16 @@ static int stop(const struct config *config, const struct listed_job *listed, en
                 const char *reason, struct error *err)
 {
     const struct job *job = ledger_job(this_node->engine->ledger, number_in(listed));
-    usec_t deadline = clock_boot() + KILL_WAIT;
-    proc_ids ids = processes_of(job);
 
+    (void)config;
     (void)how;
     (void)reason;
     ask((struct round_request){.kind = ROUND_STOPPING, .job = job->key}, NULL);
-
-    int left = signal_each(job, &ids, SIGTERM);
-    while (left > 0 && clock_boot() < deadline) {
-        usleep(50 * MSEC);
-        left = signal_each(job, &ids, 0);
-    }
-    if (left > 0)
-        left = signal_each(job, &ids, SIGKILL);
-    array_free(&ids);
-    if (left < 0 || send_signal(config, listed, SIGKILL, err) < 0) {
+    /* The second is for those that were started meanwhile. */
+    if (signal_and_wait(job, SIGTERM, KILL_WAIT, SIGKILL, err) < 0 ||
+        signal_and_wait(job, SIGKILL, 0, 0, err) < 0) {
         ask((struct round_request){.kind = ROUND_NOT_STOPPED, .job = job->key}, NULL);
-        return error_set(err, "the daemon may not signal that user's processes");
+        return -1;
     }
     return job->expires ? ask((struct round_request){.kind = ROUND_END, .job = job->key}, err) : 0;
 }
@@ -291,6 +330,7 @@ void policy_run_round(struct node *node)
     static const struct scheduler leases = {.name = "leases",
                                             .usual_stop = STOP_BY_CANCEL,
                                             .tell = tell,
+                                            .read_back = read_back,
                                             .signal = send_signal,
                                             .stop = stop,
                                             .hold = hold,

@@ -12,6 +12,7 @@
 #include "node/plugins.h"
 #include "node/terminal.h"
 #include "policy/notify.h"
+#include "sched/schedulers.h"
 #include "util/command.h"
 #include "util/text.h"
 
@@ -70,9 +71,14 @@ static int write_text(void *arg)
     const struct privop *request = arg;
 
     close(STDOUT_FILENO);
-    return request->kind == PRIVOP_TELL ? terminal_write(request->process.pid, request->text)
-                                        : proc_runs_file(request->process.pid, "gputally") == 1 &&
-                                              terminal_append(request->process.pid, request->text);
+    if (request->kind == PRIVOP_TELL)
+        return terminal_write(request->process.pid, request->text);
+    if (proc_runs_file(request->process.pid, "gputally") != 1)
+        return false;
+    if (request->kind == PRIVOP_APPEND)
+        return terminal_append(request->process.pid, request->text);
+    return text_after(request->text, TOLD_PREFIX) &&
+           terminal_read_back(request->process.pid, request->text);
 }
 
 /* Mail programs count on root, or on set-uid bits that the account may not use. */
@@ -168,6 +174,7 @@ static int serve(struct privops *privops, struct privop *request, struct privop_
     case PRIVOP_START_SAMPLER:
     case PRIVOP_TELL:
     case PRIVOP_APPEND:
+    case PRIVOP_READ_BACK:
     case PRIVOP_NOTIFY:
     case PRIVOP_SCHEDULER:
         if (privops->children >= MOST_CHILDREN)

@@ -18,8 +18,9 @@ enum privop_kind {
     PRIVOP_REMOVE_SOCKET, /* the daemon's own, as it stops */
     PRIVOP_SIGNAL,        /* sends the signal in `number` */
     /* Each of the rest gives the PID of a child, and a socket on which that sends one answer. */
-    PRIVOP_TELL,   /* writes `text` on the terminal, then sends the signal, if any; a bool */
-    PRIVOP_APPEND, /* adds the line in `text` to the output of a `gputally run`; a bool */
+    PRIVOP_TELL,      /* writes `text` on the terminal, then sends the signal, if any; a bool */
+    PRIVOP_APPEND,    /* adds the line in `text` to the output of a `gputally run`; a bool */
+    PRIVOP_READ_BACK, /* whether that line, if it is one of policy's, can be read there; a bool */
     PRIVOP_NOTIFY, /* `text` is a kind and a user, and the message follows on the socket; an error
                     */
     PRIVOP_SCHEDULER, /* as_root() of the plugin that `text` names, with `values` */

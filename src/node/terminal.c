@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "owner/proc.h"
+#include "policy/readback.h"
 #include "util/file.h"
 
 static unsigned terminal_of(pid_t pid)
@@ -32,7 +33,7 @@ static bool write_to(const char *path, dev_t wanted, const char *text)
     snprintf(again, sizeof(again), "/proc/self/fd/%d", handle);
     if (handle >= 0 && fstat(handle, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == wanted)
         fd = open(again, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && write(fd, text, strlen(text)) > 0;
+    return fd >= 0 && write(fd, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
 /* Its controlling terminal, through its own descriptors if it has one there, since in a container
@@ -59,22 +60,35 @@ bool terminal_write(pid_t pid, const char *text)
     return terminal && write_to(path, terminal, text);
 }
 
-/* The path is the user's to steer, so it is opened with their rights alone. */
-bool terminal_append(pid_t pid, const char *text)
+/* Its stderr is the user's to steer, so it is opened with their rights alone. */
+static bool become_user(pid_t pid)
 {
-    struct word path = proc_path(pid, "fd/2");
     uid_t uid = proc_uid(pid);
     struct stat st;
 
     file_close_from(3);
-    if (stat(proc_path(pid, "fd").text, &st) < 0 || st.st_uid != uid ||
-        (geteuid() != uid &&
-         (setgroups(0, NULL) < 0 || setresgid(st.st_gid, st.st_gid, st.st_gid) < 0 ||
-          setresuid(uid, uid, uid) < 0)))
-        return false;
-    if (stat(path.text, &st) < 0 || (!S_ISREG(st.st_mode) && !S_ISFIFO(st.st_mode)))
+    return stat(proc_path(pid, "fd").text, &st) == 0 && st.st_uid == uid &&
+           (geteuid() == uid ||
+            (setgroups(0, NULL) == 0 && setresgid(st.st_gid, st.st_gid, st.st_gid) == 0 &&
+             setresuid(uid, uid, uid) == 0));
+}
+
+bool terminal_append(pid_t pid, const char *text)
+{
+    struct word path = proc_path(pid, "fd/2");
+    struct stat st;
+
+    if (!become_user(pid) || stat(path.text, &st) < 0 ||
+        (!S_ISREG(st.st_mode) && !S_ISFIFO(st.st_mode)))
         return false;
 
     int fd = open(path.text, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
-    return fd >= 0 && dprintf(fd, "%s\n", text) > 0;
+    return fd >= 0 && dprintf(fd, "%s\n", text) > 0 &&
+           readback_stream(path.text, "") == READBACK_READABLE;
+}
+
+bool terminal_read_back(pid_t pid, const char *text)
+{
+    return become_user(pid) &&
+           readback_stream(proc_path(pid, "fd/2").text, text) == READBACK_READABLE;
 }

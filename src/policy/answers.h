@@ -42,7 +42,7 @@ struct log_filter {
 json_t *policy_log(const struct policy_books *books, const struct log_filter *filter,
                    struct error *err);
 
-/* Whether that open journal has a stop of this run of the job. */
+/* Whether that open journal has a stop of this run of the job, or a signal that ended it. */
 bool policy_has_stopped(struct store *journal, const struct job *job);
 
 /* ---- snooze.c ---- */

@@ -123,6 +123,15 @@ static int tell(struct helper *helper, const struct listed_job *job, const char 
     return result;
 }
 
+/* Only for lines of ours, so that it tells the child nothing of what else is in a user's file. */
+static int read_back(struct helper *helper, const struct listed_job *job, const char *text,
+                     struct error *err)
+{
+    if (!helper->enforces || !helper->scheduler->read_back || !text_after(text, TOLD_PREFIX))
+        return error_set(err, "the helper refuses: no such text is looked for here");
+    return helper->scheduler->read_back(helper->config, job, text, err);
+}
+
 static int add_text(struct helper *helper, const char *text, struct error *err)
 {
     size_t length = strlen(text);
@@ -328,6 +337,8 @@ static int64_t carry_out(struct helper *helper, struct helper_request *request,
         return stop_time(helper, job, err);
     case HELPER_TELL:
         return tell(helper, job, request->text, err);
+    case HELPER_READ_BACK:
+        return read_back(helper, job, request->text, err);
     case HELPER_SIGNAL:
         return signal_job(helper, job, err);
     case HELPER_STOP:
@@ -348,7 +359,9 @@ static void serve(struct helper *helper, FILE *in, FILE *out)
 
     while (fread(&request, sizeof(request), 1, in) == 1 && HAS_END(request.text) &&
            HAS_END(request.user) && HAS_END(request.kind) && HAS_END(request.notice.job) &&
-           HAS_END(request.notice.node) && HAS_END(request.notice.evidence)) {
+           HAS_END(request.notice.node) && HAS_END(request.notice.evidence) &&
+           HAS_END(request.notice.name) && HAS_END(request.notice.page) &&
+           HAS_END(request.notice.snooze)) {
         struct helper_answer answer = {0};
         struct listing later = {0}, *listing = helper->drafts ? &later : &helper->first;
         bool lists = request.verb == HELPER_LIST;

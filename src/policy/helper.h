@@ -40,6 +40,7 @@ enum helper_verb {
     HELPER_WORD_WARNING,
     HELPER_STOP_TIME,
     HELPER_TELL,
+    HELPER_READ_BACK,
     HELPER_SIGNAL,   /* with the configuration's signal */
     HELPER_STOP,     /* in the configuration's way */
     HELPER_ADD_JOBS, /* for the next hold or release */

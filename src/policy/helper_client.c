@@ -84,8 +84,19 @@ static int list(const struct config *config, struct listing *listing, struct err
 static int tell(const struct config *config, const struct listed_job *job, const char *text,
                 struct error *err)
 {
+    int result = ASK(HELPER_TELL, job, text, err);
+
     (void)config;
-    return ASK(HELPER_TELL, job, text, err);
+    if (result > 0)
+        error_set(err, "%s", helper.answer.why.text);
+    return result;
+}
+
+static int read_back(const struct config *config, const struct listed_job *job, const char *text,
+                     struct error *err)
+{
+    (void)config;
+    return ASK(HELPER_READ_BACK, job, text, err);
 }
 
 static int send_signal(const struct config *config, const struct listed_job *job, int number,
@@ -139,6 +150,7 @@ const struct scheduler *helper_attach(FILE *in, FILE *out, const struct schedule
     helper.proxy = *real;
     helper.proxy.list = list;
     helper.proxy.tell = real->tell ? tell : NULL;
+    helper.proxy.read_back = real->read_back ? read_back : NULL;
     helper.proxy.signal = real->signal ? send_signal : NULL;
     helper.proxy.stop = real->stop ? stop : NULL;
     helper.proxy.hold = real->hold ? hold : NULL;

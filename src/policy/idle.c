@@ -34,7 +34,7 @@ static struct entry entry_for(const struct round *round, const struct policy_act
                           .text = text};
 }
 
-/* Returns 1 if the job has no output to write in. */
+/* Returns 1, with the reason, if the job has no output that its owner can read. */
 static int tell(const struct round *round, int job, const char *prefix, const char *text,
                 struct error *err)
 {
@@ -43,8 +43,10 @@ static int tell(const struct round *round, int job, const char *prefix, const ch
     char line[TEXT_FILE_LIMIT];
 
     snprintf(line, sizeof(line), "%s%s", prefix, text);
-    return listed && host->scheduler->tell ? host->scheduler->tell(host->config, listed, line, err)
-                                           : 1;
+    if (listed && host->scheduler->tell)
+        return host->scheduler->tell(host->config, listed, line, err);
+    error_set(err, "it has no output to write in");
+    return 1;
 }
 
 static void post(struct round *round, int job, const char *kind, int64_t key, const char *text)
@@ -125,10 +127,64 @@ static int stop(struct round *round, const struct policy_action *action, const c
     return db_finish(round->journal, err);
 }
 
+static bool is_stop(const struct policy_action *action)
+{
+    return action->verb == POLICY_SIGNAL || action->verb == POLICY_STOP;
+}
+
+/* A warning that went only to the job's output must still be there. If it is not, it is logged as
+ * failed, and the next round gives it again. */
+static int check_warning(struct round *round, int job, struct error *err)
+{
+    const struct policy_host *host = round->host;
+    struct subject *subject = &round->snapshot.subjects.at[job];
+    struct error why = {"the log no longer has the warning"};
+    char line[TEXT_FILE_LIMIT] = "";
+    int64_t entry = 0;
+
+    if (subject->record.arrival != ARRIVED || !host->scheduler->read_back)
+        return 0;
+
+    struct query *row =
+        db_query(round->journal,
+                 "SELECT key, text FROM log WHERE action = 'warn' AND id = ? AND scope = ? AND "
+                 "scheduler = ? AND text != '' ORDER BY at_us DESC LIMIT 1",
+                 "ttt", subject->id, subject->scope, subject->scheduler);
+    while (db_row(round->journal, row)) {
+        entry = db_int(row, 0);
+        snprintf(line, sizeof(line), TOLD_PREFIX "%s", db_text_or_empty(row, 1));
+    }
+    if (db_finish(round->journal, err) < 0)
+        return -1;
+    if (entry && host->scheduler->read_back(host->config, subject->listed, line, &why) == 0)
+        return 0;
+    log_info("policy: job %s is not stopped, and will be warned again: %s", subject->id, why.text);
+    db_begin_writing(round->journal);
+    journal_settle(round->journal, entry, OUTCOME_FAILED, why.text);
+    subject->record.arrival = NOT_ARRIVED;
+    round->snapshot.jobs.at[job].past.warned_at = 0;
+    records_save(round, job);
+    return db_finish(round->journal, err);
+}
+
+/* If one job of a set cannot be stopped, stopping the others would not help its waiter. */
+static bool is_set_warned(const struct round *round, int waiter)
+{
+    ARRAY_FOREACH(action, &round->decision.actions)
+        if (is_stop(action) && action->waiter == waiter &&
+            round->snapshot.subjects.at[action->job].record.arrival == NOT_ARRIVED)
+            return false;
+    return true;
+}
+
 int idle_stop(struct round *round, struct error *err)
 {
+    ARRAY_FOREACH(action, &round->decision.actions)
+        if (round->enforces && is_stop(action) && clock_boot() - round->began <= DECISION_LIFE &&
+            check_warning(round, action->job, err) < 0)
+            return -1;
     ARRAY_FOREACH(action, &round->decision.actions) {
-        if ((action->verb != POLICY_SIGNAL && action->verb != POLICY_STOP) ||
+        if (!is_stop(action) || !is_set_warned(round, action->waiter) ||
             clock_boot() - round->began > DECISION_LIFE)
             continue;
 
@@ -149,21 +205,22 @@ static const char *why_spared(enum policy_reason reason)
 {
     switch (reason) {
     case REASON_EXEMPT:
-        return "it is idle, but exempt";
+        return "it is idle, but the site has exempted it";
     case REASON_SNOOZED:
-        return "it is past its deadline, but snoozed";
+        return "its deadline has passed, but it has been given more time (snoozed)";
     case REASON_LOADING:
-        return "it is past its deadline, but its CPUs work and it may still be loading";
+        return "its deadline has passed, but its CPUs are busy, so it may still be loading data";
     case REASON_UNSTOPPABLE:
-        return "it is still idle, but is not a job that can be stopped now";
+        return "it is still idle, but it cannot be stopped now";
     case REASON_UNTOLD:
-        return "it is still idle, but its owner could not be warned";
+        return "it is still idle, but no warning could reach its owner";
     case REASON_HOURLY_LIMIT:
-        return "it is past its deadline, but max_stops_per_hour is reached";
+        return "its deadline has passed, but max_stops_per_hour has been reached";
     case REASON_OUTAGE:
-        return "it is past its deadline, but there seems to be an outage";
+        return "its deadline has passed, but many jobs became idle together, so there may be an "
+               "outage";
     default:
-        return "it is past its deadline, but no other user's job needs its GPUs";
+        return "its deadline has passed, but no other user's job needs its GPUs";
     }
 }
 
@@ -183,9 +240,12 @@ static int record_note(struct round *round, struct note *note)
     bool warns = action->verb == POLICY_WARN;
 
     if (warns) {
-        note->text = wording_warn(round, action->job, action->idle, round_time(round));
+        const char *user = round->snapshot.subjects.at[action->job].user;
+
         record->arrival = round->tells ? NOT_ARRIVED : ARRIVED;
         record->mailing = round->tells && round->settings->notify_command[0];
+        note->text = wording_warn(round, action->job, action->idle,
+                                  record->mailing ? outbox_next_time(round, user) : 0);
     } else {
         note->text = wording_make(round, action->job,
                                   action->reason == REASON_PARTLY_USED ? TEXT_PARTLY_USED
@@ -210,12 +270,14 @@ static void settle_note(struct round *round, const struct note *note)
     int job = note->action->job;
     struct record *record = &round->snapshot.subjects.at[job].record;
     bool no_way = note->result > 0 && !round->settings->notify_command[0];
-    const char *failure = no_way ? "it has no output to write in, and there is no notify_command"
-                          : note->result < 0 ? note->why.text
-                                             : NULL;
+    bool failed = no_way || note->result < 0;
+    struct error failure = {""};
 
-    journal_settle(round->journal, note->entry, failure ? OUTCOME_FAILED : OUTCOME_DONE,
-                   failure ? failure : "");
+    if (failed)
+        error_set(&failure, "%s%s", no_way ? "there is no notify_command, and " : "",
+                  note->why.text);
+    journal_settle(round->journal, note->entry, failed ? OUTCOME_FAILED : OUTCOME_DONE,
+                   failure.text);
     if (note->result < 0)
         log_warning("policy: cannot write to job %s: %s", round->snapshot.subjects.at[job].id,
                     note->why.text);

@@ -212,6 +212,9 @@ static int64_t rename_user(struct store *journal, const char *user, const struct
     static const char *const changes[] = {
         "UPDATE log SET text = 'snoozed', user = ?2 WHERE user = ?1 AND action = 'snooze'" COVERED(
             "at_us"),
+        /* These have the job's name, and may have the path of its output. */
+        "UPDATE log SET text = '', error = '' WHERE user = ?1 AND "
+        "action IN ('warn', 'advise', 'signal', 'stop')" COVERED("at_us"),
         "UPDATE log SET user = ?2, error = replace(error, ?1, ?2) WHERE user = ?1" COVERED("at_us"),
         "UPDATE log SET waiter_user = ?2 WHERE waiter_user = ?1" COVERED("at_us"),
         "UPDATE holds SET user = ?2 WHERE user = ?1" COVERED("at_us"),

@@ -4,6 +4,8 @@
 #include "util/json.h"
 
 #define CLOCKS_APART (2 * SECOND) /* the hub's and a node's */
+/* A job that ends this soon after the checkpoint signal has died of it. */
+#define SIGNAL_TIME (30 * SECOND)
 
 static json_t *entry_json(struct query *row, bool sees_all)
 {
@@ -79,8 +81,10 @@ json_t *policy_log(const struct policy_books *books, const struct log_filter *fi
 bool policy_has_stopped(struct store *journal, const struct job *job)
 {
     return DB_RUN(journal,
-                  "SELECT count(*) FROM log WHERE action = 'stop' AND at_us BETWEEN ? AND ? AND "
+                  "SELECT count(*) FROM log WHERE action IN ('stop', 'signal') AND "
+                  "at_us BETWEEN ? AND ? AND (action = 'stop' OR at_us > ?) AND "
                   "outcome = '" OUTCOME_DONE "' AND scheduler = ? AND scope = ? AND id = ?",
-                  "iittt", job->start_wall, job->end_wall + CLOCKS_APART, job->label.scheduler,
-                  job->label.scope, job->label.id) > 0;
+                  "iiittt", job->start_wall, job->end_wall + CLOCKS_APART,
+                  job->end_wall - SIGNAL_TIME, job->label.scheduler, job->label.scope,
+                  job->label.id) > 0;
 }

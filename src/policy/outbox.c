@@ -26,20 +26,28 @@ void outbox_add(struct store *journal, usec_t now, const char *user, const char 
            job, text);
 }
 
+usec_t outbox_next_time(struct round *round, const char *user)
+{
+    usec_t pause = round->settings->idle_warn;
+
+    return DB_RUN(round->journal,
+                  "SELECT max(at_us) + ? FROM log WHERE action = 'message' AND at_us > ? AND "
+                  "at_us <= ? AND user = ? AND reason = 'jobs'",
+                  "iiit", pause, round->now - pause, round_time(round), user);
+}
+
 /* An array's tasks turn idle one after another, so a message waits a little for those that are
- * about to be warned. */
+ * about to be warned: for at most half of the notice that it gives. */
 static bool is_due(struct round *round, const struct mail *mail)
 {
     usec_t warn = round->settings->idle_warn;
+    usec_t patience = min64(warn, round->settings->idle_stop - warn) / 2;
 
     if (!text_equal(mail->kind, "jobs"))
         return true;
-    if (DB_RUN(round->journal,
-               "SELECT 1 FROM log WHERE action = 'message' AND at_us > ? AND at_us <= ? AND "
-               "user = ? AND reason = 'jobs'",
-               "iit", round->now - warn, round_time(round), mail->user))
+    if (outbox_next_time(round, mail->user))
         return false;
-    for (size_t i = 0; round->now - mail->oldest < warn / 2 && i < round->snapshot.jobs.count;
+    for (size_t i = 0; round->now - mail->oldest < patience && i < round->snapshot.jobs.count;
          i++) {
         const struct policy_job *job = &round->snapshot.jobs.at[i];
 
@@ -77,7 +85,7 @@ static char *renew_warning(struct round *round, int index)
         return NULL;
     idle.length -= max64(job->past.warned_spell - idle.since, 0);
     idle.since = job->past.warned_spell;
-    return wording_warn(round, index, idle, round_time(round));
+    return wording_warn(round, index, idle, 0);
 }
 
 /* The message, to be freed. It is empty if there is nothing left to say, and NULL on failure. */
@@ -94,7 +102,7 @@ static char *compose(struct round *round, const struct mail *mail, bool *warned)
         int job = key ? job_with_record(round, key) : -1;
         char *warning = job < 0 ? NULL : renew_warning(round, job);
 
-        if (warning)
+        if (warning && said < MOST_LINES)
             warned[job] = true;
         if (!text_equal(mail->kind, "jobs"))
             fputs(db_text_or_empty(row, 1), out);
@@ -129,7 +137,7 @@ static void settle(struct round *round, const struct mail *mail, const bool *war
         if (job < 0)
             continue;
         if (sent && warned[job])
-            round->snapshot.subjects.at[job].record.arrival = ARRIVED;
+            round->snapshot.subjects.at[job].record.arrival = MAILED;
         round->snapshot.subjects.at[job].record.mailing = false;
         records_save(round, job);
     }

@@ -83,7 +83,7 @@ static usec_t earliest_stop(const struct round *round, int job)
     const struct record *record = &subject->record;
 
     if (!round->enforces || !helper_serves(round->host->scheduler) || !subject->listed ||
-        !record->deadline || record->arrival != ARRIVED ||
+        !record->deadline || (record->arrival != ARRIVED && record->arrival != MAILED) ||
         round->snapshot.jobs.at[job].settings->idle_stop == FOREVER)
         return record->deadline;
     return max64(record->deadline, helper_stop_time(subject->listed));

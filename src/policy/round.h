@@ -11,8 +11,7 @@
 struct policy_host {
     const struct config *config;
     const char *state_dir;
-    /* Its actions. `list`, if there is one, is called to see what holds and releases have done. A
-     * `tell` that returns 1 says that this job has no output to write in, which is no failure. */
+    /* Its actions. `list`, if there is one, is called to see what holds and releases have done. */
     const struct scheduler *scheduler;
     /* For a node, whose listing holds its leases: it sees to every job and stay that is not a hub's
      * to govern. A hub sees to the jobs of its scheduler alone. */

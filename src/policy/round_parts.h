@@ -63,8 +63,9 @@ static inline bool round_stops(const struct round *round)
 /* That text about a job, to be freed; or NULL. */
 char *wording_make(const struct round *round, int index, enum text_name name,
                    struct policy_spell idle, usec_t deadline);
-/* The words of a warning given at that time, to be freed; or NULL. Sets the record's deadline. */
-char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at);
+/* The words of a warning that is given now, to be freed; or NULL. Sets the record's deadline, which
+ * allows for a message that cannot be sent before `sent_at`. */
+char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t sent_at);
 /* Whether a warning to that job names a deadline. */
 bool wording_threatens(const struct round *round, int job);
 
@@ -123,6 +124,8 @@ int idle_tell(struct round *round, struct error *err);
 /* `job` is the record's key for a warning, whose text is made when it is sent; else 0. */
 void outbox_add(struct store *journal, usec_t now, const char *user, const char *kind, int64_t job,
                 const char *text);
+/* The time before which that user gets no message about jobs; or 0. */
+usec_t outbox_next_time(struct round *round, const char *user);
 int outbox_send(struct round *round, struct error *err);
 
 #endif

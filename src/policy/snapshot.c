@@ -255,7 +255,9 @@ static int read_job(struct snapshot *snapshot, struct tenancy *first, const stru
                               .user = label->user,
                               .node = first->gpu->node,
                               .partition = label->partition,
-                              .start = FOREVER};
+                              .start = FOREVER,
+                              .name = label->name,
+                              .key = first->tenant->key};
     struct policy_job job = {.shares = snapshot->shares.at + snapshot->shares.count,
                              .outsider = text_equal(label->scheduler, SCHEDULER_OUTSIDER),
                              .known = true,

@@ -11,8 +11,9 @@
 /* What became of a warning. The numbers are stored. */
 enum arrival {
     NOT_ARRIVED,
-    ARRIVED,
-    CANNOT_ARRIVE, /* the job has no output to write in, and the site no command */
+    ARRIVED,       /* in the job's output, from which it may yet be lost */
+    CANNOT_ARRIVE, /* the job has no output that can be read, and the site no command */
+    MAILED,        /* through the site's command */
 };
 
 /* What the journal keeps about a job, beyond what the engine reads. */
@@ -33,6 +34,8 @@ struct subject {
     usec_t start;
     const struct listed_job *listed; /* NULL unless the scheduler confirms that this run goes on */
     struct record record;
+    const char *name;
+    int64_t key; /* in the books */
 };
 
 /* Where a policy_place is. */

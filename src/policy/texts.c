@@ -9,48 +9,55 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define JOB_FIELDS "job node gpus idle evidence deadline snooze"
+#define JOB_FIELDS "job name title node gpus idle evidence deadline page snooze"
 
 static const struct {
     const char *name, *fields, *usual;
 } all[TEXTS] = {
     {"deadline", JOB_FIELDS,
-     "job {job} is idle: {evidence}. If it stays idle and another user waits for a GPU like it, it "
-     "may be stopped from {deadline}. To ask for time: {snooze}"},
+     "job {title} is idle: {evidence}. If it stays idle and another user is waiting for this type "
+     "of GPU, it may be stopped at any time after {deadline}. See {page} for details. To ask for "
+     "more time: {snooze}"},
     {"idle", JOB_FIELDS,
-     "job {job} is idle: {evidence}. Please end it if you no longer need it, so that others can "
-     "have the GPUs."},
+     "job {title} is idle: {evidence}. If you no longer need it, please end it, so that other "
+     "users "
+     "can use the GPUs. See {page} for details."},
     {"outsider", JOB_FIELDS,
-     "a process of yours, outside any job, has kept a GPU of {node} without using it for {idle}. "
-     "Please end it if you no longer need it."},
+     "one of your processes has a GPU open on {node}, but has not used it for {idle}. The process "
+     "is not part of any job. If you no longer need it, please end it."},
     {"partly_used", JOB_FIELDS,
-     "job {job} uses only some of its {gpus} GPUs; one has been idle for {idle}. It will not be "
-     "stopped for that. Next time, please ask for fewer."},
+     "job {title} uses only some of its {gpus} GPUs: at least one has been idle for {idle}. The "
+     "job "
+     "will not be stopped for this. Next time, please ask for fewer GPUs. See {page} for details."},
     {"cpu_busy", JOB_FIELDS,
-     "job {job} has left its GPUs idle for {idle} while its CPUs work. It will not be stopped for "
-     "that. To free the GPUs meanwhile, run such a stage as a job of its own: see gputally chain."},
+     "job {title} is using its CPUs, but has not used its GPUs for {idle}. The job will not be "
+     "stopped for this. Next time, please run the CPU part as a separate job without GPUs; "
+     "`gputally chain` can do that. See {page} for details."},
     {"unknown", JOB_FIELDS,
-     "whether job {job} is at work cannot be told from what is measured. It will not be stopped "
-     "for idleness. Please check that it needs its GPUs."},
+     "we cannot measure whether job {title} is using its GPUs, so it will not be stopped for being "
+     "idle. Please check that it still needs them. See {page} for details."},
     {"checkpoint", JOB_FIELDS,
-     "job {job} is signalled to save its work, and will be stopped from {deadline}: {evidence}, "
-     "and another user waits for a GPU."},
+     "job {title} is being sent a signal to save its work: {evidence}, and another user is waiting "
+     "for a GPU. It has until {deadline} to save, and will then be stopped. See {page} for "
+     "details."},
     {"stopped", JOB_FIELDS,
-     "job {job} is stopped after a warning: {evidence}, and another user waits for a GPU."},
+     "job {title} is stopped after a warning: {evidence}, and another user is waiting for a GPU. "
+     "See {page} for details."},
     {"held", "cap",
      "put behind other users' jobs: it would take its user past {cap} GPUs while another user "
      "waits. That is undone by itself."},
     {"mail", "user count lines",
      "Your use of GPUs: {count}\n\n{lines}\n"
-     "`gputally job ID` shows a job's use, and `gputally policy log` each decision.\n"},
+     "`gputally job ID` shows how a job has used its GPUs. `gputally policy log` shows each "
+     "decision about your jobs.\n"},
     {"digest", "since until totals users actions",
      "GPU use from {since} to {until}\n\n{totals}\n\n{users}\n{actions}\n"},
     {"digest_user", "user since until held idle share",
      "Your GPUs were idle for {idle} GPU-hours last week\n\n"
-     "From {since} to {until} your jobs held GPUs for {held} GPU-hours, and left them idle for "
-     "{idle} of those ({share}).\n\n"
-     "`gputally jobs --user {user} --since 7d` lists the jobs, and `gputally job ID` has advice "
-     "for each.\n"},
+     "From {since} to {until} your jobs were given {held} GPU-hours. The GPUs were idle for "
+     "{idle} of those hours ({share}).\n\n"
+     "`gputally jobs --user {user} --since 7d` lists the jobs, and `gputally job ID` gives advice "
+     "for each job.\n"},
 };
 
 const char *texts_name(enum text_name name)
@@ -168,22 +175,31 @@ char *texts_fill(const struct texts *texts, enum text_name name, const char *con
 char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice,
                         usec_t max_snooze)
 {
-    char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], gpus[16], snooze[256], when[64];
+    char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], own_name[sizeof(notice->name)], gpus[16], when[64];
+    char title[sizeof(id) + sizeof(own_name) + 4], snooze[sizeof(notice->snooze) + 64];
     usec_t offer = min64(max_snooze, 4 * HOUR);
     time_t seconds = (notice->deadline + SECOND - 1) / SECOND;
     struct tm local;
 
     text_printable(id, sizeof(id), notice->job);
+    text_printable(own_name, sizeof(own_name), notice->name);
+    snprintf(title, sizeof(title), *own_name ? "%s \"%s\"" : "%s%s", id, own_name);
     snprintf(gpus, sizeof(gpus), "%d", notice->gpus);
-    snprintf(snooze, sizeof(snooze), "gputally snooze %s --for %s --reason TEXT", id,
+    snprintf(snooze, sizeof(snooze), "%s --for %s --reason TEXT", notice->snooze,
              offer == 4 * HOUR ? "4h" : duration_format(offer).text);
     if (!notice->deadline || !localtime_r(&seconds, &local) ||
         !strftime(when, sizeof(when), "%Y-%m-%d %H:%M:%S %Z", &local))
         TEXT_COPY(when, "never");
     return texts_fill(texts, name,
-                      (const char *[]){"job", id, "node",
-                                       text_printable(node, sizeof(node), notice->node), "gpus",
-                                       gpus, "idle", duration_format(notice->idle).text, "evidence",
-                                       notice->evidence, "deadline", when, "snooze",
-                                       offer > 0 ? snooze : "ask an administrator", NULL});
+                      (const char *[]){"job",      id,
+                                       "name",     own_name,
+                                       "title",    title,
+                                       "page",     notice->page,
+                                       "node",     text_printable(node, sizeof(node), notice->node),
+                                       "gpus",     gpus,
+                                       "idle",     duration_format(notice->idle).text,
+                                       "evidence", notice->evidence,
+                                       "deadline", when,
+                                       "snooze",   offer > 0 ? snooze : "ask an administrator",
+                                       NULL});
 }

@@ -44,6 +44,8 @@ char *texts_fill(const struct texts *texts, enum text_name name, const char *con
 /* What is said of a running job. */
 struct notice {
     char job[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], evidence[128];
+    char name[64];
+    char page[384], snooze[384]; /* the second is a command, without its --for and --reason */
     int gpus;
     usec_t idle, deadline; /* the second is 0 for none */
 };

@@ -1,6 +1,7 @@
 /* The words in which a running job's owner is told of it. */
 #include <stdio.h>
 
+#include "policy/addresses.h"
 #include "policy/helper.h"
 #include "policy/round_parts.h"
 #include "util/text.h"
@@ -23,8 +24,8 @@ static void describe(const struct policy_job *job, struct policy_spell idle, cha
     else if (job->gpus > 1)
         snprintf(gpus, sizeof(gpus), "its %d GPUs have", job->gpus);
     snprintf(out, size, "%s done no work for %s%s", gpus, duration_format(idle.length).text,
-             !job->used                       ? ", nor any before"
-             : job->cpu.length >= idle.length ? ", nor have its CPUs"
+             !job->used                       ? " (it has never used a GPU)"
+             : job->cpu.length >= idle.length ? " (its CPUs were also idle)"
                                               : "");
 }
 
@@ -37,21 +38,33 @@ char *wording_make(const struct round *round, int index, enum text_name name,
 
     TEXT_COPY(notice.job, *subject->alias ? subject->alias : subject->id);
     TEXT_COPY(notice.node, subject->node);
+    TEXT_COPY(notice.name, subject->name);
+
+    bool ids_clash = round->listing->scopes.count > 1;
+    addresses_fill(round->host->config, round->host->is_node, ids_clash ? subject->scope : "",
+                   ids_clash ? subject->key : 0, &notice);
     describe(job, idle, notice.evidence, sizeof(notice.evidence));
     if (name == TEXT_DEADLINE && subject->listed && helper_serves(round->host->scheduler))
         return helper_word_warning(subject->listed, &notice);
     return texts_fill_notice(&round->texts, name, &notice, job->settings->max_snooze);
 }
 
-char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t at)
+char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t sent_at)
 {
     struct policy_past *past = &round->snapshot.jobs.at[job].past;
     struct record *record = &round->snapshot.subjects.at[job].record;
     const struct policy_settings *settings = round->snapshot.jobs.at[job].settings;
-    usec_t notice = settings->idle_stop - settings->idle_warn;
+    usec_t notice = settings->idle_stop - settings->idle_warn, at = round_time(round);
 
+    /* A warning that is repeated, or sent a second way, names the same deadline. The stop still
+     * waits for the whole notice after it. */
+    if (!wording_threatens(round, job))
+        record->deadline = 0;
+    else if (record->deadline > at && idle.since <= past->warned_spell + SECOND)
+        record->deadline = max64(record->deadline, past->snoozed_until);
+    else
+        record->deadline = max64(max64(at, sent_at) + notice, past->snoozed_until);
     policy_remember(&(struct policy_action){POLICY_WARN, .idle = idle}, at, past, NULL);
-    record->deadline = wording_threatens(round, job) ? max64(at + notice, past->snoozed_until) : 0;
     return wording_make(round, job,
                         round->snapshot.jobs.at[job].outsider ? TEXT_OUTSIDER
                         : record->deadline                    ? TEXT_DEADLINE

@@ -29,9 +29,13 @@ struct scheduler {
      * empty listing always means an empty queue. */
     int (*list)(const struct config *config, struct listing *listing, struct error *err);
 
-    /* Puts `text` in a running job's output. */
+    /* Puts `text` in a running job's output. Returns 1, with the reason, if that is not known to be
+     * a place where its owner can read it. */
     int (*tell)(const struct config *config, const struct listed_job *job, const char *text,
                 struct error *err);
+    /* Fails unless the text that `tell` was given can be read in that output now. */
+    int (*read_back)(const struct config *config, const struct listed_job *job, const char *text,
+                     struct error *err);
     int (*signal)(const struct config *config, const struct listed_job *job, int number,
                   struct error *err);
     /* Records `reason` with the job, where the scheduler has a place for it. `how` is never

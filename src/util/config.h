@@ -195,6 +195,7 @@ struct config {
         usec_t interval;
         bool auth;                        /* by MUNGE */
         bool public;                      /* other machines read with no credential */
+        char page_url[CONFIG_TEXT_SIZE];  /* where users find the page; or empty */
         char database[CONFIG_URL_SIZE];   /* empty: SQLite in the state directory */
         char user[CONFIG_TEXT_SIZE];      /* empty: whoever starts it */
         char node_user[CONFIG_TEXT_SIZE]; /* empty: root, or whoever starts the hub */

@@ -88,6 +88,7 @@ static const struct config_key keys[] = {
     {KEY(hub, interval), config_parse_interval, "15s"},
     {KEY(hub, auth), config_parse_auth, "munge"},
     {KEY(hub, public), config_parse_switch, "no"},
+    {KEY(hub, page_url), config_parse_url, NULL},
     {KEY(hub, database), config_parse_database, NULL},
     {KEY(hub, user), config_parse_text, NULL},
     {KEY(hub, node_user), config_parse_text, NULL},

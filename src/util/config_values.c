@@ -33,6 +33,20 @@ int config_parse_path(const char *text, void *value, struct error *err)
     return config_parse_text(text, value, err);
 }
 
+int config_parse_url(const char *text, void *value, struct error *err)
+{
+    const char *rest = strncasecmp(text, "https://", 8) == 0  ? text + 8
+                       : strncasecmp(text, "http://", 7) == 0 ? text + 7
+                                                              : "";
+
+    if (!*rest || strpbrk(rest, " \t#?") || !text_is_printable(rest))
+        return error_set(err,
+                         "'%.64s' is not an address such as https://gpus.example.org/gpus/, with "
+                         "no space, # or ?",
+                         text);
+    return config_parse_text(text, value, err);
+}
+
 /* Looking a name up can hang, so none is taken but localhost. */
 static bool is_address(const char *text, size_t length)
 {

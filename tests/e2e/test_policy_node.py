@@ -85,8 +85,8 @@ def test_one_idle_lease_makes_way_and_the_hog_waits(leasing, uids, folder):
         "three jobs to be spared", interval=0.5)
     assert entries(daemon, "stop,hold") == [] and len(lessees.ids()) == 4
     for other in others:
-        assert "may be stopped from" in other.output.read_text()
-        assert "gputally snooze " + other.lease in other.output.read_text()
+        assert "may be stopped at any time after" in other.output.read_text()
+        assert " snooze " + other.lease in other.output.read_text()
     assert working.output.read_text() == ""
 
     newcomer = lessees.hold("--gpus", 1, uid=bob)

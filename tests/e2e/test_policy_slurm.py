@@ -179,7 +179,7 @@ def test_one_idle_job_makes_way_though_there_is_no_cap(cluster, hog, head):
     stopped = check_one_stop(hub, hog.idle - {cluster.wide}, cluster.working)
     assert cluster.field(stopped, "State") == "CANCELLED"
     assert "is stopped after" in cluster.field(stopped, "admin_comment")
-    assert "gputally snooze " + stopped in cluster.output(stopped)
+    assert " snooze " + stopped in cluster.output(stopped)
     gpu, = hub.json("job", stopped)["gpus"]
     wait_for(lambda: "ended: stopped by policy" in cluster.output(stopped), "its report")
     wait_for((cluster.home("bob") / "slurm-{}.out".format(newcomer)).exists, "his output")

@@ -4,11 +4,12 @@
 
 #include "sched/slurm/commands.h"
 #include "sched/slurm/lowering.h"
+#include "sched/slurm/notices.h"
 #include "sched/slurm/pending.h"
 #include "sched/slurm/slurm.h"
 #include "util/text.h"
 
-#define TEXT_SIZE 1000 /* slurmd's limit on a notice is a little more */
+#define TEXT_SIZE 1000
 
 static int run(const struct config *config, const char *const args[], struct error *err)
 {
@@ -48,17 +49,6 @@ static int check(const struct listed_job *job, struct error *err)
     return job->state == LISTED_RUNNING ? 0 : error_set(err, "job %s is not running", job->handle);
 }
 
-static int tell_job(const struct config *config, const struct listed_job *job, const char *text,
-                    struct error *err)
-{
-    char line[TEXT_SIZE];
-
-    /* This command takes raw ids only. The first part of a heterogeneous job has the script. */
-    const char *args[] = {
-        "scontrol", "--", "notify", job->id, text_printable(line, sizeof(line), text), NULL};
-    return run(config, args, err);
-}
-
 /* The filters let nothing happen to a job that has changed since it was listed. */
 static int cancel(const struct config *config, const struct listed_job *job, const char *signal,
                   struct error *err)
@@ -95,7 +85,8 @@ static int stop_job(const struct config *config, const struct listed_job *job, e
 const struct scheduler slurm_queue = {"slurm",
                                       STOP_BY_CANCEL,
                                       slurm_list,
-                                      .tell = tell_job,
+                                      .tell = slurm_tell,
+                                      .read_back = slurm_find_told,
                                       .signal = signal_job,
                                       .stop = stop_job,
                                       .hold = slurm_lower,

@@ -81,6 +81,10 @@ struct slurm_user_file {
 int slurm_append(const struct slurm_user_file *file, const char *text, usec_t deadline,
                  struct error *err);
 
+/* As readback_file(), or readback_stream() for a path under /proc. -1 if it has taken too long. */
+int slurm_read_back(const struct slurm_user_file *file, const char *line, bool is_stream,
+                    usec_t deadline);
+
 /* Why Slurm cut the job short, by the line that it then leaves in the script's standard error.
  * END_COMPLETED if there is none, and END_UNKNOWN if the file cannot be read. */
 enum end_reason slurm_read_end(const struct slurm_user_file *file, const char *id, usec_t deadline);

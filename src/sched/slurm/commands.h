@@ -58,6 +58,8 @@ int64_t slurm_request_count(const char *list, struct slurm_request *request);
     X(HET_OFFSET, "HetJobOffset")                                                                  \
     X(CLUSTER, "Cluster")                                                                          \
     X(UID, "UserID")                                                                               \
+    X(GID, "GroupID")                                                                              \
+    X(SESSION, "AllocSID")                                                                         \
     X(USER, "UserName")                                                                            \
     X(STATE, "State")                                                                              \
     X(START, "StartTime")                                                                          \

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "policy/readback.h"
 #include "sched/schedulers.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -25,7 +26,8 @@ struct groups {
 
 struct task {
     const struct slurm_user_file *file;
-    const char *text;      /* to append; or the job's id */
+    const char *text; /* to append, or to look for; or the job's id */
+    bool is_stream;
     struct groups *groups; /* shared with the child that looks them up */
     int group_count;       /* 0 unless that child finished */
 };
@@ -115,6 +117,24 @@ int slurm_append(const struct slurm_user_file *file, const char *text, usec_t de
     return error_set(err, "cannot add the report to %s: %s", file->path,
                      failure == ESPIPE ? "not a regular file"
                                        : strerror(failure < 0 ? errno : failure));
+}
+
+/* A hub that is not root's looks with its own rights. */
+static int look_as_user(void *arg)
+{
+    const struct task *task = arg;
+    bool is_root = geteuid() == 0;
+
+    if (become_user(task) < 0 && is_root)
+        return READBACK_FAILED;
+    return (int)(task->is_stream ? readback_stream : readback_file)(task->file->path, task->text);
+}
+
+int slurm_read_back(const struct slurm_user_file *file, const char *line, bool is_stream,
+                    usec_t deadline)
+{
+    return run_as_user(look_as_user,
+                       (struct task){.file = file, .text = line, .is_stream = is_stream}, deadline);
 }
 
 /* The line is like "*** JOB 7 ON n1 CANCELLED AT 2026-12-30T11:30:04 DUE TO TIME LIMIT ***". */

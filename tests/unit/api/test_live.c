@@ -132,7 +132,8 @@ static const char every_field[] =
     " 'memory_used_bytes': 0, 'power_watts': 210.114,"
     "'tenants': [{" JOB "'suspended': true,"
     "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
-    "  'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, 'assigned': true,"
+    "  'name': 'train', 'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, "
+    "'assigned': true,"
     "  'outside_process': true,"
     "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
     "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";

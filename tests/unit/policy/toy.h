@@ -27,9 +27,11 @@ struct toy_job {
     enum listed_state state;
     bool gone, marked, works, stale, guest, outside, requeued;
     bool unseen; /* by its node */
-    int gpu, extra_nodes;
+    int gpu, extra_nodes, extra_gpus;
     usec_t start, idle_from;
     int tellings, signals, stops;
+    const char *name;
+    char output[4096];
 };
 
 static struct toy {
@@ -76,7 +78,7 @@ static inline int toy_list(const struct config *config, struct listing *listing,
                                                            .qos = job->qos,
                                                            .hosts = job->hosts,
                                                            .uid = UNKNOWN,
-                                                           .gpus = 1,
+                                                           .gpus = 1 + job->extra_gpus,
                                                            .nodes = 1 + job->extra_nodes,
                                                            .start = job->start,
                                                            .state = job->state,
@@ -93,13 +95,20 @@ static inline int toy_tell(const struct config *config, const struct listed_job 
                            const char *text, struct error *err)
 {
     (void)config;
-    (void)text;
     if (toy->no_output)
         return 1;
     toy_edge();
     toy_job_of(job)->tellings += !toy->mute;
+    text_append(toy_job_of(job)->output, sizeof(toy->jobs->output), "%s\n", toy->mute ? "" : text);
     toy_edge();
     return toy->mute ? error_set(err, "cannot write") : 0;
+}
+
+static inline int toy_read_back(const struct config *config, const struct listed_job *job,
+                                const char *text, struct error *err)
+{
+    (void)config;
+    return strstr(toy_job_of(job)->output, text) ? 0 : error_set(err, "it is gone");
 }
 
 static inline int toy_signal(const struct config *config, const struct listed_job *job, int number,
@@ -160,9 +169,14 @@ static inline int toy_release(const struct config *config, const struct listed_j
 
 static inline struct policy_host toy_host(void)
 {
-    static const struct scheduler scheduler = {
-        "slurm",          .list = toy_list, .tell = toy_tell,      .signal = toy_signal,
-        .stop = toy_stop, .hold = toy_hold, .release = toy_release};
+    static const struct scheduler scheduler = {"slurm",
+                                               .list = toy_list,
+                                               .tell = toy_tell,
+                                               .read_back = toy_read_back,
+                                               .signal = toy_signal,
+                                               .stop = toy_stop,
+                                               .hold = toy_hold,
+                                               .release = toy_release};
 
     return (struct policy_host){&toy->config, toy->folder, &scheduler, .is_node = false};
 }
@@ -197,6 +211,9 @@ static inline json_t *toy_tenants(const struct toy_job *job)
 
     json_object_set_new(json_object_get(json_array_get(tenants, 0), "evidence"), "outside_process",
                         json_boolean(job->outside));
+    if (job->name)
+        json_object_set_new(json_object_get(json_array_get(tenants, 0), "evidence"), "name",
+                            json_string(job->name));
     if (job->guest)
         json_array_append_new(tenants, json_pack("{sb}", "holds", 0));
     return tenants;
