@@ -23,12 +23,14 @@
  *
  * A waiter is under each cap that would count its GPUs in some place within its reach. A share is
  * of the places that have the cap if it is a model's, and else of all places. */
+#define POLICY_CAPS (1 + CONFIG_MOST_SECTIONS)
 
 /* One node's GPUs of one model, less those that are out of service. */
 struct policy_place {
     int total, free;
     int unwanted; /* those of `free` that have been so for POLICY_UNWANTED_AFTER */
     int cap;
+    bool foreign; /* it is not the scheduler's, and so no part of a share */
 };
 
 struct policy_share {
@@ -161,11 +163,12 @@ struct policy_action {
     int waiter;               /* for whose sake; or -1 */
     struct policy_spell idle; /* the evidence, for a running job */
     int gpus;                 /* for a hold: what its user has, or is about to have, without it */
+    int cap; /* and the number of the cap that this is under */
 };
 
 struct policy_decision {
     ARRAY(struct policy_action) actions;
-    int cap;         /* in GPUs; 0 for none */
+    int caps[POLICY_CAPS]; /* in GPUs; 0 for none */
     int outage_jobs; /* that turned idle together; 0 unless that looks like an outage */
 };
 

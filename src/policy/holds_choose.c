@@ -110,12 +110,16 @@ static int hold_for_cap(struct chooser *c, const struct listed_job *job,
                         const struct policy_action *action, struct error *err)
 {
     struct round *round = c->round;
-    char cap[16], more[64];
+    const struct config_section *sections = round->host->config->sections.at;
+    char cap[16], more[sizeof(struct section_title) + 96];
 
     if (!can_hold(c, job))
         return 0;
-    snprintf(cap, sizeof(cap), "%d", round->decision.cap);
+    snprintf(cap, sizeof(cap), "%d", round->decision.caps[action->cap]);
     snprintf(more, sizeof(more), " The user has %d, running or next in line.", action->gpus);
+    if (action->cap)
+        text_append(more, sizeof(more), " The cap is that of [%s].",
+                    section_title(&sections[action->cap - 1]).text);
 
     char *why = texts_fill(&round->texts, TEXT_HELD, (const char *[]){"cap", cap, NULL});
     int result = why ? hold(round, job, round->snapshot.pending.at[action->waiter], "over_cap", why,

@@ -391,7 +391,7 @@ static void check_stop(const struct policy_action *action)
 static void check_hold(const struct policy_action *action)
 {
     assert_true(w.waiters[action->waiter].user != w.waiters[action->job].user);
-    assert_true(action->gpus + w.waiters[action->job].gpus > w.decision.cap);
+    assert_true(action->gpus + w.waiters[action->job].gpus > w.decision.caps[0]);
 }
 
 /* Checks a decision and takes it. Returns how many jobs it held or released. */
