@@ -45,7 +45,9 @@ def main(build: Path, condor: Optional[Path], parts: List[str]) -> int:
             more, note = policy.measure(build, Path(scratch))
             found += more
             notes.append(note)
-        # These two need pytest, which the other parts do not.
+        # These need pytest, which the other parts do not.
+        if "arrays" in parts:
+            found += importlib.import_module("arrays").measure(build, Path(scratch))
         if "amd" in parts:
             found += importlib.import_module("amd").measure(build, Path(scratch))
         if "hub" in parts:

@@ -45,7 +45,7 @@ const nobodyWaits = ({ scheduler }) =>
 function waitSentence(queue) {
   const waiters = waitersOf(queue);
 
-  if (!queue || !waiters) return [];
+  if (!queue || !waiters || queue.stale) return [];
   if (waiters.length === 0) return [" ", nobodyWaits(queue)];
 
   const [first] = waiters, gpus = format.count(gpusWanted(waiters), "GPU");

@@ -50,7 +50,8 @@ interface Waiter {
 }
 
 interface Queue {
-  scheduler: Known<string>; time: Known<string>; problem: Known<string>; users: Known<Waiter[]>;
+  scheduler: Known<string>; time: Known<string>; problem: Known<string>; stale: boolean;
+  users: Known<Waiter[]>;
 }
 
 interface UserTotals {

@@ -51,8 +51,9 @@ static void add_queue(struct sheet *sheet, const char *own, const struct queue_s
 {
     struct queue_row sum = {0};
 
-    add_one(sheet, own, "queue_up", "Whether the queue could be read.", queue->known, 1);
-    if (!queue->known)
+    add_one(sheet, own, "queue_up", "Whether the queue could be read, and lately.",
+            queue->known && !queue->stale, 1);
+    if (!queue->known || queue->stale)
         return;
     ARRAY_FOREACH(row, &queue->rows) {
         sum.jobs += row->jobs;

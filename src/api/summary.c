@@ -172,7 +172,7 @@ static void add_other_releases(json_t **problems, const struct live *live)
 json_t *summary_json(const struct live *live, const struct viewer *viewer)
 {
     const char *texts[] = {live->driver_problem, live->ledger_problem, live->hub_problem,
-                           live->warning};
+                           live->warning, live->queue.stale ? live->queue.problem : NULL};
     json_t *nodes = live_nodes_json(live), *users = json_array(), *problems = json_array(), *node;
     struct object object = object_new();
     users_counts counts = {0};

@@ -19,6 +19,7 @@ static const struct mapping queue_rows[] = {
     MAP("scheduler", TEXT, scheduler),
     MAP("time", TIME, time),
     MAP("problem", TEXT, problem),
+    MAP("stale", FLAG, stale),
     {0},
 };
 

@@ -26,6 +26,8 @@ struct scheduler_cli {
     /* For doctor: its partitions, accounts or QOS, one in each line, to be freed. Empty if its jobs
      * have no such thing, and NULL if they cannot be listed. */
     char *(*names)(const struct config *config, enum section_kind kind, struct error *err);
+    /* Whether policy's actions can work. Only if [policy] names the scheduler. */
+    doctor_check *doctor_policy;
     const struct chain_submitter *chain;
 };
 

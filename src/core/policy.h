@@ -163,13 +163,13 @@ struct policy_action {
     int waiter;               /* for whose sake; or -1 */
     struct policy_spell idle; /* the evidence, for a running job */
     int gpus;                 /* for a hold: what its user has, or is about to have, without it */
-    int cap; /* and the number of the cap that this is under */
+    int cap;                  /* and the number of the cap that this is under */
 };
 
 struct policy_decision {
     ARRAY(struct policy_action) actions;
     int caps[POLICY_CAPS]; /* in GPUs; 0 for none */
-    int outage_jobs; /* that turned idle together; 0 unless that looks like an outage */
+    int outage_jobs;       /* that turned idle together; 0 unless that looks like an outage */
 };
 
 /* Fills a zeroed decision, whose actions the caller frees. It decides as under `enforce`: what the

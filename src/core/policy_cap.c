@@ -53,7 +53,8 @@ static int limit_of(const struct policy_input *in, int number)
 
     if (!cap || cap->share <= 0)
         return cap ? (int)cap->count : 0;
-    for (const struct policy_place *place = in->places; place < in->places + in->place_count; place++)
+    for (const struct policy_place *place = in->places; place < in->places + in->place_count;
+         place++)
         if (!place->foreign && (of_all || place->cap == number))
             total += place->total;
     return (int)max64((int64_t)(cap->share * (double)total + 1e-9), 1);
@@ -105,8 +106,7 @@ static struct caps caps_of(const struct capping *c, const struct policy_waiter *
         int cap = i < 0 ? waiter->cap : models->at[i];
 
         if ((cap || (i >= 0 && !waiter->cap)) && c->limits[cap] &&
-            (!passed ||
-             waiter->gpus > c->limits[cap] - account_of(c, waiter->user, cap)->planned))
+            (!passed || waiter->gpus > c->limits[cap] - account_of(c, waiter->user, cap)->planned))
             caps.at[caps.count++] = (uint8_t)cap;
     }
     return caps;
@@ -229,7 +229,8 @@ static int rival_of(const struct capping *c, int index, int *cap)
     for (int k = 0; k < passed.count; k++) {
         *cap = passed.at[k];
         for (int m = 0; m < models->count; m++) {
-            struct rivals rivals = *rivals_at(c, c->rights[index] - 1, waiter->reach, models->at[m]);
+            struct rivals rivals =
+                *rivals_at(c, c->rights[index] - 1, waiter->reach, models->at[m]);
             bool own = rivals.first && c->in->waiters[rivals.first - 1].user == waiter->user;
             int rival = (own ? rivals.second : rivals.first) - 1;
 
@@ -281,7 +282,7 @@ static void serve_the_needy(struct capping *c)
 static void release(struct plan *plan, int index, enum policy_reason reason)
 {
     if (plan->in->waiters[index].held)
-        plan_add(plan, (struct policy_action){POLICY_RELEASE, reason, index, -1, {0}, 0});
+        plan_add(plan, (struct policy_action){POLICY_RELEASE, reason, index, -1, {0}, 0, 0});
 }
 
 static void hold_the_rest(struct capping *c)
@@ -299,8 +300,8 @@ static void hold_the_rest(struct capping *c)
         } else {
             c->plan->held[*i] = true;
             if (!waiter->held && waiter->holdable)
-                plan_add(c->plan,
-                         (struct policy_action){POLICY_HOLD, REASON_NONE, *i, rival, {0}, planned, cap});
+                plan_add(c->plan, (struct policy_action){
+                                      POLICY_HOLD, REASON_NONE, *i, rival, {0}, planned, cap});
         }
     }
 }
@@ -317,7 +318,8 @@ static bool prepare(struct capping *c)
     c->needy = plan_allocate(plan, in->waiter_count, sizeof(*c->needy));
     c->starved = plan_allocate(plan, in->reach_count, sizeof(*c->starved));
     for (enum right right = WITHIN_CAP; right < PAST_CAP; right++)
-        c->rivals[right] = plan_allocate(plan, in->reach_count * c->cap_count, sizeof(struct rivals));
+        c->rivals[right] =
+            plan_allocate(plan, in->reach_count * c->cap_count, sizeof(struct rivals));
     if (!room_create(&c->all, plan) || !room_create(&c->unwanted, plan) ||
         !room_create(&c->free, plan))
         return false;

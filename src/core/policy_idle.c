@@ -110,9 +110,9 @@ static void consider(struct plan *plan, int index)
     } else if (job->past.snoozed_until > plan->in->now + notice) {
         /* Its owner knows, and is warned in time for the snooze's end. */
     } else if (is_idle) {
-        plan_add(plan, (struct policy_action){POLICY_WARN, REASON_NONE, index, -1, idle, 0});
+        plan_add(plan, (struct policy_action){POLICY_WARN, REASON_NONE, index, -1, idle, 0, 0});
     } else if (advice && !job->outsider && !(job->past.advised & 1u << advice)) {
-        plan_add(plan, (struct policy_action){POLICY_ADVISE, advice, index, -1, job->idlest, 0});
+        plan_add(plan, (struct policy_action){POLICY_ADVISE, advice, index, -1, job->idlest, 0, 0});
     }
 }
 

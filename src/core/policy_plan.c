@@ -20,7 +20,7 @@ void *plan_allocate(struct plan *plan, int count, size_t size)
 void plan_spare(struct plan *plan, int job, struct policy_spell idle, enum policy_reason reason)
 {
     if (plan->in->jobs[job].past.spared != reason)
-        plan_add(plan, (struct policy_action){POLICY_SPARE, reason, job, -1, idle, 0});
+        plan_add(plan, (struct policy_action){POLICY_SPARE, reason, job, -1, idle, 0, 0});
 }
 
 bool room_create(struct room *room, struct plan *plan)

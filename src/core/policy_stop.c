@@ -210,8 +210,8 @@ static bool prepare(struct stopping *s)
 
 static void act_on(struct plan *plan, const struct candidate *candidate)
 {
-    struct policy_action action = {POLICY_STOP,       REASON_NONE,     candidate->job,
-                                   candidate->waiter, candidate->idle, 0};
+    struct policy_action action = {
+        POLICY_STOP, REASON_NONE, candidate->job, candidate->waiter, candidate->idle, 0, 0};
     const struct policy_job *job = &plan->in->jobs[candidate->job];
     usec_t grace = policy_settings_of(plan->in, job)->checkpoint_grace;
 

@@ -79,6 +79,7 @@ struct queue_status {
     char scheduler[16], problem[512];
     usec_t time;
     bool known;
+    bool stale;                   /* it should have been read again by now, and `problem` says so */
     ARRAY(struct queue_row) rows; /* one for each user */
 };
 

@@ -1,5 +1,6 @@
 /* The actor, from the hub's side: when it is set to work, and what it last said of the queue. */
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "sched/schedulers.h"
 #include "util/log.h"
 #include "util/text.h"
+#include "util/units.h"
 
 /* How long past its time a pull is waited for, before a round goes ahead without it. */
 #define PULL_PATIENCE (10 * SECOND)
@@ -18,6 +20,7 @@ struct policy {
     struct event *readable, *timer, *patience;
     const struct scheduler *scheduler; /* named, or last seen on the nodes; or NULL */
     struct queue_status queue;
+    usec_t read_at; /* on the boot clock */
     bool due, working, lost;
 };
 
@@ -121,6 +124,7 @@ static void take_queue(struct policy *policy, json_t *json)
 {
     struct error err;
 
+    policy->read_at = clock_boot();
     array_free(&policy->queue.rows);
     if (queue_read(&policy->queue, json, &err) < 0) {
         policy->queue.known = false;
@@ -150,7 +154,17 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 
 const struct queue_status *policy_queue(const struct hub *hub)
 {
-    return hub->policy->scheduler ? &hub->policy->queue : NULL;
+    struct queue_status *queue = &hub->policy->queue;
+    usec_t age = clock_boot() - hub->policy->read_at;
+
+    if (queue->known &&
+        age > 2 * hub->config.policy.interval + hub->config.hub.interval + PULL_PATIENCE) {
+        queue->stale = true;
+        snprintf(queue->problem, sizeof(queue->problem),
+                 "the queue is old: who waits is shown as it was %s ago",
+                 duration_format(age).text);
+    }
+    return hub->policy->scheduler ? queue : NULL;
 }
 
 void policy_reload(struct hub *hub)

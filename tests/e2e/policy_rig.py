@@ -1,6 +1,7 @@
 """A hub that applies policy to a scheduler, and the story that each scheduler is put through."""
 
 import contextlib
+import json
 import os
 import signal
 from pathlib import Path
@@ -48,10 +49,18 @@ class Head(Hub):
                     os.kill(pid, number)
         self.kill()
 
-    def release_all(self):
+    def beside(self, *words):
+        """Run gputally where the scheduler can be reached."""
         prefix = self.argv[:self.argv.index(GPUTALLY_HUB)]
-        return run([*prefix, GPUTALLY, "--config", self.config, "policy", "release-all",
-                    "--state-dir", self.state], self.env)
+        return run([*prefix, GPUTALLY, "--config", self.config, *words], self.env)
+
+    def release_all(self):
+        return self.beside("policy", "release-all", "--state-dir", self.state)
+
+    def findings(self):
+        """The codes of what doctor finds."""
+        found = json.loads(self.beside("--hub", self.url, "doctor", "--json").stdout)["findings"]
+        return {each["code"] for each in found}
 
 
 def entries(hub, action):

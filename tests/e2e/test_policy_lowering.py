@@ -99,3 +99,19 @@ def test_only_the_tasks_within_the_cap_are_split_off(cluster, capped, tasks):
     assert entries(hub, "release") == []
     hub.stop()
     assert factors(cluster, array) == ["0"] * 3
+
+
+def test_doctor_says_where_lowering_cannot_work(cluster, capped):
+    def about_slurm():
+        return {code for code in hub.findings() if code.startswith("slurm_")}
+    hub = capped(2)
+    assert about_slurm() == {"slurm_lowering"}
+    usual = cluster.conf.read_text()
+    cluster.conf.write_text(usual.replace("JobSize=10000", "JobSize=0").replace(
+        "PartitionName=short", "PartitionName=short PriorityTier=5"))
+    try:
+        admin(cluster, "reconfigure")
+        wait_for(lambda: about_slurm() == {"slurm_no_weights", "slurm_tiers"}, "both", interval=1)
+    finally:
+        cluster.conf.write_text(usual)
+        admin(cluster, "reconfigure")

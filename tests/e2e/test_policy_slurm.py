@@ -256,6 +256,35 @@ def test_nothing_is_done_on_a_queue_that_is_not_understood(cluster, hog, head, f
     wait_for(lambda: are_lifted(cluster, hog), "the next hub to release them", interval=0.5)
 
 
+@sharing
+def test_a_queue_that_is_old_is_shown_as_old(cluster, hog, head, folder):
+    squeue = write_script(folder / "bin/squeue", """
+        while [ -e "$0-hangs" ]; do sleep 0.2; done; exec /usr/bin/squeue "$@" """)
+    hub = head("[policy]\nscheduler = slurm\ninterval = 1s\n[slurm]\nbin_dir = {}\n".format(
+        squeue.parent)).start()
+    await_queue(hub, {"ada": (3, 3, 2)})
+    (folder / "bin/squeue-hangs").touch()
+    wait_for(lambda: hub.get("/api/v1/queue")[1]["stale"], "the queue to age", interval=1)
+    assert "the queue is old" in hub.cli("status").stdout
+    assert {"queue_old", "slurm_by_nice"} <= hub.findings()
+    (folder / "bin/squeue-hangs").unlink()
+    wait_for(lambda: hub.get("/api/v1/queue")[1]["problem"] is None, "a new listing", interval=0.5)
+    assert hub.get("/api/v1/queue")[1]["stale"] is False
+
+
+@sharing
+def test_a_hold_on_a_job_with_our_nice_stays(cluster, hog, head):
+    hub = head(POLICY.replace("idle_stop = 7s", "idle_stop = never")).start()
+    waiter = cluster.submit("true", ONE, user="bob")
+    wait_for(lambda: ids(hub, "hold") == hog.waiting, "the holds", interval=0.5)
+    cluster.run("scontrol", "hold", hog.single, user=None)
+    cluster.run("scancel", waiter, user="bob")
+    wait_for(lambda: ids(hub, "release") == hog.waiting - {hog.single}, "the rest", interval=0.5)
+    assert cluster.field(hog.single, "PriorityLong") == "0"
+    cluster.run("scontrol", "release", hog.single, user=None)
+    wait_for(lambda: are_lifted(cluster, hog), "its own Nice", interval=0.5)
+
+
 def test_killed_at_every_step(cluster, hog, head, folder):
     traps = folder / "traps"
     for name in ("scontrol", "scancel"):

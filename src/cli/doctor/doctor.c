@@ -190,6 +190,10 @@ int verb_doctor(struct cli *cli, int argc, char **argv)
     if (doctor.hub_server.hub)
         check_hub(&doctor);
     run_check(&doctor, "names", doctor_check_names);
+    for (size_t i = 0; cli_schedulers[i]; i++)
+        if (cli->config.policy.mode != POLICY_MODE_OFF &&
+            strcmp(cli_schedulers[i]->name, cli->config.policy.scheduler) == 0)
+            run_check(&doctor, "policy", cli_schedulers[i]->doctor_policy);
 
     int status = doctor_print(&doctor, options.as_json);
     munmap(doctor.notes, sizeof(struct notes));

@@ -194,7 +194,11 @@ void doctor_check_hub_queue(const struct doctor *doctor)
     /* The check of MUNGE says why. */
     if (status == 401 || status == 403)
         return;
-    if (*problem) {
+    if (json_is_true(json_object_get(queue, "stale"))) {
+        doctor_say(doctor, LEVEL_WARNING, "queue_old", "%s", problem);
+        doctor_fix(doctor,
+                   "Look for a scheduler's command, or a notify_command, that is slow or hangs.");
+    } else if (*problem) {
         doctor_say(doctor, LEVEL_WARNING, "queue_unread", "who waits is unknown: %s", problem);
         doctor_fix(doctor, "On the hub's machine, as the user who starts the hub, the commands of "
                            "the scheduler under [policy] must be on PATH and must answer.");

@@ -265,5 +265,6 @@ const struct scheduler_cli slurm_cli = {
     .setup = slurm_setup,
     .doctor = slurm_doctor,
     .names = slurm_names,
+    .doctor_policy = slurm_doctor_policy,
     .chain = &slurm_chain,
 };

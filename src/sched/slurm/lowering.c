@@ -328,10 +328,10 @@ int slurm_lower(const struct config *config, const struct listed_job *const jobs
     text_printable(batch.reason, sizeof(batch.reason), reason);
     for (char *brace = batch.reason; (brace = strpbrk(brace, "{}"));)
         *brace = '?';
-    if (slurm_priority_ask(config, &priority, err) < 0 ||
-        (priority.multifactor && !priority.site_plugin &&
-         !(factors = slurm_site_factors(config, err))))
+    if (slurm_priority_ask(config, &priority, err) < 0)
         return -1;
+    if (priority.multifactor && !priority.site_plugin)
+        factors = slurm_site_factors(config, NULL);
 
     int status = read_tasks(&batch, jobs, count, err);
     ARRAY_FOREACH(task, &batch.tasks)

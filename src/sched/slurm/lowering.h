@@ -28,5 +28,7 @@ int slurm_priority_ask(const struct config *config, struct slurm_priority *prior
 /* An object with the SiteFactor of each record, by its raw id; or NULL. It lacks the jobs that are
  * held, dependent or not yet due, and those whose priority an admin has set. */
 json_t *slurm_site_factors(const struct config *config, struct error *err);
+/* Returns 1 if a node with GPUs is in partitions of different tiers, and `example` names them. */
+int slurm_find_tiers(const struct config *config, struct error *example, struct error *err);
 
 #endif

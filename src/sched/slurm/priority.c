@@ -57,3 +57,30 @@ json_t *slurm_site_factors(const struct config *config, struct error *err)
     free(out);
     return factors;
 }
+
+int slurm_find_tiers(const struct config *config, struct error *example, struct error *err)
+{
+    static const char *const args[] = {"sinfo", "-h", "-a",          "-N", "-S",
+                                       "N",     "-o", "%N %R %p %G", NULL};
+    struct {
+        char node[256], partition[256], tier[16], gres[1024];
+    } row, before = {.node = ""};
+    char *out = ask(config, args, false, err);
+    int found = 0;
+
+    if (!out)
+        return -1;
+    for (char *line, *rest = out; !found && (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "%255s %255s %15s %1023s", row.node, row.partition, row.tier, row.gres) !=
+                4 ||
+            !slurm_request_count(row.gres, &(struct slurm_request){0}))
+            continue;
+        found = text_equal(row.node, before.node) && !text_equal(row.tier, before.tier);
+        if (found)
+            error_set(example, "%.64s is in %.64s and %.64s", row.node, before.partition,
+                      row.partition);
+        before = row;
+    }
+    free(out);
+    return found;
+}
