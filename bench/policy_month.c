@@ -190,7 +190,7 @@ static void schedule(struct cluster *c, int now)
 
 static struct policy_spell spell(int now, int length)
 {
-    return (struct policy_spell){EPOCH + (now - length) * MINUTE, length * MINUTE};
+    return (struct policy_spell){EPOCH + (now - length) * MINUTE, .length = length * MINUTE};
 }
 
 static void take(struct cluster *c, const struct policy_action *action, int now)

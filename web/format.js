@@ -95,3 +95,6 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
  * @param {Known<number>} a @param {Known<number>} b
  */
 export const sum = (a, b) => (a === null || b === null ? a || b || null : a + b);
+
+/** @param {Known<string> | undefined} way a `wasteful` field */
+export const waste = (way) => `Wasteful: ${way?.replace("_", " ")}`;

@@ -42,8 +42,9 @@ export function verdict(job, listed = false) {
  * @param {Job} job @param {Summary} summary
  */
 export function whereabouts(job, summary) {
-  const nodes = job.node_names, idle = job.state === "running" && !job.stale &&
+  const nodes = job.node_names, idle = job.state === "running" &&
     (job.idle_for_seconds ?? -1) >= summary.idle_after_seconds;
+  const wasteful = job.wasteful && !(idle && job.wasteful === "idle");
 
   return [
     `${job.end ? "Ran" : "Running"} for ${format.between(job.start, job.end ?? summary.time)}, `,
@@ -55,6 +56,7 @@ export function whereabouts(job, summary) {
         "another user was waiting for a GPU"
       : job.end_reason && `; ended: ${job.end_reason.replace(/_/g, " ")}`,
     idle && " ", idle && h("b.flag", {}, `Idle for ${format.duration(job.idle_for_seconds)}`),
+    wasteful && " ", wasteful && h("b.flag", {}, format.waste(job.wasteful)),
     job.stale && " ", job.stale && h("b.flag.bad", {}, "Stale"),
   ];
 }

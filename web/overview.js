@@ -66,6 +66,8 @@ function counts({ gpus, idle_after_seconds: idleAfter }, queue) {
   return figures(
     figure("Held but idle", known(gpus.idle),
       `for ${format.hours(idleAfter)} or more`, gpus.idle > 0 && "idle"),
+    gpus.wasteful > 0 &&
+      figure("Wasteful", format.number(gpus.wasteful), "hardly used, or stalled", "idle"),
     figure("Held", known(gpus.held + gpus.outsider), `of ${format.count(gpus.total, "GPU")}`),
     figure("Free", known(gpus.free),
       measured && `${format.percent(gpus.free / gpus.total)} of all`),

@@ -4,7 +4,7 @@ type Known<T> = T | null;
 
 interface Counts {
   total: number; free: number; held: number; outsider: number; failed: number; stale: number;
-  idle: number;
+  idle: number; wasteful: number;
 }
 
 interface NodeState {
@@ -30,6 +30,7 @@ interface JobName {
 
 interface Tenant extends JobName {
   holds: boolean; intrudes: boolean; suspended: boolean; idle_seconds: Known<number>;
+  wasteful: Known<string>;
 }
 
 interface Place { index: Known<number>; instance: Known<number> }
@@ -100,6 +101,7 @@ interface Job extends JobName, Usage {
   verdict: string; part_verdict: Known<string>; advice: Known<string>;
   findings: Known<Finding[]>; end_reason: Known<string>; suspended_seconds: Known<number>;
   host_memory_peak_bytes: Known<number>; host_memory_allocated_bytes: Known<number>;
+  wasteful: Known<string>;
   partial: boolean; stale?: boolean; cpus: Known<number>; cpu_cores_used: Known<number>;
   gpus: JobGpu[]; events: JobEvent[]; timeline_step_seconds: number; cpu_cores_timeline: Timeline;
 }

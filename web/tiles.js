@@ -5,12 +5,12 @@ import * as format from "./format.js";
 import { card, choice, empty, jobLabel, jobLink, shown, theirs, userLink } from "./parts.js";
 import { hereWith, jobHref, route } from "./route.js";
 
-/** @typedef {"idle" | "busy" | "unknown" | "free" | "stale" | "failed"} Kind */
+/** @typedef {"idle" | "wasteful" | "busy" | "unknown" | "free" | "stale" | "failed"} Kind */
 /** @typedef {{gpus: Gpu[], idleAfter: number, show: string, find: string}} Model */
 
 const KINDS = {
-  idle: "Held but idle", busy: "In use", unknown: "Held, use unknown", free: "Free",
-  stale: "Stale", failed: "Failed",
+  idle: "Held but idle", wasteful: "Wasteful", busy: "In use", unknown: "Held, use unknown",
+  free: "Free", stale: "Stale", failed: "Failed",
 };
 const MOST_LARGE = 16; // GPUs, for each size of tile
 export const MOST_MEDIUM = 192;
@@ -26,10 +26,21 @@ function idleSeconds({ tenants }) {
   return times.length ? Math.min(...times) : -1;
 }
 
+/**
+ * In what way its holders waste it, if they all do. Where nobody holds it, all who are on it count.
+ * @param {Gpu} gpu
+ */
+function wasteOf({ state, tenants }) {
+  const ways = tenants.filter(({ holds }) => holds || state !== "held").map((job) => job.wasteful);
+
+  return ways.every(Boolean) ? ways[0] : null;
+}
+
 /** @param {Gpu} gpu @param {number} idleAfter @returns {Kind} */
 function kindOf(gpu, idleAfter) {
   if (gpu.state !== "held" && gpu.state !== "outsider") return gpu.state;
   if (idleSeconds(gpu) >= idleAfter) return "idle";
+  if (wasteOf(gpu)) return "wasteful";
   return gpu.utilization === null ? "unknown" : "busy";
 }
 
@@ -44,6 +55,7 @@ function matches(gpu, { idleAfter, show, find }) {
 /** @param {Gpu} gpu @param {Kind} kind */
 function stateText(gpu, kind) {
   if (kind === "idle") return `Idle ${format.duration(idleSeconds(gpu))}`;
+  if (kind === "wasteful") return format.waste(wasteOf(gpu));
   if (kind === "busy") return `${format.percent(gpu.utilization)} busy`;
   if (kind === "failed" && gpu.health === "withdrawn") return "Out of service";
   if (kind === "failed" && gpu.health === "unhealthy") return "Unhealthy";

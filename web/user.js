@@ -32,6 +32,7 @@ function jobsCard(user, summary, active) {
   const { options, since } = route(), before = options.get("before");
   const lists = new Map([
     ["idle", { text: "Idle now", filter: { running: 1, idle: `${summary.idle_after_seconds}s` } }],
+    ["wasteful", { text: "Wasteful", filter: { wasteful: 1 } }],
     ["running", { text: "Running", filter: { running: 1 } }],
     ["all", { text: `All in the ${windowText()}`, filter: { since } }],
   ]);

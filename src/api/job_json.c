@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "api/job_now.h"
 #include "core/findings.h"
 #include "core/verdict.h"
 #include "util/json.h"
@@ -97,9 +98,11 @@ static const char *node_or_own(const struct source *source, const char *node)
     return *node ? node : source->node;
 }
 
-static json_t *gpu_json(const struct source *source, const struct device *device,
+static json_t *gpu_json(const struct source *source, const struct whole *whole,
                         const struct job_gpu *gpu, const struct axis *axis)
 {
+    const struct device *device = ledger_device(whole->devices, gpu->device);
+    usec_t idle = job_gpu_idle_for(whole->job, gpu);
     struct object object = object_new();
 
     object_set(&object, "uuid", json_text(device->uuid));
@@ -111,7 +114,7 @@ static json_t *gpu_json(const struct source *source, const struct device *device
     set_usage(&object, &gpu->usage, usage_method(&gpu->usage) != METHOD_UNKNOWN, job_gpu_peak(gpu));
     set_other_work(&object, gpu, 1);
     object_set(&object, "memory_total_bytes", json_count(device->memory_total, UNKNOWN));
-    object_set(&object, "idle_for_seconds", json_seconds(gpu->rhythm.idle, gpu->rhythm.until != 0));
+    object_set(&object, "idle_for_seconds", json_seconds(idle, idle != UNKNOWN));
     object_set(&object, "throttled", json_ratio(gpu->throttled, gpu->throttle_checks));
     object_set(&object, "sm_activity", json_ratio(gpu->sm_busy, gpu->profiled));
     object_set(&object, "tensor_activity", json_ratio(gpu->tensor_busy, gpu->profiled));
@@ -141,8 +144,7 @@ static json_t *gpus_json(const struct source *source, const struct whole *whole,
     for (int held = 1; held >= 0; held--)
         ARRAY_FOREACH(gpu, &whole->job->gpus)
             if (gpu->held == held && is_listed(gpu))
-                array_add(&gpus,
-                          gpu_json(source, ledger_device(whole->devices, gpu->device), gpu, axis));
+                array_add(&gpus, gpu_json(source, whole, gpu, axis));
     return gpus;
 }
 
@@ -276,6 +278,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
     set_other_work(&object, job->gpus.at, job->gpus.count);
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));
+    object_set(&object, "wasteful", json_text(waste_name(job_now_waste(source, &stored->whole))));
     object_set(&object, "gpus", gpus_json(source, &stored->whole, timeline ? &axis : NULL));
     object_set(&object, "events", events_json(source, stored));
     if (timeline) {

@@ -14,6 +14,7 @@ struct source {
     const struct viewer *viewer;
     const char *ledger_problem; /* NULL or empty for none */
     json_t *fresh_nodes;        /* on a hub: an object with the name of each that is not stale */
+    json_t *unmeasured;         /* see job_now.h; may be NULL */
     const char *path;           /* of the request */
     bool entitled;              /* to the job that is asked for, whosever it is */
 };

@@ -1,6 +1,7 @@
 /* One job, and lists of them. */
 #include <stdio.h>
 
+#include "api/job_now.h"
 #include "api/queries.h"
 #include "core/verdict.h"
 #include "policy/answers.h"
@@ -11,7 +12,7 @@
 struct listing {
     const struct source *source;
     json_t *jobs;
-    bool timelines;
+    bool timelines, only_wasteful;
     int64_t room, last_place;
     struct store *journal; /* once it has been needed */
 };
@@ -44,8 +45,19 @@ static int add_job(const struct stored_job *stored, void *arg)
                                  job_json(listing->source, stored, listing->timelines));
 }
 
-static int list_jobs(struct listing *listing, const struct job_filter *filter, struct error *err)
+static bool review_job(struct whole *whole, const void *arg)
 {
+    const struct listing *listing = arg;
+
+    job_now_mark(listing->source, whole);
+    return !listing->only_wasteful || job_now_waste(listing->source, whole);
+}
+
+static int list_jobs(struct listing *listing, struct job_filter *filter, struct error *err)
+{
+    filter->review = review_job;
+    filter->review_arg = listing;
+
     int found = store_each_job(listing->source->store, filter, add_job, listing, err);
 
     store_close(listing->journal);
@@ -130,8 +142,10 @@ int query_jobs(const struct source *source, const struct evkeyvalq *parameters, 
     struct job_filter filter;
     bool elsewhere = false;
 
-    if (read_filter(parameters, &filter, &listing.timelines, err) < 0)
+    if (read_filter(parameters, &filter, &listing.timelines, err) < 0 ||
+        parameters_flag(parameters, "wasteful", &listing.only_wasteful, err) < 0)
         return 400;
+    filter.running |= listing.only_wasteful;
 
     int status = query_audience(source, filter.user, &audience, err);
     if (status != 200)

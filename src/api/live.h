@@ -67,7 +67,7 @@ json_t *privacy_leases(json_t *leases, const struct viewer *viewer);
 
 struct user_counts {
     char user[USER_NAME_SIZE]; /* empty for all those whom the viewer may not see */
-    int64_t jobs, gpus, idle_gpus, waiting_jobs, waiting_gpus;
+    int64_t jobs, gpus, idle_gpus, wasteful_gpus, waiting_jobs, waiting_gpus;
     usec_t longest_idle;
     const struct gpu_status *last_gpu; /* while counting */
     bool last_is_idle;

@@ -32,8 +32,8 @@ static const struct query_route {
 } queries[] = {
     {POST_DIGESTS, ACCESS_OWNER, query_post_digests, ""},
     {"/api/v1/jobs", ACCESS_READER, query_jobs,
-     "id, user, account, node, scope, running, outsiders, verdict, idle, since, until, timelines, "
-     "limit, before"},
+     "id, user, account, node, scope, running, outsiders, verdict, idle, wasteful, since, until, "
+     "timelines, limit, before"},
     {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key"},
     {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key"},
     {"/api/v1/report", ACCESS_READER, query_report,

@@ -17,7 +17,7 @@
 #define REPLAYED_KEYS                                                                              \
     "idle_warn idle_stop interval max_gpus_per_user checkpoint_signal checkpoint_grace "           \
     "max_stops_per_hour stop_partly_used stop_cpu_busy exempt_users exempt_accounts "              \
-    "exempt_partitions exempt_qos"
+    "exempt_partitions exempt_qos warn_below stop_below stop_stalled"
 
 /* Adds a route for each of these answers, with that handler. */
 int queries_add_routes(struct router *router, server_handler *answer, void *arg);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "api/api.h"
+#include "api/job_now.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -27,7 +28,8 @@ int readers_main(struct store *(*open_to_read)(const char *ledger, struct error 
     struct error err;
     int status = 503;
 
-    if (!order || json_unpack(order, "[s,s,o]", &path, &query, &source.fresh_nodes) < 0) {
+    if (!order || json_unpack(order, "[s,s,o,o]", &path, &query, &source.fresh_nodes,
+                              &source.unmeasured) < 0) {
         json_decref(order);
         return 2;
     }
@@ -57,8 +59,9 @@ void readers_work(const struct api *api, const struct request *request)
     if (api_gather(api, &live, false) < 0)
         return;
 
-    char *text = json_take_text(json_pack("[s,s,o]", request->path, request->query,
-                                          api->is_hub ? fresh_nodes(&live) : json_null()));
+    char *text = json_take_text(json_pack("[s,s,o,o]", request->path, request->query,
+                                          api->is_hub ? fresh_nodes(&live) : json_null(),
+                                          job_now_unmeasured(&live)));
     int fd = file_anonymous();
     TEXT_COPY(input.node, api->name);
     TEXT_COPY(input.ledger_problem.text, live.ledger_problem);

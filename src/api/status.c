@@ -26,6 +26,8 @@ static const struct mapping evidence_rows[] = {
     MAP("idle_seconds", MILLIONTHS, evidence.idle.length),
     MAP("cpu_idle_since", TIME, evidence.cpu.since),
     MAP("cpu_idle_seconds", MILLIONTHS, evidence.cpu.length),
+    MAP("stalled_seconds", MILLIONTHS, evidence.stalled),
+    MAP("recent_use", OTHER, evidence.recent),
     {0},
 };
 
@@ -44,6 +46,7 @@ static const struct mapping tenant_rows[] = {
     MAP("evidence", OBJECT, evidence.known, .inner = evidence_rows),
     MAP("intrudes", FLAG, intrudes, .marks = LASTING | PUBLIC),
     MAP("suspended", FLAG, suspended, .marks = PUBLIC),
+    MAP("wasteful", TEXT, wasteful, .marks = PUBLIC),
     {0},
 };
 #undef ROW
@@ -94,7 +97,16 @@ static json_t *tenant_json(const struct tenant_status *tenant, bool shown)
     for (size_t i = 0; shown && i < tenant->pids.count; i++)
         array_add(&pids, json_integer(tenant->pids.at[i]));
     object_set(&object, "pids", pids);
-    return object_done(&object);
+
+    char text[RECENT_TEXT_SIZE];
+    json_t *json = object_done(&object), *evidence = json_object_get(json, "evidence");
+    recent_format(&tenant->evidence.recent, text);
+    if (json_is_object(evidence) &&
+        json_object_set_new(evidence, "recent_use", json_text(text)) < 0) {
+        json_decref(json);
+        return NULL;
+    }
+    return json;
 }
 
 json_t *gpu_status_json(const struct gpu_status *gpu, const struct viewer *viewer)
@@ -143,6 +155,9 @@ static int read_tenant(const json_t *json, struct tenant_status *tenant, struct 
     if (mapping_read(tenant_rows, json, tenant, err) < 0 ||
         check_list(json, "pids", JSON_INTEGER, err) < 0)
         return -1;
+    if (recent_parse(field_text(json_object_get(json, "evidence"), "recent_use"),
+                     &tenant->evidence.recent) < 0)
+        return error_set(err, "'recent_use' cannot be read");
     if (array_reserve(&tenant->pids, json_array_size(pids)) < 0)
         return error_memory(err);
     for (; tenant->pids.count < json_array_size(pids); tenant->pids.count++)
@@ -201,8 +216,10 @@ void gpu_statuses_free(gpu_statuses *gpus)
 void gpu_status_make_stale(struct gpu_status *gpu, const char *why)
 {
     mapping_clear(gpu_rows, gpu, LASTING);
-    ARRAY_FOREACH(tenant, &gpu->tenants)
+    ARRAY_FOREACH(tenant, &gpu->tenants) {
         mapping_clear(tenant_rows, tenant, LASTING);
+        tenant->evidence.recent = (struct recent){0};
+    }
     gpu->state = STATE_STALE;
     TEXT_COPY(gpu->health, "stale");
     text_append(gpu->problem, sizeof(gpu->problem), "the node is stale: %s", why);

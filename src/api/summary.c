@@ -12,6 +12,7 @@ static const struct mapping user_rows[] = {
     MAP("jobs", COUNT, jobs),
     MAP("gpus", COUNT, gpus),
     MAP("idle_gpus", COUNT, idle_gpus),
+    MAP("wasteful_gpus", COUNT, wasteful_gpus),
     MAP("longest_idle_seconds", MILLIONTHS, longest_idle),
     MAP("waiting_jobs", COUNT, waiting_jobs),
     MAP("waiting_gpus", COUNT, waiting_gpus),
@@ -27,7 +28,7 @@ struct counting {
 };
 
 struct gpu_counts {
-    int64_t total, in_state[GPU_STATES], idle;
+    int64_t total, in_state[GPU_STATES], idle, wasteful;
 };
 
 usec_t summary_idle_time(const struct gpu_status *gpu)
@@ -37,6 +38,17 @@ usec_t summary_idle_time(const struct gpu_status *gpu)
     ARRAY_FOREACH(tenant, &gpu->tenants)
         least = min64(least, tenant->idle);
     return least;
+}
+
+/* One that is not shown as idle, though all who hold it are wasteful; or if nobody holds it, all
+ * who are on it. */
+static bool hides_waste(const struct live *live, const struct gpu_status *gpu)
+{
+    ARRAY_FOREACH(tenant, &gpu->tenants)
+        if ((tenant->holds || gpu->state != STATE_HELD) && !tenant->wasteful[0])
+            return false;
+    return gpu_is_in_use(gpu) && gpu->tenants.count > 0 &&
+           summary_idle_time(gpu) < live->config->verdict.idle_after;
 }
 
 static struct user_counts *find_user(struct counting *counting, const char *name)
@@ -89,6 +101,7 @@ static void count_tenant(struct counting *counting, const struct gpu_status *gpu
         user->last_gpu = gpu;
         user->gpus++;
         user->idle_gpus += user->last_is_idle = idle;
+        user->wasteful_gpus += !idle && tenant->wasteful[0];
     } else if (user->last_is_idle && !idle) {
         user->last_is_idle = false;
         user->idle_gpus--;
@@ -141,12 +154,14 @@ static json_t *gpus_json(const struct live *live, size_t first, size_t count)
             counts.total++;
             counts.in_state[gpu->state]++;
             counts.idle += summary_idle_time(gpu) >= live->config->verdict.idle_after;
+            counts.wasteful += hides_waste(live, gpu);
         }
     }
     object_set(&object, "total", json_integer(counts.total));
     for (int state = 0; state < GPU_STATES; state++)
         object_set(&object, gpu_state_names[state], json_integer(counts.in_state[state]));
     object_set(&object, "idle", json_integer(counts.idle));
+    object_set(&object, "wasteful", json_integer(counts.wasteful));
     return object_done(&object);
 }
 

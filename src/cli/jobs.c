@@ -22,7 +22,7 @@
     "cpu_seconds,allocated_seconds,busy_seconds,idle_seconds,utilization,peak_memory_bytes,"       \
     "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds,"      \
     "video_seconds,submit,wait_seconds,time_limit_seconds,end_reason,suspended_seconds,"           \
-    "host_memory_peak_bytes,host_memory_allocated_bytes"
+    "host_memory_peak_bytes,host_memory_allocated_bytes,wasteful"
 
 static const struct table_column columns[] = {
     {"JOB", "shown_id", CELL_NAME},
@@ -37,6 +37,7 @@ static const struct table_column columns[] = {
     {"BUSY", "utilization", CELL_PERCENT},
     {"MEMORY", "peak_memory_bytes", CELL_BYTES},
     {"VERDICT", "shown_verdict", CELL_TEXT},
+    {"WASTEFUL", "wasteful", CELL_TEXT | CELL_OPTIONAL},
     {0},
 };
 
@@ -225,6 +226,7 @@ static int make_target(const struct cli *cli, const char *const *given, struct l
         choose_caller(listing);
     snprintf(target, TARGET_SIZE, "/api/v1/jobs?running=%d&outsiders=%d", !!given['r'],
              !!given['o']);
+    client_add_parameter(target, TARGET_SIZE, "wasteful", given['w'] ? "1" : NULL);
     return check_verdicts(cli, given['V']) ||
                    cli_add_filter(cli, target, "--user", "user", listing->user) ||
                    cli_add_filter(cli, target, "--verdict", "verdict", given['V']) ||
@@ -246,6 +248,7 @@ static int parse(const struct cli *cli, int argc, char **argv, struct listing *l
         {"outsiders", no_argument, NULL, 'o'},
         {"verdict", required_argument, NULL, 'V'},
         {"idle", required_argument, NULL, 'i'},
+        {"wasteful", no_argument, NULL, 'w'},
         {"node", required_argument, NULL, 'n'},
         {"account", required_argument, NULL, 'a'},
         {"cluster", required_argument, NULL, 'c'},

@@ -8,13 +8,14 @@
 
 #define CSV_FIELDS                                                                                 \
     "key,id,alias,scheduler,scope,user,gpus,warnings,warned,stopped,idle_seconds,"                 \
-    "won_back_seconds,resumed"
+    "won_back_seconds,resumed,reason,advised"
 #define SHOWN 50
 
 static const struct table_column columns[] = {
     {"JOB", "id", CELL_NAME},
     {"USER", "user", CELL_NAME},
     {"GPUS", "gpus", CELL_COUNT},
+    {"REASON", "reason", CELL_TEXT},
     {"WARNED", "warned", CELL_TIME},
     {"STOPPED", "stopped", CELL_TIME},
     {"WON BACK", "won_back_seconds", CELL_GPU_TIME},
@@ -28,6 +29,14 @@ static void add_duration(char *target, const char *name, usec_t length)
 
     snprintf(text, sizeof(text), "%lldms", (long long)(length / MSEC));
     client_add_parameter(target, TARGET_SIZE, name, length == FOREVER ? "never" : text);
+}
+
+static void add_share(char *target, const char *name, double share)
+{
+    char text[32];
+
+    snprintf(text, sizeof(text), "%.6f%%", 100 * share);
+    client_add_parameter(target, TARGET_SIZE, name, share > 0 ? text : "none");
 }
 
 static void add_list(char *target, const char *name, const char *list)
@@ -68,6 +77,9 @@ static void add_settings(char *target, const struct policy_settings *settings)
     add_list(target, "max_stops_per_hour", most);
     /* Which signal it is changes nothing. */
     add_list(target, "checkpoint_signal", settings->checkpoint_signal ? "USR1" : "none");
+    add_share(target, "warn_below", settings->warn_below);
+    add_share(target, "stop_below", settings->stop_below);
+    add_list(target, "stop_stalled", settings->stop_stalled ? "yes" : "no");
     add_list(target, "stop_partly_used", settings->stop_partly_used ? "yes" : "no");
     add_list(target, "stop_cpu_busy", settings->stop_cpu_busy ? "yes" : "no");
     add_list(target, "exempt_users", settings->exempt_users);
@@ -90,6 +102,9 @@ static void print_replay(const json_t *answer)
            field_number(answer, "idle_stop_seconds", &stop)
                ? table_cell(answer, "idle_stop_seconds", CELL_DURATION).text
                : "never");
+    if (field_integer(answer, "advised") > 0)
+        printf("  advised   %s, of low use or a stall\n",
+               table_count(field_integer(answer, "advised"), "job").text);
     printf("  warned    %s, of which %lld went on to use a GPU\n",
            table_count(field_integer(answer, "warned"), "job").text,
            (long long)field_integer(answer, "warned_and_resumed"));

@@ -8,9 +8,10 @@
 #define FEW_GPUS 32
 #define SUMMARY  "/api/v1/summary"
 
-#define USER_FIELDS "user,jobs,gpus,idle_gpus,longest_idle_seconds,waiting_jobs,waiting_gpus"
+#define USER_FIELDS                                                                                \
+    "user,jobs,gpus,idle_gpus,longest_idle_seconds,waiting_jobs,waiting_gpus,wasteful_gpus"
 #define NODE_FIELDS                                                                                \
-    "node,address,state,total,free,held,outsider,idle,failed,stale,last_seen,problem"
+    "node,address,state,total,free,held,outsider,idle,failed,stale,last_seen,problem,wasteful"
 
 struct question {
     const char *by, *node, *user;

@@ -217,9 +217,23 @@ static void print_problems(const json_t *summary)
                json_array_size(problems) - MOST_PROBLEMS);
 }
 
+static void print_wasteful(const json_t *summary, json_int_t gpus)
+{
+    json_t *users = users_by(summary, "wasteful_gpus");
+    const json_t *worst = json_array_get(users, 0);
+
+    printf("Wasteful, though not idle: %s", table_count(gpus, "GPU").text);
+    if (*field_text(worst, "user"))
+        printf(" (%s has %lld)", table_cell(worst, "user", CELL_NAME).text,
+               (long long)field_integer(worst, "wasteful_gpus"));
+    puts("; see jobs --all --wasteful");
+    json_decref(users);
+}
+
 void status_print_cluster(const json_t *summary)
 {
     json_t *idlers = status_idlers(summary), *waiters = status_waiters(summary);
+    json_int_t wasteful = field_integer(json_object_get(summary, "gpus"), "wasteful");
 
     puts(status_headline(summary).text);
     if (*status_stale_nodes(summary).text)
@@ -227,10 +241,12 @@ void status_print_cluster(const json_t *summary)
     print_problems(summary);
     putchar('\n');
     if (json_array_size(idlers) > 0)
-        print_first(idler_columns, json_incref(idlers), MOST_IDLERS, "idle_gpus");
+        print_first(idler_columns, json_incref(idlers), MOST_IDLERS - (wasteful > 0), "idle_gpus");
     else
         printf("Nobody is known to have held a GPU idle for the last %s.\n",
                table_cell(summary, "idle_after_seconds", CELL_DURATION).text);
+    if (wasteful > 0)
+        print_wasteful(summary, wasteful);
     status_print_waiters(summary);
     if (json_array_size(waiters) == 0 && json_array_size(json_object_get(summary, "users")) > 0)
         puts(status_knows_queue(summary) ? "Nobody waits for a GPU."

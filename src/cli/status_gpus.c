@@ -15,6 +15,7 @@ static const struct table_column columns[] = {
     {"USER", "user", CELL_NAME},
     {"PID", "pid", CELL_TEXT},
     {"IDLE FOR", "idle_seconds", CELL_DURATION},
+    {"WASTEFUL", "wasteful", CELL_TEXT | CELL_OPTIONAL},
     {0},
 };
 
@@ -40,6 +41,7 @@ static void describe_tenant(json_t *row, const json_t *tenant)
     json_object_set_new(row, "job", json_string(job));
     json_object_set_new(row, "pid", json_string(pid));
     json_object_set(row, "user", json_object_get(tenant, "user"));
+    json_object_set(row, "wasteful", json_object_get(tenant, "wasteful"));
     json_object_set(row, "tenant", (json_t *)tenant);
     if (!field_number(tenant, "idle_seconds", &idle) || idle >= 1)
         json_object_set(row, "idle_seconds", json_object_get(tenant, "idle_seconds"));

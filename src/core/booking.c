@@ -195,9 +195,10 @@ static struct job_gpu *post_to_job(const struct piece *piece, struct job *job, s
 }
 
 /* Time is fed to the rhythm and the phases once, as it first comes. Corrections pass them by,
- * except that work which is learnt late cuts short the present run of idleness. */
+ * except that work which is learnt late cuts short the present run of idleness. `most` is the
+ * percentage with the work that may be the job's, though it is not booked to it. */
 static void beat(const struct piece *piece, const struct job *job, struct job_gpu *gpu, usec_t from,
-                 usec_t to, double percent)
+                 usec_t to, double percent, double most)
 {
     const struct thresholds *limits = &piece->ledger->thresholds;
     struct rhythm *rhythm = &gpu->rhythm;
@@ -207,8 +208,11 @@ static void beat(const struct piece *piece, const struct job *job, struct job_gp
         rhythm->idle = min64(rhythm->idle, rhythm->until - to);
     if (span <= 0)
         return;
-    if (from > rhythm->until)
+    if (from > rhythm->until) {
         rhythm->resumed = from;
+        gpu->phases.recent = (struct recent){0};
+    }
+    recent_add(&gpu->phases.recent, span, most / 100);
     rhythm->until = to;
     rhythm->idle = percent <= 100 * limits->idle ? rhythm->idle + span : 0;
     phases_add(&gpu->phases, limits, span, to + piece->fact->skew, percent / 100, job->cores);
@@ -240,11 +244,24 @@ static void book_suspension(const struct piece *piece, const struct party *party
     usage->unsplit = 0;
 }
 
+/* Whether the device has someone on it who does not hold it. What they do could be the holder's own
+ * work, wrongly placed. */
+static bool has_guest(const struct piece *piece, const struct job *holder)
+{
+    ARRAY_FOREACH(party, &piece->parties)
+        if (party->job != holder && (!party->holds || job_is(party->job, SCHEDULER_OUTSIDER)))
+            return !job_is(holder, SCHEDULER_OUTSIDER);
+    return false;
+}
+
 /* Draws the job's share of each measured step on its timeline, with its video work. */
 static void trace(const struct piece *piece, const struct party *party, double share, int64_t video)
 {
     struct job *job = party->job;
     struct job_gpu *gpu = job_find_gpu(job, piece->device->key);
+    const weight_list *videos = &piece->fact->video;
+    int64_t all_video = videos->count > 0 ? max64(videos->at[0].amount, 0) : 0;
+    bool guest = has_guest(piece, job);
     usec_t from = piece->from;
 
     ARRAY_FOREACH(step, &piece->fact->steps) {
@@ -257,7 +274,8 @@ static void trace(const struct piece *piece, const struct party *party, double s
 
             series_add(&gpu->utilization, from - job->start, to - job->start, percent, piece->sign);
             if (piece->sign > 0)
-                beat(piece, job, gpu, from, to, percent);
+                beat(piece, job, gpu, from, to, percent,
+                     guest ? (double)min64(step->percent + all_video, 100) : percent);
         }
         from = to;
     }

@@ -86,13 +86,20 @@ int64_t job_peak(const struct job *job)
     return blind && peak == 0 ? UNKNOWN : peak;
 }
 
+usec_t job_gpu_idle_for(const struct job *job, const struct job_gpu *gpu)
+{
+    bool suspended = job->end == FOREVER && job->suspended_since > 0;
+
+    return gpu->rhythm.until && !gpu->unmeasured && !suspended ? gpu->rhythm.idle : UNKNOWN;
+}
+
 usec_t job_idle_for(const struct job *job)
 {
     usec_t idle = FOREVER;
 
     ARRAY_FOREACH(gpu, &job->gpus)
         if (gpu->held)
-            idle = min64(idle, gpu->rhythm.until ? gpu->rhythm.idle : UNKNOWN);
+            idle = min64(idle, job_gpu_idle_for(job, gpu));
     return idle == FOREVER ? UNKNOWN : idle;
 }
 

@@ -110,6 +110,7 @@ struct job_gpu {
     int64_t memory_now;
     usec_t memory_until;
     usec_t outside_until; /* how far `outside` has been counted */
+    bool unmeasured;      /* set by a reader: the job runs, and its use of this is not known now */
 };
 
 enum verdict {
@@ -194,7 +195,9 @@ int64_t job_gpu_peak(const struct job_gpu *gpu);
 /* The highest on any device, unless one that it used gave no figure. */
 int64_t job_peak(const struct job *job);
 
-/* For how long all the devices that it holds have been idle, now or at its end; or UNKNOWN. */
+/* For how long it has left that device idle, now or at its end; or UNKNOWN. */
+usec_t job_gpu_idle_for(const struct job *job, const struct job_gpu *gpu);
+/* The same for all the devices that it holds. */
 usec_t job_idle_for(const struct job *job);
 
 /* For how long in all it has been suspended, or UNKNOWN. */

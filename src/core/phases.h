@@ -4,6 +4,7 @@
 #ifndef GPUTALLY_CORE_PHASES_H
 #define GPUTALLY_CORE_PHASES_H
 
+#include "core/recent.h"
 #include "util/config.h"
 
 #define MOSTLY_BUSY 0.3 /* the use from which a GPU's draw says something about its kernels */
@@ -52,6 +53,8 @@ struct phases {
     usec_t metered_until; /* book time */
 
     int64_t spells; /* of any length, that followed a lull */
+
+    struct recent recent; /* for policy, so only while the job runs */
 };
 
 /* The next `span` of measured time, which ends at `wall`. `use` is from 0 to 1. */

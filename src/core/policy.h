@@ -59,6 +59,11 @@ enum policy_reason {
     REASON_NO_CAP,
     /* Also why a job is spared. */
     REASON_UNTOLD,
+    /* Why a job is given advice, or counts as idle though it is not. */
+    REASON_LOW_USE,
+    REASON_STALLED,
+    /* Why a warning of low use has lapsed. */
+    REASON_WORKED,
 };
 
 /* What has been done about a running job. */
@@ -75,12 +80,21 @@ struct policy_past {
     usec_t left_until; /* a stop has failed, and is not tried again before then */
     unsigned advised;  /* a bit for each reason */
     enum policy_reason spared;
+    enum policy_reason warned_for; /* the `cause` of the spell that the warning was about */
 };
 
 /* A time without work that was measured throughout, and lasts up to now. */
 struct policy_spell {
     usec_t since; /* by the node's clock. It stays the same for as long as the spell lasts */
     usec_t length;
+    enum policy_reason cause; /* why it counts as one; REASON_NONE if there was no work at all */
+};
+
+/* Who else is on a job's GPUs, other than jobs that hold them too. */
+enum policy_company {
+    COMPANY_NONE,
+    COMPANY_GUEST,   /* whose work could be the job's own, wrongly placed */
+    COMPANY_OUTSIDE, /* a process of its owner, whose CPU time is not seen */
 };
 
 /* A running job, or an outsider's stay, over all of its nodes. */
@@ -101,6 +115,11 @@ struct policy_job {
     struct policy_past past;
     const struct policy_settings *settings; /* under its sections; NULL for the input's own */
     int cap;
+    enum policy_company company;
+    const struct recent *recent; /* one for each GPU, with the work of its company; or none */
+    int recent_count;
+    usec_t stalled;        /* for how long one GPU has spun, and each other has spun or been idle */
+    usec_t measured_until; /* by the node's clock */
 };
 
 /* The places whose GPUs a pending job could have. */
@@ -179,6 +198,13 @@ int policy_decide(const struct policy_input *input, struct policy_decision *deci
 /* Sets `fits` for each waiter that needs no stop, since GPUs are free for it or their jobs are
  * ending anyway. Fails only when memory is short. */
 int policy_find_fitting(const struct policy_input *input, bool *fits);
+
+/* The idleness that counts against a job that is known, under its own settings. */
+struct policy_spell policy_idleness(const struct policy_settings *settings,
+                                    const struct policy_job *job, usec_t now);
+/* That of its busiest GPU over the last `span`, or over as much of it as policy looks back. */
+double policy_mean_use(const struct policy_settings *settings, const struct policy_job *job,
+                       usec_t span);
 
 /* ---- policy_past.c: what every caller must remember from one decision to the next ---- */
 

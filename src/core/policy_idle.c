@@ -9,27 +9,46 @@
 
 static struct policy_spell shorter(struct policy_spell a, struct policy_spell b)
 {
-    return (struct policy_spell){max64(a.since, b.since), min64(a.length, b.length)};
+    return (struct policy_spell){max64(a.since, b.since), min64(a.length, b.length), a.cause};
+}
+
+static struct policy_spell longer(struct policy_spell a, struct policy_spell b)
+{
+    return b.cause && b.length > a.length ? b : a;
+}
+
+static bool is_signalled_at(const struct policy_settings *settings, const struct policy_job *job,
+                            usec_t now)
+{
+    usec_t lapse = settings->checkpoint_grace + settings->interval + POLICY_DYING_TIME;
+
+    return job->past.signalled_at && job->past.signalled_at >= job->past.warned_at &&
+           now - job->past.signalled_at < lapse;
 }
 
 static bool is_signalled(const struct plan *plan, const struct policy_job *job)
 {
-    const struct policy_settings *settings = policy_settings_of(plan->in, job);
-    usec_t lapse = settings->checkpoint_grace + settings->interval + POLICY_DYING_TIME;
-
-    return job->past.signalled_at && job->past.signalled_at >= job->past.warned_at &&
-           plan->in->now - job->past.signalled_at < lapse;
+    return is_signalled_at(policy_settings_of(plan->in, job), job, plan->in->now);
 }
 
-/* The idleness that counts against the job. Writing a checkpoint takes the CPUs. */
-static struct policy_spell spell_of(const struct plan *plan, const struct policy_job *job)
+/* Writing a checkpoint takes the CPUs, and in a hang they spin too. */
+struct policy_spell policy_idleness(const struct policy_settings *settings,
+                                    const struct policy_job *job, usec_t now)
 {
-    const struct policy_settings *settings = policy_settings_of(plan->in, job);
     struct policy_spell spell = settings->stop_partly_used ? job->idlest : job->idle;
 
-    if (!job->used || job->outsider || settings->stop_cpu_busy || is_signalled(plan, job))
-        return spell;
-    return shorter(spell, job->cpu);
+    if (job->company != COMPANY_NONE)
+        spell = (struct policy_spell){.since = job->measured_until};
+    spell = longer(spell, waste_low_use(settings, job));
+    if (job->used && !job->outsider && !settings->stop_cpu_busy &&
+        !is_signalled_at(settings, job, now))
+        spell = shorter(spell, job->cpu);
+    return longer(spell, waste_stall(settings, job));
+}
+
+static struct policy_spell spell_of(const struct plan *plan, const struct policy_job *job)
+{
+    return policy_idleness(policy_settings_of(plan->in, job), job, plan->in->now);
 }
 
 /* For a job that is not idle by spell_of(). One that soon will be is left for its warning. */
@@ -40,11 +59,28 @@ static enum policy_reason advice_for(const struct plan *plan, const struct polic
 
     if (!job->known)
         return job->blind ? REASON_UNKNOWN : REASON_NONE;
-    if (job->idlest.length < warn || spell_of(plan, job).length >= warn / 2)
+    if (job->company != COMPANY_NONE || job->idlest.length < warn ||
+        spell_of(plan, job).length >= warn / 2)
         return REASON_NONE;
     if (!settings->stop_partly_used && job->idle.length < warn)
         return job->idle.length < warn / 2 ? REASON_PARTLY_USED : REASON_NONE;
     return job->cpu.length == UNKNOWN ? REASON_UNKNOWN : REASON_CPU_BUSY;
+}
+
+/* Each piece of advice is given once. */
+static void advise(struct plan *plan, int index)
+{
+    const struct policy_job *job = &plan->in->jobs[index];
+    const struct policy_settings *settings = policy_settings_of(plan->in, job);
+    enum policy_reason advice = job->outsider ? REASON_NONE : advice_for(plan, job);
+    struct policy_spell evidence = job->idlest;
+
+    if (job->known && (!advice || job->past.advised & 1u << advice)) {
+        evidence = waste_to_tell(settings, job);
+        advice = evidence.cause;
+    }
+    if (advice && !(job->past.advised & 1u << advice))
+        plan_add(plan, (struct policy_action){POLICY_ADVISE, advice, index, -1, evidence, 0, 0});
 }
 
 /* By our clock and by the node's, so that a step of either shortens nobody's notice. */
@@ -97,7 +133,6 @@ static void consider(struct plan *plan, int index)
     bool is_idle = job->known && idle.length >= settings->idle_warn;
     bool warned = job->past.warned_at && idle.since <= job->past.warned_spell + SAME_MOMENT;
     usec_t notice = settings->idle_stop == FOREVER ? 0 : settings->idle_stop - settings->idle_warn;
-    enum policy_reason advice = is_idle ? REASON_NONE : advice_for(plan, job);
 
     if (job->past.leaving_until)
         return;
@@ -105,18 +140,22 @@ static void consider(struct plan *plan, int index)
         if (is_idle)
             plan_spare(plan, index, idle, REASON_EXEMPT);
     } else if (is_idle && warned) {
-        if (!job->outsider && is_past_deadline(plan, job, idle))
+        if (!job->outsider && is_past_deadline(plan, job, idle) &&
+            !waste_may_be_resuming(settings, job, idle))
             consider_stop(plan, index, idle);
+    } else if (job->known && settings->stop_below > 0 && waste_has_worked(settings, job)) {
+        plan_spare(plan, index, idle, REASON_WORKED);
     } else if (job->past.snoozed_until > plan->in->now + notice) {
         /* Its owner knows, and is warned in time for the snooze's end. */
     } else if (is_idle) {
         plan_add(plan, (struct policy_action){POLICY_WARN, REASON_NONE, index, -1, idle, 0, 0});
-    } else if (advice && !job->outsider && !(job->past.advised & 1u << advice)) {
-        plan_add(plan, (struct policy_action){POLICY_ADVISE, advice, index, -1, job->idlest, 0, 0});
+    } else {
+        advise(plan, index);
     }
 }
 
-/* The most jobs that stopped working together, if they outnumber those that have worked since. */
+/* The most jobs that stopped working together, if they outnumber those that have worked since. A
+ * network that fails leaves them stalled. */
 static int count_outage(struct plan *plan)
 {
     const struct policy_input *in = plan->in;
@@ -129,7 +168,8 @@ static int count_outage(struct plan *plan)
         return 0;
     for (const struct policy_job *job = in->jobs; job < in->jobs + in->job_count; job++) {
         if (job->known && job->used && !job->outsider)
-            idle[count++] = job->unworked;
+            idle[count++] = max64(max64(job->unworked, job->stalled),
+                                  waste_low_use(policy_settings_of(in, job), job).length);
         /* An outage must be seen before any job's own time is up. */
         least = min64(least, policy_settings_of(in, job)->idle_warn);
     }

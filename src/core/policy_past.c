@@ -9,6 +9,7 @@ bool policy_remember(const struct policy_action *action, usec_t at, struct polic
         past->warned_at = at;
         past->warned_spell = action->idle.since;
         past->warned_idle = action->idle.length;
+        past->warned_for = action->idle.cause;
         past->signalled_at = 0;
         past->spared = REASON_NONE;
         break;
@@ -27,6 +28,7 @@ bool policy_remember(const struct policy_action *action, usec_t at, struct polic
         break;
     case POLICY_SPARE:
         past->spared = action->reason;
+        past->warned_for = action->reason == REASON_WORKED ? REASON_NONE : past->warned_for;
         break;
     case POLICY_HOLD:
     case POLICY_RELEASE:

@@ -34,6 +34,22 @@ void plan_stops(struct plan *plan);
 /* Says why a job past its deadline runs on, unless that has been said. */
 void plan_spare(struct plan *plan, int job, struct policy_spell idle, enum policy_reason reason);
 
+/* ---- policy_waste.c. A spell that a job does not have is zeroed. ---- */
+
+/* What counts as idleness under stop_below, and under stop_stalled. */
+struct policy_spell waste_low_use(const struct policy_settings *settings,
+                                  const struct policy_job *job);
+struct policy_spell waste_stall(const struct policy_settings *settings,
+                                const struct policy_job *job);
+/* Whether it was warned of low use, and has since done enough for that warning to lapse. */
+bool waste_has_worked(const struct policy_settings *settings, const struct policy_job *job);
+/* Whether its mean is still low only because its work began a short time ago. */
+bool waste_may_be_resuming(const struct policy_settings *settings, const struct policy_job *job,
+                           struct policy_spell idle);
+/* What its owner is to be advised of, for the reason in `cause`. */
+struct policy_spell waste_to_tell(const struct policy_settings *settings,
+                                  const struct policy_job *job);
+
 /* GPUs to be shared out among waiters. */
 struct room {
     struct plan *plan;

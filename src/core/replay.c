@@ -10,54 +10,92 @@ struct playing {
     ARRAY(struct policy_waiter) served; /* those for which a job has been stopped or signalled */
     ARRAY(usec_t) stops;                /* that count toward the hourly limit */
     struct policy_share *shares;
-    size_t shares_used;
+    struct recent *recents;
+    size_t shares_used, recents_used;
     int next_job, next_wait;
 };
 
-int trace_add(struct trace *trace, usec_t from, usec_t to, bool busy)
+int segments_add(segment_list *segments, struct segment segment)
 {
-    struct segment *last =
-        trace->segments.count ? &trace->segments.at[trace->segments.count - 1] : NULL;
+    struct segment *last = segments->count ? &segments->at[segments->count - 1] : NULL;
 
-    if (to <= from)
+    if (segment.to <= segment.from)
         return 0;
-    if (last && last->busy == busy && last->to >= from)
-        last->to = max64(last->to, to);
-    else if ((last = array_push(&trace->segments)))
-        *last = (struct segment){from, to, busy};
-    return last ? 0 : -1;
+    if (!last || last->busy != segment.busy || last->low != segment.low || last->to < segment.from)
+        return array_put(segments, segment);
+    if (segment.to > last->to) {
+        last->use += (segment.use - last->use) * (double)(segment.to - last->to) /
+                     (double)(segment.to - last->from);
+        last->to = segment.to;
+    }
+    return 0;
+}
+
+/* The one that goes on just before `now`, or NULL. */
+static const struct segment *segment_at(const segment_list *segments, size_t *next, usec_t now)
+{
+    while (*next < segments->count && segments->at[*next].to < now)
+        ++*next;
+    return *next < segments->count && segments->at[*next].from < now ? &segments->at[*next] : NULL;
 }
 
 /* Its length is UNKNOWN where nothing was measured. */
 static struct policy_spell spell_at(struct trace *trace, usec_t now)
 {
-    while (trace->next < trace->segments.count && trace->segments.at[trace->next].to < now)
-        trace->next++;
-    if (trace->next == trace->segments.count || trace->segments.at[trace->next].from >= now)
-        return (struct policy_spell){now, UNKNOWN};
+    const struct segment *segment = segment_at(&trace->segments, &trace->next, now);
+    usec_t since = segment && !segment->busy ? segment->from : now;
 
-    const struct segment *segment = &trace->segments.at[trace->next];
-    return segment->busy ? (struct policy_spell){now, 0}
-                         : (struct policy_spell){segment->from, now - segment->from};
+    return (struct policy_spell){since, .length = segment ? now - since : UNKNOWN};
 }
 
-static void observe(struct replay_job *life, struct policy_job *job, usec_t now)
+/* This comes before spell_at(), which passes over segments. */
+static void feed(struct trace *trace, struct recent *recent, usec_t now)
 {
+    for (size_t i = trace->next; i < trace->segments.count && trace->segments.at[i].from < now;
+         i++) {
+        const struct segment *segment = &trace->segments.at[i];
+        usec_t to = min64(segment->to, now);
+
+        if (to <= trace->fed)
+            continue;
+        if (segment->from > trace->fed)
+            *recent = (struct recent){0};
+        recent_add(recent, to - max64(segment->from, trace->fed), segment->use);
+        trace->fed = to;
+    }
+}
+
+static void observe(struct playing *p, struct replay_job *life, struct policy_job *job, usec_t now)
+{
+    struct recent *recent = p->recents + (job->recent - p->recents);
+    bool stalled = false;
+
     job->known = life->known;
-    job->idle = job->cpu = (struct policy_spell){0, FOREVER};
+    job->idle = job->cpu = (struct policy_spell){.length = FOREVER};
     job->idlest = (struct policy_spell){0};
+    job->stalled = FOREVER;
+    job->measured_until = now;
     ARRAY_FOREACH(trace, &life->traces) {
+        if (trace->place >= 0)
+            feed(trace, recent, now);
+
         struct policy_spell spell = spell_at(trace, now);
         struct policy_spell *all = trace->place < 0 ? &job->cpu : &job->idle;
-
-        *all =
-            (struct policy_spell){max64(all->since, spell.since), min64(all->length, spell.length)};
+        all->since = max64(all->since, spell.since);
+        all->length = min64(all->length, spell.length);
         if (trace->place < 0)
             continue;
         job->known &= spell.length != UNKNOWN;
         job->used |= trace->used_at <= now;
         job->idlest = spell.length > job->idlest.length ? spell : job->idlest;
+
+        const struct segment *spin = segment_at(&trace->spins, &trace->next_spin, now);
+        usec_t spun = spin ? min64(now - spin->from, recent_length(recent)) : 0;
+        stalled |= spin && spun >= min64(p->replay->stalled_after, (now - life->start) / 5 * 4);
+        job->stalled = min64(job->stalled, max64(spun, spell.length));
+        recent++;
     }
+    job->stalled = stalled ? job->stalled : 0;
     job->unworked = job->idle.length;
 }
 
@@ -75,7 +113,8 @@ static int admit_job(struct playing *p, int index)
                                .exempt = life->exempt,
                                .stoppable = life->stoppable,
                                .settings = life->settings,
-                               .cap = life->cap};
+                               .cap = life->cap,
+                               .recent = p->recents + p->recents_used};
     ARRAY_FOREACH(trace, &life->traces) {
         if (trace->place < 0)
             continue;
@@ -84,6 +123,8 @@ static int admit_job(struct playing *p, int index)
         shares[job->share_count - 1].gpus++;
         job->gpus++;
     }
+    job->recent_count = job->gpus;
+    p->recents_used += (size_t)job->gpus;
     p->shares_used += (size_t)job->share_count;
     return 0;
 }
@@ -103,7 +144,7 @@ static int move_jobs(struct playing *p, usec_t now)
             p->running.at[kept] = p->running.at[i];
             p->jobs.at[kept] = p->jobs.at[i];
         }
-        observe(&replay->jobs[p->running.at[kept]], &p->jobs.at[kept], now);
+        observe(p, &replay->jobs[p->running.at[kept]], &p->jobs.at[kept], now);
         kept++;
     }
     p->running.count = p->jobs.count = kept;
@@ -183,11 +224,16 @@ static int apply(struct playing *p, const struct policy_action *action, usec_t n
     if (action->verb == POLICY_WARN) {
         life->warnings++;
         life->warned_at = now;
+        life->reason = action->idle.cause;
         life->idle = action->idle.length;
     } else if (action->verb == POLICY_STOP) {
         past->leaving_until = FOREVER;
         life->stopped_at = now;
+        life->reason = action->idle.cause;
         life->idle = action->idle.length;
+    } else if (action->verb == POLICY_ADVISE && action->idle.cause && !life->advised_at) {
+        life->advised_at = now;
+        life->reason = life->warnings ? life->reason : action->reason;
     }
     return counts ? array_put(&p->stops, now) : 0;
 }
@@ -216,6 +262,22 @@ static int step(struct playing *p, usec_t now)
     return result;
 }
 
+/* When the GPU next did work of the kind that the job had lacked; or FOREVER. */
+static usec_t next_work(const struct trace *trace, usec_t from, enum policy_reason lack)
+{
+    usec_t spun = from;
+
+    ARRAY_FOREACH(spin, &trace->spins)
+        if (lack == REASON_STALLED && spin->from <= from && spin->to > from)
+            spun = spin->to;
+    /* A spin's end is known less exactly than a segment's. */
+    ARRAY_FOREACH(segment, &trace->segments)
+        if (segment->busy && !(segment->low && lack == REASON_LOW_USE) &&
+            segment->to > spun + (spun > from ? 2 * MINUTE : 0))
+            return max64(segment->from, spun);
+    return FOREVER;
+}
+
 /* What the job went on to do. */
 static void judge(struct replay_job *life, usec_t until)
 {
@@ -224,9 +286,8 @@ static void judge(struct replay_job *life, usec_t until)
 
     ARRAY_FOREACH(trace, &life->traces) {
         gpus += trace->place >= 0;
-        ARRAY_FOREACH(segment, &trace->segments)
-            if (from && trace->place >= 0 && segment->busy && segment->to > from)
-                resumed = min64(resumed, max64(segment->from, from));
+        if (from && trace->place >= 0)
+            resumed = min64(resumed, next_work(trace, from, life->reason));
     }
     life->resumed_at = resumed == FOREVER ? 0 : resumed;
     if (life->stopped_at)
@@ -241,12 +302,16 @@ int replay_run(struct replay *replay)
     for (int i = 0; i < replay->job_count; i++)
         traces += replay->jobs[i].traces.count;
 
-    int result = (p.shares = calloc(traces, sizeof(*p.shares))) ? 0 : -1;
+    p.shares = calloc(traces, sizeof(*p.shares));
+    p.recents = calloc(traces, sizeof(*p.recents));
+
+    int result = p.shares && p.recents ? 0 : -1;
     for (usec_t now = replay->since; result == 0 && now < replay->until; now += replay->step)
         result = step(&p, now);
     for (int i = 0; i < replay->job_count; i++)
         judge(&replay->jobs[i], replay->until);
     free(p.shares);
+    free(p.recents);
     array_free(&p.running);
     array_free(&p.jobs);
     array_free(&p.waiting);

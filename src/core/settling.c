@@ -57,6 +57,8 @@ void ledger_book(struct ledger *ledger)
         }
         if (is_booked_to_its_end(ledger, job)) {
             job->final = 1;
+            ARRAY_FOREACH(gpu, &job->gpus)
+                gpu->phases.recent = (struct recent){0};
             ledger_touch_job(ledger, job);
         }
     }

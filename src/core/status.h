@@ -6,6 +6,7 @@
 
 #include "core/ledger.h"
 #include "core/policy.h"
+#include "core/waste.h"
 
 enum gpu_state {
     STATE_FREE,
@@ -21,6 +22,7 @@ struct tenant_status {
     int64_t key;            /* or 0 */
     bool holds, intrudes, suspended;
     usec_t start, idle;
+    char wasteful[16]; /* see gpu_status_judge() */
     int64_t memory;
     ARRAY(int64_t) pids;
     struct {
@@ -28,6 +30,8 @@ struct tenant_status {
         int64_t used;
         char verdict[16];
         struct policy_spell idle, cpu;
+        usec_t stalled;
+        struct recent recent;
     } evidence;
 };
 
@@ -92,5 +96,9 @@ static inline bool gpu_is_in_use(const struct gpu_status *gpu)
 {
     return gpu->state == STATE_HELD || gpu->state == STATE_OUTSIDER;
 }
+
+/* Says of each tenant whether it is wasteful under that configuration. Returns whether that has
+ * changed any. */
+bool gpu_status_judge(struct gpu_status *gpu, const struct config *config);
 
 #endif

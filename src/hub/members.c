@@ -129,14 +129,16 @@ void members_recall(struct hub *hub, struct member *member, const char *name, js
     make_stale(member);
 }
 
-/* A node speaks only for itself, and its jobs have other keys here. Returns whether that has
- * changed any GPU. */
-static bool correct_gpus(gpu_statuses *gpus, const char *name, int64_t ledger)
+/* A node speaks only for itself, its jobs have other keys here, and our [policy] may differ.
+ * Returns whether that has changed any GPU. */
+static bool correct_gpus(gpu_statuses *gpus, const struct config *config, const char *name,
+                         int64_t ledger)
 {
     bool changed = false;
 
     ARRAY_FOREACH(gpu, gpus) {
         changed |= !text_equal(gpu->node, name);
+        changed |= gpu_status_judge(gpu, config);
         TEXT_COPY(gpu->node, name);
         ARRAY_FOREACH(tenant, &gpu->tenants) {
             int64_t key = store_hub_key(ledger, tenant->key % LEDGER_KEYS);
@@ -218,7 +220,7 @@ void members_take(struct hub *hub, struct member *member, const char *name, int6
         json_decref(state);
         return;
     }
-    if (correct_gpus(&status->gpus, name, ledger) || !status->text) {
+    if (correct_gpus(&status->gpus, &hub->config, name, ledger) || !status->text) {
         free(status->text);
         status->text = json_take_text(gpu_statuses_json(&status->gpus, &viewer_of_all));
     }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/verdict.h"
+#include "core/waste.h"
 #include "policy/journal.h"
 #include "policy/round.h"
 #include "util/config_sections.h"
@@ -26,15 +27,25 @@ struct policy {
 
 static bool is_of_interest(const struct node *node, const struct job *job)
 {
+    const struct ledger *ledger = node->engine->ledger;
     usec_t warn = sections_idle_times(&node->config).shortest;
 
     if (job->end != FOREVER || node_now(node) - job->start < warn ||
         !policy_governs(&node->config, true, job->label.scheduler))
         return false;
-    ARRAY_FOREACH(gpu, &job->gpus)
-        if (gpu->rhythm.idle >= warn)
+    ARRAY_FOREACH(gpu, &job->gpus) {
+        const struct recent *recent = &gpu->phases.recent;
+        struct policy_settings room;
+        const struct policy_settings *own = waste_settings(
+            &node->config, &job->label, ledger_device(ledger, gpu->device)->name, &room);
+
+        if (waste_of(own, recent, gpu->rhythm.idle, false) ||
+            waste_is_below(own, recent, own->idle_warn, own->stop_below))
             return true;
-    return verdict_of(node->engine->ledger, job) == VERDICT_UNKNOWN;
+    }
+
+    enum verdict verdict = verdict_of(ledger, job);
+    return verdict == VERDICT_UNKNOWN || verdict == VERDICT_STALLED;
 }
 
 /* Most nodes have nothing to decide, and then nothing is spent on it. Rounds go on for a while

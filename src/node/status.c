@@ -1,5 +1,6 @@
 /* The devices now, and who is on them. */
 #include "node/status.h"
+#include "core/evidence.h"
 #include "core/verdict.h"
 #include "util/text.h"
 
@@ -8,8 +9,8 @@
 static struct policy_spell spell_of(const struct engine *engine, usec_t from, usec_t to)
 {
     return from != UNKNOWN && from <= to
-               ? (struct policy_spell){from + engine->ledger->skew, to - from}
-               : (struct policy_spell){0, UNKNOWN};
+               ? (struct policy_spell){from + engine->ledger->skew, .length = to - from}
+               : (struct policy_spell){.length = UNKNOWN};
 }
 
 /* Where its present run of idleness began, or the last gap in it ended. A restart forgets when a
@@ -37,6 +38,7 @@ static void describe_job(const struct engine *engine, const struct job *job, int
                          struct tenant_status *tenant)
 {
     const struct job_gpu *gpu = job_find_gpu(job, device);
+    enum verdict verdict = verdict_of(engine->ledger, job);
 
     tenant->label = job->label;
     tenant->key = job->key;
@@ -51,7 +53,12 @@ static void describe_job(const struct engine *engine, const struct job *job, int
                                 ? spell_of(engine, UNKNOWN, 0)
                                 : spell_of(engine, idle_since(engine, gpu), gpu->rhythm.until);
     tenant->evidence.cpu = cpu_spell(engine, job);
-    TEXT_COPY(tenant->evidence.verdict, verdict_name(verdict_of(engine->ledger, job)));
+    TEXT_COPY(tenant->evidence.verdict, verdict_name(verdict));
+    if (!gpu || tenant->idle == UNKNOWN)
+        return;
+    tenant->evidence.recent = gpu->phases.recent;
+    if (verdict == VERDICT_STALLED)
+        tenant->evidence.stalled = min64(evidence_spin(gpu), recent_length(&gpu->phases.recent));
 }
 
 static int describe_tenant(const struct engine *engine, const struct gpu *gpu, int64_t key,
@@ -60,7 +67,7 @@ static int describe_tenant(const struct engine *engine, const struct gpu *gpu, i
     const struct job *job = ledger_job(engine->ledger, key);
     struct job *holder;
 
-    status->label.uid = status->idle = UNKNOWN;
+    status->label.uid = status->idle = status->evidence.stalled = UNKNOWN;
     status->holds = device_open_claim(gpu->device, CLAIM_HOLD, key);
     status->intrudes = !status->holds && jobs_holding(engine, gpu, &holder) > 0;
     if (job)
@@ -80,7 +87,7 @@ static int describe_tenant(const struct engine *engine, const struct gpu *gpu, i
     return 0;
 }
 
-static struct device_time recent_work(const struct engine *engine, const struct gpu *gpu)
+static struct device_time latest_work(const struct engine *engine, const struct gpu *gpu)
 {
     usec_t from = max64(gpu->device->cursor.until - DRAIN_PERIOD, engine->now - 2 * DRAIN_PERIOD);
 
@@ -125,7 +132,7 @@ static int describe_gpu(const struct engine *engine, const struct gpu *gpu,
     const struct device *device = gpu->device;
     enum gpu_health health = devices_health(engine, gpu, NULL);
     bool good = health == HEALTH_GOOD, held = false;
-    struct device_time work = recent_work(engine, gpu);
+    struct device_time work = latest_work(engine, gpu);
 
     TEXT_COPY(status->uuid, device->uuid);
     TEXT_COPY(status->parent, device->parent);
@@ -156,6 +163,7 @@ static int describe_gpu(const struct engine *engine, const struct gpu *gpu,
         status->state = health == HEALTH_FAILED ? STATE_FAILED : STATE_STALE;
     else if (status->tenants.count > 0)
         status->state = held ? STATE_HELD : STATE_OUTSIDER;
+    gpu_status_judge(status, engine->config);
     return 0;
 }
 

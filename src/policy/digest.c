@@ -110,6 +110,28 @@ static int64_t count(struct store *journal, const struct digest *digest, const c
         "tiit", action, digest->window.since, digest->window.until, outcome);
 }
 
+/* The jobs whose owners were told of that, or would have been. */
+static long long count_jobs(struct store *journal, const struct digest *digest,
+                            enum policy_reason reason)
+{
+    return DB_RUN(
+        journal,
+        "SELECT count(*) FROM (SELECT DISTINCT scheduler, scope, id FROM log WHERE action "
+        "IN ('advise', 'warn') AND at_us >= ? AND at_us < ? AND reason = ?)",
+        "iit", digest->window.since, digest->window.until, policy_reason_name(reason));
+}
+
+static void add_hidden_waste(struct store *journal, const struct digest *digest, char *text,
+                             size_t size)
+{
+    long long low = count_jobs(journal, digest, REASON_LOW_USE),
+              stalled = count_jobs(journal, digest, REASON_STALLED);
+
+    if (low + stalled > 0)
+        text_append(text, size, "\nWasteful jobs, though not idle: low use %lld, stalled %lld", low,
+                    stalled);
+}
+
 static char *for_admins(const struct digest *digest, struct store *journal)
 {
     char totals[256], users[(LISTED_USERS + 1) * 128] = "", actions[512] = "", name[USER_NAME_SIZE];
@@ -143,6 +165,7 @@ static char *for_admins(const struct digest *digest, struct store *journal)
                         (long long)count(journal, digest, "snooze", outcome),
                         (long long)count(journal, digest, "brake", outcome));
     }
+    add_hidden_waste(journal, digest, actions, sizeof(actions));
     return texts_fill(&digest->texts, TEXT_DIGEST,
                       (const char *[]){"since", digest->since.text, "until", digest->until.text,
                                        "totals", totals, "users", users, "actions", actions, NULL});

@@ -17,6 +17,7 @@ struct slot {
     size_t job, trace;
     usec_t earlier_busy; /* in all its life, less what the minutes have shown */
     usec_t busy;
+    double low; /* the use below which it is wasteful */
 };
 
 struct loader {
@@ -70,7 +71,7 @@ static int place_of(struct history *history, const struct stored_hold *hold)
 
 /* A bucket is idle only if nearly all of it was measured. */
 static int add_series(struct trace *trace, const struct series *series, usec_t start, usec_t end,
-                      double busy_from, usec_t least_busy)
+                      double busy_from, usec_t least_busy, double low)
 {
     int last = SERIES_BUCKETS - 1;
     double busy = 0;
@@ -85,8 +86,40 @@ static int add_series(struct trace *trace, const struct series *series, usec_t s
 
         if ((busy += bucket->sum / 100) >= (double)least_busy && works)
             trace->used_at = min64(trace->used_at, from);
+
+        double use = bucket->sum / 100 / (double)max64(bucket->known, 1);
         if ((works || bucket->known >= (to - from) / 100 * 98) &&
-            trace_add(trace, from, to, works) < 0)
+            segments_add(&trace->segments,
+                         (struct segment){from, to, works, works && use < low, use}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* As a node finds them, but from the job's timelines. */
+static int add_spins(struct trace *trace, const struct stored_hold *hold,
+                     const struct thresholds *limits)
+{
+    usec_t step = max64(hold->utilization.width, hold->power.width);
+    struct phases phases = {0};
+
+    for (usec_t from = 0; from < SERIES_BUCKETS * step; from += step) {
+        double percent, watts;
+        usec_t time = step;
+
+        /* The last step has only begun. */
+        while (time > step / 16 && !(series_mean(&hold->utilization, from, from + time, &percent) &&
+                                     series_mean(&hold->power, from, from + time, &watts)))
+            time /= 2;
+        if (time <= step / 16)
+            continue;
+        phases_add_draw(&phases, limits,
+                        (struct draw){time, (usec_t)(percent / 100 * (double)time),
+                                      (int64_t)(watts * (double)time / 1000)},
+                        hold->power_limit, hold->idle_power);
+        if (phases.spin.time > 0 &&
+            segments_add(&trace->spins,
+                         (struct segment){hold->start + from, .to = hold->start + from + step}) < 0)
             return -1;
     }
     return 0;
@@ -128,13 +161,14 @@ static int begin_part(struct loader *loader, struct replay_job *job, const struc
     job->start = min64(job->start, hold->start);
     job->end = max64(job->end, hold->end);
     cpu->place = -1;
-    if (add_series(cpu, &hold->cpu, hold->start, hold->end, 100 * loader->limits->cpu_idle_cores,
+    if (add_series(cpu, &hold->cpu, hold->start, hold->end, 100 * loader->limits->cpu_idle_cores, 0,
                    0) < 0)
         return -1;
 
     usec_t last = cpu->segments.count ? cpu->segments.at[cpu->segments.count - 1].to : hold->start;
-    return text_equal(hold->scheduler, SCHEDULER_RESERVE) ? trace_add(cpu, last, hold->end, false)
-                                                          : 0;
+    return text_equal(hold->scheduler, SCHEDULER_RESERVE)
+               ? segments_add(&cpu->segments, (struct segment){last, .to = hold->end})
+               : 0;
 }
 
 /* A hub that has not been told its scheduler can still be asked what would have happened. */
@@ -177,12 +211,18 @@ static int add_hold(const struct stored_hold *hold, void *arg)
         find_rules(history, job, trace->place, hold) < 0)
         return -1;
     trace->used_at = FOREVER;
+
+    const struct policy_settings *settings = job->settings;
+    if (add_spins(trace, hold, loader->limits) < 0)
+        return -1;
+
+    double low = settings->stop_below > 0 ? settings->stop_below : settings->warn_below;
     if (hold->utilization.width < MINUTE)
         return add_series(trace, &hold->utilization, hold->start, hold->end,
-                          100 * loader->limits->idle + 0.5, loader->limits->min_busy);
+                          100 * loader->limits->idle + 0.5, loader->limits->min_busy, low);
     return array_put(&loader->slots,
                      ((struct slot){hold->part, hold->device, history->jobs.count - 1,
-                                    job->traces.count - 1, hold->busy, 0}));
+                                    job->traces.count - 1, hold->busy, 0, low}));
 }
 
 static int by_part(const void *left, const void *right)
@@ -211,8 +251,11 @@ static int add_minute(const struct stored_minute *minute, void *arg)
         trace->used_at = min64(trace->used_at, minute->start);
     if (!works && minute->covered < minute->allocated)
         return 0;
-    return trace_add(trace, max64(minute->start, job->start),
-                     min64(minute->start + MINUTE, job->end), works);
+
+    double use = (double)minute->busy / (double)max64(minute->covered, 1);
+    return segments_add(&trace->segments, (struct segment){max64(minute->start, job->start),
+                                                           min64(minute->start + MINUTE, job->end),
+                                                           works, works && use < slot->low, use});
 }
 
 /* Minutes are read past the window's end, to see which jobs went back to work. */
@@ -336,13 +379,14 @@ int history_assume_waits(struct history *history, struct error *err)
 void history_free(struct history *history)
 {
     ARRAY_FOREACH(job, &history->jobs) {
-        ARRAY_FOREACH(trace, &job->traces)
+        ARRAY_FOREACH(trace, &job->traces) {
             array_free(&trace->segments);
+            array_free(&trace->spins);
+        }
         array_free(&job->traces);
     }
     ARRAY_FOREACH(reach, &history->reaches)
         free((void *)reach->places);
-    rules_free(&history->rules);
     array_free(&history->jobs);
     array_free(&history->places);
     array_free(&history->sites);
@@ -350,4 +394,5 @@ void history_free(struct history *history)
     array_free(&history->waits);
     json_decref(history->labels);
     json_decref(history->numbers);
+    rules_free(&history->rules);
 }

@@ -16,10 +16,11 @@ static struct entry entry_for(const struct round *round, const struct policy_act
     const struct subject *subject = &round->snapshot.subjects.at[action->job];
     const struct listed_job *waiter =
         action->waiter < 0 ? NULL : round->snapshot.pending.at[action->waiter];
+    enum policy_reason reason = action->reason ? action->reason : action->idle.cause;
 
     return (struct entry){.at = round_time(round),
                           .action = policy_verb_name(action->verb),
-                          .reason = action->reason ? policy_reason_name(action->reason) : "idle",
+                          .reason = reason ? policy_reason_name(reason) : "idle",
                           .outcome = outcome,
                           .scheduler = subject->scheduler,
                           .scope = subject->scope,
@@ -214,6 +215,8 @@ static const char *why_spared(enum policy_reason reason)
         return "it is still idle, but it cannot be stopped now";
     case REASON_UNTOLD:
         return "it is still idle, but no warning could reach its owner";
+    case REASON_WORKED:
+        return "it has done enough work, so its warning no longer applies";
     case REASON_HOURLY_LIMIT:
         return "its deadline has passed, but max_stops_per_hour has been reached";
     case REASON_OUTAGE:
@@ -221,6 +224,24 @@ static const char *why_spared(enum policy_reason reason)
                "outage";
     default:
         return "its deadline has passed, but no other user's job needs its GPUs";
+    }
+}
+
+static enum text_name text_of_advice(const struct round *round, const struct policy_action *action)
+{
+    if (round->snapshot.jobs.at[action->job].outsider)
+        return TEXT_WASTEFUL_OUTSIDER;
+    switch (action->reason) {
+    case REASON_PARTLY_USED:
+        return TEXT_PARTLY_USED;
+    case REASON_CPU_BUSY:
+        return TEXT_CPU_BUSY;
+    case REASON_LOW_USE:
+        return TEXT_LOW_USE;
+    case REASON_STALLED:
+        return TEXT_STALLED;
+    default:
+        return TEXT_UNKNOWN;
     }
 }
 
@@ -247,11 +268,8 @@ static int record_note(struct round *round, struct note *note)
         note->text = wording_warn(round, action->job, action->idle,
                                   record->mailing ? outbox_next_time(round, user) : 0);
     } else {
-        note->text = wording_make(round, action->job,
-                                  action->reason == REASON_PARTLY_USED ? TEXT_PARTLY_USED
-                                  : action->reason == REASON_CPU_BUSY  ? TEXT_CPU_BUSY
-                                                                       : TEXT_UNKNOWN,
-                                  action->idle, 0);
+        note->text =
+            wording_make(round, action->job, text_of_advice(round, action), action->idle, 0);
         policy_remember(action, round->now, past, NULL);
     }
 

@@ -79,7 +79,7 @@ static struct query *notices(struct round *round, const struct mail *mail)
 static char *renew_warning(struct round *round, int index)
 {
     const struct policy_job *job = &round->snapshot.jobs.at[index];
-    struct policy_spell idle = job->settings->stop_partly_used ? job->idlest : job->idle;
+    struct policy_spell idle = policy_idleness(job->settings, job, round->now);
 
     if (!job->known || idle.since > job->past.warned_spell + SECOND)
         return NULL;

@@ -21,12 +21,12 @@ void records_save(struct round *round, int job)
 
     DB_RUN(round->journal,
            "INSERT OR REPLACE INTO jobs VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-           "?, ?, ?, ?, ?, ?, ?, ?)",
-           "itttiniiiinniiiinni", record->key, subject->scheduler, subject->scope, subject->id,
+           "?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "itttiniiiinniiiinnin", record->key, subject->scheduler, subject->scope, subject->id,
            subject->start, round->settings->mode, past->warned_at, past->warned_spell,
            past->warned_idle, record->deadline, (int)record->arrival, record->mailing,
            past->signalled_at, past->leaving_until, record->doubtful_stop, past->left_until,
-           (int)past->advised, (int)past->spared, past->ending_until);
+           (int)past->advised, (int)past->spared, past->ending_until, (int)past->warned_for);
     record->key = journal_last_row(round->journal);
 }
 
@@ -47,6 +47,7 @@ static void read_record(struct query *row, struct policy_past *past, struct reco
         .advised = (unsigned)db_int(row, 16),
         .spared = (enum policy_reason)db_int(row, 17),
         .ending_until = db_int(row, 18),
+        .warned_for = (enum policy_reason)db_int(row, 19),
     };
 }
 
@@ -112,7 +113,8 @@ static void review(struct round *round, int index)
     past->untold = record->arrival == NOT_ARRIVED || record->mailing || round->now < deadline;
     /* A job that would have been stopped has gone back to work. */
     if (!round->enforces && past->leaving_until && job->known &&
-        job->idle.length < job->settings->idle_warn && past->leaving_until < round->now) {
+        policy_idleness(job->settings, job, round->now).length < job->settings->idle_warn &&
+        past->leaving_until < round->now) {
         past->leaving_until = 0;
         records_save(round, index);
     }

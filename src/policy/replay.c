@@ -38,9 +38,11 @@ static json_t *job_json(const struct history *history, const struct replay_job *
         gpus += trace->place >= 0;
 
     json_t *results = json_pack(
-        "{si si so so so so so}", "gpus", gpus, "warnings", job->warnings, "warned",
+        "{si ss so si so so so so so}", "gpus", gpus, "reason",
+        job->reason ? policy_reason_name(job->reason) : "idle", "advised",
+        json_time_or_never(job->advised_at), "warnings", job->warnings, "warned",
         json_time_or_never(job->warned_at), "stopped", json_time_or_never(job->stopped_at),
-        "idle_seconds", json_seconds(job->idle, true), "won_back_seconds",
+        "idle_seconds", json_seconds(job->idle, job->warnings > 0), "won_back_seconds",
         json_seconds(job->won, job->stopped_at), "resumed", json_time_or_never(job->resumed_at));
     if (json_object_update(row, results) < 0) {
         json_decref(row);
@@ -50,15 +52,19 @@ static json_t *job_json(const struct history *history, const struct replay_job *
     return row;
 }
 
+static int rank_of(const struct replay_job *job)
+{
+    return job->stopped_at ? 3 : job->warnings > 0 ? 2 : job->advised_at != 0;
+}
+
 /* Where not all can be listed, the stopped ones are. */
 static json_t *jobs_json(const struct history *history)
 {
     json_t *jobs = json_array();
 
-    for (int stopped = 1; stopped >= 0; stopped--)
+    for (int rank = 3; rank > 0; rank--)
         ARRAY_FOREACH(job, &history->jobs)
-            if (job->warnings > 0 && (job->stopped_at != 0) == stopped &&
-                json_array_size(jobs) < MOST_LISTED)
+            if (rank_of(job) == rank && json_array_size(jobs) < MOST_LISTED)
                 array_add(&jobs, job_json(history, job));
     return jobs;
 }
@@ -66,25 +72,26 @@ static json_t *jobs_json(const struct history *history)
 static json_t *answer_json(const struct history *history, const struct replay *replay, bool assumed)
 {
     const struct policy_settings *settings = &history->books->config->policy;
-    int warned = 0, stopped = 0, warned_resumed = 0, stopped_resumed = 0;
+    int advised = 0, warned = 0, stopped = 0, warned_resumed = 0, stopped_resumed = 0;
     usec_t won = 0;
 
     ARRAY_FOREACH(job, &history->jobs) {
+        advised += job->advised_at != 0;
         warned += job->warnings > 0;
         stopped += job->stopped_at != 0;
         warned_resumed += job->resumed_at || job->warnings > 1;
         stopped_resumed += job->stopped_at && job->resumed_at;
         won += job->won;
     }
-    return json_pack("{so so so so so sb so si si si si so so}", "since",
+    return json_pack("{so so so so so sb so si si si si si so so}", "since",
                      json_time_or_never(replay->since), "until", json_time_or_never(replay->until),
                      "step_seconds", json_seconds(replay->step, true), "idle_warn_seconds",
                      json_seconds(settings->idle_warn, true), "idle_stop_seconds",
                      json_seconds(settings->idle_stop, settings->idle_stop != FOREVER),
                      "assume_waiting", assumed, "waiting_seconds",
                      json_seconds(min64(replay->waited, replay->until - replay->since), true),
-                     "warned", warned, "warned_and_resumed", warned_resumed, "stopped", stopped,
-                     "stopped_and_resumed", stopped_resumed, "won_back_seconds",
+                     "advised", advised, "warned", warned, "warned_and_resumed", warned_resumed,
+                     "stopped", stopped, "stopped_and_resumed", stopped_resumed, "won_back_seconds",
                      json_seconds(won, true), "jobs", jobs_json(history));
 }
 
@@ -111,6 +118,7 @@ static json_t *play(struct history *history, bool assumed, struct error *err)
                             .waits = history->waits.at,
                             .wait_count = (int)history->waits.count,
                             .ever_new = assumed,
+                            .stalled_after = history->books->config->verdict.stalled_after,
                             .since = window.since,
                             .until = window.until,
                             .step = choose_step(history, window)};

@@ -136,13 +136,13 @@ static void shorten(struct policy_spell *spell, struct policy_spell part)
     spell->length = min64(spell->length, part.since ? part.length : UNKNOWN);
 }
 
-/* Work that is booked to a process beside the job could be the job's own, wrongly placed. */
-static bool has_guest(const struct gpu_status *gpu)
+static size_t count_guests(const struct gpu_status *gpu)
 {
+    size_t count = 0;
+
     ARRAY_FOREACH(tenant, &gpu->tenants)
-        if (!tenant->holds)
-            return true;
-    return false;
+        count += !tenant->holds;
+    return count;
 }
 
 static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy,
@@ -156,9 +156,13 @@ static void weigh(const struct snapshot *snapshot, const struct tenancy *tenancy
     bool measured = answers && tenant->idle != UNKNOWN && idle.since && idle.length != UNKNOWN &&
                     snapshot->now - (idle.since + idle.length) <= fresh;
 
-    job->known &= measured && !blind && (job->outsider || !has_guest(tenancy->gpu));
-    /* That process's CPU time is not seen, and it would stay on the GPU after the job. */
-    job->known &= !tenant->evidence.outside;
+    job->known &= measured && !blind && (job->outsider || tenant->holds);
+    if (tenant->evidence.outside)
+        job->company = COMPANY_OUTSIDE;
+    else if (!job->outsider && !job->company && count_guests(tenancy->gpu) > 0)
+        job->company = COMPANY_GUEST;
+    job->stalled = min64(job->stalled, max64(tenant->evidence.stalled, idle.length));
+    job->measured_until = max64(job->measured_until, idle.since + idle.length);
     job->blind |= answers && blind;
     job->used |= tenant->evidence.used != 0;
     job->unworked = min64(job->unworked, tenant->idle);
@@ -174,7 +178,10 @@ static void add_share(struct snapshot *snapshot, const struct tenancy *tenancy,
     if (!tenancy->tenant->holds && !job->outsider)
         return;
     job->gpus++;
-    if (tenancy->place < 0 || tenancy->gpu->tenants.count > 1)
+
+    /* A scheduler gives a GPU out whoever is on it, and a node does not. */
+    size_t ignored = snapshot->host->is_node ? 0 : count_guests(tenancy->gpu);
+    if (tenancy->place < 0 || tenancy->gpu->tenants.count - ignored > 1)
         return;
     if (job->share_count == 0 || job->shares[job->share_count - 1].place != tenancy->place) {
         snapshot->shares.at[snapshot->shares.count++] = (struct policy_share){tenancy->place, 0};
@@ -263,7 +270,11 @@ static int read_job(struct snapshot *snapshot, struct tenancy *first, const stru
                              .known = true,
                              .idle.length = FOREVER,
                              .cpu.length = FOREVER,
-                             .unworked = FOREVER};
+                             .unworked = FOREVER,
+                             .recent = snapshot->recents.at + snapshot->recents.count,
+                             .recent_count = (int)(end - first),
+                             .stalled = FOREVER};
+    bool spins = false;
 
     for (struct tenancy *tenancy = first; tenancy < end; tenancy++) {
         tenancy->job = (int)snapshot->jobs.count;
@@ -271,7 +282,10 @@ static int read_job(struct snapshot *snapshot, struct tenancy *first, const stru
         subject.start = min64(subject.start, tenancy->tenant->start);
         weigh(snapshot, tenancy, &job);
         add_share(snapshot, tenancy, &job);
+        snapshot->recents.at[snapshot->recents.count++] = tenancy->tenant->evidence.recent;
+        spins |= tenancy->tenant->evidence.stalled > 0;
     }
+    job.stalled = spins ? job.stalled : 0;
     subject.listed = listing_confirm(snapshot->listing, label, subject.start, NULL);
     if (find_rules(snapshot, first, end, subject.listed, &job) < 0)
         return -1;
@@ -317,8 +331,9 @@ int snapshot_read_status(struct snapshot *snapshot, const gpu_statuses *gpus, st
     ARRAY_FOREACH(gpu, gpus)
         if (read_gpu(snapshot, gpu) < 0)
             return error_memory(err);
-    /* Jobs point into the shares, which must therefore never move. */
-    if (array_reserve(&snapshot->shares, snapshot->tenancies.count + 1) < 0)
+    /* Jobs point into these two, which must therefore never move. */
+    if (array_reserve(&snapshot->shares, snapshot->tenancies.count + 1) < 0 ||
+        array_reserve(&snapshot->recents, snapshot->tenancies.count + 1) < 0)
         return error_memory(err);
     if (snapshot->tenancies.count > 1)
         qsort(snapshot->tenancies.at, snapshot->tenancies.count, sizeof(struct tenancy),
@@ -381,6 +396,7 @@ void snapshot_free(struct snapshot *snapshot)
     array_free(&snapshot->pending);
     array_free(&snapshot->tenancies);
     array_free(&snapshot->shares);
+    array_free(&snapshot->recents);
     array_free(&snapshot->free_gpus);
     array_free(&snapshot->reaches);
 }

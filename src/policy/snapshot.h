@@ -72,6 +72,7 @@ struct snapshot {
 
     ARRAY(struct tenancy) tenancies;
     ARRAY(struct policy_share) shares;
+    ARRAY(struct recent) recents;
     ARRAY(struct free_gpu) free_gpus;
     ARRAY(struct policy_reach) reaches;
     json_t *jobs_by_id;

@@ -1,4 +1,5 @@
 /* The words in which a running job's owner is told of it. */
+#include <math.h>
 #include <stdio.h>
 
 #include "policy/addresses.h"
@@ -15,10 +16,37 @@ bool wording_threatens(const struct round *round, int job)
            facts->stoppable && !facts->outsider;
 }
 
+static void describe_low_use(const struct policy_job *job, struct policy_spell idle, char *out,
+                             size_t size)
+{
+    usec_t span = min64(idle.length, waste_window(job->settings));
+    double percent = 100 * policy_mean_use(job->settings, job, span);
+
+    snprintf(out, size, "its GPU%s been busy for %s%.1f%% of the last %s",
+             job->gpus > 1 ? "s have" : " has",
+             percent < 0.1   ? "under "
+             : job->gpus > 1 ? "at most "
+                             : "",
+             fmax(percent, 0.1), duration_format(span).text);
+    if (percent < 100 * job->settings->stop_below && !job->outsider &&
+        job->company != COMPANY_OUTSIDE)
+        text_append(out, size, " (under %g%% counts as idle)", 100 * job->settings->stop_below);
+}
+
 static void describe(const struct policy_job *job, struct policy_spell idle, char *out, size_t size)
 {
     char gpus[32] = "its GPU has";
 
+    if (idle.cause == REASON_LOW_USE) {
+        describe_low_use(job, idle, out, size);
+        return;
+    }
+    if (idle.cause == REASON_STALLED) {
+        snprintf(out, size, "its GPU%s been fully busy at low power%s for %s",
+                 job->gpus > 1 ? "s have" : " has", job->gpus > 1 ? ", or idle," : "",
+                 duration_format(idle.length).text);
+        return;
+    }
     if (job->idle.length < idle.length)
         snprintf(gpus, sizeof(gpus), "one of its %d GPUs has", job->gpus);
     else if (job->gpus > 1)

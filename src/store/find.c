@@ -196,7 +196,8 @@ static bool matches(struct whole *whole, const struct job_filter *filter)
 {
     if (filter->thresholds)
         whole_judge(whole, filter->thresholds);
-    return (!filter->verdicts || (filter->verdicts & (1u << whole_verdict(whole)))) &&
+    return (!filter->review || filter->review(whole, filter->review_arg)) &&
+           (!filter->verdicts || (filter->verdicts & (1u << whole_verdict(whole)))) &&
            (!filter->idle || job_idle_for(whole->job) >= filter->idle);
 }
 

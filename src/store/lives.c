@@ -13,7 +13,8 @@ int store_each_hold(struct store *store, struct window window, usec_t least,
         store,
         "SELECT coalesce(j.part_of, j.key), j.key, g.device, j.scheduler, j.scope, j.id, j.alias, "
         "j.user_name, j.account, j.partition_name, j.qos, d.name, j.nodes, j.leased, j.verdict, "
-        "j.start_us, j.end_us, g.busy_us + g.video_us, g.utilization_series, j.cpu_series "
+        "j.start_us, j.end_us, g.busy_us + g.video_us, g.utilization_series, j.cpu_series, "
+        "g.power_series, d.power_limit_mw, d.idle_power_mw "
         "FROM jobs j JOIN job_gpus g ON g.job = j.key LEFT JOIN devices d ON d.key = g.device "
         "WHERE g.held = 1 AND j.scheduler <> '" SCHEDULER_OUTSIDER "' AND j.start_us < ?2 AND "
         "(j.end_us IS NULL OR (j.end_us > ?1 AND j.end_us - j.start_us >= ?3)) ORDER BY 1, 2, 3",
@@ -39,10 +40,13 @@ int store_each_hold(struct store *store, struct window window, usec_t least,
             .start = db_int(row, 15),
             .end = db_is_null(row, 16) ? FOREVER : db_int(row, 16),
             .busy = db_int(row, 17),
+            .power_limit = (double)db_int(row, 21) / 1000,
+            .idle_power = (double)db_int(row, 22) / 1000,
         };
 
         if (series_parse(db_text_or_empty(row, 18), &hold.utilization) < 0 ||
-            series_parse(db_text_or_empty(row, 19), &hold.cpu) < 0)
+            series_parse(db_text_or_empty(row, 19), &hold.cpu) < 0 ||
+            series_parse(db_text_or_empty(row, 20), &hold.power) < 0)
             db_fail_damaged(store, "a job's timeline");
         else if (visit(&hold, arg) < 0)
             db_fail_memory(store);

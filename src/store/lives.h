@@ -14,7 +14,8 @@ struct stored_hold {
     bool leased, unknown;
     usec_t start, end; /* wall clock; `end` is FOREVER while it runs */
     usec_t busy;       /* on any engine, as in stored_minute */
-    struct series utilization, cpu;
+    struct series utilization, power, cpu;
+    double power_limit, idle_power; /* the device's, in watts; or 0 */
 };
 
 struct stored_minute {

@@ -86,6 +86,10 @@ struct job_filter {
     int64_t before;      /* only those listed after the one with this `place` */
     int64_t limit;
     const struct thresholds *thresholds; /* to judge a job of several parts by */
+    /* May be NULL. It may add to a job what the store cannot know, and says whether it is wanted.
+     */
+    bool (*review)(struct whole *whole, const void *arg);
+    const void *review_arg;
 };
 
 struct stored_incident {

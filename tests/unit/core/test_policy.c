@@ -50,7 +50,7 @@ static void cluster(int nodes, int gpus)
 
 static struct policy_spell spell(usec_t length)
 {
-    return (struct policy_spell){NOW - length, length};
+    return (struct policy_spell){NOW - length, .length = length};
 }
 
 /* It has never used its GPUs, and was warned on time. */

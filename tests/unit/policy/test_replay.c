@@ -131,7 +131,7 @@ static void replay_stops_nothing_for_a_job_that_had_a_gpu_coming(void **state)
 /* The waiter outlasts the job that is stopped for it, and its row in the history changes. */
 static void replay_gives_a_waiter_one_stop(void **state)
 {
-    struct segment idle = {0, FOREVER, false};
+    struct segment idle = {.to = FOREVER};
     struct trace gpu = {.segments = {&idle, 1, 1}, .used_at = FOREVER};
     struct replay_job jobs[2] = {{.start = 1, .end = 5 * HOUR, .known = true, .stoppable = true},
                                  {.start = 1, .end = DAY, .known = true, .stoppable = true}};
