@@ -93,7 +93,8 @@ static void a_job_on_two_nodes_is_one_and_the_unmeasured_are_never_idle(void **s
     assert_int_equal(field_count(first, "jobs"), 1);
     assert_true(json_is_null(json_object_get(first, "waiting_jobs")));
     check(summary, "gpus",
-          "{'total': 5, 'free': 0, 'held': 4, 'outsider': 0, 'failed': 0, 'stale': 1, 'idle': 2}");
+          "{'total': 5, 'free': 0, 'held': 4, 'outsider': 0, 'failed': 0, 'stale': 1, 'idle': 2,"
+          " 'wasteful': 0}");
 }
 
 static void others_are_one_nameless_row(void **state)
@@ -106,9 +107,11 @@ static void others_are_one_nameless_row(void **state)
 
     (void)state;
     check(summarize(cluster, queue, &ada), "users",
-          "[{'user': null, 'jobs': 4, 'gpus': 5, 'idle_gpus': 3, 'longest_idle_seconds': 90.0,"
+          "[{'user': null, 'jobs': 4, 'gpus': 5, 'idle_gpus': 3, 'wasteful_gpus': 0, "
+          "'longest_idle_seconds': 90.0,"
           "'waiting_jobs': 3, 'waiting_gpus': 10},"
-          "{'user': 'ada', 'jobs': 2, 'gpus': 1, 'idle_gpus': 0, 'longest_idle_seconds': 99.0,"
+          "{'user': 'ada', 'jobs': 2, 'gpus': 1, 'idle_gpus': 0, 'wasteful_gpus': 0, "
+          "'longest_idle_seconds': 99.0,"
           "'waiting_jobs': 0, 'waiting_gpus': 0}]");
     check(queue_json(&whole, &ada), "users",
           "[{'user': null, 'jobs': 3, 'gpus': 10, 'since': '2026-01-01T00:00:00.000Z', "
@@ -130,11 +133,11 @@ static const char every_field[] =
     "  'corrected': 0, 'uncorrected': 2, 'remapped_rows': null},"
     "'utilization': 0.329745, 'video_utilization': 0.5,"
     " 'memory_used_bytes': 0, 'power_watts': 210.114,"
-    "'tenants': [{" JOB "'suspended': true,"
+    "'tenants': [{" JOB "'suspended': true, 'wasteful': 'low_use',"
     "'memory_bytes': 8, 'idle_seconds': 0.5, 'evidence': {'uid': 0,"
     "  'name': 'train', 'account': 'x', 'partition': 'y', 'qos': 'z', 'nodes': 2, 'leased': false, "
     "'assigned': true,"
-    "  'outside_process': true,"
+    "  'outside_process': true, 'stalled_seconds': 7.0, 'recent_use': '5000:150,60000:0',"
     "  'verdict': 'too_short', 'used': false, 'idle_since': '2026-01-04T00:00:00.000Z',"
     "  'idle_seconds': 0.0, 'cpu_idle_since': null, 'cpu_idle_seconds': null}}]}]";
 
@@ -156,7 +159,7 @@ static void a_gpu_is_written_as_it_was_read_until_its_node_is_stale(void **state
                "'problem': 'the node is stale: no answer', 'withdrawn': null, 'errors': null,"
                "'utilization': null, 'video_utilization': null,"
                " 'memory_used_bytes': null, 'power_watts': null,"
-               "'tenants': [{" JOB "'suspended': false,"
+               "'tenants': [{" JOB "'suspended': false, 'wasteful': null,"
                "'memory_bytes': null, 'idle_seconds': null,"
                "'evidence': null}]}]");
     gpu_statuses_free(&gpus);
@@ -171,7 +174,7 @@ static void of_another_users_job_only_the_public_fields_are_shown(void **state)
     check(gpu_status_json(gpus.at, &ada), "jobs", "[]");
     check(gpu_status_json(gpus.at, &ada), "tenants",
           "[{'scheduler': 'slurm', 'holds': true, 'intrudes': false, 'memory_bytes': 8,"
-          " 'suspended': true,"
+          " 'suspended': true, 'wasteful': 'low_use',"
           "'idle_seconds': 0.5, 'id': null, 'alias': null, 'scope': null, 'key': null,"
           "'user': null, 'start': null, 'pids': null, 'evidence': null}]");
     gpu_statuses_free(&gpus);
@@ -225,7 +228,8 @@ static void what_a_node_of_another_release_lacks_or_adds_is_unknown(void **state
                     "{'index': 1, 'state': 'held', 'tenants': [{'holds': true}]}]",
                     "{}", &admin),
           "gpus",
-          "{'total': 2, 'free': 0, 'held': 1, 'outsider': 0, 'failed': 0, 'stale': 1, 'idle': 0}");
+          "{'total': 2, 'free': 0, 'held': 1, 'outsider': 0, 'failed': 0, 'stale': 1, 'idle': 0,"
+          " 'wasteful': 0}");
 }
 
 int main(void)

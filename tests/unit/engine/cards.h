@@ -37,6 +37,7 @@ struct card {
     bool own_clock; /* the boot clock plus `clock_offset`; else the wall clock */
     usec_t clock_offset;
     bool no_exited_rows, no_video_rows, lost, hung;
+    bool spins; /* its kernels only wait, and draw nothing */
     enum gpu_result fails[GPU_CALLS];
 
     ARRAY(struct load) loads;
@@ -96,7 +97,7 @@ static inline void card_work(struct card *card, usec_t span)
         card->filling += work;
         card->last_worker = load->percent ? load->process->id.pid : card->last_worker;
     }
-    card->millijoules += (double)(span * (60 + 3 * min64(wanted, 100))) / MSEC;
+    card->millijoules += (double)(span * (60 + (card->spins ? 0 : 3 * min64(wanted, 100)))) / MSEC;
 }
 
 static inline void pass_time(usec_t until)

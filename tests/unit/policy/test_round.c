@@ -322,7 +322,7 @@ static void doubt_about_a_job_or_a_waiter_stops_nothing(void **state)
     struct toy_job *bobs = toy_submit("bob", true);
     toy_round(2 * HOUR);
     assert_int_equal(stops(), 0);
-    assert_string_equal(toy_log("advise"), "advise 2 done;");
+    assert_string_equal(toy_log("advise"), "advise 2 done;advise 3 done;");
 
     /* A gap has passed, so that one is warned anew. The other is whole again. */
     toy->jobs[LONGEST].stale = false;
