@@ -5,16 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SHORTEST (5 * SECOND)
-#define LONGEST  (36500 * DAY)
+/* The share of a stretch by which earlier joins are taken to have moved its work. */
+#define UNEVENNESS 0.005
+#define SHORTEST   (5 * SECOND)
+#define LONGEST    (36500 * DAY)
 
 /* By how much the mean back to their boundary, which is `age` ago, would change if they were one.
  */
 static double cost_of_joining(struct recent_stretch a, struct recent_stretch b, usec_t age)
 {
     double moved = (double)a.busy * (double)b.time - (double)b.busy * (double)a.time;
+    double time = (double)(a.time + b.time);
 
-    return fabs(moved) / ((double)(a.time + b.time) * (double)age);
+    return moved == 0 ? 0 : (fabs(moved) / time + UNEVENNESS * time) / (double)age;
 }
 
 /* Joins two stretches if it must, or if nothing is lost by that. */

@@ -6,7 +6,7 @@
 
 #include "util/clock.h"
 
-#define RECENT_STRETCHES 12
+#define RECENT_STRETCHES 16
 #define RECENT_TEXT_SIZE (RECENT_STRETCHES * 36)
 
 /* Zeroed, it is empty. The latest stretch comes first, and unused ones are zero. */

@@ -63,15 +63,25 @@ static void a_mean_near_the_limit_is_close_to_the_truth(void **state)
             looks++;
         }
     }
-    print_message("%d looks: mean error %.4f, at most %.4f under\n", looks, errors / looks, most_under);
-    assert_true(looks > 10000 && errors / looks < 0.002 && most_under < 0.02);
+    print_message("%d looks: mean error %.4f, at most %.4f under\n", looks, errors / looks,
+                  most_under);
+    assert_true(looks > 10000 && errors / looks < 0.001 && most_under < 0.015);
 }
 
 static void its_text_is_read_back_and_other_text_refused(void **state)
 {
     static const char *const bad[] = {
-        "5",   "5:",    "5:6",  "0:0", "-5:0", "5:-1", "5:1x", ",", "5:,1:1", "99999999999999999999:1",
-        "1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1"};
+        "5",
+        "5:",
+        "5:6",
+        "0:0",
+        "-5:0",
+        "5:-1",
+        "5:1x",
+        ",",
+        "5:,1:1",
+        "99999999999999999999:1",
+        "1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1,1:1"};
     struct recent recent = {{{5 * SECOND, 1}, {HOUR, HOUR}}};
     char text[RECENT_TEXT_SIZE];
 

@@ -17,7 +17,7 @@ struct timer {
 };
 
 /* A request for a lease. */
-struct request {
+struct lease_call {
     bool open;
     struct lease_answer answer;
     void (*on_answer)(void *arg); /* may be NULL */
@@ -39,7 +39,7 @@ static struct {
     usec_t committed_at, second;
     int wakeups;
     ARRAY(struct job_event) spool;
-    ARRAY(struct request *) requests;
+    ARRAY(struct lease_call *) requests;
 
     /* The process that calls the driver. */
     bool sampling;
@@ -294,7 +294,7 @@ static inline int post(const struct job_event *event, const struct process *send
     return status;
 }
 
-static inline void answer_request(struct request *request, struct lease_answer answer)
+static inline void answer_request(struct lease_call *request, struct lease_answer answer)
 {
     if (!request->open)
         fail_msg("a request has been answered twice");
@@ -308,7 +308,7 @@ static inline void answer_request(struct request *request, struct lease_answer a
 }
 
 /* A daemon that is down counts as having refused it with a status of 0. */
-static inline void send_order(struct request *request, const struct process *asker,
+static inline void send_order(struct lease_call *request, const struct process *asker,
                               const struct order *order)
 {
     struct caller caller = {asker->uid, asker->id.pid, false, request};

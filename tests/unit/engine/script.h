@@ -147,7 +147,7 @@ static inline void finish_exact(const char *id, struct process *process)
 struct lessee {
     struct process *process;
     struct order order;
-    struct request request;
+    struct lease_call request;
 };
 
 static inline void ask_again(void *arg)

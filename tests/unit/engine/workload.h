@@ -41,7 +41,7 @@ struct run {
     bool crashed;   /* the machine went down before its end was known */
 
     struct order order;
-    struct request request;
+    struct lease_call request;
     usec_t first_asked, asked_at;
 };
 
@@ -421,7 +421,7 @@ static inline void begin_run(void *arg)
         run->order.duration = run->length + 10 * SECOND;
         run->order.wait = one_in(2);
         run->order.since = uptime();
-        run->request = (struct request){.on_answer = on_lease_answer, .arg = run};
+        run->request = (struct lease_call){.on_answer = on_lease_answer, .arg = run};
         run->first_asked = machine.now;
         order_lease(run);
         return;

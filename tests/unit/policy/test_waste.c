@@ -69,11 +69,11 @@ static const char *story(void)
 {
     static char text[1024];
     struct policy_books books = toy_books();
-    json_t *log = policy_log(&books,
-                             &(struct log_filter){.window.until = FOREVER,
-                                                  .actions = "advise,warn,spare,stop",
-                                                  .limit = 100},
-                             NULL);
+    json_t *log =
+        policy_log(&books,
+                   &(struct log_filter){
+                       .window.until = FOREVER, .actions = "advise,warn,spare,stop", .limit = 100},
+                   NULL);
     const json_t *entries = json_object_get(log, "entries");
 
     *text = '\0';

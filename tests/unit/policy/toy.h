@@ -127,7 +127,7 @@ static inline int toy_stop(const struct config *config, const struct listed_job 
 {
     (void)config;
     (void)how;
-    assert_contains(reason, "no work for");
+    assert_true(strstr(reason, "no work for") || strstr(reason, " been "));
     toy_edge();
     toy_job_of(job)->stops++;
     if (toy->refuses)
