@@ -23,13 +23,16 @@ int make_way_find(struct round *round, struct error *err)
     if (!round->enforces)
         return 0;
 
+    usec_t grace = round->settings->checkpoint_grace;
+    ARRAY_FOREACH(job, &round->snapshot.jobs)
+        grace = max64(grace, job->settings->checkpoint_grace);
+
     /* A waiter that has not started by then lacks something else. */
     struct query *row = db_query(
         round->journal,
         "SELECT DISTINCT user, waiter_scope, waiter_id FROM log WHERE action IN ('stop', 'signal') "
         "AND at_us > ?1 - ?2 AND (action = 'signal' OR at_us > ?1) AND outcome IN (?3, ?4)",
-        "iitt", round->now - POLICY_DYING_TIME, round->settings->checkpoint_grace, OUTCOME_DONE,
-        OUTCOME_BEGUN);
+        "iitt", round->now - POLICY_DYING_TIME, grace, OUTCOME_DONE, OUTCOME_BEGUN);
     int result = 0;
 
     while (db_row(round->journal, row)) {

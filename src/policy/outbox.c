@@ -28,7 +28,7 @@ void outbox_add(struct store *journal, usec_t now, const char *user, const char 
 
 usec_t outbox_next_time(struct round *round, const char *user)
 {
-    usec_t pause = round->settings->idle_warn;
+    usec_t pause = sections_idle_times(round->host->config).shortest;
 
     return DB_RUN(round->journal,
                   "SELECT max(at_us) + ? FROM log WHERE action = 'message' AND at_us > ? AND "
@@ -40,22 +40,23 @@ usec_t outbox_next_time(struct round *round, const char *user)
  * about to be warned: for at most half of the notice that it gives. */
 static bool is_due(struct round *round, const struct mail *mail)
 {
-    usec_t warn = round->settings->idle_warn;
-    usec_t patience = min64(warn, round->settings->idle_stop - warn) / 2;
+    usec_t patience = FOREVER;
+    bool more_soon = false;
 
     if (!text_equal(mail->kind, "jobs"))
         return true;
     if (outbox_next_time(round, mail->user))
         return false;
-    for (size_t i = 0; round->now - mail->oldest < patience && i < round->snapshot.jobs.count;
-         i++) {
+    for (size_t i = 0; i < round->snapshot.jobs.count; i++) {
         const struct policy_job *job = &round->snapshot.jobs.at[i];
+        usec_t warn = job->settings->idle_warn;
 
-        if (job->known && !job->exempt && job->idle.length >= warn / 2 && job->idle.length < warn &&
-            text_equal(round->snapshot.subjects.at[i].user, mail->user))
-            return false;
+        if (job->exempt || !text_equal(round->snapshot.subjects.at[i].user, mail->user))
+            continue;
+        patience = min64(patience, min64(warn, job->settings->idle_stop - warn) / 2);
+        more_soon |= job->known && job->idle.length >= warn / 2 && job->idle.length < warn;
     }
-    return true;
+    return !more_soon || round->now - mail->oldest >= patience;
 }
 
 static int job_with_record(const struct round *round, int64_t key)

@@ -1,8 +1,11 @@
 """Sections and lists of the configuration, in the programs that read them."""
 
+import types
+
 import pytest
 
-from harness import ALICE, GPUTALLY, run, wait_for
+from harness import ALICE, wait_for
+from policy_rig import Head, ids
 from slurm_rig import Cluster
 from test_doctor import Diagnosis
 from test_policy_node import IDLE, await_entries, lease_load
@@ -46,16 +49,48 @@ def test_doctor_names_what_does_not_exist(node):
     assert "qos names cannot be checked: long" in seen["names_unchecked"]["text"]
 
 
+SLURM = """\
+[policy]
+scheduler = slurm
+mode = enforce
+interval = 1s
+idle_stop = never
+max_gpus_per_user = 16
+exempt_partitions = short, shrot
+[policy model H100]
+max_gpus_per_user = 2
+[policy model T4]
+[policy partition debug]
+[policy account lab]
+"""
+
+
 @pytest.mark.xdist_group("policy-rules-slurm")
-def test_doctor_asks_slurm_for_its_partitions():
+def test_one_user_cannot_keep_all_four_h100s(folder):
     with Cluster() as cluster:
-        cluster.config.write_text("[policy]\nscheduler = slurm\nexempt_partitions = gpu, shrot\n"
-                                  "[policy partition short]\n[policy partition debug]\n"
-                                  "[policy account lab]\n")
-        cluster.start(daemons=False)
-        said = run(cluster.argv(GPUTALLY, "--config", cluster.config, "doctor", user=None),
-                   cluster.env, check=False).stdout
-    said = " ".join(said.split())
-    assert said.count("has no effect") == 2
+        cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder))
+        node, = cluster.nodes
+        node.listen = "127.0.0.1:9841"
+        node.sim.set(gpu="0,1,2,3", model="h100")
+        cluster.install()
+        cluster.start()
+        first = [cluster.begin("sleep 999", "--gres=gpu:1") for _ in range(4)]
+        more = {cluster.submit("sleep 999", "--gres=gpu:1") for _ in range(4)}
+        for _ in range(2):
+            cluster.submit("sleep 999", "--gres=gpu:1", user="bob")
+        munge = types.SimpleNamespace(config=cluster.config.read_text())
+        with Head(folder, [node.listen], munge, config=SLURM, prefix=cluster.namespaces.enter,
+                  env=cluster.env) as hub:
+            hub.start()
+            wait_for(lambda: ids(hub, "hold") == more, "her waiting jobs to give way", interval=1)
+            cluster.run("scancel", *first)
+
+            def owners():
+                rows = cluster.run("squeue", "-h", "-t", "RUNNING", "-o", "%u", user=None).split()
+                return len(rows) == 4 and sorted(rows)
+            assert wait_for(owners, "four jobs", interval=1) == ["ada", "ada", "bob", "bob"]
+
+            said = " ".join(hub.beside("--hub", hub.url, "doctor").stdout.split())
+    assert said.count("has no effect") == 3, said
     assert "for 'shrot': no such partition" in said and "[policy partition debug] has no" in said
-    assert "account names cannot be checked: lab" in said
+    assert "[policy model T4] has no" in said and "account names cannot be checked: lab" in said

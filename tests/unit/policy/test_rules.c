@@ -47,6 +47,25 @@ static void each_job_has_its_own_times(void **state)
     assert_string_equal(toy_log("stop"), "stop 1 done;stop 0 done;stop 3 done;");
 }
 
+static void mail_keeps_up_with_a_short_time(void **state)
+{
+    struct toy_job *jobs = fill();
+
+    (void)state;
+    toy_use_mail();
+    toy->no_output = true;
+    toy_set("idle_warn", "1h");
+    set("policy partition debug", "idle_stop", "20m");
+    set("policy qos brief", "idle_stop", "50m");
+    jobs[0].partition = "debug";
+    jobs[1].qos = "brief";
+    toy_round(0);
+    pass(20 * MINUTE);
+    assert_string_equal(toy_log("stop"), "stop 0 done;");
+    pass(30 * MINUTE);
+    assert_string_equal(toy_log("stop"), "stop 0 done;stop 1 done;");
+}
+
 static void a_section_can_be_all_that_stops(void **state)
 {
     (void)state;
@@ -157,6 +176,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TOY_TEST(each_job_has_its_own_times),
+        TOY_TEST(mail_keeps_up_with_a_short_time),
         TOY_TEST(a_section_can_be_all_that_stops),
         TOY_TEST(an_outage_is_seen_before_a_short_time_is_up),
         TOY_TEST(exemptions_hold_as_typed),
