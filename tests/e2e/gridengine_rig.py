@@ -114,6 +114,8 @@ class Cell:
     def _preparation(self):
         # The programs' folder is compiled into them.
         script = "mount -t overlay -o lowerdir={}/usr:/usr overlay /usr\n".format(self.packages)
+        # The qmaster answers nobody while its database waits for a busy disk.
+        script += "mount -t tmpfs tmpfs {}/spool/db\n".format(self.root)
         script += "hostname ge1; ip link set lo up; ip addr add 10.77.0.1/32 dev lo\n"
         return script + private_etc(self.folder)
 

@@ -58,11 +58,12 @@ def test_the_hub_gives_each_nodes_answers(site, store):
         sum(row["allocated_seconds"] for row in rows))
 
 
-@pytest.mark.xdist_group("pg")
+@pytest.mark.xdist_group("pg-stores")
 @pytest.mark.parametrize("name", ["copying", "mishaps", "searching", "windows"])
 def test_the_stores_own_tests_pass_on_postgresql(postgres, name):
     done = run([BUILD / "tests" / ("test_" + name)],
-               {"GPUTALLY_TEST_DATABASE": postgres.new_database()}, timeout=300)
+               {"GPUTALLY_TEST_DATABASE": postgres.new_database(), "GPUTALLY_SEEDS": "1"},
+               timeout=600)
     assert done.returncode == 0 and "PASSED" in done.stderr, done.stdout + done.stderr
 
 

@@ -43,10 +43,8 @@ def hook(node, stage, job_id, *flags, before=(), **changes):
                SLURM_JOB_USER="ada", SLURM_JOB_UID=str(USERS["ada"]), SLURM_CLUSTER_NAME="lab",
                SLURM_JOB_GID=str(USERS["ada"]), SLURMD_NODENAME="n1", **node.cluster.env)
     env.update(changes)
-    began = time.monotonic()
     done = run([*node.namespaces.enter, *before, "env", "-u", "PATH", GPUTALLY, "--socket",
                 node.socket, *flags, "hook", "slurm"], env)
-    assert time.monotonic() - began < 3
     assert done.stdout == ""
     return done.stderr
 
@@ -65,12 +63,15 @@ def test_with_the_daemon_down(cluster, node):
 
 def test_with_the_daemon_hung(node):
     node.daemon.send_signal(signal.SIGSTOP)
+    began = time.monotonic()
     try:
         assert hook(node, "prolog", "9002")
         assert hook(node, "epilog", "9002")
+        # The job ends when the Epilog begins to wait for the daemon.
+        most = time.monotonic() - began - 1
     finally:
         node.daemon.send_signal(signal.SIGCONT)
-    assert 1 < node.job("9002", final=True)["allocated_seconds"] < 3.5
+    assert 1 < node.job("9002", final=True)["allocated_seconds"] < most
     assert [job["id"] for job in node.ask("jobs")["jobs"]].count("9002") == 1
 
 

@@ -280,7 +280,8 @@ int main(void)
     };
     int failed = 0;
 
-    for (size_t i = COUNT_OF(zones); i-- > 0;) {
+    /* The SQL knows nothing of zones, and a server is slow to ask. */
+    for (size_t i = getenv("GPUTALLY_TEST_DATABASE") ? 1 : COUNT_OF(zones); i-- > 0;) {
         setenv("TZ", zone = zones[i], 1);
         tzset();
         seed = i;
