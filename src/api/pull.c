@@ -114,13 +114,14 @@ char *pull_answer_format(const struct pull_answer *answer)
 {
     const struct page *page = &answer->page;
     char *tables = json_dumps(page->tables, JSON_COMPACT), *text = NULL;
-    char *head = json_take_text(json_pack(
-        "{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:s, s:O, s:I, s:I, s:I, s:I, s:I, s:I}", "purpose",
-        ANSWER_PURPOSE, "nonce", answer->nonce, "node", answer->node, "leaving", answer->leaving,
-        "ledger", page->ledger, "bookmark", page->bookmark, "more", page->more, "gpu", page->gpu,
-        "starts", page->starts, "change", (json_int_t)page->change, "now_us", (json_int_t)page->now,
-        "born_us", (json_int_t)page->born, "booked_us", (json_int_t)page->booked,
-        "minutes_since_us", (json_int_t)page->minutes_since, "started_us", (json_int_t)answer->started));
+    char *head = json_take_text(
+        json_pack("{s:s, s:s, s:s, s:b, s:s, s:s, s:b, s:s, s:O, s:I, s:I, s:I, s:I, s:I, s:I}",
+                  "purpose", ANSWER_PURPOSE, "nonce", answer->nonce, "node", answer->node,
+                  "leaving", answer->leaving, "ledger", page->ledger, "bookmark", page->bookmark,
+                  "more", page->more, "gpu", page->gpu, "starts", page->starts, "change",
+                  (json_int_t)page->change, "now_us", (json_int_t)page->now, "born_us",
+                  (json_int_t)page->born, "booked_us", (json_int_t)page->booked, "minutes_since_us",
+                  (json_int_t)page->minutes_since, "started_us", (json_int_t)answer->started));
 
     if (!head || !tables || asprintf(&text, "%s\n%s\n%s\n", head, answer->live, tables) < 0)
         text = NULL;
@@ -159,7 +160,8 @@ int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err)
         error_set(err, "its answer is not that of a gputallyd");
     else if (strlen(live) > PULL_LIVE_LIMIT)
         error_set(err, "its status is longer than the limit of %d KiB", PULL_LIVE_LIMIT >> 10);
-    else if (!json_is_object(answer->page.tables = json_parse(rest, strlen(rest), NULL)))
+    else if (!(answer->page.tables = json_parse(rest, strlen(rest), NULL)) ||
+             !json_is_object(answer->page.tables))
         error_set(err, "its rows are cut short, or are not JSON");
     else
         return 0;

@@ -249,11 +249,11 @@ static void assert_times_are_true(struct site *site, usec_t start, usec_t length
                          start);
         json_decref(job);
         snprintf(query, sizeof(query), "since=%lld&until=%lld", (long long)(start / SECOND),
-                 (long long)((start + length) / SECOND + 60));
+                 (long long)(start + length) / SECOND + 60);
         assert_int_equal(reported(stores[i], query, "busy_seconds"), length);
         assert_int_equal(reported(stores[i], "by=gpu", "elapsed_seconds"),
                          (site->now - T0 - 17 * SECOND) * DEVICES * (i ? NODES : 1));
-        snprintf(query, sizeof(query), "by=gpu&since=%lld", (long long)(site->now / SECOND + 60));
+        snprintf(query, sizeof(query), "by=gpu&since=%lld", (long long)site->now / SECOND + 60);
         assert_int_equal(reported(stores[i], query, "elapsed_seconds"), 0);
     }
 }
