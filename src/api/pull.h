@@ -24,7 +24,7 @@ struct pull_ask {
     char ledger[LEDGER_ID_SIZE], bookmark[BOOKMARK_SIZE]; /* what the hub has stored */
     int64_t size;                                         /* of the page; 0 for none */
     usec_t interval;                                      /* until it asks again */
-    int64_t ledger_key;                    /* of that ledger in the hub's store, or 0 */
+    int64_t ledger_key; /* of that ledger in the hub's store, or 0 */
     struct ending endings[PAGE_ENDINGS];
     struct forgetting orders[PULL_ORDERS]; /* whose times count from the ask, so none is above 0 */
     size_t order_count;

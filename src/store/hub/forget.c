@@ -11,7 +11,8 @@ static int64_t forget_jobs(struct store *store, const char *user, const struct f
     for (int64_t total = 0;;) {
         db_begin_writing(store);
         DB_RUN(store,
-               "INSERT INTO new_jobs SELECT * FROM jobs WHERE user_name = ?1 AND " BEGAN_BY_SQL("jobs", "?2") " AND end_us + 0 IS NOT NULL LIMIT ?3",
+               "INSERT INTO new_jobs SELECT * FROM jobs WHERE user_name = ?1 AND " BEGAN_BY_SQL(
+                   "jobs", "?2") " AND end_us + 0 IS NOT NULL LIMIT ?3",
                "tin", user, order->before, JOBS_AT_ONCE);
 
         int64_t count = DB_RUN(store, "SELECT count(*) FROM new_jobs", "");

@@ -124,8 +124,8 @@ int64_t stage_forget(struct store *store, const char *user, const struct forgett
 {
     (void)arg;
     return DB_RUN(store,
-                  "UPDATE new_jobs SET " FORGET_SQL
-                  "?3 WHERE user_name = ?1 AND " BEGAN_BY_SQL("new_jobs", "?2") " AND end_us IS NOT NULL",
+                  "UPDATE new_jobs SET " FORGET_SQL "?3 WHERE user_name = ?1 AND " BEGAN_BY_SQL(
+                      "new_jobs", "?2") " AND end_us IS NOT NULL",
                   "tit", user, order->before, order->pseudonym);
 }
 #define CLOCKS_APART                                                                               \

@@ -15,8 +15,8 @@
     "m.job = h.job AND m.device = h.device AND " MINUTE_IS_KEPT_SQL("h.start_us")
 
 /* The job in that table had begun by a time of our clock, though its node's may be behind. */
-#define BEGAN_BY_SQL(table, time) \
-    "start_us <= " time " + (SELECT CASE WHEN offset_us < 0 THEN offset_us ELSE 0 END FROM " \
+#define BEGAN_BY_SQL(table, time)                                                                  \
+    "start_us <= " time " + (SELECT CASE WHEN offset_us < 0 THEN offset_us ELSE 0 END FROM "       \
     "ledgers WHERE ledgers.key = " table ".key / " LEDGER_KEYS_SQL ")"
 
 /* Once for a connection. */
