@@ -1,12 +1,14 @@
-/* A seeded month of 256 GPUs, minute by minute, under no policy, a plain timeout and the engine.
- * Each gets the same jobs. Its arguments are the seed, and the demand as a percentage of the
- * usual. It prints one line of JSON for each. docs/performance.md has the method.
+/* A seeded month of 256 GPUs, minute by minute, under no policy, a plain timeout and the engine
+ * with three configurations. Each gets the same jobs. Its arguments are the seed, and the demand as
+ * a percentage of the usual. It prints one line of JSON for each. docs/performance.md has the
+ * method.
  */
 #include <math.h>
 #include <stdio.h>
 
 #include "../tests/unit/random.h"
 #include "core/policy.h"
+#include "policy/rules.h"
 
 #define NODES    32
 #define PER_NODE 8
@@ -14,6 +16,7 @@
 #define MINUTES  (30 * 24 * 60)
 #define MOST     20000
 #define TIMEOUT  120
+#define WASTEFUL (1u << REASON_LOW_USE | 1u << REASON_STALLED)
 /* A file system stalls every job that is at work, in the middle of a weekday. */
 #define OUTAGE_FROM (16 * 24 * 60 + 13 * 60)
 #define OUTAGE_TO   (OUTAGE_FROM + 180)
@@ -26,30 +29,40 @@ enum kind {
     CYCLING,
     PARTLY_USED,
     UNMEASURED,
+    VIDEO,
+    SPARSE_SERVER,
     NEVER_USED,
     ABANDONED,
+    KEPT_ALIVE,
+    HUNG,
     KINDS
 };
 enum rule {
     NO_POLICY,
     PLAIN_TIMEOUT,
-    ENGINE
+    ENGINE,
+    STRICT,            /* with stop_below and stop_stalled */
+    STRICT_BUT_SERVERS /* and a section for the servers' partition */
 };
 
-static const char *const kind_names[KINDS] = {
-    "efficient", "slow_loading", "cycling", "partly_used", "unknown", "never_used", "abandoned"};
-static const int kind_percents[KINDS] = {58, 10, 10, 3, 3, 8, 8};
+static const char *const kind_names[KINDS] = {"efficient", "slow_loading", "cycling", "partly_used",
+                                              "unknown",   "video",        "server",  "never_used",
+                                              "abandoned", "kept_alive",   "hung"};
+static const int kind_percents[KINDS] = {48, 10, 10, 3, 3, 3, 3, 7, 7, 3, 3};
 
 /* Times are in minutes. */
 struct work {
     enum kind kind;
     int user, gpus, submit, length;
     int first, second; /* the lengths of its phases */
-    bool computes;     /* a job that never uses its GPU may still use its CPUs */
+    bool computes;     /* one that never uses its GPU, or a server, may use its CPUs or not */
+    bool blips;        /* a keep-alive does that, or else runs at 3% */
 
     int start, done, stop; /* -1 until it has started, or been stopped */
     bool ending;           /* it is over, and its epilog keeps its GPUs for a minute */
-    int idle, unworked, cpu_idle, half_idle;
+    int idle, unworked, cpu_idle, half_idle, spun;
+    int no_kernels; /* as `unworked`, for one who does not see video engines */
+    struct recent recent;
     bool used;
     struct policy_share share;
     struct policy_past past;
@@ -72,6 +85,8 @@ struct cluster {
     int queue[MOST], queue_count;
     int stops[MOST], stop_count;
     usec_t outage_at;
+    struct config config;
+    struct rules rules;
     double wasted, worked; /* GPU-minutes */
 };
 
@@ -99,6 +114,9 @@ static struct work make_work(uint64_t *seed, int now)
         work.length += 2 * (work.first + work.second);
     if (work.kind == PARTLY_USED && work.gpus == 1)
         work.gpus = 2;
+    if (work.kind == SPARSE_SERVER)
+        work.second = between(seed, 2, 90);
+    work.blips = random_below(seed, 2);
     if (work.kind >= NEVER_USED)
         work.length = work.first + between(seed, 2 * 60, 48 * 60);
     work.waiter = (struct policy_waiter){work.user, .gpus = work.gpus, .nodes = 1};
@@ -129,7 +147,11 @@ static bool is_on_gpu(const struct work *work)
         return work->done % (work->first + work->second) < work->first;
     case NEVER_USED:
         return false;
+    case SPARSE_SERVER:
+        return work->done % work->second == 0;
     case ABANDONED:
+    case KEPT_ALIVE:
+    case HUNG:
         return work->done < work->first;
     default:
         return true;
@@ -141,19 +163,45 @@ static bool is_waste(const struct work *work)
     return work->kind >= NEVER_USED && !is_on_gpu(work);
 }
 
+static bool is_on_cpu(const struct work *work)
+{
+    if (work->kind == SPARSE_SERVER)
+        return work->computes && is_on_gpu(work);
+    return !is_waste(work) || work->kind == HUNG || (work->kind == NEVER_USED && work->computes);
+}
+
+/* What its GPUs seem to do in this minute, on any engine, unless an outage stops it. */
+static double use_of(const struct work *work)
+{
+    if (is_on_gpu(work))
+        return work->kind == SPARSE_SERVER ? 0.2 : 0.9;
+    if (work->kind == KEPT_ALIVE)
+        return !work->blips ? 0.03 : work->done % 25 == 0 ? 0.01 / 60 : 0;
+    return work->kind == HUNG;
+}
+
 static void live_a_minute(struct cluster *c, struct work *work, int now)
 {
     bool stalled = now >= OUTAGE_FROM && now < OUTAGE_TO && !is_waste(work);
     bool gpu = !stalled && is_on_gpu(work), seen = !gaps[work->share.place][now];
-    bool cpu = !stalled && (!is_waste(work) || (work->kind == NEVER_USED && work->computes));
+    bool cpu = !stalled && is_on_cpu(work);
+    bool spins = work->kind == HUNG && is_waste(work);
+    double use = stalled ? 0 : use_of(work);
+    bool stirs = use > 0;
 
     c->wasted += is_waste(work) && others_wait(now, work->user) ? work->gpus : 0;
     c->worked += gpu ? work->gpus : 0;
     work->done += !stalled;
     work->used |= gpu && seen;
-    work->idle = gpu || !seen ? 0 : work->idle + 1;
+    work->idle = stirs || !seen ? 0 : work->idle + 1;
     work->half_idle = work->kind == PARTLY_USED && seen ? work->half_idle + 1 : work->idle;
-    work->unworked = !seen ? work->unworked : gpu ? 0 : work->unworked + 1;
+    work->unworked = !seen ? work->unworked : stirs ? 0 : work->unworked + 1;
+    work->no_kernels = work->kind == VIDEO ? work->no_kernels + seen : work->unworked;
+    work->spun = spins && seen ? work->spun + 1 : 0;
+    if (seen)
+        recent_add(&work->recent, MINUTE, use);
+    else
+        work->recent = (struct recent){0};
     work->cpu_idle = cpu ? 0 : work->cpu_idle + 1;
 }
 
@@ -205,13 +253,24 @@ static void take(struct cluster *c, const struct policy_action *action, int now)
         work->stop = now;
 }
 
-static void ask_engine(struct cluster *c, const struct policy_settings *settings, int now)
+static const struct policy_settings *settings_of(struct cluster *c, const struct work *work)
+{
+    struct section_match match = {
+        {[SECTION_PARTITION] = work->kind == SPARSE_SERVER ? "serve" : "batch"}};
+    const struct policy_settings *settings = NULL;
+
+    if (rules_take_model(&c->rules, &c->config, match, "", &settings) < 0)
+        exit(1);
+    return settings;
+}
+
+static void ask_engine(struct cluster *c, int now)
 {
     static struct policy_job jobs[NODES * PER_NODE];
     static struct policy_waiter waiters[MOST];
     int everywhere[NODES];
     struct policy_decision decision = {0};
-    struct policy_input input = {settings,
+    struct policy_input input = {&c->config.policy,
                                  EPOCH + now * MINUTE,
                                  USERS,
                                  c->places,
@@ -233,19 +292,25 @@ static void ask_engine(struct cluster *c, const struct policy_settings *settings
         struct work *work = &works[c->running[i]];
 
         policy_remember_ending(&work->past, work->ending, input.now);
-        jobs[i] = (struct policy_job){work->user,
-                                      work->gpus,
-                                      &work->share,
-                                      1,
-                                      .stoppable = true,
-                                      .known = !work->ending && work->kind != UNMEASURED &&
-                                               !gaps[work->share.place][now],
-                                      .used = work->used,
-                                      .idle = spell(now, work->idle),
-                                      .idlest = spell(now, work->half_idle),
-                                      .cpu = spell(now, work->cpu_idle),
-                                      .unworked = work->unworked * MINUTE,
-                                      .past = work->past};
+        jobs[i] = (struct policy_job){
+            work->user,
+            work->gpus,
+            &work->share,
+            1,
+            .stoppable = true,
+            .known = !work->ending && work->kind != UNMEASURED && !gaps[work->share.place][now],
+            .used = work->used,
+            .idle = spell(now, work->idle),
+            .idlest = spell(now, work->half_idle),
+            .cpu = spell(now, work->cpu_idle),
+            .unworked = work->unworked * MINUTE,
+            .past = work->past,
+            .settings = settings_of(c, work),
+            .recent = &work->recent,
+            .recent_count = 1,
+            .stalled =
+                work->spun * MINUTE >= c->config.verdict.stalled_after ? work->spun * MINUTE : 0,
+            .measured_until = input.now};
     }
     for (int i = 0; i < c->queue_count; i++)
         waiters[i] = works[c->queue[i]].waiter;
@@ -263,7 +328,7 @@ static void end_jobs(struct cluster *c, enum rule rule, int now)
     for (int i = 0; i < c->running_count; i++) {
         struct work *work = &works[c->running[i]];
 
-        if (rule == PLAIN_TIMEOUT && work->kind != UNMEASURED && work->unworked >= TIMEOUT &&
+        if (rule == PLAIN_TIMEOUT && work->kind != UNMEASURED && work->no_kernels >= TIMEOUT &&
             work->done < work->length)
             work->stop = now;
         work->ending = work->stop >= 0 || work->done >= work->length;
@@ -292,19 +357,32 @@ static int by_size(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
+static void print_by_kind(const char *name, const int counts[KINDS])
+{
+    printf(", \"%s\": {", name);
+    for (enum kind kind = 0; kind < KINDS; kind++)
+        printf("%s\"%s\": %d", kind ? ", " : "", kind_names[kind], counts[kind]);
+    putchar('}');
+}
+
 static void report(const struct cluster *c, const char *name)
 {
     static int waits[MOST];
     double won = 0, won_in_need = 0, waited = 0;
-    int rightly = 0, wrongly[KINDS] = {0};
+    int rightly[KINDS] = {0}, wrongly[KINDS] = {0}, hidden[KINDS] = {0}, told[KINDS] = {0};
 
     for (int i = 0; i < count; i++) {
         const struct work *work = &works[i];
 
         waited += waits[i] = (work->start < 0 ? MINUTES : work->start) - work->submit;
+        hidden[work->kind] += work->kind >= KEPT_ALIVE && work->done >= work->first + 3 * 60;
+        told[work->kind] += work->kind >= KEPT_ALIVE
+                                ? work->done >= work->first + 3 * 60 &&
+                                      (work->past.advised & WASTEFUL || work->past.warned_for)
+                                : (work->past.advised & WASTEFUL) != 0;
         if (work->stop < 0 || work->done >= work->length)
             continue;
-        rightly += is_waste(work);
+        rightly[work->kind] += is_waste(work);
         wrongly[work->kind] += !is_waste(work);
         for (int at = work->stop + 1;
              is_waste(work) && at <= work->stop + work->length - work->done && at < MINUTES; at++) {
@@ -315,23 +393,35 @@ static void report(const struct cluster *c, const char *name)
     qsort(waits, (size_t)count, sizeof(*waits), by_size);
     printf("{\"policy\": \"%s\", \"jobs\": %d, \"worked_hours\": %.0f, \"won_hours\": %.0f, "
            "\"won_while_waiting_hours\": %.0f, \"wasted_while_waiting_hours\": %.0f, "
-           "\"mean_wait_minutes\": %.1f, \"p95_wait_minutes\": %d, \"stopped_rightly\": %d, "
-           "\"stopped_wrongly\": {",
+           "\"mean_wait_minutes\": %.1f, \"p95_wait_minutes\": %d",
            name, count, c->worked / 60, won / 60, won_in_need / 60, c->wasted / 60, waited / count,
-           waits[count * 95 / 100], rightly);
-    for (enum kind kind = 0; kind < KINDS; kind++)
-        printf("%s\"%s\": %d", kind ? ", " : "", kind_names[kind], wrongly[kind]);
-    puts("}}");
+           waits[count * 95 / 100]);
+    print_by_kind("stopped_rightly", rightly);
+    print_by_kind("stopped_wrongly", wrongly);
+    print_by_kind("hidden_for_three_hours", hidden);
+    print_by_kind("told_of_waste", told);
+    puts("}");
+}
+
+static void configure(struct config *config, enum rule rule)
+{
+    config_defaults(config);
+    if (rule >= STRICT && (config_set(config, "policy", "stop_below", "5%", NULL) < 0 ||
+                           config_set(config, "policy", "stop_stalled", "yes", NULL) < 0))
+        exit(1);
+    if (rule == STRICT_BUT_SERVERS &&
+        (config_set(config, "policy partition serve", "stop_below", "none", NULL) < 0 ||
+         config_set(config, "policy partition serve", "warn_below", "none", NULL) < 0))
+        exit(1);
 }
 
 static void run(enum rule rule, const char *name)
 {
     static struct cluster c;
-    static struct config config;
     int next = 0;
 
-    config_defaults(&config);
     memset(&c, 0, sizeof(c));
+    configure(&c.config, rule);
     memset(waiting, 0, sizeof(waiting));
     memcpy(works, all, sizeof(works));
     for (int node = 0; node < NODES; node++)
@@ -342,12 +432,13 @@ static void run(enum rule rule, const char *name)
         schedule(&c, now);
         pass_a_minute(&c, now);
         end_jobs(&c, rule, now);
-        if (rule == ENGINE) {
-            ask_engine(&c, &config.policy, now);
+        if (rule >= ENGINE) {
+            ask_engine(&c, now);
             end_jobs(&c, rule, now);
         }
     }
     report(&c, name);
+    rules_free(&c.rules);
 }
 
 int main(int argc, char **argv)
@@ -357,5 +448,7 @@ int main(int argc, char **argv)
     run(NO_POLICY, "none");
     run(PLAIN_TIMEOUT, "timeout");
     run(ENGINE, "gputally");
+    run(STRICT, "strict");
+    run(STRICT_BUT_SERVERS, "strict_but_servers");
     return 0;
 }

@@ -39,6 +39,21 @@ static int never_stopped(const struct config *config, const struct listed_job *j
     return error_set(err, "job %s was stopped while observing", job->id);
 }
 
+/* As long as it can be, if the job works: at a few percent, or nearly in full. */
+static const char *recent_text(usec_t idle, uint64_t *seed)
+{
+    static char text[RECENT_TEXT_SIZE];
+    double level = random_below(seed, 4) ? 0.9 : 0.03;
+    struct recent recent = {0};
+
+    for (int i = 0; i < 2 * RECENT_STRETCHES; i++)
+        recent_add(&recent, HOUR, level * (double)(90 + random_below(seed, 20)) / 100);
+    if (idle)
+        recent_add(&recent, idle, 0);
+    recent_format(&recent, text);
+    return text;
+}
+
 /* A third are idle, from various times. */
 static json_t *gpu_json(int index, const char *id, const char *user, usec_t now, uint64_t *seed)
 {
@@ -46,14 +61,14 @@ static json_t *gpu_json(int index, const char *id, const char *user, usec_t now,
     char node[16];
 
     snprintf(node, sizeof(node), "gpu%d", index / PER_NODE);
-    return json_pack("{si ss ss ss ss s[{ss ss ss ss sb ss sf s{sb sb ss sf ss sf}}]}", "index",
+    return json_pack("{si ss ss ss ss s[{ss ss ss ss sb ss sf s{sb sb ss sf ss sf ss}}]}", "index",
                      index % PER_NODE, "uuid", id, "node", node, "name", "NVIDIA A100", "state",
                      "held", "tenants", "id", id, "scheduler", "slurm", "scope", "c", "user", user,
                      "holds", 1, "start", time_format(now - 2 * DAY).text, "idle_seconds",
                      clock_seconds(idle), "evidence", "assigned", 1, "used", 1, "idle_since",
                      time_format(now - idle).text, "idle_seconds", clock_seconds(idle),
                      "cpu_idle_since", time_format(now - idle).text, "cpu_idle_seconds",
-                     clock_seconds(idle));
+                     clock_seconds(idle), "recent_use", recent_text(idle, seed));
 }
 
 static void make_cluster(gpu_statuses *status, struct listing *listing, usec_t now)
@@ -150,6 +165,8 @@ int main(int argc, char **argv)
     TEXT_COPY(config.policy.scheduler, "slurm");
     config.policy.max_gpus_per_user.count = 32;
     config.policy.max_stops_per_hour = 0;
+    config.policy.stop_below = 0.05;
+    config.policy.stop_stalled = true;
     make_cluster(&status, &listing, now);
     time_decision(&host, &status, &listing, now);
     for (int run = 0; run < 5; run++) {

@@ -194,6 +194,31 @@ static void a_forged_journal_and_status_get_a_job_warned_and_not_stopped(void **
     assert_int_equal(toy->jobs[FIRST].tellings, 1);
 }
 
+/* Advice names no deadline, so the helper counts none of it as a warning. */
+static void waste_that_hides_is_stopped_only_after_the_helpers_own_warning(void **state)
+{
+    (void)state;
+    toy->jobs[QUEUED].gone = true;
+    toy->jobs[FIRST].works = toy->jobs[OTHER].works = toy->jobs[OTHER].spins = true;
+    toy->jobs[FIRST].percent = 3;
+    toy->jobs[OTHER].percent = 100;
+    toy_submit("bob", true);
+    toy->now = clock_wall();
+    assert_int_equal(as_child(whole_round), 0);
+    assert_string_equal(toy_log("advise,warn,stop"), "advise 0 done;advise 1 done;");
+    toy_set("stop_below", "5%");
+    toy_set("stop_stalled", "yes");
+    toy_set("stop_cpu_busy", "yes");
+    assert_contains(ATTEMPT(FIRST, .stops = true), "it has not warned the job");
+    assert_contains(ATTEMPT(OTHER, .stops = true), "it has not warned the job");
+    for (usec_t end = clock_boot() + MINUTE; !toy->jobs[OTHER].stops && clock_boot() < end;) {
+        toy->now = clock_wall();
+        assert_int_equal(as_child(whole_round), 0);
+    }
+    assert_string_equal(toy_log("warn"), "warn 0 done;warn 1 done;");
+    assert_int_equal(toy->jobs[FIRST].stops + toy->jobs[OTHER].stops, 2);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, toy_tear_down)
 
 int main(void)
@@ -205,6 +230,7 @@ int main(void)
         TEST(a_user_who_may_lose_a_job_can_be_held_without_a_cap),
         TEST(a_record_that_others_could_write_is_not_believed),
         TEST(a_forged_journal_and_status_get_a_job_warned_and_not_stopped),
+        TEST(waste_that_hides_is_stopped_only_after_the_helpers_own_warning),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -30,6 +30,8 @@ struct toy_job {
     int gpu, extra_nodes, extra_gpus;
     usec_t start, idle_from;
     int tellings, signals, stops;
+    int percent; /* at which it has worked since its start, if that is known */
+    bool spins;
     const char *name;
     char output[4096];
 };
@@ -214,6 +216,15 @@ static inline json_t *toy_tenants(const struct toy_job *job)
     if (job->name)
         json_object_set_new(json_object_get(json_array_get(tenants, 0), "evidence"), "name",
                             json_string(job->name));
+    if (job->percent) {
+        json_t *evidence = json_object_get(json_array_get(tenants, 0), "evidence");
+        long long life = (toy->now - job->start) / MSEC + 1;
+
+        json_object_set_new(evidence, "recent_use",
+                            json_sprintf("%lld:%lld", life, life * job->percent / 100));
+        json_object_set_new(evidence, "stalled_seconds",
+                            job->spins ? json_real((double)life / 1000) : json_null());
+    }
     if (job->guest)
         json_array_append_new(tenants, json_pack("{sb}", "holds", 0));
     return tenants;
