@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "api/job_now.h"
 #include "api/spool.h"
 #include "node/books.h"
 #include "node/names.h"
@@ -139,6 +140,22 @@ bool events_defer(struct node *node, struct request *request)
     return !node->waiters->serving;
 }
 
+static int look_up(struct node *node, struct source *source, const struct request *request,
+                   json_t **answer, struct error *err)
+{
+    struct live live;
+
+    source->unmeasured =
+        api_gather(&node->api, &live, false) < 0 ? NULL : job_now_unmeasured(&live);
+
+    int status = source->unmeasured
+                     ? queries_answer(source, request->path, request->query, answer, err)
+                     : error_status(err, 503, "out of memory");
+    json_decref(source->unmeasured);
+    live_release(&live);
+    return status;
+}
+
 /* With a key, it is the answer to an event: the job that the event was about. */
 static void reply_with_job(struct node *node, const struct books_wait *wait, const char *problem)
 {
@@ -156,9 +173,8 @@ static void reply_with_job(struct node *node, const struct books_wait *wait, con
 
     struct source source = {node->store, &node->config, node->config.node.name, &request->viewer,
                             .ledger_problem = node->engine->store_problem.text};
-    int status = request->post
-                     ? query_event(&source, wait->key, &answer, &err)
-                     : queries_answer(&source, request->path, request->query, &answer, &err);
+    int status = request->post ? query_event(&source, wait->key, &answer, &err)
+                               : look_up(node, &source, request, &answer, &err);
     if (status == 200 && request->post && job && job->end == FOREVER &&
         job->label.end_reason == END_POLICY)
         json_object_set_new(answer, "stopping", json_true());

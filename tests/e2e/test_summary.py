@@ -29,7 +29,8 @@ def test_the_user_who_holds_gpus_idle_comes_first_beside_the_one_who_waits(leasi
     summary = get("summary")
     assert (summary["role"], summary["name"], summary["private"]) == ("node", "n1", False)
     assert summary["gpus"] == summary["nodes"][0]["gpus"] == {
-        "total": 3, "free": 0, "held": 3, "outsider": 0, "failed": 0, "stale": 0, "idle": 2}
+        "total": 3, "free": 0, "held": 3, "outsider": 0, "failed": 0, "stale": 0, "idle": 2,
+        "wasteful": 0}
     assert [(user["user"], user["jobs"], user["gpus"], user["idle_gpus"], user["waiting_gpus"])
             for user in summary["users"]] == [
         (ALICE, 1, 2, 2, 0), ("root", 1, 1, 0, 0), (BOB, 0, 0, 0, 2)]
