@@ -62,6 +62,11 @@ struct snooze {
 int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
                   const struct snooze *snooze, usec_t now, json_t **answer, struct error *err);
 
+/* The longest snooze that this job's owner would be given now. */
+struct subject;
+usec_t policy_snooze_left(struct store *journal, const struct policy_settings *settings,
+                          const struct subject *job, usec_t now);
+
 /* ---- replay.c ---- */
 
 /* With `assume_waiters`, as though another user had been waiting for every GPU throughout. */

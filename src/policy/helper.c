@@ -87,8 +87,7 @@ static int word_warning(struct helper *helper, const struct listed_job *job, str
     if (!text_equal(notice->job, job->handle))
         TEXT_COPY(notice->job, job->id);
 
-    usec_t max_snooze = rules_least_snooze(helper->config, job);
-    char *words = texts_fill_notice(&helper->texts, TEXT_DEADLINE, notice, max_snooze);
+    char *words = texts_fill_notice(&helper->texts, TEXT_DEADLINE, notice);
     if (!words)
         return error_memory(&answer->why);
     /* With room to spare for what a line begins with. */

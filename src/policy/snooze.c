@@ -72,17 +72,28 @@ static int find(const struct policy_books *books, const node_statuses *nodes,
                         snooze->id);
 }
 
-/* Sets what the owner may still ask for, over all of their jobs. What an admin has given to others
- * does not count. */
+/* What a user has had lately, and since when. What an admin has given to others does not count. */
+#define HAD_BY_USER                                                                                \
+    "SELECT sum(total_us), min(at_us) FROM log JOIN snoozes USING (scheduler, scope, id) WHERE "   \
+    "action = 'snooze' AND at_us > ? AND reason = 'by_owner' AND user = ? AND "                    \
+    "until_us = deadline_us"
+#define OF_RUN "FROM snoozes WHERE id = ? AND scheduler = ? AND scope = ? AND start_us >= ?"
+
+usec_t policy_snooze_left(struct store *journal, const struct policy_settings *settings,
+                          const struct subject *job, usec_t now)
+{
+    usec_t by_run = DB_RUN(journal, "SELECT sum(total_us) " OF_RUN, "ttti", job->id, job->scheduler,
+                           job->scope, job->start - SECOND);
+    usec_t by_user = DB_RUN(journal, HAD_BY_USER, "it", now - BUDGET_TIME, job->user);
+
+    return max64(min64(settings->max_snooze - by_run, settings->max_snooze_per_user - by_user), 0);
+}
+
+/* Sets what the owner may still ask for, over all of their jobs. */
 static int check_budget(struct store *journal, usec_t most, const char *user, usec_t length,
                         usec_t now, usec_t *left, struct error *err)
 {
-    struct query *row = db_query(
-        journal,
-        "SELECT sum(total_us), min(at_us) FROM log JOIN snoozes USING (scheduler, scope, id) WHERE "
-        "action = 'snooze' AND at_us > ? AND reason = 'by_owner' AND user = ? AND "
-        "until_us = deadline_us",
-        "it", now - BUDGET_TIME, user);
+    struct query *row = db_query(journal, HAD_BY_USER, "it", now - BUDGET_TIME, user);
 
     if (!db_row(journal, row))
         return 503;
@@ -111,10 +122,8 @@ static int grant(struct store *journal, const struct policy_books *books, const 
                           .user = found->own->user};
     char text[SNOOZE_REASON_SIZE + 64];
     struct query *row =
-        db_query(journal,
-                 "SELECT max(until_us), sum(total_us), count(*) FROM snoozes "
-                 "WHERE id = ? AND scheduler = ? AND scope = ? AND start_us >= ?",
-                 "ttti", entry.id, entry.scheduler, entry.scope, found->start - SECOND);
+        db_query(journal, "SELECT max(until_us), sum(total_us), count(*) " OF_RUN, "ttti", entry.id,
+                 entry.scheduler, entry.scope, found->start - SECOND);
 
     if (!db_row(journal, row))
         return 503;

@@ -53,8 +53,8 @@ static const struct {
      "job {title} is stopped after a warning: {evidence}, and another user is waiting for a GPU. "
      "See {page} for details."},
     {"held", "cap",
-     "put behind other users' jobs: it would take its user past {cap} GPUs while another user "
-     "waits. That is undone by itself."},
+     "put behind other users' jobs, because its owner would have more than {cap} GPUs while "
+     "another user is waiting. This ends automatically."},
     {"mail", "user count lines",
      "Your use of GPUs: {count}\n\n{lines}\n"
      "`gputally job ID` shows how a job has used its GPUs. `gputally policy log` shows each "
@@ -181,12 +181,13 @@ char *texts_fill(const struct texts *texts, enum text_name name, const char *con
     return NULL;
 }
 
-char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice,
-                        usec_t max_snooze)
+char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice)
 {
     char id[JOB_TEXT_SIZE], node[JOB_TEXT_SIZE], own_name[sizeof(notice->name)], gpus[16], when[64];
     char title[sizeof(id) + sizeof(own_name) + 4], snooze[sizeof(notice->snooze) + 64];
-    usec_t offer = min64(max_snooze, 4 * HOUR);
+    /* In whole units, so that what is shown is never rounded up past the limit. */
+    usec_t left = min64(max64(notice->snooze_left, 0), 4 * HOUR);
+    usec_t offer = clock_floor(left, left >= MINUTE ? MINUTE : SECOND);
     time_t seconds = (notice->deadline + SECOND - 1) / SECOND;
     struct tm local;
 
@@ -209,6 +210,6 @@ char *texts_fill_notice(const struct texts *texts, enum text_name name, const st
                                        "idle",     duration_format(notice->idle).text,
                                        "evidence", notice->evidence,
                                        "deadline", when,
-                                       "snooze",   offer > 0 ? snooze : "ask an administrator",
+                                       "snooze",   offer > 0 ? snooze : "contact an administrator",
                                        NULL});
 }

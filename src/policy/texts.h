@@ -51,10 +51,11 @@ struct notice {
     char page[384], snooze[384]; /* the second is a command, without its --for and --reason */
     int gpus;
     usec_t idle, deadline; /* the second is 0 for none */
+    usec_t snooze_left;
 };
 
 /* As texts_fill(), for a text about a job. */
-char *texts_fill_notice(const struct texts *texts, enum text_name name, const struct notice *notice,
-                        usec_t max_snooze);
+char *texts_fill_notice(const struct texts *texts, enum text_name name,
+                        const struct notice *notice);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "policy/addresses.h"
+#include "policy/answers.h"
 #include "policy/helper.h"
 #include "policy/round_parts.h"
 #include "util/text.h"
@@ -68,13 +69,17 @@ char *wording_make(const struct round *round, int index, enum text_name name,
     TEXT_COPY(notice.node, subject->node);
     TEXT_COPY(notice.name, subject->name);
 
+    notice.snooze_left = name == TEXT_DEADLINE ? policy_snooze_left(round->journal, job->settings,
+                                                                    subject, round->now)
+                                               : job->settings->max_snooze;
+
     bool ids_clash = round->listing->scopes.count > 1;
     addresses_fill(round->host->config, round->host->is_node, ids_clash ? subject->scope : "",
                    ids_clash ? subject->key : 0, &notice);
     describe(job, idle, notice.evidence, sizeof(notice.evidence));
     if (name == TEXT_DEADLINE && subject->listed && helper_serves(round->host->scheduler))
         return helper_word_warning(subject->listed, &notice);
-    return texts_fill_notice(&round->texts, name, &notice, job->settings->max_snooze);
+    return texts_fill_notice(&round->texts, name, &notice);
 }
 
 char *wording_warn(struct round *round, int job, struct policy_spell idle, usec_t sent_at)

@@ -83,6 +83,9 @@ def test_one_idle_job_makes_way_and_the_hog_waits(folder):
             assert states(pool) == {working.id: RUNNING, **dict.fromkeys(idle, RUNNING),
                                     **dict.fromkeys(more, IDLE_STATUS),
                                     **dict.fromkeys((stopped, own, admins), HELD)}
+            assert "Stopped " in hub.cli("job", stopped, "--cluster", "localhost").stdout
+            assert " snooze {} --cluster localhost --for".format(stopped) in next(
+                entry["text"] for entry in entries(hub, "warn") if entry["id"] == stopped)
             assert "is stopped after" in ads(pool, ADA)[stopped]["HoldReason"]
             assert ads(pool, ADA)[working.id]["NumShadowStarts"] == 1
             assert ids(hub, "hold") == set(more) and len(entries(hub, "stop")) == 1

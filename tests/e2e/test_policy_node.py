@@ -100,7 +100,7 @@ def test_one_idle_lease_makes_way_and_the_hog_waits(leasing, uids, folder):
     release, = await_entries(daemon, "release")
     hold, = entries(daemon, "hold")
     assert hold["id"] == release["id"] == "request-{}".format(queued.pid)
-    assert "past 2 GPUs" in daemon.cli("policy", "log", hold["id"], uid=alice).stdout
+    assert "more than 2 GPUs" in daemon.cli("policy", "log", hold["id"], uid=alice).stdout
     lessees.finish(newcomer)
     assert lessees.granted(queued).gpus == newcomer.gpus
     assert [p.poll() for p in (working, snoozed, second)] == [None] * 3

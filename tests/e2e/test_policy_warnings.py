@@ -173,7 +173,7 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
                         "--regid=ada", "--init-groups", shutil.copy(GPUTALLY, str(cluster.folder)),
                         "--config", str(cluster.config), *snooze_command(warning)[1:]], check=True)
 
-        cluster.submit("sleep 999", ONE, "--array=1-10", "-o", "/dev/null", "-A", "staff",
+        cluster.submit("sleep 999", ONE, "--array=1-12", "-o", "/dev/null", "-A", "staff",
                        user="bob")
         readable = {jobs[name] for name in ("plain 5%s $(é)", "errors", "terminal")}
         unreadable = {jobs[name] for name in ("null", "null errors", "no shell", "silent")}
@@ -190,3 +190,10 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
         assert re.search("Stopped .*another user", text), text
         for job_id in readable:
             wait_for(lambda: "Stopped " in hub.cli("job", job_id).stdout, "its end", interval=1)
+
+        # With a command to send the warning, one whose errors are lost is stopped, and says so.
+        cluster.run("scancel", *(jobs[name] for name in ("null", "deleted", "emptied")),
+                    user=None)
+        hub.config.write_text(hub.config.read_text() + "notify_command = /bin/true\n")
+        hub.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: "Stopped " in cluster.output(jobs["null errors"]), "its report", 180, 1)

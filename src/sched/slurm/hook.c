@@ -13,6 +13,7 @@
 #include "sched/slurm/cli.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/environment.h"
+#include "sched/slurm/notices.h"
 #include "sched/slurm/slurm.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -71,6 +72,23 @@ static int append_report(struct hook *hook, const json_t *job)
     return result;
 }
 
+static int ask_if_stopped(void *arg)
+{
+    const struct hook *hook = arg;
+
+    return slurm_was_stopped(&hook->cli->config, hook->event.facts.label.id);
+}
+
+/* With `-e /dev/null` the line about a stop is lost, but the report is read and must tell of it. */
+static bool was_stopped_silently(struct hook *hook, usec_t deadline)
+{
+    const struct job_facts *facts = &hook->answer.facts;
+
+    return *facts->output == '/' && !text_equal(facts->output, facts->errors) &&
+           deadline > clock_boot() &&
+           command_guard(ask_if_stopped, hook, deadline - clock_boot()) == 1;
+}
+
 /* Slurm tells its Epilog only an exit status, and asking how the job ended would be a second query.
  * Returns whether the event now says more. */
 static bool read_end(struct hook *hook)
@@ -86,7 +104,11 @@ static bool read_end(struct hook *hook)
         deadline <= clock_boot())
         return false;
     hook->end_read = true;
-    label->end_reason = max64(before, slurm_read_end(&file, label->id, deadline));
+
+    enum end_reason found = slurm_read_end(&file, label->id, deadline);
+    if (found == END_UNKNOWN && was_stopped_silently(hook, deadline))
+        found = END_POLICY;
+    label->end_reason = max64(before, found);
     return label->end_reason != before;
 }
 

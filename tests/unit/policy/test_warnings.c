@@ -144,6 +144,37 @@ static void a_new_spell_has_a_new_deadline(void **state)
     assert_int_equal(count_deadlines(job), 2);
 }
 
+static int snooze(const char *id, usec_t length)
+{
+    struct policy_books books = toy_books();
+    const struct node_status node = {.gpus = *toy_status()}, *nodes[] = {&node};
+    json_t *answer;
+    int result = policy_snooze(&books, &(node_statuses){nodes, 1, 1},
+                               &(struct snooze){id, "", length, "why", 7, "alice", false, true},
+                               toy->now, &answer, NULL);
+
+    json_decref(answer);
+    return result;
+}
+
+static void a_warning_offers_no_more_time_than_would_be_given(void **state)
+{
+    struct toy_job *first = toy_submit("alice", false), *second = toy_submit("alice", false);
+
+    (void)state;
+    toy_set("max_snooze", "3h");
+    toy_set("max_snooze_per_user", "210min");
+    toy_round(0);
+    assert_int_equal(snooze("0", HOUR + SECOND), 200);
+    toy_round(30 * MINUTE);
+    assert_contains(first->output, " snooze 0 --for 1h59m --reason");
+    assert_contains(second->output, " snooze 1 --for 2h29m --reason");
+    assert_int_equal(snooze("1", 2 * HOUR + 30 * MINUTE - SECOND), 200);
+    first->idle_from = toy->now;
+    toy_round(30 * MINUTE);
+    assert_contains(first->output, "To ask for more time: contact an administrator");
+}
+
 static void forgetting_a_user_removes_the_names_of_their_jobs(void **state)
 {
     struct orders orders = {0};
@@ -302,6 +333,7 @@ int main(void)
         TOY_TEST(output_and_mail_name_one_deadline),
         TOY_TEST(a_repeated_warning_keeps_its_deadline_and_gives_the_whole_notice),
         TOY_TEST(a_new_spell_has_a_new_deadline),
+        TOY_TEST(a_warning_offers_no_more_time_than_would_be_given),
         TOY_TEST(forgetting_a_user_removes_the_names_of_their_jobs),
         TOY_TEST(a_job_that_dies_of_the_signal_was_stopped),
         TOY_TEST(the_command_and_the_page_can_be_reached_from_where_they_say),
