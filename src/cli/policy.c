@@ -137,7 +137,7 @@ static int texts(struct cli *cli, int argc, char **argv)
 
         printf("%s== %s/%s.txt (%s), which may use: %s\n%s%s", name ? "\n" : "",
                cli->config.policy.texts_dir, texts_name(name),
-               all.own[name] ? "the site's" : "as usual", texts_fields(name), text,
+               all.own[name] ? "the site's" : "built in", texts_fields(name), text,
                text[strlen(text) - 1] == '\n' ? "" : "\n");
     }
     texts_free(&all);

@@ -137,8 +137,8 @@ static char *for_admins(const struct digest *digest, struct store *journal)
     char totals[256], users[(LISTED_USERS + 1) * 128] = "", actions[512] = "", name[USER_NAME_SIZE];
 
     snprintf(totals, sizeof(totals),
-             "Jobs held GPUs for %s GPU-hours, and left them idle for %s (%s). For %s their use is "
-             "unknown.",
+             "Jobs were given %s GPU-hours. The GPUs were idle for %s of those hours (%s), and "
+             "could not be measured for %s.",
              hours(digest->all.held).text, hours(digest->all.idle).text, share(&digest->all).text,
              hours(digest->all.held - digest->all.covered).text);
     for (size_t i = 0; i < digest->users.count && i < LISTED_USERS; i++) {

@@ -8,8 +8,8 @@
 
 #define FOR_WAITER "for_waiter"
 #define FOR_WAITER_TEXT                                                                            \
-    "put behind another user's job, for which an idle job of this user's is stopped. That is "     \
-    "undone once that job has started."
+    "put behind another user's job, so that it gets the GPUs of an idle job that is being "        \
+    "stopped. This ends when that user's job has started."
 
 /* What a job's row in the journal says of its hold. */
 struct cause {
@@ -45,10 +45,11 @@ static struct cause cause_of(struct round *round, const struct listed_job *job)
 
 static const char *release_text(enum policy_reason reason)
 {
-    return reason == REASON_UNDER_CAP      ? "it no longer takes its user past the cap"
-           : reason == REASON_NOBODY_WAITS ? "no other user who is under the cap waits for its GPUs"
-           : reason == REASON_SPARE_GPUS   ? "GPUs would otherwise stand empty"
-                                           : "the cap is not enforced";
+    return reason == REASON_UNDER_CAP ? "its owner would no longer have more GPUs than the cap"
+           : reason == REASON_NOBODY_WAITS
+               ? "no other user who is under the cap is waiting for its GPUs"
+           : reason == REASON_SPARE_GPUS ? "otherwise some GPUs would not be used"
+                                         : "the cap is not enforced";
 }
 
 /* Returns 1 if it is released. `action` is NULL for a job that is not waiting for GPUs. */
@@ -58,11 +59,13 @@ static int release(struct chooser *c, const struct listed_job *job,
     struct round *round = c->round;
     struct cause cause = cause_of(round, job);
     const char *reason = action ? policy_reason_name(action->reason) : "not_waiting";
-    const char *text = action ? release_text(action->reason) : "something else keeps it waiting";
+    const char *text =
+        action ? release_text(action->reason) : "it is now waiting for another reason";
 
     if (cause.for_waiter) {
         reason = "waiter_done";
-        text = "the job that it was put behind has started, gone, or had its time";
+        text = "the job that it was put behind has started, has left the queue, or has not started "
+               "in time";
     } else if (action && action->reason != REASON_NO_CAP &&
                (action->reason == REASON_UNDER_CAP
                     ? c->unseen[round->snapshot.waiters.at[action->job].user]

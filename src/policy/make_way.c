@@ -108,7 +108,7 @@ static void spare(struct round *round, const struct policy_action *action,
     char text[256];
 
     snprintf(text, sizeof(text),
-             "it is past its deadline, but its owner's job %.64s could not be put behind the job "
+             "its deadline has passed, but its owner's job %.64s could not be put behind the job "
              "that waits, and might get the GPUs",
              ahead->id);
     log_warning("policy: job %s is not stopped: %s", subject->id, text);

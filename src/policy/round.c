@@ -27,7 +27,9 @@ static void note_problem(struct round *round, const char *unreadable)
                         "there is one, no job is stopped");
     else
         snprintf(text, sizeof(text), "%s%s",
-                 *round->texts.problem.text ? "a usual text stands in for one of the site's: " : "",
+                 *round->texts.problem.text
+                     ? "a built-in text is used, because one of the site's is wrong: "
+                     : "",
                  round->texts.problem.text);
     text_printable(problem, sizeof(problem), text);
 
@@ -59,7 +61,7 @@ static void note_outage(struct round *round)
         note(round, "brake", "outage", text);
     } else if (!jobs && before) {
         note(round, "resume", "outage",
-             "the outage seems over; stops resume after the time that a warning gives");
+             "the outage seems to be over; jobs may be stopped again after idle_stop - idle_warn");
     }
     if (jobs || before)
         DB_RUN(round->journal, "UPDATE state SET outage_us = ?, outage_jobs = ?", "in", round->now,

@@ -20,15 +20,14 @@ static const struct {
      "more time: {snooze}"},
     {"idle", JOB_FIELDS,
      "job {title} is idle: {evidence}. If you no longer need it, please end it, so that other "
-     "users "
-     "can use the GPUs. See {page} for details."},
+     "users can use the GPUs. See {page} for details."},
     {"outsider", JOB_FIELDS,
      "one of your processes has a GPU open on {node}, but has not used it for {idle}. The process "
      "is not part of any job. If you no longer need it, please end it."},
     {"partly_used", JOB_FIELDS,
      "job {title} uses only some of its {gpus} GPUs: at least one has been idle for {idle}. The "
-     "job "
-     "will not be stopped for this. Next time, please ask for fewer GPUs. See {page} for details."},
+     "job will not be stopped for this. Next time, please ask for fewer GPUs. See {page} for "
+     "details."},
     {"cpu_busy", JOB_FIELDS,
      "job {title} is using its CPUs, but has not used its GPUs for {idle}. The job will not be "
      "stopped for this. Next time, please run the CPU part as a separate job without GPUs; "
@@ -46,9 +45,10 @@ static const struct {
      "one of your processes on {node} is wasteful: {evidence}. The process is not part of any job. "
      "If you no longer need it, please end it."},
     {"checkpoint", JOB_FIELDS,
-     "job {title} is being sent a signal to save its work: {evidence}, and another user is waiting "
-     "for a GPU. It has until {deadline} to save, and will then be stopped. See {page} for "
-     "details."},
+     "job {title} is being sent a signal as a last warning: {evidence}, and another user is "
+     "waiting "
+     "for a GPU. It has until {deadline} to save its work, and may be stopped after that. See "
+     "{page} for details."},
     {"stopped", JOB_FIELDS,
      "job {title} is stopped after a warning: {evidence}, and another user is waiting for a GPU. "
      "See {page} for details."},

@@ -142,7 +142,7 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
             jobs[name] = wait_for(lambda: cluster.run("squeue", "-h", "-tR", "-n", name, "-o%i"))
 
         batch("plain 5%s $(é)", "-o", "plain.out")
-        batch("errors", "-o", "/dev/null", "-e", "errors-%j.err", "--comment=gputally:off")
+        batch("errors", "-o", "/dev/null", "-e", "errors-%N-%j.err", "--comment=gputally:off")
         batch("null", "-o", "/dev/null")
         batch("null errors", "-e", "/dev/null")
         batch("deleted", "-o", "deleted.out", script="rm deleted.out; " + load)

@@ -54,6 +54,23 @@ static void find_listener(const struct listed_job *job, int64_t session, struct 
     array_free(&all);
 }
 
+/* Before 25.11, %N stands for the short name of the node's host, which may differ from its own. */
+static void find_file(const struct config *config, struct slurm_row *row, struct output *output)
+{
+    const char *args[] = {"sinfo", "-h", "-a", "-o", "%n", "-n", row->field[FIELD_BATCH_HOST],
+                          NULL};
+    const char *pattern = row->field[*row->field[FIELD_STDERR] ? FIELD_STDERR : FIELD_STDOUT];
+    struct command_result host = {0};
+
+    if (strstr(pattern, "%N") && !*row->field[FIELD_SLUID] &&
+        slurm_tools_run(config, args, NULL, false, &host, NULL) == 0 && host.status == 0) {
+        host.out[strcspn(host.out, ".\n")] = '\0';
+        row->field[FIELD_BATCH_HOST] = host.out;
+    }
+    slurm_output_path(row, FIELD_STDERR, "", output->path);
+    free(host.out);
+}
+
 static int find_output(const struct config *config, const struct listed_job *job,
                        struct output *output, struct error *err)
 {
@@ -77,7 +94,7 @@ static int find_output(const struct config *config, const struct listed_job *job
         if (output->interactive)
             find_listener(job, integer_or(row.field[FIELD_SESSION], 1, INT32_MAX, 0), output);
         else
-            slurm_output_path(&row, FIELD_STDERR, "", output->path);
+            find_file(config, &row, output);
     }
     free(rows.result.out);
     return status;

@@ -187,7 +187,7 @@ static void the_digest_goes_out_once_when_a_week_has_ended(void **state)
     assert_int_equal(toy_count(toy_mail(), "== "), 2);
     assert_contains(toy_mail(), "== left digest_user Your GPUs were idle for 13.1 GPU-hours");
     assert_contains(toy_mail(), "== ops@example.org digest GPU use from");
-    assert_contains(toy_mail(), "Jobs held GPUs for 70.0 GPU-hours");
+    assert_contains(toy_mail(), "Jobs were given 70.0 GPU-hours");
     assert_contains(toy_mail(), "For 7.0 their use is unknown");
 }
 
