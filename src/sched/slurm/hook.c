@@ -23,6 +23,7 @@
 #define FILES_DEADLINE    (400 * MSEC)
 #define READING_TIME      (800 * MSEC) /* for the end of the job's output; from when that begins */
 #define SLURM_DEADLINE    (1800 * MSEC)
+#define END_DEADLINE      (2200 * MSEC)
 #define ANNOUNCE_DEADLINE (2450 * MSEC)
 #define APPEND_DEADLINE   (2650 * MSEC)
 #define HOOK_DEADLINE     (2700 * MSEC)
@@ -33,7 +34,7 @@ struct hook {
     struct job_event event;
     struct job_event answer; /* Slurm's, about the job */
     struct slurm_numbering numbering;
-    bool end_read;
+    bool end_read, errors_lost;
     struct error err;
 };
 
@@ -80,13 +81,16 @@ static int ask_if_stopped(void *arg)
 }
 
 /* With `-e /dev/null` the line about a stop is lost, but the report is read and must tell of it. */
-static bool was_stopped_silently(struct hook *hook, usec_t deadline)
+static bool was_stopped_silently(struct hook *hook)
 {
     const struct job_facts *facts = &hook->answer.facts;
+    usec_t time_left = hook->event.boot + END_DEADLINE - clock_boot();
 
-    return *facts->output == '/' && !text_equal(facts->output, facts->errors) &&
-           deadline > clock_boot() &&
-           command_guard(ask_if_stopped, hook, deadline - clock_boot()) == 1;
+    if (!hook->errors_lost || *facts->output != '/' || text_equal(facts->output, facts->errors) ||
+        time_left <= 0 || command_guard(ask_if_stopped, hook, time_left) != 1)
+        return false;
+    hook->event.facts.label.end_reason = END_POLICY;
+    return true;
 }
 
 /* Slurm tells its Epilog only an exit status, and asking how the job ended would be a second query.
@@ -97,17 +101,16 @@ static bool read_end(struct hook *hook)
     int64_t gid = slurm_environment_gid(), before = label->end_reason;
     struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user,
                                    hook->answer.facts.errors};
-    usec_t deadline =
-        min64(clock_boot() + READING_TIME, hook->event.boot + SLURM_DEADLINE + READING_TIME / 2);
+    usec_t deadline = min64(clock_boot() + READING_TIME, hook->event.boot + END_DEADLINE);
 
     if (hook->end_read || *file.path != '/' || label->uid == UNKNOWN || gid == UNKNOWN ||
         deadline <= clock_boot())
         return false;
-    hook->end_read = true;
 
     enum end_reason found = slurm_read_end(&file, label->id, deadline);
-    if (found == END_UNKNOWN && was_stopped_silently(hook, deadline))
-        found = END_POLICY;
+    /* If it only ran out of time, as on a busy node, it is tried again once the daemon is told. */
+    hook->end_read = found != END_UNKNOWN || clock_boot() < deadline;
+    hook->errors_lost = found == END_UNKNOWN && hook->end_read;
     label->end_reason = max64(before, found);
     return label->end_reason != before;
 }
@@ -190,7 +193,7 @@ static int report(struct hook *hook, json_t **job)
 {
     json_t *again;
 
-    if (read_end(hook) &&
+    if ((read_end(hook) || was_stopped_silently(hook)) &&
         announce_tell(hook->cli, &hook->event, hook->event.boot + ANNOUNCE_DEADLINE, &again,
                       NULL) == ANNOUNCE_TOLD) {
         json_decref(*job);

@@ -188,7 +188,7 @@ static void the_digest_goes_out_once_when_a_week_has_ended(void **state)
     assert_contains(toy_mail(), "== left digest_user Your GPUs were idle for 13.1 GPU-hours");
     assert_contains(toy_mail(), "== ops@example.org digest GPU use from");
     assert_contains(toy_mail(), "Jobs were given 70.0 GPU-hours");
-    assert_contains(toy_mail(), "For 7.0 their use is unknown");
+    assert_contains(toy_mail(), "could not be measured for 7.0");
 }
 
 int main(void)
