@@ -46,6 +46,8 @@ static void describe(const struct policy_job *job, struct policy_spell idle, cha
         snprintf(out, size, "its GPU%s been fully busy at low power%s for %s",
                  job->gpus > 1 ? "s have" : " has", job->gpus > 1 ? ", or idle," : "",
                  duration_format(idle.length).text);
+        if (job->settings->stop_stalled && !job->outsider)
+            text_append(out, size, " (that looks like a hang, which counts as idle)");
         return;
     }
     if (job->idle.length < idle.length)
