@@ -194,4 +194,6 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
                     user=None)
         hub.config.write_text(hub.config.read_text() + "notify_command = /bin/true\n")
         hub.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: "Stopped " in cluster.output(jobs["null errors"]), "its report", 180, 1)
+        wait_for(lambda: jobs["null errors"] in ids(hub, "stop"), "its stop", 180, 1)
+        cluster.wait(jobs["null errors"], "CANCELLED")
+        assert "Stopped " in cluster.output(jobs["null errors"])

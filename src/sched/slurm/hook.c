@@ -34,7 +34,7 @@ struct hook {
     struct job_event event;
     struct job_event answer; /* Slurm's, about the job */
     struct slurm_numbering numbering;
-    bool end_read, errors_lost;
+    bool end_read;
     struct error err;
 };
 
@@ -81,16 +81,13 @@ static int ask_if_stopped(void *arg)
 }
 
 /* With `-e /dev/null` the line about a stop is lost, but the report is read and must tell of it. */
-static bool was_stopped_silently(struct hook *hook)
+static bool was_stopped_silently(struct hook *hook, usec_t deadline)
 {
     const struct job_facts *facts = &hook->answer.facts;
-    usec_t time_left = hook->event.boot + END_DEADLINE - clock_boot();
 
-    if (!hook->errors_lost || *facts->output != '/' || text_equal(facts->output, facts->errors) ||
-        time_left <= 0 || command_guard(ask_if_stopped, hook, time_left) != 1)
-        return false;
-    hook->event.facts.label.end_reason = END_POLICY;
-    return true;
+    return *facts->output == '/' && !text_equal(facts->output, facts->errors) &&
+           deadline > clock_boot() &&
+           command_guard(ask_if_stopped, hook, deadline - clock_boot()) == 1;
 }
 
 /* Slurm tells its Epilog only an exit status, and asking how the job ended would be a second query.
@@ -108,9 +105,10 @@ static bool read_end(struct hook *hook)
         return false;
 
     enum end_reason found = slurm_read_end(&file, label->id, deadline);
+    if (found == END_UNKNOWN && was_stopped_silently(hook, deadline))
+        found = END_POLICY;
     /* If it only ran out of time, as on a busy node, it is tried again once the daemon is told. */
     hook->end_read = found != END_UNKNOWN || clock_boot() < deadline;
-    hook->errors_lost = found == END_UNKNOWN && hook->end_read;
     label->end_reason = max64(before, found);
     return label->end_reason != before;
 }
@@ -193,7 +191,7 @@ static int report(struct hook *hook, json_t **job)
 {
     json_t *again;
 
-    if ((read_end(hook) || was_stopped_silently(hook)) &&
+    if (read_end(hook) &&
         announce_tell(hook->cli, &hook->event, hook->event.boot + ANNOUNCE_DEADLINE, &again,
                       NULL) == ANNOUNCE_TOLD) {
         json_decref(*job);
