@@ -46,52 +46,34 @@ int rules_cap(const struct config *config, const struct section_match *match)
                                sections_matching(&config->sections, "policy", match));
 }
 
-/* The least of a time, over the models that the job could be on. */
-static usec_t least_of(const struct config *config, const struct listed_job *job,
-                       usec_t (*time_of)(const struct policy_settings *settings))
+static usec_t notice_under(const struct config *config, uint64_t matching)
 {
-    const struct config_sections *sections = &config->sections;
-    struct section_match match = rules_match_of(job), kind = {{[SECTION_MODEL] = job->kind}};
-    uint64_t own = sections_matching(sections, "policy", &match);
-    uint64_t named = sections_matching(sections, "policy", &kind);
     struct policy_settings settings;
 
-    sections_policy(config, own | named, &settings);
-
-    usec_t least = time_of(&settings);
-    for (int i = 0; i < sections->count; i++) {
-        if (sections->at[i].kind != SECTION_MODEL)
-            continue;
-        kind.of[SECTION_MODEL] = sections->at[i].name;
-
-        /* If the scheduler's word for the GPU fits a section, it is that model or a variant. */
-        uint64_t possible = sections_matching(sections, "policy", &kind);
-        if ((possible & named) != named)
-            continue;
-        sections_policy(config, own | possible, &settings);
-        least = min64(least, time_of(&settings));
-    }
-    return least;
-}
-
-static usec_t notice_of(const struct policy_settings *settings)
-{
-    return settings->idle_stop == FOREVER ? FOREVER : settings->idle_stop - settings->idle_warn;
+    sections_policy(config, matching, &settings);
+    return settings.idle_stop == FOREVER ? FOREVER : settings.idle_stop - settings.idle_warn;
 }
 
 usec_t rules_least_notice(const struct config *config, const struct listed_job *job)
 {
-    return least_of(config, job, notice_of);
-}
+    const struct config_sections *sections = &config->sections;
+    struct section_match match = rules_match_of(job);
 
-static usec_t snooze_of(const struct policy_settings *settings)
-{
-    return settings->max_snooze;
-}
+    match.of[SECTION_MODEL] = job->kind;
 
-usec_t rules_least_snooze(const struct config *config, const struct listed_job *job)
-{
-    return least_of(config, job, snooze_of);
+    uint64_t certain = sections_matching(sections, "policy", &match);
+    usec_t least = notice_under(config, certain);
+    /* Where the scheduler's word for the GPU fits a section, that is the model, or a variant is. */
+    bool named = sections_matching(sections, "policy",
+                                   &(struct section_match){{[SECTION_MODEL] = job->kind}}) != 0;
+    for (int i = 0; i < sections->count; i++) {
+        match.of[SECTION_MODEL] = sections->at[i].name;
+
+        uint64_t possible = sections_matching(sections, "policy", &match);
+        if (sections->at[i].kind == SECTION_MODEL && (!named || (possible & certain) == certain))
+            least = min64(least, notice_under(config, possible));
+    }
+    return least;
 }
 
 static bool limits(const struct gpu_cap *cap)

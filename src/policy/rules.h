@@ -43,8 +43,6 @@ static inline struct section_match rules_match_of_label(const struct job_label *
 
 /* The least time from a warning to a stop that the job can have; FOREVER if it is never stopped. */
 usec_t rules_least_notice(const struct config *config, const struct listed_job *job);
-/* The shortest max_snooze that it can have, so that what a warning offers is given. */
-usec_t rules_least_snooze(const struct config *config, const struct listed_job *job);
 /* Whether any cap can apply to the job. */
 bool rules_may_cap(const struct config *config, const struct listed_job *job);
 
