@@ -15,6 +15,15 @@ static void set_variable(const char *name, const char *value, void *object)
     object_set(object, name, value ? json_string(value) : json_null());
 }
 
+static bool holds_a_sick_gpu(const struct engine *engine, const struct job *job)
+{
+    for (const struct gpu *gpu = NULL; (gpu = devices_next(engine, gpu));)
+        if (device_open_claim(gpu->device, CLAIM_HOLD, job->key) &&
+            devices_health(engine, gpu, NULL) != HEALTH_GOOD)
+            return true;
+    return false;
+}
+
 static json_t *grant_json(const struct engine *engine, const struct job *job)
 {
     struct object object = object_new(), environment = object_new();
@@ -31,6 +40,8 @@ static json_t *grant_json(const struct engine *engine, const struct job *job)
                                    json_text(device->uuid)));
         idle = min64(idle, jobs_idle_time(engine, gpu));
     }
+    if (job->suspended_since > 0 || holds_a_sick_gpu(engine, job))
+        idle = UNKNOWN;
     object_set(&object, "id", json_string(job->label.id));
     object_set(&object, "scheduler", json_string(job->label.scheduler));
     object_set(&object, "user", json_text(job->label.user));

@@ -43,6 +43,13 @@ def test_a_keep_alive_and_a_hang_are_advised_and_then_by_choice_stopped(leasing,
     assert all("may be stopped" in job.output.read_text() for job in (alive, hung))
     assert {lessees.granted(waiter).gpus for waiter in waiters} == {"0", "1"}
 
+    def idle_leases():
+        return [lease["idle_seconds"] is not None for lease in lessees.table()["leases"]]
+    wait_for(lambda: idle_leases() == [True, True], "both leases to be measured")
+    sim.set(0, lost=True)
+    daemon.wait_for_state(0, "failed")
+    assert sorted(idle_leases()) == [False, True]
+
 
 def test_a_hub_lists_by_its_own_policy_and_nothing_unmeasured_is_idle(site, browser):
     sim, daemon = site.node(4, VERDICT)
