@@ -98,11 +98,10 @@ static const char *node_or_own(const struct source *source, const char *node)
     return *node ? node : source->node;
 }
 
-static json_t *gpu_json(const struct source *source, const struct whole *whole,
-                        const struct job_gpu *gpu, const struct axis *axis)
+static json_t *gpu_json(const struct source *source, const struct device *device,
+                        const struct job *job, const struct job_gpu *gpu, const struct axis *axis)
 {
-    const struct device *device = ledger_device(whole->devices, gpu->device);
-    usec_t idle = job_gpu_idle_for(whole->job, gpu);
+    usec_t idle = job_gpu_idle_for(job, gpu);
     struct object object = object_new();
 
     object_set(&object, "uuid", json_text(device->uuid));
@@ -144,7 +143,8 @@ static json_t *gpus_json(const struct source *source, const struct whole *whole,
     for (int held = 1; held >= 0; held--)
         ARRAY_FOREACH(gpu, &whole->job->gpus)
             if (gpu->held == held && is_listed(gpu))
-                array_add(&gpus, gpu_json(source, whole, gpu, axis));
+                array_add(&gpus, gpu_json(source, ledger_device(whole->devices, gpu->device),
+                                          whole->job, gpu, axis));
     return gpus;
 }
 

@@ -55,12 +55,14 @@ def test_a_hub_lists_by_its_own_policy_and_nothing_unmeasured_is_idle(site, brow
     sim, daemon = site.node(4, VERDICT)
     hub = site.hub(config=VERDICT + POLICY + "warn_below = 10%\n")
     sim.set(0, floor=3)
+    sim.set(3, floor=90)
     for gpu, (name, phase) in enumerate(
             [("alive", KEEP_ALIVE), ("lost", IDLE), ("idle", IDLE), ("works", WORK)]):
         Job(daemon, sim, name, phase, gpus=str(gpu))
-    wait_for(lambda: wasteful(hub) == {"alive": "low_use", "lost": "idle", "idle": "idle"},
-             "three wasteful jobs", timeout=180, interval=1)
-    assert wasteful(daemon) == {} and idle(daemon) == idle(hub) == {"lost", "idle"}
+    # The node has the usual times. A question makes it store its books, which the hub then pulls.
+    wait_for(lambda: wasteful(daemon) == {} and wasteful(hub) == {
+        "alive": "low_use", "lost": "idle", "idle": "idle"}, "three wasteful jobs", interval=1)
+    assert idle(daemon) == idle(hub) == {"lost", "idle"}
     assert hub.get("/api/v1/summary")[1]["gpus"]["wasteful"] == 1
 
     sim.set(1, lost=True)
