@@ -1,5 +1,5 @@
 /* Waste that is not plain idleness, from a made-up node's cards to a hub's rounds. Alice's job has
- * the one GPU, and Bob's waits for it. */
+ * the node's GPUs, and Bob's waits for one. */
 #include "engine/script.h"
 #include "node/status.h"
 #include "toy.h"
@@ -18,11 +18,15 @@ static void look(void)
     gpu_statuses_free(&seen);
     assert_int_equal(gpu_statuses_read(json, &seen, NULL), 0);
     json_decref(json);
-    TEXT_COPY(seen.at[0].node, "n0");
-    gpu_status_judge(&seen.at[0], &toy->config);
-    TEXT_COPY(seen.at[0].tenants.at[0].label.scheduler, "slurm");
-    TEXT_COPY(seen.at[0].tenants.at[0].label.scope, "c");
-    TEXT_COPY(seen.at[0].tenants.at[0].label.user, "alice");
+    ARRAY_FOREACH(gpu, &seen) {
+        struct job_label *label = &gpu->tenants.at[0].label;
+
+        TEXT_COPY(gpu->node, "n0");
+        gpu_status_judge(gpu, &toy->config);
+        TEXT_COPY(label->scheduler, "slurm");
+        TEXT_COPY(label->scope, "c");
+        TEXT_COPY(label->user, "alice");
+    }
     toy->now = rig.engine->now + rig.engine->ledger->skew;
 }
 
@@ -84,19 +88,29 @@ static const char *story(void)
     return text;
 }
 
-static int set_up(void **state)
+static int set_up_with(void **state, int gpus)
 {
     int result = toy_set_up(state);
 
     toy_use_mail();
-    start_node(1);
-    alice = begin("0", CARD(0));
+    start_node(gpus);
+    alice = begin("0", CARD(gpus) - 1);
     look();
     toy->gpus = 1;
     toy_submit("alice", false);
     toy_schedule();
     toy_submit("bob", true);
     return result;
+}
+
+static int set_up(void **state)
+{
+    return set_up_with(state, 1);
+}
+
+static int set_up_two(void **state)
+{
+    return set_up_with(state, 2);
 }
 
 static int tear_down(void **state)
@@ -280,6 +294,27 @@ static void a_suspended_job_is_neither_idle_nor_wasteful(void **state)
     assert_int_equal(report_by((struct job_filter){.idle = MINUTE}).count, 0);
 }
 
+static void a_job_is_wasteful_only_if_none_of_its_gpus_works(void **state)
+{
+    struct process *rank = spawn(alice, ALICE);
+
+    (void)state;
+    toy_set("stop_below", "5%");
+    toy_set("stop_stalled", "yes");
+    work(rank, CARD(1), 6, GIB);
+    live(3 * HOUR, 1);
+    cards.at[0].spins = true;
+    live(3 * HOUR, 100);
+    assert_string_equal(story(), "advise partly_used;");
+
+    /* One rank has died, and the other waits for it. */
+    work(rank, CARD(1), 0, GIB);
+    live(115 * MINUTE, 100);
+    assert_string_equal(story(), "advise partly_used;warn stalled;");
+    live(15 * MINUTE, 100);
+    assert_int_equal(toy->jobs[0].stops, 1);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -298,6 +333,8 @@ int main(void)
         TEST(an_idle_holder_beside_a_workless_context),
         TEST(work_beside_a_holder_may_be_its_own),
         TEST(a_suspended_job_is_neither_idle_nor_wasteful),
+        cmocka_unit_test_setup_teardown(a_job_is_wasteful_only_if_none_of_its_gpus_works,
+                                        set_up_two, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
