@@ -32,6 +32,9 @@ e2e    module:xdist            python3-pytest-xdist  python3-pytest-xdist
 e2e    program:curl            curl                  curl
 e2e    program:slurmctld       slurmctld             slurm-slurmctld
 e2e    program:slurmd          slurmd                slurm-slurmd
+e2e    program:slurmdbd        slurmdbd              slurm-slurmdbd
+e2e    program:mariadbd        mariadb-server-core   mariadb-server
+e2e    program:mariadb         mariadb-client-core   mariadb
 e2e    program:sbatch          slurm-client          slurm
 e2e    program:munged          munge                 munge
 e2e    program:promtool        prometheus            golang-github-prometheus

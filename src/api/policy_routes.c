@@ -6,7 +6,7 @@
 #include "util/field.h"
 #include "util/log.h"
 
-#define ACTIONS "warn advise spare signal stop hold release snooze message brake resume"
+#define ACTIONS "warn advise spare signal stop result hold release snooze message brake resume"
 
 static int check_actions(const char *actions, struct error *err)
 {

@@ -18,6 +18,7 @@ const char *policy_reason_name(enum policy_reason reason)
         "snoozed", "loading",   "no_lever",     "not_needed", "hourly_limit",
         "outage",  "under_cap", "nobody_waits", "spare_gpus", "no_cap",
         "untold",  "low_use",   "stalled",      "worked",
+"no_help",
     };
 
     return names[reason];
@@ -29,7 +30,7 @@ int policy_find_fitting(const struct policy_input *input, bool *fits)
     struct room room;
 
     if (room_create(&room, &plan)) {
-        room_fill(&room, false);
+        room_fill(&room);
         for (int i = 0; i < input->waiter_count; i++)
             fits[i] = !input->waiters[i].held && room_take(&room, &input->waiters[i]);
     }

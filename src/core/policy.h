@@ -5,6 +5,7 @@
 #ifndef GPUTALLY_CORE_POLICY_H
 #define GPUTALLY_CORE_POLICY_H
 
+#include "core/demand.h"
 #include "core/job.h"
 #include "util/config.h"
 
@@ -31,10 +32,17 @@ struct policy_place {
     int unwanted; /* those of `free` that have been so for POLICY_UNWANTED_AFTER */
     int cap;
     bool foreign; /* it is not the scheduler's, and so no part of a share */
+    int node; /* if the input has nodes */
+};
+
+struct policy_node {
+    struct supply supply;
+    usec_t next_end; /* the first time limit of a job on it; FOREVER for none */
 };
 
 struct policy_share {
     int place, gpus;
+    struct resources beside; /* what else it has on that node, unless an earlier share gave that */
 };
 
 /* The journal stores these numbers, so a new one goes at the end. */
@@ -64,6 +72,8 @@ enum policy_reason {
     REASON_STALLED,
     /* Why a warning of low use has lapsed. */
     REASON_WORKED,
+    /* Also why a job is spared. */
+    REASON_NO_HELP,
 };
 
 /* What has been done about a running job. */
@@ -138,6 +148,13 @@ struct policy_waiter {
     usec_t served_at;    /* when a job was last stopped for it */
     usec_t signalled_at; /* and when one was last asked to save its work */
     int cap;
+    struct demand demand;
+};
+
+/* A pending job that wants no GPU, but may take the cores and memory beside them. */
+struct policy_bystander {
+    struct policy_waiter job;
+    int turn; /* how many waiters are ahead of it */
 };
 
 struct policy_input {
@@ -155,6 +172,12 @@ struct policy_input {
     int stops_in_last_hour;
     usec_t outage_at;                       /* when an outage was last seen */
     const struct config_sections *sections; /* may be NULL if every cap's number is 0 */
+    const struct policy_node *nodes; /* NULL if the scheduler tells nothing of them */
+    int node_count;
+    struct backfill backfill;                  /* only with nodes */
+    const struct policy_bystander *bystanders; /* in their order */
+    int bystander_count;
+    bool braked; /* since a stop did not help */
 };
 
 /* What a job is judged by. The input's own settings are for what concerns all jobs. */

@@ -86,14 +86,14 @@ bool room_take(struct room *room, const struct policy_waiter *waiter)
     return true;
 }
 
-void room_fill(struct room *room, bool with_stopped)
+void room_fill(struct room *room)
 {
     const struct policy_input *in = room->plan->in;
 
     for (int i = 0; i < in->place_count; i++)
         room->gpus[i] = in->places[i].free;
     for (const struct policy_job *job = in->jobs; job < in->jobs + in->job_count; job++)
-        if (job->past.ending_until > in->now || (with_stopped && job->past.leaving_until > in->now))
+        if (job->past.ending_until > in->now)
             add_shares(room->gpus, job);
     room_grew(room);
 }

@@ -61,8 +61,8 @@ struct room {
 bool room_create(struct room *room, struct plan *plan);
 void room_destroy(struct room *room);
 void room_grew(struct room *room);
-/* With the GPUs that are free, those of jobs that are ending, and perhaps of those we stopped. */
-void room_fill(struct room *room, bool with_stopped);
+/* With the GPUs that are free, and those of jobs that are ending. */
+void room_fill(struct room *room);
 bool room_fits(struct room *room, const struct policy_waiter *waiter);
 /* Takes the waiter's GPUs out, if they are there. */
 bool room_take(struct room *room, const struct policy_waiter *waiter);

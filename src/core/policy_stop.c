@@ -1,26 +1,33 @@
 /* Which of the candidates are stopped. Waiters are first given what is free or about to be. Each of
  * the rest then gets the longest idle jobs that together let it start, or none at all. */
-#include "core/policy_plan.h"
+#include "core/policy_space.h"
 
 #define MOST_STOPS    64  /* in one decision */
 #define MOST_SERVED   512 /* waiters that they are for */
-#define REFUSALS      1024
+#define MEMO_SIZE     4096
 #define SEVERAL_USERS (-1)
 
-/* What a search depends on. One that has failed would fail again. */
-struct need {
-    int reach, each, nodes, user;
-    int signalled_only;
+/* What is not worth doing twice for waiters that are alike. */
+enum deed {
+    DEED_TAKE,
+    DEED_SEARCH,
+    DEED_SEARCH_SIGNALLED,
+    DEED_CLAIM,
+};
+
+struct memo {
+    const struct policy_waiter *waiter;
+    enum deed deed;
+    int user;
 };
 
 struct stopping {
     struct plan *plan;
     const struct policy_input *in;
-    struct room room;
-    int *before;   /* the room before any stop */
-    int *trial;    /* for each place: its GPUs if `picked` were stopped; -1 outside the reach */
-    bool *settled; /* for each waiter: it needs no stop */
-    bool *owners;  /* for each user: has a candidate */
+    struct space space;
+    struct space before; /* any stop */
+    bool *settled;       /* for each waiter: it needs no stop */
+    bool *owners;        /* for each user: has a candidate */
     int sole_owner;
     struct candidate **picked;
     int picked_count;
@@ -29,7 +36,8 @@ struct stopping {
     int served[MOST_SERVED], served_count;
     int64_t allowed; /* by the hourly limit */
     bool limited;
-    struct need refusals[REFUSALS];
+    bool rationing; /* a stop is under way for a waiter that is rationed */
+    struct memo *memos;
 };
 
 static int by_idleness(const void *a, const void *b)
@@ -43,58 +51,98 @@ static int by_idleness(const void *a, const void *b)
     return x->job - y->job;
 }
 
-/* Adds the job to the trial, or takes it out. Returns the change in places that have `each`. */
-static int try_job(struct stopping *s, const struct candidate *candidate, int sign, int each)
+static bool are_alike(const struct policy_waiter *a, const struct policy_waiter *b)
 {
-    const struct policy_job *job = &s->in->jobs[candidate->job];
-    int change = 0;
+    const struct demand *x = &a->demand, *y = &b->demand;
 
-    for (int i = 0; i < job->share_count; i++) {
-        int *gpus = &s->trial[job->shares[i].place];
-
-        if (*gpus < 0)
-            continue;
-        change -= *gpus >= each;
-        *gpus += sign * job->shares[i].gpus;
-        change += *gpus >= each;
-    }
-    s->plan->effort -= job->share_count + 1;
-    return change;
+    return a->reach == b->reach && a->gpus == b->gpus && a->nodes == b->nodes &&
+           memcmp(&x->all, &y->all, sizeof(x->all)) == 0 &&
+           memcmp(&x->least, &y->least, sizeof(x->least)) == 0 && x->whole == y->whole &&
+           x->step == y->step && x->most_nodes == y->most_nodes && x->duration == y->duration;
 }
 
-/* Leaves in `picked` jobs whose end lets the waiter start, of which none could be left out. */
-static bool search(struct stopping *s, const struct policy_waiter *waiter, bool signalled_only)
+/* Where that deed is noted. Its `waiter` is NULL if it has not been. */
+static struct memo *recall(struct stopping *s, const struct policy_waiter *waiter, enum deed deed,
+                           int user)
 {
-    const struct policy_reach *reach = &s->in->reaches[waiter->reach];
-    int each = waiter_gpus_per_node(waiter), ready = 0, count = 0;
+    const int *all = waiter->demand.all.of;
+    unsigned hash = (unsigned)waiter->reach * 7919u + (unsigned)waiter->gpus * 131u +
+                    (unsigned)waiter->nodes * 17u + (unsigned)all[RESOURCE_CPUS] * 1021u +
+                    (unsigned)all[RESOURCE_MEMORY] % 4093u + (unsigned)user * 40503u + deed * 977u +
+                    (unsigned)(waiter->demand.duration % 4091);
+    struct memo *memo = &s->memos[hash % MEMO_SIZE];
 
-    memset(s->trial, -1, (size_t)s->in->place_count * sizeof(*s->trial));
-    for (int i = 0; i < reach->count; i++)
-        ready += (s->trial[reach->places[i]] = s->room.gpus[reach->places[i]]) >= each;
-    s->plan->effort -= s->in->place_count;
+    if (!memo->waiter || memo->deed != deed || memo->user != user ||
+        !are_alike(memo->waiter, waiter))
+        *memo = (struct memo){NULL, deed, user};
+    return memo;
+}
+
+static const struct policy_job *job_of(const struct stopping *s, const struct candidate *candidate)
+{
+    return &s->in->jobs[candidate->job];
+}
+
+/* Leaves in `picked`, and in the trial, jobs whose end lets the waiter start, of which none could
+ * be left out. */
+static bool pick(struct stopping *s, const struct policy_waiter *waiter, bool signalled_only)
+{
+    struct space *space = &s->space;
+    int count = 0;
+
     ARRAY_FOREACH(candidate, &s->plan->candidates) {
-        if (ready >= waiter->nodes || (signalled_only && !candidate->signalled))
+        if (space_fits(space, false) || (signalled_only && !candidate->signalled))
             break;
         s->plan->effort--;
-        if (candidate->spared == REASON_NONE || s->in->jobs[candidate->job].user == waiter->user)
+        if (candidate->spared == REASON_NONE || job_of(s, candidate)->user == waiter->user)
             continue;
-        ready += try_job(s, candidate, 1, each);
+        space_try(space, job_of(s, candidate), 1);
         s->picked[count++] = candidate;
     }
-    if (ready < waiter->nodes)
+    if (!space_fits(space, false))
         return false;
     for (int i = count; i-- > 0;) {
-        ready += try_job(s, s->picked[i], -1, each);
-        if (ready < waiter->nodes)
-            ready += try_job(s, s->picked[i], 1, each);
-        else
+        space_try(space, job_of(s, s->picked[i]), -1);
+        if (space_fits(space, false))
             s->picked[i] = NULL;
+        else
+            space_try(space, job_of(s, s->picked[i]), 1);
     }
     s->picked_count = 0;
     for (int i = 0; i < count; i++)
         if (s->picked[i])
             s->picked[s->picked_count++] = s->picked[i];
     return true;
+}
+
+/* A picked job whose GPUs the waiter might not use; or NULL. */
+static const struct policy_job *find_needless(struct stopping *s, bool anyhow)
+{
+    if (s->space.waiter->demand.whole & 1u << RESOURCE_GPUS)
+        return NULL;
+    for (int i = 0; i < s->picked_count; i++)
+        if (space_fits_without_gpus(&s->space, job_of(s, s->picked[i]), anyhow))
+            return job_of(s, s->picked[i]);
+    return NULL;
+}
+
+/* No job is stopped only for its cores or memory. Nor is one that the waiter could do without on
+ * more nodes than it is known to accept, unless it has already passed over such nodes. */
+static bool search(struct stopping *s, const struct policy_waiter *waiter, bool signalled_only)
+{
+    space_begin(&s->space, waiter, OUTLOOK_SURE);
+
+    bool anyhow = !space_fits(&s->space, true);
+    while (s->plan->effort > 0 && pick(s, waiter, signalled_only)) {
+        const struct policy_job *needless = find_needless(s, anyhow);
+
+        if (!needless)
+            return true;
+        for (int i = 0; i < s->picked_count; i++)
+            space_try(&s->space, job_of(s, s->picked[i]), -1);
+        space_close(&s->space, needless);
+    }
+    return false;
 }
 
 /* All that were picked, or none: some of them would free GPUs to no purpose. */
@@ -117,9 +165,8 @@ static bool choose(struct stopping *s, int waiter)
         s->picked[i]->spared = REASON_NONE;
         s->picked[i]->waiter = waiter;
         s->chosen[s->chosen_count++] = s->picked[i];
-        add_shares(s->room.gpus, &s->in->jobs[s->picked[i]->job]);
+        space_add(&s->space, job_of(s, s->picked[i]));
     }
-    room_grew(&s->room);
     return true;
 }
 
@@ -130,52 +177,100 @@ static bool is_recent(const struct stopping *s, usec_t at)
 
 /* A waiter that did not start on one stop may lack something that we cannot see. A signal often
  * ends a job too, so after one it can have only the jobs that have had theirs. */
-static void serve(struct stopping *s, int index)
+static bool serve(struct stopping *s, int index)
 {
     const struct policy_waiter *waiter = &s->in->waiters[index];
-    struct need need = {waiter->reach, waiter_gpus_per_node(waiter), waiter->nodes,
-                        s->owners[waiter->user] ? waiter->user : SEVERAL_USERS,
-                        is_recent(s, waiter->signalled_at)};
-    unsigned hash = (unsigned)need.reach * 7919u + (unsigned)need.each * 131u +
-                    (unsigned)need.nodes * 17u + (unsigned)need.user * 40503u;
-    struct need *refusal = &s->refusals[hash % REFUSALS];
+    bool signalled = is_recent(s, waiter->signalled_at);
 
-    if (is_recent(s, waiter->served_at) || memcmp(refusal, &need, sizeof(need)) == 0)
-        return;
-    if (!search(s, waiter, need.signalled_only) || !choose(s, index)) {
-        *refusal = need;
-        return;
+    if (waiter->demand.unsure || is_recent(s, waiter->served_at) ||
+        (waiter->demand.rationed && s->rationing && !signalled))
+        return false;
+
+    struct memo *refusal = recall(s, waiter, signalled ? DEED_SEARCH_SIGNALLED : DEED_SEARCH,
+                                  s->owners[waiter->user] ? waiter->user : SEVERAL_USERS);
+    if (refusal->waiter || !search(s, waiter, signalled) || !choose(s, index)) {
+        refusal->waiter = waiter;
+        return false;
     }
-    room_take(&s->room, waiter);
+    space_occupy(&s->space);
     s->served[s->served_count++] = index;
+    s->rationing |= waiter->demand.rationed && s->picked_count > 0;
+    return true;
+}
+
+static bool settle(struct stopping *s, int index)
+{
+    const struct policy_waiter *waiter = &s->in->waiters[index];
+    struct memo *refusal = recall(s, waiter, DEED_TAKE, 0);
+
+    s->settled[index] = !refusal->waiter && space_take(&s->space, waiter, OUTLOOK_HOPEFUL);
+    refusal->waiter = s->settled[index] ? NULL : waiter;
+    return s->settled[index];
+}
+
+/* Before a stop, its user's pending jobs are put behind the waiter, where that can be done. */
+static void claim(struct stopping *s, const struct policy_waiter *waiter, bool held)
+{
+    bool owner = waiter->gpus > 0 && s->owners[waiter->user];
+    bool rival = owner || waiter->gpus == 0;
+    int user = held ? CLAIM_HELD : owner && waiter->holdable ? waiter->user : CLAIM_FIRM;
+    struct memo *made = recall(s, waiter, DEED_CLAIM, 2 * user + rival);
+
+    s->space.claimants += user == CLAIM_FIRM;
+    if (!made->waiter)
+        claims_add(&s->space, waiter, user, rival);
+    made->waiter = waiter;
+}
+
+/* Gives the first `count` waiters their turns, and returns how many there was time for. One for
+ * which `start` fails keeps nodes from those behind it, and so does a bystander. */
+static int go_through_queue(struct stopping *s, int count, bool (*start)(struct stopping *s, int index))
+{
+    const struct policy_input *in = s->in;
+    int bystander = 0, i;
+
+    claims_clear(&s->space);
+    memset(s->memos, 0, MEMO_SIZE * sizeof(*s->memos));
+    for (i = 0; i < count && s->served_count < MOST_SERVED && s->plan->effort > 0;
+         i++) {
+        const struct policy_waiter *waiter = &in->waiters[i];
+        bool held = waiter->held || s->plan->held[i];
+
+        for (; in->backfill.window && s->plan->effort > 0 && bystander < in->bystander_count &&
+               in->bystanders[bystander].turn <= i;
+             bystander++)
+            claim(s, &in->bystanders[bystander].job, false);
+        claims_turn(&s->space, waiter);
+        if (s->settled[i] || (!held && waiter->user != s->sole_owner && start(s, i)))
+            continue;
+        if (in->backfill.window)
+            claim(s, waiter, held);
+    }
+    return s->plan->effort > 0 ? i : i - 1;
 }
 
 static bool serves_all_without(struct stopping *s, const struct candidate *left_out)
 {
-    memcpy(s->room.gpus, s->before, (size_t)s->in->place_count * sizeof(*s->before));
+    space_copy(&s->space, &s->before);
     for (int i = 0; i < s->chosen_count; i++)
         if (s->chosen[i] != left_out && s->chosen[i]->spared == REASON_NONE)
-            add_shares(s->room.gpus, &s->in->jobs[s->chosen[i]->job]);
-    room_grew(&s->room);
+            space_add(&s->space, job_of(s, s->chosen[i]));
     for (int i = 0; i < s->served_count; i++)
-        if (!room_take(&s->room, &s->in->waiters[s->served[i]]))
+        if (!space_take(&s->space, &s->in->waiters[s->served[i]], OUTLOOK_REVIEW))
             return false;
     return true;
 }
 
 static void plan_for_waiters(struct stopping *s)
 {
-    const struct policy_input *in = s->in;
+    int64_t effort = s->plan->effort;
 
-    for (int i = 0; i < in->waiter_count; i++)
-        s->settled[i] = in->waiters[i].held || s->plan->held[i] ||
-                        in->waiters[i].user == s->sole_owner ||
-                        room_take(&s->room, &in->waiters[i]);
-    memcpy(s->before, s->room.gpus, (size_t)in->place_count * sizeof(*s->before));
-    for (int i = 0; i < in->waiter_count && s->served_count < MOST_SERVED && s->plan->effort > 0;
-         i++)
-        if (!s->settled[i])
-            serve(s, i);
+    /* A waiter far down the queue may take a free GPU that one before it is counting on. */
+    int count = go_through_queue(s, s->in->waiter_count, settle);
+
+    space_copy(&s->before, &s->space);
+    s->plan->effort = effort;
+    go_through_queue(s, count, serve);
 
     /* A large job, stopped for a later waiter, may make room for the earlier ones as well. */
     s->plan->effort = FOREVER;
@@ -190,21 +285,23 @@ static bool prepare(struct stopping *s)
     const struct policy_input *in = s->in;
     int64_t limit = plan->settings->max_stops_per_hour;
 
-    s->before = plan_allocate(plan, in->place_count, sizeof(*s->before));
-    s->trial = plan_allocate(plan, in->place_count, sizeof(*s->trial));
+    s->memos = plan_allocate(plan, MEMO_SIZE, sizeof(*s->memos));
     s->settled = plan_allocate(plan, in->waiter_count, sizeof(*s->settled));
     s->owners = plan_allocate(plan, in->users, sizeof(*s->owners));
     s->picked = plan_allocate(plan, (int)plan->candidates.count, sizeof(void *));
-    if (!room_create(&s->room, plan) || plan->failed)
+    if (!space_create(&s->space, plan) || !space_create(&s->before, plan))
         return false;
     s->allowed = limit ? max64(limit - in->stops_in_last_hour, 0) : INT32_MAX;
     s->sole_owner = in->jobs[plan->candidates.at[0].job].user;
+    /* Until one has started, the scheduler does not count it toward any limit. */
+    for (const struct policy_waiter *at = in->waiters; at < in->waiters + in->waiter_count; at++)
+        s->rationing |= at->demand.rationed &&
+                        in->now - max64(at->served_at, at->signalled_at) < POLICY_DYING_TIME;
     ARRAY_FOREACH(candidate, &plan->candidates) {
         s->owners[in->jobs[candidate->job].user] = true;
         if (in->jobs[candidate->job].user != s->sole_owner)
             s->sole_owner = SEVERAL_USERS;
     }
-    room_fill(&s->room, true);
     return true;
 }
 
@@ -244,7 +341,7 @@ void plan_stops(struct plan *plan)
     if (plan->candidates.count == 0)
         return;
     qsort(plan->candidates.at, plan->candidates.count, sizeof(struct candidate), by_idleness);
-    if (!outage && prepare(&s))
+    if (!outage && !plan->in->braked && prepare(&s))
         plan_for_waiters(&s);
     ARRAY_FOREACH(candidate, &plan->candidates) {
         if (candidate->spared == REASON_NONE)
@@ -252,13 +349,14 @@ void plan_stops(struct plan *plan)
         else
             plan_spare(plan, candidate->job, candidate->idle,
                        outage                        ? REASON_OUTAGE
+ : plan->in->braked ? REASON_NO_HELP
                        : s.limited && s.allowed == 0 ? REASON_HOURLY_LIMIT
                                                      : candidate->spared);
     }
-    free(s.before);
-    free(s.trial);
+    free(s.memos);
     free(s.settled);
     free(s.owners);
     free((void *)s.picked);
-    room_destroy(&s.room);
+    space_destroy(&s.space);
+    space_destroy(&s.before);
 }

@@ -41,7 +41,7 @@ struct helper {
 
 static void send_listing(FILE *out, const struct listing *listing)
 {
-    int64_t head[3] = {listing->time, (int64_t)listing->scopes.count, (int64_t)listing->jobs.count};
+    int64_t head[4] = {listing->time, (int64_t)listing->scopes.count, (int64_t)listing->jobs.count, (int64_t)listing->nodes.count};
     const char *texts[LISTED_TEXTS], *before[LISTED_TEXTS] = {NULL};
 
     fwrite(head, sizeof(head), 1, out);
@@ -52,6 +52,11 @@ static void send_listing(FILE *out, const struct listing *listing)
         memcpy((void *)texts, job, sizeof(texts));
         for (size_t t = 0; t < LISTED_TEXTS; before[t] = texts[t], t++)
             fprintf(out, texts[t] == before[t] ? "=%.0s%c" : "+%s%c", texts[t], '\0');
+    }
+    fwrite(&listing->backfill, sizeof(listing->backfill), 1, out);
+    ARRAY_FOREACH(node, &listing->nodes) {
+        fwrite(&node->supply, sizeof(node->supply), 1, out);
+        fprintf(out, "+%s%c", node->name, '\0');
     }
 }
 
@@ -66,7 +71,7 @@ static int list(struct helper *helper, struct listing *listing, struct error *er
     if (!(helper->drafts = calloc(listing->jobs.count + 1, sizeof(*helper->drafts))))
         return error_memory(err);
     ARRAY_FOREACH(job, &listing->jobs)
-        if ((job->state == LISTED_WAITING || job->state == LISTED_HELD_BY_US) && !users[1] &&
+        if ((job->state == LISTED_WAITING || job->state == LISTED_HELD_BY_US) && job->gpus > 0 && !users[1] &&
             !text_equal(job->user, users[0]))
             users[users[0] != NULL] = job->user;
     return 0;

@@ -48,7 +48,7 @@ static int receive_listing(struct listing *listing, struct error *err)
 {
     char *texts[LISTED_TEXTS] = {NULL};
     struct listed_job job;
-    int64_t head[3] = {0};
+    int64_t head[4] = {0};
     bool good = fread(head, sizeof(head), 1, helper.in) == 1;
 
     listing->time = head[0];
@@ -60,6 +60,14 @@ static int receive_listing(struct listing *listing, struct error *err)
             good = receive_text(&texts[t]);
         memcpy(&job, (void *)texts, sizeof(texts));
         good = good && listing_add(listing, &job, NULL) == 0;
+    }
+    good = good && fread(&listing->backfill, sizeof(listing->backfill), 1, helper.in) == 1;
+    for (int64_t i = 0; good && i < head[3]; i++) {
+        struct listed_node node;
+
+        good = fread(&node.supply, sizeof(node.supply), 1, helper.in) == 1 && receive_text(&texts[0]);
+        node.name = texts[0];
+        good = good && listing_add_node(listing, &node, NULL) == 0;
     }
     for (size_t t = 0; t < LISTED_TEXTS; t++)
         free(texts[t]);

@@ -87,6 +87,8 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
 
     int64_t number = journal_add(round->journal, &entry);
     round->snapshot.subjects.at[action->job].record.doubtful_stop = round->enforces ? number : 0;
+    if (round->enforces)
+        results_watch(round, action->job, number);
     records_save(round, action->job);
     return number;
 }
@@ -222,8 +224,10 @@ static const char *why_spared(enum policy_reason reason)
     case REASON_OUTAGE:
         return "its deadline has passed, but many jobs became idle together, so there may be an "
                "outage";
+    case REASON_NO_HELP:
+        return "its deadline has passed, but an earlier stop did not help, so the brake is on";
     default:
-        return "its deadline has passed, but no other user's job needs its GPUs";
+        return "its deadline has passed, but no other user's job is sure to start on its GPUs";
     }
 }
 

@@ -58,6 +58,8 @@ static const char *const version_2[] = {
     "INSERT INTO uptime SELECT at_us, 0, '', 0 FROM (SELECT round_us AS at_us FROM state UNION ALL "
     "SELECT max(at_us) FROM log) WHERE at_us > 0 ORDER BY at_us DESC LIMIT 1",
     "ALTER TABLE jobs ADD COLUMN warned_for INTEGER",
+    "CREATE TABLE watched (scope TEXT, id TEXT, entry INTEGER, gpus TEXT, taker INTEGER, "
+    "PRIMARY KEY (scope, id))",
     NULL,
 };
 

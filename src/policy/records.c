@@ -256,6 +256,7 @@ int records_complete(struct round *round, struct policy_input *input, struct err
                     "at_us > ? AND counts AND (outcome = ?) = ?",
                     "itn", round->now - HOUR, OUTCOME_OBSERVED, !round->enforces);
     input->outage_at = DB_RUN(round->journal, "SELECT outage_us FROM state", "");
+    input->braked = results_note(round);
     find_served(round);
     return find_unwanted(round, err);
 }
@@ -290,7 +291,7 @@ int records_note_waits(struct round *round, const struct policy_input *input, st
         const struct listed_job *job = round->snapshot.pending.at[i];
         char key[512];
 
-        if (fits[i])
+        if (fits[i] || job->demand.unsure)
             continue;
         snprintf(key, sizeof(key), "%lld %lld\n%s\n%s\n%s", (long long)job->gpus,
                  (long long)job->nodes, job->user, job->kind, job->partition);

@@ -119,6 +119,14 @@ int make_way_check(struct round *round, const struct listing *after, struct erro
 int idle_stop(struct round *round, struct error *err);
 int idle_tell(struct round *round, struct error *err);
 
+/* ---- results.c: whether stops helped ---- */
+
+/* That entry is of a real stop or signal. */
+void results_watch(struct round *round, int job, int64_t entry);
+/* Logs the results that are known by now, and returns whether the brake is on. It follows
+ * snapshot_read_queue(). */
+bool results_note(struct round *round);
+
 /* ---- outbox.c: messages for the site's command ---- */
 
 /* `job` is the record's key for a warning, whose text is made when it is sent; else 0. */

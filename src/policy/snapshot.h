@@ -75,6 +75,8 @@ struct snapshot {
     ARRAY(struct recent) recents;
     ARRAY(struct free_gpu) free_gpus;
     ARRAY(struct policy_reach) reaches;
+    ARRAY(struct policy_node) nodes;
+    ARRAY(struct policy_bystander) bystanders;
     json_t *jobs_by_id;
     struct rules rules; /* every job's `settings` is set, and points here or at [policy] */
 };
@@ -92,6 +94,10 @@ enum hold_mark {
 
 /* Adds the waiters. `marks` has one for each listed job. */
 int snapshot_read_queue(struct snapshot *snapshot, const enum hold_mark *marks, struct error *err);
+
+/* For snapshot_read_queue(), if the listing has nodes. `listed_as` has for each place its node in
+ * the listing, or -1. Fails only when memory is short. */
+int snapshot_read_nodes(struct snapshot *snapshot, const int *listed_as);
 
 /* All but what comes from the journal. */
 struct policy_input snapshot_input(const struct snapshot *snapshot);

@@ -197,6 +197,8 @@ static int by_turn(const void *left, const void *right)
     const struct listed_job *a = *(const struct listed_job *const *)left;
     const struct listed_job *b = *(const struct listed_job *const *)right;
 
+    if (a->demand.tier != b->demand.tier)
+        return a->demand.tier < b->demand.tier ? 1 : -1;
     if (a->priority != b->priority)
         return a->priority < b->priority ? 1 : -1;
     if (a->submit != b->submit)
@@ -207,6 +209,48 @@ static int by_turn(const void *left, const void *right)
 static bool needs_the_same(const struct listed_job *a, const struct listed_job *b)
 {
     return a->partition == b->partition && a->kind == b->kind && a->hosts == b->hosts;
+}
+
+/* Takes the jobs that want no GPU out of those that are pending. */
+static int set_bystanders_apart(struct reader *reader, const enum hold_mark *marks)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    size_t count = 0;
+
+    ARRAY_FOREACH(each, &snapshot->pending) {
+        const struct listed_job *job = *each;
+        struct policy_bystander bystander = {
+            {.nodes = (int)max64(min64(job->nodes, UINT16_MAX), 1), .demand = job->demand},
+            (int)count};
+
+        if (job->gpus > 0 || marks[job - snapshot->listing->jobs.at] == HOLD_OURS)
+            snapshot->pending.at[count++] = job;
+        else if ((bystander.job.reach = reach_of(reader, job)) < 0 ||
+                 (bystander.job.reach < MOST_REACHES && array_put(&snapshot->bystanders, bystander) < 0))
+            return -1;
+    }
+    snapshot->pending.count = count;
+    return 0;
+}
+
+static int add_nodes(struct reader *reader)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    int *listed_as = malloc((snapshot->places.count + 1) * sizeof(*listed_as));
+    char name[HOSTLIST_NAME_SIZE];
+    const json_t *place;
+    size_t i;
+
+    if (!listed_as)
+        return -1;
+    memset(listed_as, -1, snapshot->places.count * sizeof(*listed_as));
+    ARRAY_FOREACH(node, &snapshot->listing->nodes)
+        json_array_foreach(json_object_get(reader->places_by_host, short_name(name, node->name)), i, place)
+            listed_as[json_integer_value(place)] = (int)(node - snapshot->listing->nodes.at);
+
+    int result = snapshot->listing->nodes.count ? snapshot_read_nodes(snapshot, listed_as) : 0;
+    free(listed_as);
+    return result;
 }
 
 static int add_waiters(struct reader *reader, const enum hold_mark *marks)
@@ -229,6 +273,7 @@ static int add_waiters(struct reader *reader, const enum hold_mark *marks)
         waiter->gpus = (int)max64(min64(job->gpus, UINT16_MAX), 1);
         waiter->nodes = (int)max64(min64(job->nodes, waiter->gpus), 1);
         waiter->cap = rules_cap(snapshot->host->config, &match);
+        waiter->demand = job->demand;
         waiter->held = mark == HOLD_OURS;
         waiter->holdable = mark == HOLD_NONE && !job->indirect && snapshot->host->scheduler->hold;
         waiter->exempt = policy_exempts(&snapshot->host->config->policy, job->user, job->account,
@@ -252,12 +297,12 @@ int snapshot_read_queue(struct snapshot *snapshot, const enum hold_mark *marks, 
     for (size_t i = 0; good && i < snapshot->listing->jobs.count; i++) {
         const struct listed_job *job = &snapshot->listing->jobs.at[i];
 
-        if (marks[i] == HOLD_OURS || (job->state == LISTED_WAITING && job->gpus > 0 && *job->user))
+        if (marks[i] == HOLD_OURS || (job->state == LISTED_WAITING && *job->user && (job->gpus > 0 || snapshot->listing->nodes.count)))
             snapshot->pending.at[snapshot->pending.count++] = job;
     }
     if (good)
         qsort((void *)snapshot->pending.at, snapshot->pending.count, sizeof(void *), by_turn);
-    good = good && learn_places(&reader) == 0 && add_waiters(&reader, marks) == 0;
+    good = good && learn_places(&reader) == 0 && set_bystanders_apart(&reader, marks) == 0 && add_waiters(&reader, marks) == 0 && add_nodes(&reader) == 0;
     free(reader.seen);
     free(reader.listed);
     json_decref(reader.places_by_host);

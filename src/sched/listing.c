@@ -80,6 +80,13 @@ int listing_add_scope(struct listing *listing, const char *scope, struct error *
     return 0;
 }
 
+int listing_add_node(struct listing *listing, const struct listed_node *node, struct error *err)
+{
+    struct listed_node copy = {listing_keep(listing, node->name), node->supply};
+
+    return copy.name && array_put(&listing->nodes, copy) == 0 ? 0 : error_memory(err);
+}
+
 static int compare(const void *left, const void *right)
 {
     const struct listed_job *a = left, *b = right;
@@ -150,6 +157,7 @@ void listing_free(struct listing *listing)
         free(*block);
     array_free(&listing->blocks);
     array_free(&listing->scopes);
+    array_free(&listing->nodes);
     array_free(&listing->jobs);
     *listing = (struct listing){0};
 }

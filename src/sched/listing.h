@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "core/demand.h"
 #include "core/job.h"
 #include "util/error.h"
 
@@ -43,6 +44,7 @@ struct listed_job {
     int64_t nodes;        /* 0 if unknown */
     int64_t record;       /* tasks with the same are one job to `hold`; 0 for none */
     usec_t submit, start; /* wall clock; 0 if unknown. `start` is of the present run */
+    struct demand demand; /* of a job that waits or runs, if the listing has nodes */
     enum listed_state state;
     bool requeued; /* the scheduler has yet to look at it, since it came back or was changed */
     bool marked;   /* it carries the mark of `hold`, in whatever state: `release` clears that */
@@ -55,12 +57,21 @@ static inline bool listed_as_ours(const struct listed_job *job)
     return job->state == LISTED_HELD_BY_US || job->lowered;
 }
 
+struct listed_node {
+    const char *name;     /* as in a job's `hosts` */
+    struct supply supply; /* its free GPUs may be UNKNOWN */
+};
+
 /* A zeroed one is empty and valid. */
 struct listing {
     usec_t time; /* wall clock, from before the scheduler was asked */
     ARRAY(struct listed_job) jobs;
     /* The scopes, such as clusters, that answered. A job of any other is unknown, not gone. */
     ARRAY(const char *) scopes;
+    /* Those with GPUs, if the scheduler tells what they have and some job waits. Then a job that
+     * waits for one of them is listed even if it wants no GPU. */
+    ARRAY(struct listed_node) nodes;
+    struct backfill backfill;
     ARRAY(char *) blocks; /* that the text lies in */
     size_t block_left;
 };
@@ -71,6 +82,7 @@ int listing_add(struct listing *listing, const struct listed_job *job, struct er
 /* A copy of `text` that lasts as long as the listing, or NULL when memory is short. */
 const char *listing_keep(struct listing *listing, const char *text);
 
+int listing_add_node(struct listing *listing, const struct listed_node *node, struct error *err);
 int listing_add_scope(struct listing *listing, const char *scope, struct error *err);
 
 /* Whether a job of that scope that is not listed has finished. */

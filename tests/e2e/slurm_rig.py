@@ -237,12 +237,15 @@ class Cluster:
         if self._processes:
             self.run("scontrol", "reconfigure", user=None)
 
-    def start(self, daemons=True):
+    def start_munge(self):
         munge = self.folder / "munge"
         self.spawn("munged", self.namespaces, [
             "munged", "--foreground", "--key-file", munge / "key", "--socket", munge / "socket",
             "--pid-file", munge / "pid", "--seed-file", munge / "seed"], {})
         wait_for((munge / "socket").exists, "munged")
+
+    def start(self, daemons=True):
+        self.start_munge()
         self.spawn("slurmctld", self.namespaces, ["slurmctld", "-D", "-c"], self.env)
         wait_for(lambda: "Running as primary" in self.logs(), "slurmctld")
         for node in self.nodes:

@@ -7,13 +7,13 @@
 #include "util/file.h"
 #include "util/text.h"
 
-/* A slot in use has just what its job asked for, so the sizes are checked against the machine. */
+/* A dynamic slot has just what its job asked for, so the sizes are checked against the machine. */
+#define FITS(resource)                                                                             \
+    " && ((TARGET.SlotType =?= \"Static\" ? TARGET." resource " : TARGET.Total" resource           \
+    ") >= MY.GputallyRequest" resource ") =!= false"
 #define SIZES_ASIDE                                                                                \
     "\nJobStatus = 1\nRequestGPUs = 1\nRequestCpus = 1\nRequestMemory = 1\nRequestDisk = 1\n"      \
-    "Requirements = MY.GputallyRequirements && (TARGET.TotalGPUs >= MY.GputallyRequestGPUs) =!= "  \
-    "false && "                                                                                    \
-    "(TARGET.TotalCpus >= MY.GputallyRequestCpus) =!= false && "                                   \
-    "(TARGET.TotalMemory >= MY.GputallyRequestMemory) =!= false\n"
+    "Requirements = MY.GputallyRequirements" FITS("GPUs") FITS("Cpus") FITS("Memory") FITS("Disk") "\n"
 
 static int file_of(const char *text, const char *more)
 {
@@ -45,7 +45,7 @@ int condor_match_open(const struct condor_settings *settings, struct error *err)
 static bool is_set_aside(const char *line)
 {
     static const char *const names[] = {
-        "Requirements = ", "RequestGPUs = ", "RequestCpus = ", "RequestMemory = "};
+        "Requirements = ", "RequestGPUs = ", "RequestCpus = ", "RequestMemory = ", "RequestDisk = "};
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strncasecmp(line, names[i], strlen(names[i])) == 0)
@@ -73,28 +73,50 @@ static int job_file(const struct condor_settings *settings, const struct listed_
 }
 
 /* A row is a slot's name and type, whether each side accepts the other, and the share of the one
- * job that both do. A machine's slots come one after another. */
-static const char *read_hosts(char *table, struct listing *listing)
+ * job that both do. For each machine it gives true if all of its GPUs in use would do, false if only
+ * some would, and null if none would. A partitionable slot may refuse for being used up. */
+static json_t *read_rows(char *table)
 {
-    char *out = table, last[256] = "";
+    json_t *machines = json_object();
 
-    for (char *line, *rest = table; (line = strsep(&rest, "\n"));) {
+    for (char *line, *rest = table; machines && (line = strsep(&rest, "\n"));) {
         const char *share = strrchr(text_trim(line), ' '), *name = strsep(&line, " ");
         const char *host = strrchr(name, '@') ? strrchr(name, '@') + 1 : name;
+        const json_t *before = json_object_get(machines, host);
+        bool matches = share && text_equal(share + 1, "100.00");
 
-        if (!share || !text_equal(share + 1, "100.00") || text_equal(host, last) ||
-            strpbrk(host, ",[]") || !TEXT_COPY(last, host))
+        if (!share || strpbrk(host, ",[]") ||
+            (!matches && (!text_equal(share + 1, "0.00") || text_after(text_trim(line), "Part"))))
             continue;
-        if (out != table)
-            *out++ = ',';
-        out = stpcpy(out, last);
+        json_object_set_new(machines, host,
+                            matches ? json_boolean(!before || json_is_true(before))
+                            : json_is_boolean(before) ? json_false()
+                                                      : json_null());
     }
+    return machines;
+}
+
+static const char *read_hosts(char *table, struct listing *listing, bool *partly)
+{
+    json_t *machines = read_rows(table), *fit;
+    const char *host;
+    char *out = table;
+
+    if (!machines)
+        return NULL;
+    *partly = true;
+    json_object_foreach(machines, host, fit)
+        *partly &= !json_is_true(fit);
+    json_object_foreach(machines, host, fit)
+        if (*partly ? json_is_false(fit) : json_is_true(fit))
+            out = stpcpy(stpcpy(out, out == table ? "" : ","), host);
     *out = '\0';
+    json_decref(machines);
     return listing_keep(listing, table);
 }
 
 const char *condor_match(const struct condor_settings *settings, int slots,
-                         const struct listed_job *job, struct listing *listing)
+                         const struct listed_job *job, struct listing *listing, bool *partly)
 {
     char slots_path[48], job_path[48];
     const char *args[] = {"condor_q",
@@ -114,7 +136,7 @@ const char *condor_match(const struct condor_settings *settings, int slots,
     snprintf(job_path, sizeof(job_path), "/proc/%d/fd/%d", (int)getpid(), fd);
 
     char *table = condor_run(settings, args, NULL);
-    const char *hosts = table && strstr(table, "Matches Slot") ? read_hosts(table, listing) : NULL;
+    const char *hosts = table && strstr(table, "Matches Slot") ? read_hosts(table, listing, partly) : NULL;
     free(table);
     close(fd);
     return hosts;

@@ -37,6 +37,12 @@ enum {
     DEFERRED,
     ACCOUNT,
     HOST,
+    CPUS,
+    MEMORY,
+    DISK,
+    RATIONED,
+    JUDGED,
+    PARALLEL,
     FIELDS
 };
 enum {
@@ -59,12 +65,21 @@ static const char *const expressions[FIELDS] = {
     [DEFERRED] = FLAG("DeferralTime > time() || NextJobStartDelay > 0"),
     [ACCOUNT] = WORD("AccountingGroup"),
     [HOST] = WORD("RemoteHost"),
+    /* A startd rounds them up in this way, unless it is told otherwise. */
+    [CPUS] = "int(quantize(RequestCpus ?: 1, {1}))",
+    [MEMORY] = "int(quantize(RequestMemory ?: 1, {128}))",
+    [DISK] = "int(quantize(RequestDisk ?: 1, {1024}) / 1024)",
+    [RATIONED] = FLAG("ConcurrencyLimits =!= undefined || ConcurrencyLimitsExpr =!= undefined"),
+    [JUDGED] = FLAG("LastRejMatchTime > time() - 600"),
+    [PARALLEL] = FLAG("JobUniverse == 11"),
 };
 
 /* One user's pending jobs that the schedd takes to be alike. */
 struct kind {
     size_t example; /* in the listing */
     bool limited, first_of_user;
+    bool judged; /* by the negotiator, lately */
+    bool partly;
     const char *hosts;
 };
 
@@ -73,6 +88,7 @@ struct reading {
     const char *domain;
     struct listing *listing;
     json_t *index; /* for a schedd, user and autocluster, its place in `kinds` */
+    json_t *slots; /* the job in each */
     json_t *users; /* how many kinds each has */
     ARRAY(struct kind) kinds;
     ARRAY(int) kind_of; /* for each job in the listing; -1 for none */
@@ -105,7 +121,7 @@ static int find_kind(struct reading *reading, const struct listed_job *job, cons
     json_object_set_new(reading->users, job->user, json_integer(before + 1));
     json_object_set_new(reading->index, key, json_integer((json_int_t)reading->kinds.count));
     reading->kinds.at[reading->kinds.count] =
-        (struct kind){reading->listing->jobs.count, false, !before, NULL};
+        (struct kind){reading->listing->jobs.count, .first_of_user = !before};
     return (int)reading->kinds.count++;
 }
 
@@ -124,6 +140,20 @@ static void read_state(char *const field[], int64_t status, struct listed_job *j
     } else if (integer_or(field[KIND], 0, INT32_MAX, -1) < 0) {
         job->state = LISTED_BLOCKED;
         job->reason = "not yet considered";
+    }
+}
+
+static void read_demand(char *const field[], struct demand *demand)
+{
+    *demand = (struct demand){.duration = FOREVER,
+                              .rationed = text_equal(field[RATIONED], "1"),
+                              .unsure = text_equal(field[PARALLEL], "1")};
+    for (int r = RESOURCE_CPUS; r < RESOURCES; r++) {
+        int64_t amount = integer_or(field[CPUS + r - RESOURCE_CPUS], 0, RESOURCE_MOST, -1);
+
+        /* It may depend on the slot, as "TARGET.Memory" does. */
+        demand->unsure |= amount < 0;
+        demand->all.of[r] = demand->least.of[r] = (int)max64(amount, 0);
     }
 }
 
@@ -162,10 +192,16 @@ static int take_line(struct reading *reading, const char *schedd, const char *ad
     if (job.state == LISTED_WAITING || job.state == LISTED_HELD_BY_US) {
         job.hosts = LISTED_NOWHERE;
         *kind = find_kind(reading, &job, field[KIND]);
+        read_demand(field, &job.demand);
     }
+    if (job.state == LISTED_RUNNING)
+        json_object_set_new_nocheck(reading->slots, field[HOST],
+                                    json_integer((json_int_t)reading->listing->jobs.count));
     /* The negotiator gives its reason for one job of a kind. */
     if (*kind >= 0 && job.state == LISTED_WAITING && text_equal(field[LIMITED], "1"))
         reading->kinds.at[*kind].limited = true;
+    if (*kind >= 0 && text_equal(field[JUDGED], "1"))
+        reading->kinds.at[*kind].judged = true;
     return listing_add(reading->listing, &job, err);
 }
 
@@ -225,7 +261,7 @@ static int match_kinds(struct reading *reading, struct error *err)
             if (kind->first_of_user == (pass == 0) && clock_boot() < deadline)
                 kind->hosts =
                     condor_match(&reading->settings, slots,
-                                 &reading->listing->jobs.at[kind->example], reading->listing);
+                                 &reading->listing->jobs.at[kind->example], reading->listing, &kind->partly);
     close(slots);
     for (size_t i = 0; i < reading->kind_of.count; i++) {
         struct listed_job *job = &reading->listing->jobs.at[i];
@@ -234,23 +270,28 @@ static int match_kinds(struct reading *reading, struct error *err)
 
         if (kind && kind->hosts && *kind->hosts)
             job->hosts = kind->hosts;
+        /* Only the negotiator knows what is left of a concurrency limit. */
+        if (kind)
+            job->demand.unsure |= kind->partly || (job->demand.rationed && !kind->judged);
         if (kind && job->state == LISTED_WAITING &&
             (kind->limited || (kind->hosts && !*kind->hosts))) {
             job->state = LISTED_BLOCKED;
             job->reason = kind->limited ? "at a limit" : "no machine meets its requirements";
         }
     }
-    return 0;
+    if (condor_supply_read(&reading->settings, reading->listing, reading->slots, err) < 0)
+        return -1;
+    return condor_quotas_apply(&reading->settings, reading->listing, err);
 }
 
 int condor_list(const struct config *config, struct listing *listing, struct error *err)
 {
-    struct reading reading = {.listing = listing, .index = json_object(), .users = json_object()};
+    struct reading reading = {.listing = listing, .index = json_object(), .slots = json_object(), .users = json_object()};
     int status = -1;
 
     (void)config;
     listing->time = clock_wall();
-    if (!reading.index || !reading.users)
+    if (!reading.index || !reading.slots || !reading.users)
         error_memory(err);
     else if (condor_settings_read(&reading.settings, NULL, err) == 0 &&
              read_schedds(&reading, err) == 0)
@@ -258,6 +299,7 @@ int condor_list(const struct config *config, struct listing *listing, struct err
     listing_sort(listing);
     condor_settings_free(&reading.settings);
     json_decref(reading.index);
+    json_decref(reading.slots);
     json_decref(reading.users);
     array_free(&reading.kinds);
     array_free(&reading.kind_of);

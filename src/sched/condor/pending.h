@@ -2,6 +2,8 @@
 #ifndef GPUTALLY_SCHED_CONDOR_PENDING_H
 #define GPUTALLY_SCHED_CONDOR_PENDING_H
 
+#include <jansson.h>
+
 #include "sched/condor/settings.h"
 #include "sched/listing.h"
 #include "sched/schedulers.h"
@@ -20,8 +22,19 @@ int condor_list(const struct config *config, struct listing *listing, struct err
 int condor_match_open(const struct condor_settings *settings, struct error *err);
 
 /* A host list that lasts as long as the listing; empty if no machine would do. NULL if the job has
- * gone, or that could not be worked out. */
+ * gone, or that could not be worked out. A machine of which only some GPUs would do is in it only
+ * if there is no better, and then `partly` is set. */
 const char *condor_match(const struct condor_settings *settings, int slots,
-                         const struct listed_job *job, struct listing *listing);
+                         const struct listed_job *job, struct listing *listing, bool *partly);
+
+/* ---- supply.c ---- */
+
+/* Gives the listing its nodes, and each running job the size of its slot. `jobs_by_slot` has their
+ * places in the listing, which is not yet sorted. */
+int condor_supply_read(const struct condor_settings *settings, struct listing *listing,
+                       json_t *jobs_by_slot, struct error *err);
+/* Notes with each job that waits whether a ceiling or a group's quota may keep it from starting. */
+int condor_quotas_apply(const struct condor_settings *settings, struct listing *listing,
+                        struct error *err);
 
 #endif

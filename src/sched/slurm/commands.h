@@ -8,6 +8,7 @@
 
 #include "util/command.h"
 #include "util/config.h"
+#include "util/units.h"
 
 /* ---- Running Slurm's commands. */
 
@@ -18,6 +19,10 @@
  * `whole_queue` it has more time and room. */
 int slurm_tools_run(const struct config *config, const char *const args[], const char *const env[],
                     bool whole_queue, struct command_result *result, struct error *err);
+
+/* The same, for the whole queue or the like. Returns what it printed, to be freed; or NULL. */
+char *slurm_tools_output(const struct config *config, const char *const args[],
+                         const char *const env[], struct error *err);
 
 /* Frees the result of a command that exited with a failure, puts its reason in err, returns -1. */
 int slurm_tools_fail(const char *name, struct command_result *result, struct error *err);
@@ -47,6 +52,13 @@ void slurm_request_read(const struct slurm_tres *tres, struct slurm_request *req
 /* Reads one list, such as "gres/gpu:a100=2,gres/nic:1", or a node's "gpu:a100:4(S:0-1),shard:8".
  * Returns its GPUs, and notes their kind. */
 int64_t slurm_request_count(const char *list, struct slurm_request *request);
+/* Whether a job's list has any resource but GPUs. */
+bool slurm_request_has_others(const char *list);
+/* Whether a node, with its Gres and GresUsed, has all of those free. */
+bool slurm_request_others_fit(const char *list, const char *gres, const char *used);
+
+/* From "cpu=2,mem=1.50G,node=2", given a name such as "mem=". Empty if that is absent. */
+struct word slurm_tres_value(const char *list, const char *name_and_sign);
 
 /* ---- Any fields of squeue's, set apart by marks that no job's own text can imitate. */
 
@@ -95,7 +107,20 @@ int64_t slurm_request_count(const char *list, struct slurm_request *request);
     X(RESERVATION, "Reservation")                                                                  \
     X(FEATURES, "Feature")                                                                         \
     X(NAMED, "ReqNodes")                                                                           \
-    X(SHUNNED, "ExcNodes")
+    X(MOST_NODES, "MaxNodes") \
+    X(LEAST_CPUS, "MinCpus") \
+    X(LEAST_MEMORY, "MinMemory") \
+    X(LEAST_DISK, "MinTmpDisk") \
+    X(CPUS_PER_TASK, "cpus-per-task") \
+    X(CPUS_PER_GPU, "cpus-per-tres") \
+    X(MEMORY_PER_GPU, "mem-per-tres") \
+    X(TASKS_PER_CORE, "ntpercore") \
+    X(CORE_SPEC, "CoreSpec") \
+    X(CONTIGUOUS, "Contiguous") \
+    X(SWITCHES, "ReqSwitch") \
+    X(LICENCES, "Licenses") \
+    X(BURST_BUFFER, "BurstBuffer") \
+    X(EXCLUSIVE, "Exclusive")
 
 #define AS_ID(id, name) FIELD_##id,
 enum slurm_field {
@@ -128,6 +153,8 @@ int slurm_rows_next(struct slurm_rows *rows, struct slurm_row *row, struct error
 struct slurm_tres slurm_row_tres(const struct slurm_row *row);
 /* A field that is a time, or 0. */
 usec_t slurm_rows_time(const char *field);
+/* A time limit, or 0 for none. */
+usec_t slurm_rows_duration(const char *field);
 
 /* ---- Where a batch job's output file is. */
 

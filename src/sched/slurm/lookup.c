@@ -33,30 +33,10 @@ struct lookup {
     int64_t offset, first_with_gpus;
 };
 
-/* From "cpu=2,mem=1.50G,node=2". Unlike NumNodes, these do not shrink while a job completes. */
+/* Unlike NumNodes, these do not shrink while a job completes. */
 static struct word tres_value(const struct slurm_row *row, const char *name_and_sign)
 {
-    struct word word = {""};
-
-    for (const char *item = row->field[FIELD_TRES]; *item; item += *item == ',') {
-        const char *value = text_after(item, name_and_sign);
-
-        if (value)
-            snprintf(word.text, sizeof(word.text), "%.*s", (int)strcspn(value, ","), value);
-        item += strcspn(item, ",");
-    }
-    return word;
-}
-
-/* "10:00" is ten minutes. A job with no limit may be shown with a year. */
-static usec_t read_time_limit(const char *shown)
-{
-    char text[48];
-    usec_t limit;
-
-    snprintf(text, sizeof(text), "%s%s", strchr(shown, ':') == strrchr(shown, ':') ? "0:" : "",
-             shown);
-    return duration_parse(text, &limit, NULL) == 0 && limit < 365 * DAY ? limit : 0;
+    return slurm_tres_value(row->field[FIELD_TRES], name_and_sign);
 }
 
 /* This node's share of what the job asked for. */
@@ -67,7 +47,7 @@ static void read_request(const struct slurm_row *row, struct job_label *label)
     struct slurm_request asked;
 
     label->submit = min64(slurm_rows_time(row->field[FIELD_SUBMIT]), LABEL_MOST);
-    label->time_limit = read_time_limit(row->field[FIELD_TIME_LIMIT]);
+    label->time_limit = slurm_rows_duration(row->field[FIELD_TIME_LIMIT]);
     /* From 26.05 this is NO for most jobs, and the hook's environment tells instead. */
     label->exclusive |= text_equal(row->field[FIELD_SHARING], "NO") && !*row->field[FIELD_SLUID];
     if (!(label->nodes = nodes))

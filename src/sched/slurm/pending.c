@@ -1,10 +1,11 @@
-/* Slurm's whole queue: squeue for the jobs, and sinfo for the nodes that would do for them. */
+/* Slurm's whole queue: squeue for the jobs, and scontrol for the nodes that would do for them. */
 #include "sched/slurm/pending.h"
 
 #include <stdio.h>
 
 #include "sched/slurm/commands.h"
 #include "sched/slurm/lowering.h"
+#include "sched/slurm/site.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -18,7 +19,16 @@ static const enum slurm_field columns[] = {
     FIELD_REASON,      FIELD_ADMIN_COMMENT, FIELD_PARTITION,  FIELD_ACCOUNT,  FIELD_QOS,
     FIELD_RESERVATION, FIELD_TRES,          FIELD_PER_JOB,    FIELD_PER_NODE, FIELD_PER_TASK,
     FIELD_PER_SOCKET,  FIELD_NODES,         FIELD_TASKS,      FIELD_SOCKETS,  FIELD_NODE_LIST,
-    FIELD_FEATURES,    FIELD_NAMED,         FIELD_NICE,       FIELD_SHUNNED,
+    FIELD_FEATURES,    FIELD_NAMED,         FIELD_NICE,       FIELD_END, FIELD_TIME_LIMIT, FIELD_SHARING, FIELD_MOST_NODES, FIELD_LEAST_CPUS, FIELD_LEAST_MEMORY, FIELD_LEAST_DISK, FIELD_CPUS_PER_TASK, FIELD_CPUS_PER_GPU, FIELD_MEMORY_PER_GPU, FIELD_TASKS_PER_CORE, FIELD_CORE_SPEC, FIELD_CONTIGUOUS, FIELD_SWITCHES, FIELD_LICENCES, FIELD_BURST_BUFFER, FIELD_EXCLUSIVE,
+};
+
+struct reading {
+    const struct config *config;
+    struct listing *listing;
+    struct slurm_site site;
+    json_t *shunned;   /* for each pending record: its --exclude */
+    json_t *throttles; /* for each array that has one */
+    int64_t bystander; /* the last record that was listed without GPUs */
 };
 
 /* Takes a mark of ours, and its reason, out of a comment. */
@@ -53,29 +63,52 @@ static enum listed_state state_of(const char *const field[], const struct listed
                : LISTED_BLOCKED;
 }
 
-static int find_hosts(const struct config *config, const char *const field[],
-                      struct slurm_hardware *hardware, struct listing *listing, struct error *err)
+/* Only this form of listing has --exclude in every version. And only a listing that does not give
+ * each task a row shows an array's throttle. */
+static int read_records(struct reading *reading, struct error *err)
 {
-    struct listed_job *job = &listing->jobs.at[listing->jobs.count - 1];
-    struct slurm_wish wish = {job->partition, job->kind, field[FIELD_FEATURES], field[FIELD_NAMED],
-                              field[FIELD_SHUNNED]};
+    static const char *const args[] = {"squeue", "-h", "-a", "-t", "PD", "-o", "%A %F %K %x|", NULL};
+    char *text = slurm_tools_output(reading->config, args, NULL, err);
 
+    if (!text)
+        return -1;
+    reading->shunned = json_object();
+    reading->throttles = json_object();
+    for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
+        const char *id = strsep(&line, " "), *array = strsep(&line, " ");
+        const char *tasks = strsep(&line, " "), *shunned = strsep(&line, "|");
+
+        if (tasks && strchr(tasks, '%'))
+            json_object_set_new(reading->throttles, array,
+                                json_integer(strtoll(strchr(tasks, '%') + 1, NULL, 10)));
+        if (line && !strchr(shunned, ' '))
+            json_object_set_new(reading->shunned, id, json_string(shunned));
+    }
+    free(text);
+    return reading->shunned && reading->throttles ? 0 : error_memory(err);
+}
+
+static int weigh(struct reading *reading, const struct slurm_row *row, struct listed_job *job,
+                 struct error *err)
+{
+    if (job->state == LISTED_RUNNING)
+        slurm_demand_of_running(row, job);
     if (job->state != LISTED_WAITING)
         return 0;
-    if (!hardware->text && slurm_hardware_ask(hardware, config, err) < 0)
+    if (!reading->site.config &&
+        (slurm_site_ask(&reading->site, reading->config, err) < 0 || read_records(reading, err) < 0))
         return -1;
 
-    const char *hosts = slurm_hardware_choose(hardware, &wish, listing);
-    if (!hosts)
+    const json_t *shunned = json_object_get(reading->shunned, row->field[FIELD_ID]);
+    if (slurm_demand_of_waiting(&reading->site, row, json_string_value(shunned), job,
+                                reading->listing) < 0)
         return error_memory(err);
-    job->hosts = hosts;
     if (!*job->hosts)
         job->state = LISTED_BLOCKED;
     return 0;
 }
 
-static int take_row(const struct config *config, const struct slurm_row *row,
-                    struct slurm_hardware *hardware, struct listing *listing, struct error *err)
+static int take_row(struct reading *reading, const struct slurm_row *row, struct error *err)
 {
     const char *const *field = row->field;
     struct slurm_tres tres = slurm_row_tres(row);
@@ -114,30 +147,42 @@ static int take_row(const struct config *config, const struct slurm_row *row,
         integer_parse(field[FIELD_PRIORITY], 0, UINT32_MAX, &job.priority, NULL) < 0)
         return error_set(err, "squeue describes job %.32s in an unknown way", field[FIELD_ID]);
     slurm_lowering_read(comment, field[FIELD_NICE], pending, &job);
-    if (pending && !job.gpus && !job.marked)
-        return 0;
     job.state = state_of(field, &job);
-    if (listing_add(listing, &job, err) < 0)
+
+    /* One that wants no GPU matters only if it waits for a node that has some. */
+    bool bystander = pending && !job.gpus && !job.marked;
+    if (bystander && (job.state != LISTED_WAITING || job.record == reading->bystander))
+        return 0;
+    if (weigh(reading, row, &job, err) < 0)
         return -1;
-    return find_hosts(config, field, hardware, listing, err);
+    reading->bystander = bystander ? job.record : reading->bystander;
+    if (bystander && job.state != LISTED_WAITING)
+        return 0;
+
+    /* The hosts of a job that waits are kept already, and may be many. */
+    const char *kept = job.state == LISTED_WAITING ? job.hosts : NULL;
+    job.hosts = kept ? NULL : job.hosts;
+    if (listing_add(reading->listing, &job, err) < 0)
+        return -1;
+    if (kept)
+        reading->listing->jobs.at[reading->listing->jobs.count - 1].hosts = kept;
+    return 0;
 }
 
-static int read_jobs(const struct config *config, struct listing *listing, struct error *err)
+static int read_jobs(struct reading *reading, struct error *err)
 {
     static const char *const args[] = {"squeue", "-h", "-a", "-r", NULL};
     struct slurm_rows rows = {.columns = columns, .count = COUNT_OF(columns), .whole_queue = true};
-    struct slurm_hardware hardware = {0};
     struct slurm_row row;
     int status;
 
-    if (slurm_rows_ask(config, args, &rows, err) < 0)
+    if (slurm_rows_ask(reading->config, args, &rows, err) < 0)
         return -1;
     if (rows.result.status != 0)
         return slurm_tools_fail("squeue", &rows.result, err);
     while ((status = slurm_rows_next(&rows, &row, err)) > 0 &&
-           take_row(config, &row, &hardware, listing, err) == 0)
+           take_row(reading, &row, err) == 0)
         continue;
-    slurm_hardware_free(&hardware);
     free(rows.result.out);
     return status == 0 ? 0 : -1;
 }
@@ -155,28 +200,9 @@ static json_int_t take_room(json_t *rooms, const struct listed_job *job)
     return before;
 }
 
-/* Of an array such as 1-100%2 no more than two tasks really wait, whatever their reason says. Only
- * a listing that does not give each task a row shows the limit. */
-static int apply_throttles(const struct config *config, struct listing *listing, struct error *err)
+/* Of an array such as 1-100%2 no more than two tasks really wait, whatever their reason says. */
+static void apply_throttles(json_t *rooms, struct listing *listing)
 {
-    static const char *const args[] = {
-        "squeue", "-h", "-a", "-t", "PD", "-O", "ArrayJobID: ,ArrayTaskID:", NULL};
-    struct command_result result;
-    json_t *rooms;
-
-    if (slurm_tools_run(config, args, NULL, true, &result, err) < 0)
-        return -1;
-    if (result.status != 0)
-        return slurm_tools_fail("squeue", &result, err);
-    rooms = json_object();
-    for (char *line, *rest = result.out; (line = strsep(&rest, "\n"));) {
-        const char *limit = strchr(line, '%');
-
-        if (limit)
-            json_object_set_new(rooms, strsep(&line, " "),
-                                json_integer(strtoll(limit + 1, NULL, 10)));
-    }
-    free(result.out);
     ARRAY_FOREACH(job, &listing->jobs)
         if (job->state == LISTED_RUNNING)
             take_room(rooms, job);
@@ -185,18 +211,22 @@ static int apply_throttles(const struct config *config, struct listing *listing,
             job->state = LISTED_BLOCKED;
             job->reason = "JobArrayTaskLimit";
         }
-    json_decref(rooms);
-    return rooms ? 0 : error_memory(err);
 }
 
 int slurm_list(const struct config *config, struct listing *listing, struct error *err)
 {
+    struct reading reading = {config, .listing = listing};
+
     listing->time = clock_wall();
-    if (read_jobs(config, listing, err) < 0)
-        return -1;
+
+    int result = read_jobs(&reading, err);
     listing_sort(listing);
-    ARRAY_FOREACH(job, &listing->jobs)
-        if (job->state == LISTED_WAITING && strchr(job->handle, '_'))
-            return apply_throttles(config, listing, err);
-    return 0;
+    if (result == 0 && reading.site.config) {
+        apply_throttles(reading.throttles, listing);
+        result = slurm_site_finish(&reading.site, listing, err);
+    }
+    slurm_site_free(&reading.site);
+    json_decref(reading.shunned);
+    json_decref(reading.throttles);
+    return result;
 }

@@ -15,14 +15,19 @@ static int64_t number_at(const char *text, int64_t otherwise)
     return strspn(text, DIGITS) ? min64(strtoll(text, NULL, 10), MOST) : otherwise;
 }
 
-/* What follows "gpu" in an item that is about GPUs, with any version's prefix. */
-static const char *after_gpu(const char *item)
+/* Without any version's prefix. */
+static const char *bare(const char *item)
 {
     const char *rest = text_after(item, "gres");
 
-    if (rest && (*rest == ':' || *rest == '/'))
-        item = rest + 1;
-    rest = text_after(item, "gpu");
+    return rest && (*rest == ':' || *rest == '/') ? rest + 1 : item;
+}
+
+/* What follows "gpu" in an item that is about GPUs. */
+static const char *after_gpu(const char *item)
+{
+    const char *rest = text_after(bare(item), "gpu");
+
     return rest && strchr(":=,(", *rest) ? rest : NULL;
 }
 
@@ -60,6 +65,70 @@ int64_t slurm_request_count(const char *list, struct slurm_request *request)
             *(*rest == '=' ? &total : &count) += read_item(rest, request);
     }
     return min64(total ? total : count, MOST);
+}
+
+bool slurm_request_has_others(const char *list)
+{
+    for (; *list; list = next_item(list))
+        if (!after_gpu(list))
+            return true;
+    return false;
+}
+
+/* Of "nic", "nic:2", "nic:ib=2" or "scratch:100G(S:0)". Leaves in `name` all before the count. */
+static int64_t read_other(const char *item, char name[SLURM_KIND_SIZE])
+{
+    int64_t count;
+
+    item = bare(item);
+    snprintf(name, SLURM_KIND_SIZE, "%.*s", (int)strcspn(item, ",("), item);
+
+    char *last = strrchr(name, strchr(name, '=') ? '=' : ':');
+    if (!last || size_parse(last + 1, &count, NULL) < 0)
+        return 1;
+    *last = '\0';
+    return min64(count, INT64_C(1) << 48);
+}
+
+static int64_t count_other(const char *list, const char *wanted)
+{
+    char name[SLURM_KIND_SIZE];
+    int64_t sum = 0;
+
+    for (; *list && sum < INT64_C(1) << 48; list = next_item(list)) {
+        int64_t count = read_other(list, name);
+        const char *rest = text_after(name, wanted);
+
+        sum += rest && strchr(":", *rest) ? count : 0;
+    }
+    return sum;
+}
+
+bool slurm_request_others_fit(const char *list, const char *gres, const char *used)
+{
+    char name[SLURM_KIND_SIZE];
+
+    for (; *list; list = next_item(list)) {
+        int64_t count = read_other(list, name);
+
+        if (!after_gpu(list) && count > count_other(gres, name) - count_other(used, name))
+            return false;
+    }
+    return true;
+}
+
+struct word slurm_tres_value(const char *list, const char *name_and_sign)
+{
+    struct word word = {""};
+
+    for (; *list; list += *list == ',') {
+        const char *value = text_after(list, name_and_sign);
+
+        if (value)
+            snprintf(word.text, sizeof(word.text), "%.*s", (int)strcspn(value, ","), value);
+        list += strcspn(list, ",");
+    }
+    return word;
 }
 
 void slurm_request_read(const struct slurm_tres *tres, struct slurm_request *request)

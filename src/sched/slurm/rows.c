@@ -16,7 +16,7 @@ static const char *const names[] = {SLURM_FIELDS(AS_NAME)};
 int slurm_rows_ask(const struct config *config, const char *const args[], struct slurm_rows *rows,
                    struct error *err)
 {
-    char secret[SLURM_SECRET_SIZE], format[2048] = "SQUEUE_FORMAT2=";
+    char secret[SLURM_SECRET_SIZE], format[4096] = "SQUEUE_FORMAT2=";
     const char *env[] = {format, "SLURM_TIME_FORMAT=%s", NULL};
 
     /* Random letters. They go to squeue in its environment: any user can read its arguments. */
@@ -78,6 +78,17 @@ int slurm_rows_next(struct slurm_rows *rows, struct slurm_row *row, struct error
 usec_t slurm_rows_time(const char *field)
 {
     return integer_or(field, 1, FOREVER / SECOND, 0) * SECOND;
+}
+
+/* "10:00" is ten minutes. A job with no limit may be shown with a year. */
+usec_t slurm_rows_duration(const char *field)
+{
+    char text[48];
+    usec_t limit;
+
+    snprintf(text, sizeof(text), "%s%s", strchr(field, ':') == strrchr(field, ':') ? "0:" : "",
+             field);
+    return duration_parse(text, &limit, NULL) == 0 && limit < 365 * DAY ? limit : 0;
 }
 
 struct slurm_tres slurm_row_tres(const struct slurm_row *row)

@@ -126,6 +126,18 @@ int slurm_tools_fail(const char *name, struct command_result *result, struct err
                      last ? last + 1 : result->errors);
 }
 
+char *slurm_tools_output(const struct config *config, const char *const args[],
+                         const char *const env[], struct error *err)
+{
+    struct command_result result;
+
+    if (slurm_tools_run(config, args, env, true, &result, err) < 0)
+        return NULL;
+    if (result.status != 0)
+        slurm_tools_fail(args[0], &result, err);
+    return result.out;
+}
+
 int slurm_tools_version(const struct config *config)
 {
     const char *args[] = {"scontrol", "--version", NULL};
