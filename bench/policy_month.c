@@ -229,7 +229,7 @@ static void schedule(struct cluster *c, int now)
             continue;
         }
         c->places[best].free -= work->gpus;
-        work->share = (struct policy_share){best, work->gpus};
+        work->share = (struct policy_share){best, .gpus = work->gpus};
         work->start = now;
         c->running[c->running_count++] = c->queue[i];
     }

@@ -53,12 +53,16 @@ class Namespaces:
     """New namespaces in which `script` has run, held open by a process that waits."""
 
     def __init__(self, flags, script, within=()):
+        # The first process among new PIDs must reap the orphans.
+        wait = "cat; exit" if "-p" in flags else "exec cat"
         self._holder = subprocess.Popen(
-            [*within, "unshare", *flags, "sh", "-ec", script + "\necho ready; exec cat"],
+            [*within, "unshare", *flags, "sh", "-ec", script + "\necho ready; " + wait],
             env={"PATH": PATH}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._holder.stdout.readline() == b"ready\n"
         self.pid = self._holder.pid
         self.enter = ["nsenter", "-t", str(self.pid), "-n", "-m", "-u"]
+        if "-p" in flags:
+            self.enter.append("--pid=/proc/{}/ns/pid_for_children".format(self.pid))
 
     def close(self):
         self._holder.communicate()

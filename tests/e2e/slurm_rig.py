@@ -75,7 +75,7 @@ class Node:
         self.sim = SimNode(self.folder, gpus=GPUS, minors=minors)
         self.daemon, self.listen = None, "off"
         # The default folders lead to this node's own, and a real site's file is hidden.
-        self.namespaces = Namespaces(["-m", "-u"], """
+        self.namespaces = Namespaces(["-m", "-u", *cluster.node_flags], """
             hostname host-{name}
             mount -t tmpfs -o mode=755 none /run
             mount -t tmpfs -o mode=755 none /var/lib
@@ -137,6 +137,8 @@ class Cluster:
     Clusters share /proc, so a daemon that starts asks about other clusters' jobs on a node of the
     same name. A test that counts queries therefore needs `own_names`, in place of n1, n2...
     """
+
+    node_flags = ()  # for unshare
 
     def __init__(self, nodes=1, minors=None, freezer=False, own_names=False):
         need_namespaces()

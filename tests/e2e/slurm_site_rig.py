@@ -45,6 +45,9 @@ SMALL = ("--innodb-buffer-pool-size=32M", "--innodb-log-file-size=4M",
 class Site(Cluster):
     """The nodes are n1, n2... `lines` end slurm.conf, and have the partitions."""
 
+    # Or each of many daemons would go through the processes of all the nodes.
+    node_flags = ("-p", "--fork", "--mount-proc")
+
     def __init__(self, machines, lines):
         for program in ("slurmdbd", "mariadbd"):
             if not shutil.which(program, path=PATH):

@@ -59,7 +59,7 @@ static struct policy_job *idle(int user, int node, int gpus, usec_t length)
     int at = w.input.job_count++;
     struct policy_job *job = &w.jobs[at];
 
-    w.shares[at] = (struct policy_share){node, gpus};
+    w.shares[at] = (struct policy_share){node, .gpus = gpus};
     w.places[node].free -= gpus;
     *job = (struct policy_job){user, gpus, &w.shares[at], 1, .stoppable = true, .known = true};
     job->idle = job->idlest = job->cpu = spell(length);
