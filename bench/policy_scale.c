@@ -71,6 +71,32 @@ static json_t *gpu_json(int index, const char *id, const char *user, usec_t now,
                      clock_seconds(idle), "recent_use", recent_text(idle, seed));
 }
 
+/* Few waiters are alike, and some want more than a stop would free. */
+static struct demand demand_of(bool runs, int64_t gpus, uint64_t *seed)
+{
+    struct resources each = {{0, 4, 32000}};
+    struct resources all = {{0, (int)(gpus * (1 + random_below(seed, 16))),
+                             (int)(gpus * 1000 * (1 + random_below(seed, 128)))}};
+    usec_t duration = HOUR * (1 + random_below(seed, 48));
+
+    return runs ? (struct demand){.all = each, .least = each, .duration = 2 * DAY + duration}
+                : (struct demand){.all = all, .duration = duration};
+}
+
+static void add_nodes(struct listing *listing)
+{
+    struct error err;
+    char name[16];
+    struct listed_node node = {name,
+                               {.total = {{PER_NODE, 64, 512000}}, .free = {{0, 32, 256000}}}};
+
+    listing->backfill = (struct backfill){DAY, 500};
+    for (int i = 0; i < RUNNING / PER_NODE; i++) {
+        snprintf(name, sizeof(name), "gpu%d", i);
+        need(listing_add_node(listing, &node, &err) == 0, &err);
+    }
+}
+
 static void make_cluster(gpu_statuses *status, struct listing *listing, usec_t now)
 {
     const int nodes = RUNNING / PER_NODE / PARTITIONS;
@@ -89,9 +115,12 @@ static void make_cluster(gpu_statuses *status, struct listing *listing, usec_t n
         snprintf(user, sizeof(user), "u%d",
                  (int)random_below(&seed, 1 + random_below(&seed, USERS)));
         snprintf(hosts, sizeof(hosts), "gpu[%d-%d]", part * nodes, (part + 1) * nodes - 1);
-        job.hosts = runs ? NULL : hosts;
+        if (runs)
+            snprintf(hosts, sizeof(hosts), "gpu%d", i / PER_NODE);
+        job.hosts = hosts;
         job.nodes = runs || random_below(&seed, 10) ? 1 : 2 + random_below(&seed, 7);
         job.gpus = runs ? 1 : job.nodes << random_below(&seed, 4);
+        job.demand = demand_of(runs, job.gpus, &seed);
         job.priority = random_below(&seed, 10000);
         job.start = runs ? now - 2 * DAY : 0;
         job.state = runs ? LISTED_RUNNING : LISTED_WAITING;
@@ -100,6 +129,7 @@ static void make_cluster(gpu_statuses *status, struct listing *listing, usec_t n
             json_array_append_new(gpus, gpu_json(i, id, user, now, &seed));
     }
     listing_sort(listing);
+    add_nodes(listing);
     need(gpu_statuses_read(gpus, status, &err) == 0, &err);
     json_decref(gpus);
 }

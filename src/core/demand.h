@@ -27,12 +27,12 @@ struct demand {
     struct resources all;   /* in the whole job; it is shared out as the GPUs are */
     struct resources least; /* on each of its nodes */
     unsigned whole;         /* a bit for each resource of which it takes all that a node has */
-    int step;               /* a node may give it any multiple of this many GPUs; 0 for equal parts */
-    int most_nodes;         /* with a `step`: how many nodes it is known to accept */
-    int tier;               /* a higher one starts first, whatever the priorities */
-    usec_t duration;        /* its time limit; FOREVER for none */
-    bool rationed;          /* a limit or a licence lets it start, but perhaps not beside others */
-    bool unsure;            /* something that cannot be checked may keep it from starting */
+    int step;        /* a node may give it any multiple of this many GPUs; 0 for equal parts */
+    int most_nodes;  /* with a `step`: how many nodes it is known to accept */
+    int tier;        /* a higher one starts first, whatever the priorities */
+    usec_t duration; /* its time limit; FOREVER for none */
+    bool rationed;   /* a limit or a licence lets it start, but perhaps not beside others */
+    bool unsure;     /* something that cannot be checked may keep it from starting */
 };
 
 /* A node, as its scheduler counts it. */

@@ -17,8 +17,7 @@ const char *policy_reason_name(enum policy_reason reason)
         "",        "unknown",   "partly_used",  "cpu_busy",   "exempt",
         "snoozed", "loading",   "no_lever",     "not_needed", "hourly_limit",
         "outage",  "under_cap", "nobody_waits", "spare_gpus", "no_cap",
-        "untold",  "low_use",   "stalled",      "worked",
-"no_help",
+        "untold",  "low_use",   "stalled",      "worked",     "no_help",
     };
 
     return names[reason];

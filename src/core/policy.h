@@ -32,7 +32,7 @@ struct policy_place {
     int unwanted; /* those of `free` that have been so for POLICY_UNWANTED_AFTER */
     int cap;
     bool foreign; /* it is not the scheduler's, and so no part of a share */
-    int node; /* if the input has nodes */
+    int node;     /* if the input has nodes */
 };
 
 struct policy_node {
@@ -172,7 +172,7 @@ struct policy_input {
     int stops_in_last_hour;
     usec_t outage_at;                       /* when an outage was last seen */
     const struct config_sections *sections; /* may be NULL if every cap's number is 0 */
-    const struct policy_node *nodes; /* NULL if the scheduler tells nothing of them */
+    const struct policy_node *nodes;        /* NULL if the scheduler tells nothing of them */
     int node_count;
     struct backfill backfill;                  /* only with nodes */
     const struct policy_bystander *bystanders; /* in their order */

@@ -63,13 +63,3 @@ void claims_add(struct space *space, const struct policy_waiter *waiter, int use
         note(node, claim);
     }
 }
-
-bool claims_bar(const struct space *space, usec_t from)
-{
-    const struct policy_input *in = space->plan->in;
-
-    if (from == FOREVER)
-        return false;
-    return space->claimants >= in->backfill.depth ||
-           (from - in->now <= in->backfill.window && !space_ends_before(space, from));
-}

@@ -2,6 +2,11 @@
 
 #define NODE_EFFORT 8 /* weighing one node */
 
+static int node_of(const struct policy_input *in, int place)
+{
+    return in->nodes ? in->places[place].node : place;
+}
+
 static void add_resources(struct resources *to, const struct resources *more, int sign)
 {
     for (int r = 0; r < RESOURCES; r++)
@@ -38,7 +43,7 @@ static void fill(struct space *space)
             continue;
         add_shares(space->gpus, job);
         for (int i = 0; in->nodes && i < job->share_count; i++)
-            space->nodes[space_node_of(in, job->shares[i].place)].unsure = true;
+            space->nodes[node_of(in, job->shares[i].place)].unsure = true;
     }
     for (int i = 0; i < space->node_count; i++) {
         struct space_node *node = &space->nodes[i];
@@ -51,10 +56,11 @@ static void fill(struct space *space)
     ARRAY_FOREACH(candidate, &space->plan->candidates) {
         const struct policy_job *job = &in->jobs[candidate->job];
 
-        for (const struct policy_share *at = job->shares; at < job->shares + job->share_count; at++) {
+        for (const struct policy_share *at = job->shares; at < job->shares + job->share_count;
+             at++) {
             struct resources freed = share_of(at);
 
-            add_resources(&space->nodes[space_node_of(in, at->place)].idle, &freed, 1);
+            add_resources(&space->nodes[node_of(in, at->place)].idle, &freed, 1);
         }
     }
 }
@@ -73,7 +79,6 @@ bool space_create(struct space *space, struct plan *plan)
         return false;
     fill(space);
     forget_bounds(space);
-    claims_clear(space);
     return true;
 }
 
@@ -100,7 +105,7 @@ void space_add(struct space *space, const struct policy_job *job)
 {
     add_shares(space->gpus, job);
     for (const struct policy_share *at = job->shares; at < job->shares + job->share_count; at++) {
-        struct space_node *node = &space->nodes[space_node_of(space->plan->in, at->place)];
+        struct space_node *node = &space->nodes[node_of(space->plan->in, at->place)];
         struct resources freed = share_of(at);
 
         add_resources(&node->free, &freed, 1);
@@ -150,6 +155,23 @@ static void recount(struct space *space, int index)
     space->plan->effort -= NODE_EFFORT;
 }
 
+/* Whether a job that starts now ends before that time, with some to spare for both. */
+static bool ends_before(const struct space *space, usec_t time)
+{
+    return time - space->plan->in->now - 5 * MINUTE > space->waiter->demand.duration;
+}
+
+/* Whether a claim from that time keeps the trial's waiter off a node. */
+static bool is_barred(const struct space *space, usec_t from)
+{
+    const struct policy_input *in = space->plan->in;
+
+    if (from == FOREVER)
+        return false;
+    return space->claimants >= in->backfill.depth ||
+           (from - in->now <= in->backfill.window && !ends_before(space, from));
+}
+
 static void open_node(struct space *space, int index, enum outlook outlook)
 {
     const struct policy_node *nodes = space->plan->in->nodes;
@@ -158,12 +180,12 @@ static void open_node(struct space *space, int index, enum outlook outlook)
 
     node->tried.of[RESOURCE_GPUS] =
         (int)min64(node->tried.of[RESOURCE_GPUS], node->free.of[RESOURCE_GPUS]);
-    node->closed = (reserved && !space_ends_before(space, reserved)) ||
+    node->closed = (reserved && !ends_before(space, reserved)) ||
                    (outlook != OUTLOOK_HOPEFUL && node->unsure) ||
-                   (!(outlook == OUTLOOK_REVIEW && node->freed) && claims_bar(space, node->firm)) ||
-                   (outlook == OUTLOOK_SURE && claims_bar(space, node->own[1].from));
+                   (!(outlook == OUTLOOK_REVIEW && node->freed) && is_barred(space, node->firm)) ||
+                   (outlook == OUTLOOK_SURE && is_barred(space, node->own[1].from));
     node->opener =
-        outlook == OUTLOOK_SURE && claims_bar(space, node->own[0].from) ? node->own[0].user : -1;
+        outlook == OUTLOOK_SURE && is_barred(space, node->own[0].from) ? node->own[0].user : -1;
     node->units = node->openers = 0;
     space->counts[0]++;
     recount(space, index);
@@ -191,7 +213,7 @@ void space_begin(struct space *space, const struct policy_waiter *waiter, enum o
     space->tried_count = 0;
     memset(space->counts, 0, sizeof(space->counts));
     for (const int *place = reach->places; place < reach->places + reach->count; place++) {
-        int index = space_node_of(space->plan->in, *place);
+        int index = node_of(space->plan->in, *place);
         struct space_node *node = &space->nodes[index];
 
         if (node->trial != space->trial) {
@@ -212,7 +234,7 @@ void space_begin(struct space *space, const struct policy_waiter *waiter, enum o
 static void change(struct space *space, const struct policy_job *job, int gpus_sign, int sign)
 {
     for (const struct policy_share *at = job->shares; at < job->shares + job->share_count; at++) {
-        int index = space_node_of(space->plan->in, at->place);
+        int index = node_of(space->plan->in, at->place);
         struct space_node *node = &space->nodes[index];
 
         if (node->trial != space->trial)
@@ -234,7 +256,7 @@ void space_try(struct space *space, const struct policy_job *job, int sign)
 void space_close(struct space *space, const struct policy_job *job)
 {
     for (int i = 0; i < job->share_count; i++)
-        space->nodes[space_node_of(space->plan->in, job->shares[i].place)].closed = true;
+        space->nodes[node_of(space->plan->in, job->shares[i].place)].closed = true;
     change(space, job, 0, 0);
 }
 
@@ -306,7 +328,7 @@ void space_occupy(struct space *space)
     }
     /* A node's tried GPUs are now negative by what its places owe. */
     for (const int *place = reach->places; place < reach->places + reach->count; place++) {
-        int *owed = &space->nodes[space_node_of(space->plan->in, *place)].tried.of[RESOURCE_GPUS];
+        int *owed = &space->nodes[node_of(space->plan->in, *place)].tried.of[RESOURCE_GPUS];
         int paid = (int)max64(min64(-*owed, space->gpus[*place]), 0);
 
         space->gpus[*place] -= paid;

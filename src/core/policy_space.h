@@ -26,8 +26,8 @@ struct space_node {
     struct resources free;
     struct resources idle; /* what all the candidates have here */
     bool unsure, freed;
-    usec_t firm, held;    /* the earliest claims that stand, and that our holds set aside */
-    struct claim own[2];  /* and those of two users, which a stop of that user's job sets aside */
+    usec_t firm, held;   /* the earliest claims that stand, and that our holds set aside */
+    struct claim own[2]; /* and those of two users, which a stop of that user's job sets aside */
 
     /* In the trial, if `trial` is its number. */
     int trial, units;
@@ -73,32 +73,19 @@ bool space_fits(const struct space *space, bool anyhow);
 bool space_fits_without_gpus(struct space *space, const struct policy_job *job, bool anyhow);
 /* Ends a trial that fits: takes out what the waiter would have. Its jobs have been added. */
 void space_occupy(struct space *space);
+/* How many units of the trial's waiter fit in `free` on that node. */
+int space_units(const struct space *space, int node, const struct resources *free);
 /* A whole trial with no stops. */
 bool space_take(struct space *space, const struct policy_waiter *waiter, enum outlook outlook);
 
 /* ---- policy_claims.c: the nodes that are kept for jobs further up the queue ---- */
 
+/* Comes before the first trial. */
 void claims_clear(struct space *space);
 /* Comes before anything else is done for each waiter, in their order. */
 void claims_turn(struct space *space, const struct policy_waiter *waiter);
 /* The waiter goes on waiting. `user` is its own if a stop of that user's job would put it behind,
  * and else CLAIM_FIRM or CLAIM_HELD. `rival` if it is no help should it take what a stop frees. */
 void claims_add(struct space *space, const struct policy_waiter *waiter, int user, bool rival);
-/* Whether a claim from that time keeps the trial's waiter off a node. */
-bool claims_bar(const struct space *space, usec_t from);
-
-/* How many units of the trial's waiter fit in `free` on that node. */
-int space_units(const struct space *space, int node, const struct resources *free);
-
-static inline int space_node_of(const struct policy_input *in, int place)
-{
-    return in->nodes ? in->places[place].node : place;
-}
-
-/* Whether a job that starts now ends before that time, with some to spare for both. */
-static inline bool space_ends_before(const struct space *space, usec_t time)
-{
-    return time - space->plan->in->now - 5 * MINUTE > space->waiter->demand.duration;
-}
 
 #endif

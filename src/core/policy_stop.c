@@ -224,15 +224,15 @@ static void claim(struct stopping *s, const struct policy_waiter *waiter, bool h
 
 /* Gives the first `count` waiters their turns, and returns how many there was time for. One for
  * which `start` fails keeps nodes from those behind it, and so does a bystander. */
-static int go_through_queue(struct stopping *s, int count, bool (*start)(struct stopping *s, int index))
+static int go_through_queue(struct stopping *s, int count,
+                            bool (*start)(struct stopping *s, int index))
 {
     const struct policy_input *in = s->in;
     int bystander = 0, i;
 
     claims_clear(&s->space);
     memset(s->memos, 0, MEMO_SIZE * sizeof(*s->memos));
-    for (i = 0; i < count && s->served_count < MOST_SERVED && s->plan->effort > 0;
-         i++) {
+    for (i = 0; i < count && s->served_count < MOST_SERVED && s->plan->effort > 0; i++) {
         const struct policy_waiter *waiter = &in->waiters[i];
         bool held = waiter->held || s->plan->held[i];
 
@@ -349,7 +349,7 @@ void plan_stops(struct plan *plan)
         else
             plan_spare(plan, candidate->job, candidate->idle,
                        outage                        ? REASON_OUTAGE
- : plan->in->braked ? REASON_NO_HELP
+                       : plan->in->braked            ? REASON_NO_HELP
                        : s.limited && s.allowed == 0 ? REASON_HOURLY_LIMIT
                                                      : candidate->spared);
     }

@@ -41,7 +41,8 @@ struct helper {
 
 static void send_listing(FILE *out, const struct listing *listing)
 {
-    int64_t head[4] = {listing->time, (int64_t)listing->scopes.count, (int64_t)listing->jobs.count, (int64_t)listing->nodes.count};
+    int64_t head[4] = {listing->time, (int64_t)listing->scopes.count, (int64_t)listing->jobs.count,
+                       (int64_t)listing->nodes.count};
     const char *texts[LISTED_TEXTS], *before[LISTED_TEXTS] = {NULL};
 
     fwrite(head, sizeof(head), 1, out);
@@ -71,8 +72,8 @@ static int list(struct helper *helper, struct listing *listing, struct error *er
     if (!(helper->drafts = calloc(listing->jobs.count + 1, sizeof(*helper->drafts))))
         return error_memory(err);
     ARRAY_FOREACH(job, &listing->jobs)
-        if ((job->state == LISTED_WAITING || job->state == LISTED_HELD_BY_US) && job->gpus > 0 && !users[1] &&
-            !text_equal(job->user, users[0]))
+        if ((job->state == LISTED_WAITING || job->state == LISTED_HELD_BY_US) && job->gpus > 0 &&
+            !users[1] && !text_equal(job->user, users[0]))
             users[users[0] != NULL] = job->user;
     return 0;
 }

@@ -65,9 +65,9 @@ struct helper_answer {
     char text[TEXT_FILE_LIMIT];
 };
 
-/* A listing is sent as its time and its counts, its scopes, jobs, backfill and nodes. A job's struct is
- * followed by its texts, which are its first members. A text ends with a NUL, and begins with '='
- * if it is that of the job before, and else with '+'. */
+/* A listing is sent as its time and its counts, its scopes, jobs, backfill and nodes. A job's
+ * struct is followed by its texts, which are its first members. A text ends with a NUL, and begins
+ * with '=' if it is that of the job before, and else with '+'. */
 #define LISTED_TEXTS (offsetof(struct listed_job, priority) / sizeof(const char *))
 
 /* Makes this process the child, with that line to its helper. */

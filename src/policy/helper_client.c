@@ -65,7 +65,8 @@ static int receive_listing(struct listing *listing, struct error *err)
     for (int64_t i = 0; good && i < head[3]; i++) {
         struct listed_node node;
 
-        good = fread(&node.supply, sizeof(node.supply), 1, helper.in) == 1 && receive_text(&texts[0]);
+        good =
+            fread(&node.supply, sizeof(node.supply), 1, helper.in) == 1 && receive_text(&texts[0]);
         node.name = texts[0];
         good = good && listing_add_node(listing, &node, NULL) == 0;
     }

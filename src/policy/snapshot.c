@@ -184,7 +184,8 @@ static void add_share(struct snapshot *snapshot, const struct tenancy *tenancy,
     if (tenancy->place < 0 || tenancy->gpu->tenants.count - ignored > 1)
         return;
     if (job->share_count == 0 || job->shares[job->share_count - 1].place != tenancy->place) {
-        snapshot->shares.at[snapshot->shares.count++] = (struct policy_share){.place = tenancy->place};
+        snapshot->shares.at[snapshot->shares.count++] =
+            (struct policy_share){.place = tenancy->place};
         job->share_count++;
     }
     snapshot->shares.at[snapshot->shares.count - 1].gpus++;
@@ -377,10 +378,13 @@ struct policy_input snapshot_input(const struct snapshot *snapshot)
                                  .reach_count = (int)snapshot->reaches.count,
                                  .jobs = snapshot->jobs.at,
                                  .job_count = (int)snapshot->jobs.count,
-                                 .nodes = snapshot->nodes.at, .node_count = (int)snapshot->nodes.count,
-.backfill = snapshot->nodes.count ? snapshot->listing->backfill : (struct backfill){0},
-.bystanders = snapshot->bystanders.at, .bystander_count = (int)snapshot->bystanders.count,
-.waiters = snapshot->waiters.at,
+                                 .nodes = snapshot->nodes.at,
+                                 .node_count = (int)snapshot->nodes.count,
+                                 .backfill = snapshot->nodes.count ? snapshot->listing->backfill
+                                                                   : (struct backfill){0},
+                                 .bystanders = snapshot->bystanders.at,
+                                 .bystander_count = (int)snapshot->bystanders.count,
+                                 .waiters = snapshot->waiters.at,
                                  .waiter_count = (int)snapshot->waiters.count};
 }
 

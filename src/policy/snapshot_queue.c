@@ -226,7 +226,8 @@ static int set_bystanders_apart(struct reader *reader, const enum hold_mark *mar
         if (job->gpus > 0 || marks[job - snapshot->listing->jobs.at] == HOLD_OURS)
             snapshot->pending.at[count++] = job;
         else if ((bystander.job.reach = reach_of(reader, job)) < 0 ||
-                 (bystander.job.reach < MOST_REACHES && array_put(&snapshot->bystanders, bystander) < 0))
+                 (bystander.job.reach < MOST_REACHES &&
+                  array_put(&snapshot->bystanders, bystander) < 0))
             return -1;
     }
     snapshot->pending.count = count;
@@ -245,7 +246,8 @@ static int add_nodes(struct reader *reader)
         return -1;
     memset(listed_as, -1, snapshot->places.count * sizeof(*listed_as));
     ARRAY_FOREACH(node, &snapshot->listing->nodes)
-        json_array_foreach(json_object_get(reader->places_by_host, short_name(name, node->name)), i, place)
+        json_array_foreach(json_object_get(reader->places_by_host, short_name(name, node->name)), i,
+                           place)
             listed_as[json_integer_value(place)] = (int)(node - snapshot->listing->nodes.at);
 
     int result = snapshot->listing->nodes.count ? snapshot_read_nodes(snapshot, listed_as) : 0;
@@ -297,12 +299,14 @@ int snapshot_read_queue(struct snapshot *snapshot, const enum hold_mark *marks, 
     for (size_t i = 0; good && i < snapshot->listing->jobs.count; i++) {
         const struct listed_job *job = &snapshot->listing->jobs.at[i];
 
-        if (marks[i] == HOLD_OURS || (job->state == LISTED_WAITING && *job->user && (job->gpus > 0 || snapshot->listing->nodes.count)))
+        if (marks[i] == HOLD_OURS || (job->state == LISTED_WAITING && *job->user &&
+                                      (job->gpus > 0 || snapshot->listing->nodes.count)))
             snapshot->pending.at[snapshot->pending.count++] = job;
     }
     if (good)
         qsort((void *)snapshot->pending.at, snapshot->pending.count, sizeof(void *), by_turn);
-    good = good && learn_places(&reader) == 0 && set_bystanders_apart(&reader, marks) == 0 && add_waiters(&reader, marks) == 0 && add_nodes(&reader) == 0;
+    good = good && learn_places(&reader) == 0 && set_bystanders_apart(&reader, marks) == 0 &&
+           add_waiters(&reader, marks) == 0 && add_nodes(&reader) == 0;
     free(reader.seen);
     free(reader.listed);
     json_decref(reader.places_by_host);

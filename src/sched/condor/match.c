@@ -13,7 +13,8 @@
     ") >= MY.GputallyRequest" resource ") =!= false"
 #define SIZES_ASIDE                                                                                \
     "\nJobStatus = 1\nRequestGPUs = 1\nRequestCpus = 1\nRequestMemory = 1\nRequestDisk = 1\n"      \
-    "Requirements = MY.GputallyRequirements" FITS("GPUs") FITS("Cpus") FITS("Memory") FITS("Disk") "\n"
+    "Requirements = MY.GputallyRequirements" FITS("GPUs") FITS("Cpus") FITS("Memory")              \
+        FITS("Disk") "\n"
 
 static int file_of(const char *text, const char *more)
 {
@@ -44,8 +45,8 @@ int condor_match_open(const struct condor_settings *settings, struct error *err)
 
 static bool is_set_aside(const char *line)
 {
-    static const char *const names[] = {
-        "Requirements = ", "RequestGPUs = ", "RequestCpus = ", "RequestMemory = ", "RequestDisk = "};
+    static const char *const names[] = {"Requirements = ", "RequestGPUs = ", "RequestCpus = ",
+                                        "RequestMemory = ", "RequestDisk = "};
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strncasecmp(line, names[i], strlen(names[i])) == 0)
@@ -73,8 +74,8 @@ static int job_file(const struct condor_settings *settings, const struct listed_
 }
 
 /* A row is a slot's name and type, whether each side accepts the other, and the share of the one
- * job that both do. For each machine it gives true if all of its GPUs in use would do, false if only
- * some would, and null if none would. A partitionable slot may refuse for being used up. */
+ * job that both do. For each machine it gives true if all of its GPUs in use would do, false if
+ * only some would, and null if none would. A partitionable slot may refuse for being used up. */
 static json_t *read_rows(char *table)
 {
     json_t *machines = json_object();
@@ -136,7 +137,8 @@ const char *condor_match(const struct condor_settings *settings, int slots,
     snprintf(job_path, sizeof(job_path), "/proc/%d/fd/%d", (int)getpid(), fd);
 
     char *table = condor_run(settings, args, NULL);
-    const char *hosts = table && strstr(table, "Matches Slot") ? read_hosts(table, listing, partly) : NULL;
+    const char *hosts =
+        table && strstr(table, "Matches Slot") ? read_hosts(table, listing, partly) : NULL;
     free(table);
     close(fd);
     return hosts;

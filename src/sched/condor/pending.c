@@ -259,9 +259,9 @@ static int match_kinds(struct reading *reading, struct error *err)
     for (int pass = 0; pass < 2; pass++)
         ARRAY_FOREACH(kind, &reading->kinds)
             if (kind->first_of_user == (pass == 0) && clock_boot() < deadline)
-                kind->hosts =
-                    condor_match(&reading->settings, slots,
-                                 &reading->listing->jobs.at[kind->example], reading->listing, &kind->partly);
+                kind->hosts = condor_match(&reading->settings, slots,
+                                           &reading->listing->jobs.at[kind->example],
+                                           reading->listing, &kind->partly);
     close(slots);
     for (size_t i = 0; i < reading->kind_of.count; i++) {
         struct listed_job *job = &reading->listing->jobs.at[i];
@@ -286,7 +286,8 @@ static int match_kinds(struct reading *reading, struct error *err)
 
 int condor_list(const struct config *config, struct listing *listing, struct error *err)
 {
-    struct reading reading = {.listing = listing, .index = json_object(), .slots = json_object(), .users = json_object()};
+    struct reading reading = {
+        .listing = listing, .index = json_object(), .slots = json_object(), .users = json_object()};
     int status = -1;
 
     (void)config;

@@ -67,10 +67,21 @@ static void take_slot(struct supply *supply, char *const field[])
 int condor_supply_read(const struct condor_settings *settings, struct listing *listing,
                        json_t *jobs_by_slot, struct error *err)
 {
-    static const char *const args[] = {
-        "condor_status", "-constraint", "TotalSlotGPUs > 0 || GPUs > 0", "-af:t", "Name", "SlotType",
-        "State", "int(GPUs)", "int(Cpus)", "int(Memory)", "min({int(Disk / 1024), 100000000})",
-        "int(TotalSlotGPUs)", "int(TotalSlotCpus)", "int(TotalSlotMemory)", NULL};
+    static const char *const args[] = {"condor_status",
+                                       "-constraint",
+                                       "TotalSlotGPUs > 0 || GPUs > 0",
+                                       "-af:t",
+                                       "Name",
+                                       "SlotType",
+                                       "State",
+                                       "int(GPUs)",
+                                       "int(Cpus)",
+                                       "int(Memory)",
+                                       "min({int(Disk / 1024), 100000000})",
+                                       "int(TotalSlotGPUs)",
+                                       "int(TotalSlotCpus)",
+                                       "int(TotalSlotMemory)",
+                                       NULL};
     char *text = condor_run_long(settings, args, err), *rest = text, *field[MOST_FIELDS];
     json_t *numbers = json_object();
     int result = !text ? -1 : numbers ? 0 : error_memory(err);
@@ -127,10 +138,14 @@ int condor_quotas_apply(const struct condor_settings *settings, struct listing *
                         struct error *err)
 {
     static const char *const args[] = {
-        "condor_status", "-any", "-constraint",
+        "condor_status",
+        "-any",
+        "-constraint",
         "MyType == \"Accounting\" && (IsAccountingGroup ? SurplusPolicy == \"no\" : Ceiling > 0)",
-        "-af:t", "Name",
-        "int((IsAccountingGroup ? SubtreeQuota : Ceiling) - (WeightedResourcesUsed ?: 0))", NULL};
+        "-af:t",
+        "Name",
+        "int((IsAccountingGroup ? SubtreeQuota : Ceiling) - (WeightedResourcesUsed ?: 0))",
+        NULL};
     char *text = condor_run_long(settings, args, err), *rest = text, *field[MOST_FIELDS];
     json_t *rooms = json_object();
     int result = !text ? -1 : rooms ? 0 : error_memory(err);

@@ -107,19 +107,19 @@ struct word slurm_tres_value(const char *list, const char *name_and_sign);
     X(RESERVATION, "Reservation")                                                                  \
     X(FEATURES, "Feature")                                                                         \
     X(NAMED, "ReqNodes")                                                                           \
-    X(MOST_NODES, "MaxNodes") \
-    X(LEAST_CPUS, "MinCpus") \
-    X(LEAST_MEMORY, "MinMemory") \
-    X(LEAST_DISK, "MinTmpDisk") \
-    X(CPUS_PER_TASK, "cpus-per-task") \
-    X(CPUS_PER_GPU, "cpus-per-tres") \
-    X(MEMORY_PER_GPU, "mem-per-tres") \
-    X(TASKS_PER_CORE, "ntpercore") \
-    X(CORE_SPEC, "CoreSpec") \
-    X(CONTIGUOUS, "Contiguous") \
-    X(SWITCHES, "ReqSwitch") \
-    X(LICENCES, "Licenses") \
-    X(BURST_BUFFER, "BurstBuffer") \
+    X(MOST_NODES, "MaxNodes")                                                                      \
+    X(LEAST_CPUS, "MinCpus")                                                                       \
+    X(LEAST_MEMORY, "MinMemory")                                                                   \
+    X(LEAST_DISK, "MinTmpDisk")                                                                    \
+    X(CPUS_PER_TASK, "cpus-per-task")                                                              \
+    X(CPUS_PER_GPU, "cpus-per-tres")                                                               \
+    X(MEMORY_PER_GPU, "mem-per-tres")                                                              \
+    X(TASKS_PER_CORE, "ntpercore")                                                                 \
+    X(CORE_SPEC, "CoreSpec")                                                                       \
+    X(CONTIGUOUS, "Contiguous")                                                                    \
+    X(SWITCHES, "ReqSwitch")                                                                       \
+    X(LICENCES, "Licenses")                                                                        \
+    X(BURST_BUFFER, "BurstBuffer")                                                                 \
     X(EXCLUSIVE, "Exclusive")
 
 #define AS_ID(id, name) FIELD_##id,

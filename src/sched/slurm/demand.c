@@ -6,7 +6,7 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define MOST_PARTITIONS 16 /* of one job */
+#define MOST_PARTITIONS  16 /* of one job */
 #define MOST_MEMORY_WAYS 64
 
 struct weighing {
@@ -119,8 +119,8 @@ static void find_partitions(struct weighing *w, char *names, size_t size)
     }
 }
 
-/* The job's own figure for each GPU, as in "gres:gpu:3". squeue shows there the default of whichever
- * partition was tried last. */
+/* The job's own figure for each GPU, as in "gres:gpu:3". squeue shows there the default of
+ * whichever partition was tried last. */
 static int64_t for_each_gpu(const struct weighing *w, enum slurm_field field, const char *key)
 {
     int64_t most = slurm_request_count(w->field[field], &(struct slurm_request){0});
@@ -128,11 +128,11 @@ static int64_t for_each_gpu(const struct weighing *w, enum slurm_field field, co
     for (size_t i = 0; w->count > 1 && i < w->count; i++) {
         const char *defaults = value_in(w->partitions[i], "JobDefaults");
 
-        most = max64(most, count_in(slurm_tres_value(strstr(defaults, key) ? defaults
-                                                                          : w->site->job_defaults,
-                                                     key)
-                                        .text,
-                                    0));
+        most = max64(
+            most,
+            count_in(slurm_tres_value(strstr(defaults, key) ? defaults : w->site->job_defaults, key)
+                         .text,
+                     0));
     }
     return most;
 }
@@ -140,7 +140,7 @@ static int64_t for_each_gpu(const struct weighing *w, enum slurm_field field, co
 static void weigh_sharing(struct weighing *w)
 {
     /* From 26.05 the second says NO of most jobs, and the first is there to ask instead. */
-    const char *way = *w->field[FIELD_EXCLUSIVE] ? w->field[FIELD_EXCLUSIVE]
+    const char *way = *w->field[FIELD_EXCLUSIVE]                  ? w->field[FIELD_EXCLUSIVE]
                       : text_equal(w->field[FIELD_SHARING], "NO") ? "NODE"
                                                                   : w->field[FIELD_SHARING];
     bool alone = text_in_list("USER MCS", way);
@@ -174,8 +174,8 @@ static void weigh_spread(struct weighing *w, const struct slurm_request *request
 
     if (request->nodes || !job->gpus)
         return;
-    job->demand.step = (int)max64(slurm_request_count(w->field[FIELD_PER_TASK],
-                                                      &(struct slurm_request){0}), 1);
+    job->demand.step =
+        (int)max64(slurm_request_count(w->field[FIELD_PER_TASK], &(struct slurm_request){0}), 1);
     /* It would not have been accepted if it were confined to nodes that are too few. */
     job->nodes = max64(job->nodes, divide_up(job->gpus, most));
     if (w->count == 1 && !*w->field[FIELD_NAMED])
@@ -230,6 +230,16 @@ static bool is_for_each_cpu(const struct weighing *w, int64_t each)
     return !json_is_false(json_object_get(ways, key));
 }
 
+static bool is_default(const struct weighing *w, int64_t each)
+{
+    bool found = each == w->site->memory_per_cpu || each == w->site->memory_per_node;
+
+    for (size_t i = 0; i < w->count; i++)
+        found |= each == count_in(value_in(w->partitions[i], "DefMemPerCPU"), 0) ||
+                 each == count_in(value_in(w->partitions[i], "DefMemPerNode"), 0);
+    return found;
+}
+
 static void weigh_memory(struct weighing *w)
 {
     struct demand *demand = &w->job->demand;
@@ -241,11 +251,14 @@ static void weigh_memory(struct weighing *w)
     if (each && is_for_each_cpu(w, each))
         set(demand, RESOURCE_MEMORY, times(each, demand->all.of[RESOURCE_CPUS]),
             times(each, demand->least.of[RESOURCE_CPUS]));
-    else if (each)
-        set(demand, RESOURCE_MEMORY, 0, each);
-    else if (each_gpu)
-        set(demand, RESOURCE_MEMORY, times(each_gpu, w->job->gpus), 0);
     else
+        set(demand, RESOURCE_MEMORY, 0, each);
+    /* A job's own figure overrides a default for each GPU. But in the course of a scheduling pass,
+     * one with memory for each GPU is shown with the default for each CPU or node. */
+    if (!each || is_default(w, each) || text_after(w->field[FIELD_MEMORY_PER_GPU], "gres"))
+        demand->all.of[RESOURCE_MEMORY] =
+            (int)max64(demand->all.of[RESOURCE_MEMORY], times(each_gpu, w->job->gpus));
+    if (!each && !each_gpu)
         demand->whole |= 1u << RESOURCE_MEMORY;
 }
 

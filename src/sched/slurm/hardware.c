@@ -55,7 +55,8 @@ static void count_supply(struct slurm_host *host, const struct slurm_record *rec
     if (!*host->gres_used || slurm_request_others_fit("shard", host->gres_used, "") ||
         slurm_request_others_fit("mps", host->gres_used, ""))
         free[RESOURCE_GPUS] = UNKNOWN;
-    host->supply.owned = *slurm_show_value(record, "Owner") || *slurm_show_value(record, "MCS_label");
+    host->supply.owned =
+        *slurm_show_value(record, "Owner") || *slurm_show_value(record, "MCS_label");
     host->supply.unsure = !cpus || !*slurm_show_value(record, "AllocMem");
 }
 

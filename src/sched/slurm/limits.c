@@ -10,8 +10,8 @@
 #define MOST_DEPTH 32 /* of accounts */
 
 enum {
-    SHARED = 1,   /* by jobs that run */
-    MINUTES = 2,  /* times the job's time limit */
+    SHARED = 1,  /* by jobs that run */
+    MINUTES = 2, /* times the job's time limit */
     EACH_NODE = 4,
     AT_LEAST = 8,
 };
@@ -126,7 +126,8 @@ static int take_association(struct slurm_limits *limits, struct slurm_record *re
     struct holder holder = {limits, .first = -1};
     int result = 0;
 
-    snprintf(holder.key, KEY_SIZE, "%s %s %s", account, user, slurm_show_value(record, "Partition"));
+    snprintf(holder.key, KEY_SIZE, "%s %s %s", account, user,
+             slurm_show_value(record, "Partition"));
     if (!*user && *parent)
         result = json_object_set_new_nocheck(limits->parents, account,
                                              json_stringn_nocheck(parent, strcspn(parent, "(")));

@@ -14,12 +14,51 @@
 #define OVERLAP "Nodes required for job are DOWN, DRAINED"
 
 static const enum slurm_field columns[] = {
-    FIELD_ID,          FIELD_ALIAS,         FIELD_HET_OFFSET, FIELD_CLUSTER,  FIELD_UID,
-    FIELD_USER,        FIELD_STATE,         FIELD_SUBMIT,     FIELD_START,    FIELD_PRIORITY,
-    FIELD_REASON,      FIELD_ADMIN_COMMENT, FIELD_PARTITION,  FIELD_ACCOUNT,  FIELD_QOS,
-    FIELD_RESERVATION, FIELD_TRES,          FIELD_PER_JOB,    FIELD_PER_NODE, FIELD_PER_TASK,
-    FIELD_PER_SOCKET,  FIELD_NODES,         FIELD_TASKS,      FIELD_SOCKETS,  FIELD_NODE_LIST,
-    FIELD_FEATURES,    FIELD_NAMED,         FIELD_NICE,       FIELD_END, FIELD_TIME_LIMIT, FIELD_SHARING, FIELD_MOST_NODES, FIELD_LEAST_CPUS, FIELD_LEAST_MEMORY, FIELD_LEAST_DISK, FIELD_CPUS_PER_TASK, FIELD_CPUS_PER_GPU, FIELD_MEMORY_PER_GPU, FIELD_TASKS_PER_CORE, FIELD_CORE_SPEC, FIELD_CONTIGUOUS, FIELD_SWITCHES, FIELD_LICENCES, FIELD_BURST_BUFFER, FIELD_EXCLUSIVE,
+    FIELD_ID,
+    FIELD_ALIAS,
+    FIELD_HET_OFFSET,
+    FIELD_CLUSTER,
+    FIELD_UID,
+    FIELD_USER,
+    FIELD_STATE,
+    FIELD_SUBMIT,
+    FIELD_START,
+    FIELD_PRIORITY,
+    FIELD_REASON,
+    FIELD_ADMIN_COMMENT,
+    FIELD_PARTITION,
+    FIELD_ACCOUNT,
+    FIELD_QOS,
+    FIELD_RESERVATION,
+    FIELD_TRES,
+    FIELD_PER_JOB,
+    FIELD_PER_NODE,
+    FIELD_PER_TASK,
+    FIELD_PER_SOCKET,
+    FIELD_NODES,
+    FIELD_TASKS,
+    FIELD_SOCKETS,
+    FIELD_NODE_LIST,
+    FIELD_FEATURES,
+    FIELD_NAMED,
+    FIELD_NICE,
+    FIELD_END,
+    FIELD_TIME_LIMIT,
+    FIELD_SHARING,
+    FIELD_MOST_NODES,
+    FIELD_LEAST_CPUS,
+    FIELD_LEAST_MEMORY,
+    FIELD_LEAST_DISK,
+    FIELD_CPUS_PER_TASK,
+    FIELD_CPUS_PER_GPU,
+    FIELD_MEMORY_PER_GPU,
+    FIELD_TASKS_PER_CORE,
+    FIELD_CORE_SPEC,
+    FIELD_CONTIGUOUS,
+    FIELD_SWITCHES,
+    FIELD_LICENCES,
+    FIELD_BURST_BUFFER,
+    FIELD_EXCLUSIVE,
 };
 
 struct reading {
@@ -67,7 +106,8 @@ static enum listed_state state_of(const char *const field[], const struct listed
  * each task a row shows an array's throttle. */
 static int read_records(struct reading *reading, struct error *err)
 {
-    static const char *const args[] = {"squeue", "-h", "-a", "-t", "PD", "-o", "%A %F %K %x|", NULL};
+    static const char *const args[] = {"squeue", "-h", "-a",           "-t",
+                                       "PD",     "-o", "%A %F %K %x|", NULL};
     char *text = slurm_tools_output(reading->config, args, NULL, err);
 
     if (!text)
@@ -95,8 +135,8 @@ static int weigh(struct reading *reading, const struct slurm_row *row, struct li
         slurm_demand_of_running(row, job);
     if (job->state != LISTED_WAITING)
         return 0;
-    if (!reading->site.config &&
-        (slurm_site_ask(&reading->site, reading->config, err) < 0 || read_records(reading, err) < 0))
+    if (!reading->site.config && (slurm_site_ask(&reading->site, reading->config, err) < 0 ||
+                                  read_records(reading, err) < 0))
         return -1;
 
     const json_t *shunned = json_object_get(reading->shunned, row->field[FIELD_ID]);
@@ -180,8 +220,7 @@ static int read_jobs(struct reading *reading, struct error *err)
         return -1;
     if (rows.result.status != 0)
         return slurm_tools_fail("squeue", &rows.result, err);
-    while ((status = slurm_rows_next(&rows, &row, err)) > 0 &&
-           take_row(reading, &row, err) == 0)
+    while ((status = slurm_rows_next(&rows, &row, err)) > 0 && take_row(reading, &row, err) == 0)
         continue;
     free(rows.result.out);
     return status == 0 ? 0 : -1;

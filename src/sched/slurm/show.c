@@ -6,8 +6,8 @@ char *slurm_show(const struct config *config, const char *what, const char *whic
                  struct error *err)
 {
     /* Only the details of a node have its GPUs in use. For a job they cost a table of all nodes. */
-    const char *args[] = {"scontrol", text_equal(what, "node") ? "-aod" : "-ao", "show", what, which,
-                          NULL};
+    const char *args[] = {
+        "scontrol", text_equal(what, "node") ? "-aod" : "-ao", "show", what, which, NULL};
     const char *env[] = {"SLURM_TIME_FORMAT=%s", NULL};
 
     return slurm_tools_output(config, args, env, err);

@@ -29,6 +29,8 @@ static void take_setting(struct slurm_site *site, const char *key, const char *v
         site->has_blocks = strstr(value, "block");
     } else if (text_equal(key, "DefMemPerCPU")) {
         site->memory_per_cpu = integer_or(value, 1, RESOURCE_MOST, 0);
+    } else if (text_equal(key, "DefMemPerNode")) {
+        site->memory_per_node = integer_or(value, 1, RESOURCE_MOST, 0);
     } else if (text_equal(key, "JobDefaults")) {
         TEXT_COPY(site->job_defaults, value);
     }

@@ -124,7 +124,7 @@ struct slurm_site {
     struct slurm_sharing sharing;
     struct backfill backfill;
     bool enforces_limits, has_blocks;
-    int64_t memory_per_cpu;                  /* by default; in MiB */
+    int64_t memory_per_cpu, memory_per_node; /* by default; in MiB */
     char job_defaults[CONFIG_TEXT_SIZE];     /* as "DefCpuPerGPU=4" */
     struct slurm_hardware hardware;
     struct slurm_limits limits;

@@ -39,9 +39,19 @@ static int set_up(void **state)
         w.places[i] = (struct policy_place){4, .node = i};
         w.nodes[i] = (struct policy_node){{.total = {{4, 16, 16000}}}, NOW + 3 * HOUR};
     }
-    w.input = (struct policy_input){&w.config.policy, NOW, USERS, w.places, 2, reaches, 2, w.jobs,
-                                    .waiters = w.waiters, .nodes = w.nodes, .node_count = 2,
-                                    .backfill = {DAY, 500}, .bystanders = &w.bystander};
+    w.input = (struct policy_input){&w.config.policy,
+                                    NOW,
+                                    USERS,
+                                    w.places,
+                                    2,
+                                    reaches,
+                                    2,
+                                    w.jobs,
+                                    .waiters = w.waiters,
+                                    .nodes = w.nodes,
+                                    .node_count = 2,
+                                    .backfill = {DAY, 500},
+                                    .bystanders = &w.bystander};
     return 0;
 }
 
@@ -58,9 +68,17 @@ static struct policy_job *idle(int node, int gpus, int cpus, int memory)
     struct policy_spell spell = {NOW - DAY + at * MINUTE, .length = DAY - at * MINUTE};
 
     w.shares[at] = (struct policy_share){node, gpus, {{0, cpus, memory}}};
-    w.jobs[at] = (struct policy_job){ALICE, gpus, &w.shares[at], 1, .stoppable = true, .known = true,
-                                     .idle = spell, .idlest = spell, .cpu = spell,
-                                     .past = {.warned_at = NOW - DAY / 2, .warned_spell = spell.since}};
+    w.jobs[at] =
+        (struct policy_job){ALICE,
+                            gpus,
+                            &w.shares[at],
+                            1,
+                            .stoppable = true,
+                            .known = true,
+                            .idle = spell,
+                            .idlest = spell,
+                            .cpu = spell,
+                            .past = {.warned_at = NOW - DAY / 2, .warned_spell = spell.since}};
     return &w.jobs[at];
 }
 
@@ -68,8 +86,9 @@ static struct policy_waiter *waits(int user, int gpus, int cpus, int memory)
 {
     struct policy_waiter *waiter = &w.waiters[w.input.waiter_count++];
 
-    *waiter = (struct policy_waiter){user, ANYWHERE, gpus, 1, .holdable = true,
-                                     .demand = {.all = {{0, cpus, memory}}, .duration = HOUR}};
+    *waiter = (struct policy_waiter){
+        user, ANYWHERE,         gpus,
+        1,    .holdable = true, .demand = {.all = {{0, cpus, memory}}, .duration = HOUR}};
     return waiter;
 }
 

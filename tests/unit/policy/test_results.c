@@ -26,7 +26,8 @@ static const char *reasons(const char *actions)
     static char text[512];
     struct policy_books books = toy_books();
     json_t *log = policy_log(
-        &books, &(struct log_filter){.window.until = FOREVER, .actions = actions, .limit = 100}, NULL);
+        &books, &(struct log_filter){.window.until = FOREVER, .actions = actions, .limit = 100},
+        NULL);
     const json_t *entries = json_object_get(log, "entries");
 
     *text = '\0';

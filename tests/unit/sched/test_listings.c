@@ -60,7 +60,8 @@ static const struct listed_job *job(const char *id)
 /* What Slurm 22.05 prints, with fewer keys. */
 #define NODE(name, state, gres, used, features, partitions)                                        \
     "NodeName=" name " Arch=x86_64 CoresPerSocket=8  CPUAlloc=4 CPUEfctv=16 CPUTot=16 "            \
-    "AvailableFeatures=" features " Gres=" gres " GresDrain=N/A GresUsed=" used " OS=Linux #1 SMP " \
+    "AvailableFeatures=" features " Gres=" gres " GresDrain=N/A GresUsed=" used                    \
+    " OS=Linux #1 SMP "                                                                            \
     " RealMemory=16000 AllocMem=4000 Sockets=1 State=" state " ThreadsPerCore=2 TmpDisk=100 "      \
     "Owner=N/A MCS_label=N/A Partitions=" partitions "  AllocTRES= CapWatts=n/a\n"
 #define PARTITION(name, more)                                                                      \
@@ -79,13 +80,15 @@ static void slurm_site(void)
     put("scontrol", "#!/bin/sh\nexec cat \"${0%/*}/$3\"\n");
     put("config", CONFIG("none"));
     put("node",
-        NODE("a1", "MIXED", "gpu:a100:4(S:0-1),shard:8,nic:2", "gpu:a100:3(IDX:0,2-3),shard:0,nic:1", "big,ib", "gpu,short,small")
-        NODE("a2", "MIXED+DRAIN", "gpu:a100:4", "gpu:a100:1(IDX:0),shard:1", "big", "gpu")
-        NODE("a3", "ALLOCATED*", "gpu:a100:4", "gpu:a100:0(IDX:N/A)", "big", "gpu")
-        NODE("c1", "IDLE", "(null)", "", "(null)", "gpu,cpu")
-        NODE("v1", "IDLE+POWERED_DOWN", "gpu:v100:2", "gpu:v100:0(IDX:N/A)", "(null)", "gpu"));
+        NODE("a1", "MIXED", "gpu:a100:4(S:0-1),shard:8,nic:2",
+             "gpu:a100:3(IDX:0,2-3),shard:0,nic:1", "big,ib", "gpu,short,small")
+            NODE("a2", "MIXED+DRAIN", "gpu:a100:4", "gpu:a100:1(IDX:0),shard:1", "big", "gpu")
+                NODE("a3", "ALLOCATED*", "gpu:a100:4", "gpu:a100:0(IDX:N/A)", "big", "gpu")
+                    NODE("c1", "IDLE", "(null)", "", "(null)", "gpu,cpu")
+                        NODE("v1", "IDLE+POWERED_DOWN", "gpu:v100:2", "gpu:v100:0(IDX:N/A)",
+                             "(null)", "gpu"));
     put("partition", PARTITION("gpu", "") PARTITION("short", "MaxTime=01:00:00 PriorityTier=5")
-                     PARTITION("small", "MaxCPUsPerNode=8") PARTITION("cpu", ""));
+                         PARTITION("small", "MaxCPUsPerNode=8") PARTITION("cpu", ""));
     put("licenses", "LicenseName=mat Total=2 Used=1 Free=1 Reserved=0 Remote=no\n");
     put("reservation", "No reservations in the system\n");
 }
@@ -126,12 +129,16 @@ static void slurm_jobs_need_more_than_they_ask_for(void **state)
         {"tres-alloc=cpu=1,mem=6G,node=1;MinMemory=6G", 2, 6144, 0},
         {"tres-alloc=cpu=3,mem=1G,node=1;MinMemory=1G;SCT=*:*:1", 6, 1024, 0},
         {"tres-alloc=cpu=3,mem=1G,node=1;MinMemory=1G;NumTasks=3;ntpercore=1", 6, 1024, 0},
-        {"tres-alloc=cpu=1,node=1;MinMemory=0;cpus-per-tres=gpu:4;mem-per-tres=gpu:3000", 4, 3000, 0},
+        {"tres-alloc=cpu=1,node=1;MinMemory=0;cpus-per-tres=gpu:4;mem-per-tres=gpu:3000", 4, 3000,
+         0},
+        {"tres-alloc=cpu=1,mem=4G,node=1;MinMemory=100M;mem-per-tres=gres:gpu:4096", 2, 4096, 0},
+        {"tres-alloc=cpu=2,mem=1G,node=1;MinMemory=1G;mem-per-tres=gpu:3000", 2, 1024, 0},
         {"tres-alloc=cpu=1,mem=16000M,node=1;MinMemory=0", 2, 0, 1u << RESOURCE_MEMORY},
         {"tres-alloc=cpu=2,mem=1G,node=1;MinMemory=1G;OverSubscribe=NO", 2, 1024,
          1u << RESOURCE_GPUS | 1u << RESOURCE_CPUS},
         {"tres-alloc=cpu=2,mem=1G,node=1;MinMemory=1G;OverSubscribe=NO;Exclusive=NO", 2, 1024, 0},
-        {"tres-alloc=cpu=2,mem=1G,node=1;MinMemory=1G;OverSubscribe=USER", 2, 1024, 1u << RESOURCE_CPUS},
+        {"tres-alloc=cpu=2,mem=1G,node=1;MinMemory=1G;OverSubscribe=USER", 2, 1024,
+         1u << RESOURCE_CPUS},
     };
 
     (void)state;
@@ -153,8 +160,15 @@ static void slurm_jobs_need_more_than_they_ask_for(void **state)
 static void slurm_jobs_that_cannot_be_checked_are_unsure(void **state)
 {
     static const char *const unsure[] = {
-        "Licenses=mat:2", "Licenses=other", "Partition=small", "CoreSpec=1", "BurstBuffer=x",
-        "tres-per-socket=gres:gpu:1", "SCT=2:*:*", "HetJobOffset=0", "JobID=2",
+        "Licenses=mat:2",
+        "Licenses=other",
+        "Partition=small",
+        "CoreSpec=1",
+        "BurstBuffer=x",
+        "tres-per-socket=gres:gpu:1",
+        "SCT=2:*:*",
+        "HetJobOffset=0",
+        "JobID=2",
         "tres-per-job=gres:gpu:2;tres-alloc=node=2;Contiguous=1",
         "tres-per-job=gres:gpu:2;tres-alloc=node=2;Partition=gpu,short"};
 
@@ -227,7 +241,8 @@ static void slurm_lists_what_its_gpu_nodes_have(void **state)
     assert_int_equal(listing.nodes.count, 4);
 
     const struct listed_node *nodes = listing.nodes.at;
-    assert_memory_equal(&nodes[0].supply.free, (&(struct resources){{1, 12, 12000}}), sizeof(struct resources));
+    assert_memory_equal(&nodes[0].supply.free, (&(struct resources){{1, 12, 12000}}),
+                        sizeof(struct resources));
     assert_int_equal(nodes[0].supply.reserved_from, 4000000000 * SECOND);
     assert_int_equal(nodes[1].supply.free.of[RESOURCE_GPUS], UNKNOWN);
     assert_int_equal(nodes[3].supply.reserved_from, 0);
