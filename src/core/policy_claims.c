@@ -8,7 +8,9 @@ void claims_clear(struct space *space)
         node->firm = node->held = FOREVER;
         node->own[0] = node->own[1] = (struct claim){CLAIM_FIRM, FOREVER};
     }
-    space->claimants = 0;
+    memset(space->claimed, 0, (size_t)space->plan->in->reach_count * sizeof(*space->claimed));
+    memset(space->claims, 0, (size_t)space->plan->in->users * sizeof(*space->claims));
+    space->claimants = space->most_own = 0;
     space->tier = INT32_MAX;
 }
 
@@ -21,6 +23,19 @@ void claims_turn(struct space *space, const struct policy_waiter *waiter)
     for (struct space_node *node = space->nodes; node < space->nodes + space->node_count; node++)
         node->firm = min64(node->firm, min64(node->held, node->own[0].from));
     space->plan->effort -= space->node_count;
+}
+
+void claims_count(struct space *space, int user)
+{
+    if (user >= 0 && ++space->claims[user] > space->most_own)
+        space->most_own++;
+    else if (user != CLAIM_HELD)
+        space->claimants++;
+}
+
+bool claims_shut(const struct space *space, int reach)
+{
+    return space->claimed[reach] && space->claimants >= space->plan->in->backfill.depth;
 }
 
 static void note(struct space_node *node, struct claim claim)
@@ -45,6 +60,7 @@ void claims_add(struct space *space, const struct policy_waiter *waiter, int use
 {
     const struct policy_input *in = space->plan->in;
     usec_t first_end = FOREVER;
+    bool all = true;
 
     space_begin(space, waiter, OUTLOOK_HOPEFUL);
     for (int i = 0; i < space->tried_count; i++)
@@ -61,5 +77,7 @@ void claims_add(struct space *space, const struct policy_waiter *waiter, int use
         if (space_units(space, space->tried[i], &most) > 0)
             claim.from = rival ? in->now : waiter->nodes > 1 ? first_end : claim.from;
         note(node, claim);
+        all &= min64(node->firm, node->own[1].from) < FOREVER;
     }
+    space->claimed[waiter->reach] = all;
 }

@@ -1,6 +1,6 @@
 #include "core/policy_space.h"
 
-#define NODE_EFFORT 8 /* weighing one node */
+#define NODE_EFFORT 20 /* weighing one node */
 
 static int node_of(const struct policy_input *in, int place)
 {
@@ -75,6 +75,8 @@ bool space_create(struct space *space, struct plan *plan)
     space->nodes = plan_allocate(plan, space->node_count, sizeof(*space->nodes));
     space->tried = plan_allocate(plan, space->node_count, sizeof(*space->tried));
     space->most = plan_allocate(plan, in->reach_count, sizeof(*space->most));
+    space->claimed = plan_allocate(plan, in->reach_count, sizeof(*space->claimed));
+    space->claims = plan_allocate(plan, in->users, sizeof(*space->claims));
     if (plan->failed)
         return false;
     fill(space);
@@ -89,6 +91,8 @@ void space_destroy(struct space *space)
     free(space->nodes);
     free(space->tried);
     free(space->most);
+    free(space->claimed);
+    free(space->claims);
 }
 
 void space_copy(struct space *to, const struct space *from)

@@ -41,8 +41,12 @@ struct space {
     int *gpus; /* in each place */
     struct space_node *nodes;
     int node_count;
-    int *most;     /* for each reach: none of its nodes has more GPUs */
-    int claimants; /* firm ones */
+    int *most; /* for each reach: none of its nodes has more GPUs */
+    /* For each reach: whoever's job were stopped, each of its nodes would still have a claim. */
+    bool *claimed;
+    int *claims;   /* for each user, of those that a stop sets aside */
+    int most_own;  /* the largest of those */
+    int claimants; /* that are left at least, whoever's job is stopped */
     int tier;      /* of the last claimant */
 
     /* The trial: one waiter, and the jobs that might be stopped for it. A unit is the smallest part
@@ -84,6 +88,10 @@ bool space_take(struct space *space, const struct policy_waiter *waiter, enum ou
 void claims_clear(struct space *space);
 /* Comes before anything else is done for each waiter, in their order. */
 void claims_turn(struct space *space, const struct policy_waiter *waiter);
+/* Counts a waiter that goes on waiting, toward the depth of backfill. */
+void claims_count(struct space *space, int user);
+/* Whether no stop could help a job of that reach, since backfill would not come to it. */
+bool claims_shut(const struct space *space, int reach);
 /* The waiter goes on waiting. `user` is its own if a stop of that user's job would put it behind,
  * and else CLAIM_FIRM or CLAIM_HELD. `rival` if it is no help should it take what a stop frees. */
 void claims_add(struct space *space, const struct policy_waiter *waiter, int user, bool rival);

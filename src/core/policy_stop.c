@@ -182,8 +182,8 @@ static bool serve(struct stopping *s, int index)
     const struct policy_waiter *waiter = &s->in->waiters[index];
     bool signalled = is_recent(s, waiter->signalled_at);
 
-    if (waiter->demand.unsure || is_recent(s, waiter->served_at) ||
-        (waiter->demand.rationed && s->rationing && !signalled))
+    if (waiter->demand.unsure || claims_shut(&s->space, waiter->reach) ||
+        is_recent(s, waiter->served_at) || (waiter->demand.rationed && s->rationing && !signalled))
         return false;
 
     struct memo *refusal = recall(s, waiter, signalled ? DEED_SEARCH_SIGNALLED : DEED_SEARCH,
@@ -216,8 +216,8 @@ static void claim(struct stopping *s, const struct policy_waiter *waiter, bool h
     int user = held ? CLAIM_HELD : owner && waiter->holdable ? waiter->user : CLAIM_FIRM;
     struct memo *made = recall(s, waiter, DEED_CLAIM, 2 * user + rival);
 
-    s->space.claimants += user == CLAIM_FIRM;
-    if (!made->waiter)
+    claims_count(&s->space, user);
+    if (!made->waiter && !claims_shut(&s->space, waiter->reach))
         claims_add(&s->space, waiter, user, rival);
     made->waiter = waiter;
 }
