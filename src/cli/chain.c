@@ -59,8 +59,8 @@ int verb_chain(struct cli *cli, int argc, char **argv)
                      ? cli_fail("%s", err.text)
                      : choose(cli, via, &row);
     if (status == EXIT_OK)
-        status =
-            row == HERE ? chain_run_here(cli, &chain, dry_run) : chain_submit(row, &chain, dry_run);
+        status = row == HERE ? chain_run_here(cli, &chain, dry_run)
+                             : chain_submit(&cli->config, row, &chain, dry_run);
     free(text);
     return status;
 }

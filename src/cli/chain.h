@@ -54,7 +54,7 @@ struct chain_submitter {
     /* The line of output with the job's id: what is before it, and the characters that may follow.
      */
     const char *id_after, *id_ends;
-    void (*prepare)(void); /* may be NULL */
+    void (*prepare)(const struct config *config); /* may be NULL */
     /* Adds the arguments of the stage's job. */
     void (*make_job)(struct submission *job, const struct chain_stage *stage);
     /* Likewise for a job that removes the rest of the first `steps` once one has failed. NULL if
@@ -68,7 +68,7 @@ int chain_parse(char *text, size_t length, const char *name, struct chain *chain
 
 /* These two return the exit status. */
 int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_run);
-int chain_submit(size_t row, const struct chain *chain, bool dry_run);
+int chain_submit(const struct config *config, size_t row, const struct chain *chain, bool dry_run);
 
 /* Adds a word to the next job's command. */
 void chain_add(struct submission *job, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -128,14 +128,14 @@ static void withdraw(const struct submission *self)
     free(result.out);
 }
 
-int chain_submit(size_t row, const struct chain *chain, bool dry_run)
+int chain_submit(const struct config *config, size_t row, const struct chain *chain, bool dry_run)
 {
     struct submission self = {chain, row, cli_schedulers[row]->chain, .dry_run = dry_run};
     sigset_t stopping, mask;
     struct error err;
 
     if (self.submitter->prepare)
-        self.submitter->prepare();
+        self.submitter->prepare(config);
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGHUP);

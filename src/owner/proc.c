@@ -189,7 +189,7 @@ bool proc_read_parent(const struct proc *child, struct proc *parent)
            parent->id.start <= child_start;
 }
 
-uid_t proc_uid(pid_t pid)
+static uid_t read_uid(pid_t pid, bool effective)
 {
     static const char key[] = "\nUid:\t"; /* the kernel escapes a newline in the name */
     char text[512];
@@ -200,7 +200,19 @@ uid_t proc_uid(pid_t pid)
 
     char *end;
     unsigned long uid = strtoul(line + strlen(key), &end, 10);
+    if (effective)
+        uid = strtoul(end, &end, 10);
     return *end == '\t' ? (uid_t)uid : NO_UID;
+}
+
+uid_t proc_uid(pid_t pid)
+{
+    return read_uid(pid, false);
+}
+
+uid_t proc_effective_uid(pid_t pid)
+{
+    return read_uid(pid, true);
 }
 
 bool proc_alive(struct proc_id id)

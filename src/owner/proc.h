@@ -58,6 +58,7 @@ int proc_parse(const char *text, struct proc *proc);
 
 /* The real uid, or NO_UID. */
 uid_t proc_uid(pid_t pid);
+uid_t proc_effective_uid(pid_t pid);
 
 /* Whether that very process still runs. A zombie does not. */
 bool proc_alive(struct proc_id id);

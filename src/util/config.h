@@ -16,6 +16,7 @@
 #define CONFIG_HUB_SOCKET     "/run/gputally/hub.sock"
 #define CONFIG_HUB_LISTEN     "127.0.0.1:9850"
 #define CONFIG_HUB_BOOKS      "books" /* in its state directory: what its own user may write */
+#define CONFIG_WORD_SIZE      40
 #define CONFIG_TEXT_SIZE      256
 #define CONFIG_URL_SIZE       1024
 #define CONFIG_NAMES_SIZE     1024
@@ -167,6 +168,9 @@ struct config {
         char conf[CONFIG_TEXT_SIZE];      /* empty: SLURM_CONF, or Slurm's own default */
         char node_name[CONFIG_TEXT_SIZE]; /* empty: what the hook says, or the node's name */
     } slurm;
+    struct {
+        char resource[CONFIG_WORD_SIZE]; /* that counts GPUs */
+    } lsf;
     struct {
         int enabled; /* enum leases_enabled */
         char exclude_gpus[CONFIG_TEXT_SIZE];

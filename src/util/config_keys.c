@@ -28,6 +28,7 @@ static const struct config_key keys[] = {
     {KEY(slurm, bin_dir), config_parse_path, NULL},
     {KEY(slurm, conf), config_parse_path, NULL},
     {KEY(slurm, node_name), config_parse_text, NULL},
+    {KEY(lsf, resource), config_parse_word, "gpu"},
     {KEY(leases, enabled), config_parse_enabled, "auto"},
     {KEY(leases, exclude_gpus), config_parse_gpus, NULL},
     {KEY(leases, max_gpus_per_user), config_parse_limit, "none"},

@@ -136,6 +136,16 @@ int config_parse_private(const char *text, void *value, struct error *err)
     return result;
 }
 
+int config_parse_word(const char *text, void *value, struct error *err)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS;
+
+    if (strchr(DIGITS, *text) || text[strspn(text, letters)])
+        return error_set(
+            err, "'%.64s' is not one name of letters, digits and _, with no digit first", text);
+    return parse_sized(text, value, CONFIG_WORD_SIZE, err);
+}
+
 int config_parse_header(const char *text, void *value, struct error *err)
 {
     if (!*text || text[strcspn(text, " \t:")])

@@ -2,8 +2,8 @@
 
 It is not OpenLava. It keeps the behaviour that gputally depends on, as seen in versions 2.2 and
 4.0: the elim protocol, the arithmetic of rusage, the job file and its starter, requeueing,
-dependencies, the tree of processes, and the text of the commands. Holds on pending jobs, brequeue
-and most of `bjobs -l` follow OpenLava's source alone. openlava_rig.py installs it.
+dependencies, the tree of processes, and the text of the commands. Each message is one that the
+real program has printed. openlava_rig.py installs it.
 """
 
 import json
@@ -25,11 +25,11 @@ HOST = "n1"
 OVER = ("DONE", "EXIT")
 PENDING = ("PEND", "PSUSP")
 KILLING = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
-NO_RESOURCE = "Job's requirements for reserving resource (gpu) not satisfied: 1 host;"
+NO_RESOURCE = "Job's requirements for reserving resource (gpu) not satisfied"
 NOT_YET = "Job dependency condition not satisfied"
-NEW = "New job is waiting for scheduling;"
-HELD = {True: "The job was suspended by LSF admin or root while pending;",
-        False: "The job was suspended by the user while pending;"}
+NEW = "New job is waiting for scheduling"
+HELD = "The job was suspended by the user while pending"  # also when root did it
+SLOTS, MEMORY = 16, 20000
 NEVER = "Dependency condition invalid or never satisfied"
 
 
@@ -49,32 +49,49 @@ def settings(lines):
     return dict(re.split(r"\s*=\s*", line, 1) for line in lines)
 
 
-def gpu_row(path, name):
-    heading, *rows = (line.split() for line in sections(path, name)[0])
-    return next(dict(zip(heading, row)) for row in rows if row[0] == "gpu")
+def rows(path, name):
+    """By their first cell. lim drops one that does not fit its heading."""
+    found = {}
+    for section in sections(path, name):
+        heading, *lines = (re.findall(r"\(.*?\)|\S+", line) for line in section)
+        found.update((row[0], dict(zip(heading, row))) for row in lines if len(row) == len(heading))
+    return found
 
 
-def amount_in(requirement):
-    found = re.search(r"rusage\[(?:[^]]*[:,] ?)?gpu=([0-9.]+)", requirement)
+def amount_in(requirement, name):
+    found = re.search(r"rusage\[(?:[^]]*[:,] ?)?{}=([0-9.]+)".format(name), requirement)
     return float(found.group(1)) if found else None
 
 
+def selects(requirement, host):
+    found = re.search(r"select\[(.*?)]", requirement)
+    try:
+        return not found or eval(found.group(1).replace("&&", " and ").replace("||", " or "),
+                                 {"__builtins__": {}}, host)
+    except NameError:
+        raise Refusal("Bad resource requirement syntax")
+
+
 def fold(line):
-    """As bjobs -l does: at 79 columns, in mid-word."""
-    return line[:79] + "".join("\n" + " " * 21 + line[i:i + 58] for i in range(79, len(line), 58))
+    """As bjobs -l does: at 79 columns, in mid-word. A space at the break is dropped."""
+    folded, rest = line[:79], line[79:]
+    while rest:
+        rest = rest[rest[0] == " ":]
+        folded, rest = folded + "\n" + " " * 21 + rest[:58], rest[58:]
+    return folded
 
 
 class Lim(threading.Thread):
     """Runs the one elim, and takes one report from it at each poll, word by word."""
 
-    def __init__(self, top):
+    def __init__(self, top, name):
         super().__init__(daemon=True)
-        self.values, self.reports, self.paused = {}, 0, False
+        self.values, self.reports, self.paused, self.resource = {}, 0, False, name
         self.poll = float(settings(sections(top + "/etc/lsf.cluster.lab", "Parameters")[0])
                           ["ELIM_POLL_INTERVAL"])
         self.elim = subprocess.Popen(
             [top + "/sbin/elim"], cwd="/tmp", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-            env=dict(os.environ, LSF_MASTER="Y", LSF_RESOURCES="gpu "),
+            env=dict(os.environ, LSF_MASTER="Y", LSF_RESOURCES=name + " "),
             preexec_fn=lambda: os.close(2), universal_newlines=True)
 
     def run(self):
@@ -94,7 +111,7 @@ class Lim(threading.Thread):
             self.values = {}
 
     def gpus(self):
-        return float(self.values.get("gpu", 0))
+        return float(self.values.get(self.resource, 0))
 
 
 class Job:
@@ -104,10 +121,10 @@ class Job:
         self.options = options
         self.slots, self.submitted = int(options.get("-n", 1)), int(time.time())
         self.name = re.sub(r"\[.*", "[{}]".format(index), options.get("-J", command))
-        self.state, self.reason, self.status, self.starts = "PEND", "", None, 0
+        self.state, self.reason, self.status, self.starts = "PEND", NEW, None, 0
         self.res, self.signals, self.next_signal = None, [], 0
         self.user = pwd.getpwuid(caller["uid"]).pw_name
-        self.started, self.stopped_by_root, self.requeue_as = None, False, None
+        self.started, self.requeue_as = None, None
 
     def send(self, number):
         """Signal its process group, and return whether there is one."""
@@ -124,23 +141,49 @@ class Batch:
         self.version = os.environ["OPENLAVA_VERSION"]
         self.queues = {queue["QUEUE_NAME"]: queue
                        for queue in map(settings, sections(top + "/etc/lsb.queues", "Queue"))}
-        self.releases = gpu_row(top + "/etc/lsf.shared", "Resource").get("RELEASE") != "N"
-        location = gpu_row(top + "/etc/lsf.cluster.lab", "ResourceMap")["LOCATION"]
-        self.per_slot = "default" in location
-        self.lim = Lim(top)
+        self.resources = rows(top + "/etc/lsf.shared", "Resource")
+        (self.name, mapped), = rows(top + "/etc/lsf.cluster.lab", "ResourceMap").items()
+        self.releases = self.resources[self.name].get("RELEASE") != "N"
+        self.per_slot = "default" in mapped["LOCATION"]
+        self.lim = Lim(top, self.name)
         self.lim.start()
 
     def queue(self, job):
         return self.queues[job.options.get("-q", "normal")]
 
     def request(self, job):
-        own = amount_in(job.options.get("-R", ""))
-        amount = own if own is not None else amount_in(self.queue(job).get("RES_REQ", "")) or 0
+        own = amount_in(job.options.get("-R", ""), self.name)
+        usual = amount_in(self.queue(job).get("RES_REQ", ""), self.name)
+        amount = own if own is not None else usual or 0
         return amount * (job.slots if self.per_slot else 1)
 
     def reserved(self):
         return sum(self.request(job) for job in self.jobs
                    if job.state == "RUN" or (job.state == "USUSP" and not self.releases))
+
+    def used_slots(self):
+        return sum(job.slots for job in self.jobs if job.state in ("RUN", "USUSP"))
+
+    def host(self):
+        """What select[] can test. Of the shipped resources, this host has cs and not fs."""
+        return {self.name: max(0, self.lim.gpus() - self.reserved()), "mem": MEMORY, "tmp": 9999,
+                "swp": 9999, "cs": True, "fs": False, "type": "any", "any": "any"}
+
+    def obstacle(self, job):
+        """The first of OpenLava's tests that the job fails, in its order."""
+        own, queue = job.options.get("-R", ""), self.queue(job).get("RES_REQ", "")
+        host = self.host()
+        ready = "-w" not in job.options or self.dependency(job.options["-w"])
+        lacks = self.request(job) > host[self.name]
+        return next((reason for fails, reason in [
+            (not ready, NOT_YET if ready is None else NEVER),
+            (not selects(queue, host), "Queue's resource requirements not satisfied"),
+            (not selects(own, host), "Job's resource requirements not satisfied"),
+            ((amount_in(own, "mem") or 0) > MEMORY,
+             "Job requirements for reserving resource (mem) not satisfied"),
+            (lacks and amount_in(own, self.name), NO_RESOURCE.replace("gpu", self.name)),
+            (lacks, "Queue requirements for reserving resource (%s) not satisfied" % self.name),
+            (self.used_slots() + job.slots > SLOTS, "Not enough job slot(s)")] if fails), None)
 
     def find(self, word):
         return [job for job in self.jobs if word in (job.id, str(job.number))]
@@ -180,7 +223,8 @@ class Batch:
             os.setpgid(0, 0)
             os.setgroups([])
             os.setgid(user.pw_gid)
-            os.setuid(user.pw_uid)
+            keeps_root = "-Is" in job.options and self.version == "22"
+            (os.seteuid if keeps_root else os.setuid)(user.pw_uid)
         name = job.options.get("-o", "mail-%J").replace("%J", job.id)
         with open(os.path.join(job.caller["cwd"], name), "a") as out:
             job.res = subprocess.Popen(
@@ -200,7 +244,7 @@ class Batch:
             return
         job.status = job.res.returncode
         if job.requeue_as:
-            job.state, job.reason = job.requeue_as, "The job has been requeued;"
+            job.state, job.reason = job.requeue_as, "The job has been requeued"
             job.signals, job.requeue_as = [], None
         elif str(job.status) in self.queue(job).get("REQUEUE_EXIT_VALUES", "").split():
             job.state, job.reason = "PEND", "Requeued job is waiting for rescheduling"
@@ -208,16 +252,10 @@ class Batch:
             job.state = "EXIT" if job.status or job.signals else "DONE"
 
     def cycle(self):
-        available = max(0, self.lim.gpus() - self.reserved())
         for job in self.jobs:
             if job.state == "PEND":
-                ready = "-w" not in job.options or self.dependency(job.options["-w"])
-                if not ready:
-                    job.reason = NOT_YET if ready is None else NEVER
-                elif self.request(job) > available:
-                    job.reason = NO_RESOURCE
-                else:
-                    available -= self.request(job)
+                job.reason = self.obstacle(job)
+                if not job.reason:
                     self.start(job)
             elif job.state not in (*OVER, "PSUSP"):
                 self.watch(job)
@@ -226,7 +264,8 @@ class Batch:
     def do_bsub(self, caller, words):
         options = {}
         while words[0].startswith("-"):
-            if words[0] not in "-J -R -w -n -q -o -W".split():
+            words[1:1] = [""] * (words[0] == "-Is")  # it returns at once, and gives no terminal
+            if words[0] not in "-J -R -w -n -q -o -W -Is".split():
                 raise Refusal("bsub: illegal option -- " + words[0])
             options[words[0]], words = words[1], words[2:]
         if options.get("-q", "normal") not in self.queues:
@@ -245,7 +284,7 @@ class Batch:
         said, faults = "", []
         for word in words:
             if not self.find(word):
-                faults.append("Job <{}> is not found".format(word))
+                faults.append("Job <{}>: No matching job found".format(word))
             for job in self.find(word):
                 if caller["uid"] not in (0, job.caller["uid"]):
                     faults.append("Job <{}>: User permission denied".format(job.id))
@@ -273,13 +312,11 @@ class Batch:
 
     def do_bstop(self, caller, words):
         def stop(job):
-            if job.state in ("RUN", "PEND"):
-                job.stopped_by_root = caller["uid"] == 0
             if job.state == "RUN":
                 job.send(signal.SIGSTOP)
                 job.state = "USUSP"
             elif job.state == "PEND":
-                job.state, job.reason = "PSUSP", HELD[job.stopped_by_root]
+                job.state = "PSUSP"
         return self.control(caller, words, "stopped", stop)
 
     def do_bresume(self, caller, words):
@@ -288,10 +325,10 @@ class Batch:
                 job.send(signal.SIGCONT)
                 job.state = "RUN"
             elif job.state == "PSUSP":
-                job.state, job.reason = "PEND", "Waiting for scheduling after resumed by user;"
+                job.state, job.reason = "PEND", "Waiting for scheduling after resumed by user"
         return self.control(caller, words, "resumed", resume)
 
-    def describe(self, job):
+    def describe(self, job, hosts):
         wanted = job.options.get("-R")
         lines = [
             "",
@@ -303,13 +340,13 @@ class Batch:
                 ", {} Processors Requested".format(job.slots) if job.slots > 1 else "",
                 ", Requested Resources <{}>".format(wanted) if wanted else "")]
         if job.state in PENDING:
-            lines += [" PENDING REASONS:", " " + (job.reason or NEW)]
+            lines += [" PENDING REASONS:", " {}: {};".format(
+                HELD if job.state == "PSUSP" else job.reason, hosts)]
         elif job.started:
             event = "[{}] started".format(job.index) if job.index else "Started"
             lines.append("{}: {} on <{}>;".format(time.ctime(job.started)[:19], event, HOST))
         if job.state == "USUSP":
-            lines += [" SUSPENDING REASONS:", " The job was suspended by {};".format(
-                "LSF admin or root" if job.stopped_by_root else "user")]
+            lines += [" SUSPENDING REASONS:", " The job was suspended by user;"]
         return "".join(fold(line) + "\n" for line in lines)
 
     def do_bjobs(self, caller, words):
@@ -319,9 +356,9 @@ class Batch:
             and ("all" in words or job.caller["uid"] == caller["uid"])]
         if not jobs:
             raise Refusal("Job <{}> is not found".format(ids[0]) if ids
-                          else "No unfinished job found")
+                          else "No %s job found" % ("pending" if "-p" in words else "unfinished"))
         if "-l" in words:
-            return "".join(map(self.describe, jobs))
+            return "".join(self.describe(job, HOST if "-p" in words else "1 host") for job in jobs)
         row = "{:<7} {:<7} {:<5} {:<10} {:<11} {:<11} {:<10} {}\n".format
         return row(*"JOBID USER STAT QUEUE FROM_HOST EXEC_HOST JOB_NAME SUBMIT_TIME".split()) + \
             "".join(row(job.number, job.user, job.state,
@@ -330,10 +367,34 @@ class Batch:
                         time.ctime(job.submitted)[4:16]) for job in jobs)
 
     def do_bqueues(self, caller, words):
+        if words[-1] not in self.queues:
+            raise Refusal(words[-1] + ": No such queue")
         queue = self.queues[words[-1]]
-        return "\nQUEUE: {}\n\n".format(words[-1]) + "".join(
+        return (
+            "\nQUEUE: {}\n\nPARAMETERS/STATISTICS\n"
+            "PRIO NICE STATUS          MAX JL/U JL/P JL/H NJOBS  PEND   RUN SSUSP USUSP  RSV \n"
+            "  1    0  Open:Active       -    -    -    -     0     0     0     0     0    0\n\n"
+        ).format(words[-1]) + "".join(
             "{}:  {}\n".format(key, queue[key])
-            for key in ("RES_REQ", "JOB_STARTER") if key in queue)
+            for key in ("REQUEUE_EXIT_VALUES", "RES_REQ", "JOB_STARTER") if key in queue)
+
+    def do_bhosts(self, caller, words):
+        if not selects(words[-1], self.host()):
+            raise Refusal("Not enough host(s) currently eligible")
+        return ("HOST_NAME          STATUS          JL/U    MAX  NJOBS    RUN  SSUSP  USUSP    "
+                "RSV \n{0:<18} ok                 - {1:>6} {2:>6} {2:>6}      0      0      0\n"
+                .format(HOST, SLOTS, self.used_slots()))
+
+    def do_busers(self, caller, words):
+        return ("USER/GROUP          JL/P    MAX  NJOBS   PEND    RUN  SSUSP  USUSP    RSV \n"
+                "default                -      -      -      -      -      -      -      - \n")
+
+    def do_lsinfo(self, caller, words):
+        if words[-1] not in self.resources:
+            return words[-1] + ": Resource name not found\n"
+        return ("RESOURCE_NAME:  {}\nTYPE    ORDER   INTERVAL  BUILTIN  DYNAMIC  RELEASE\n"
+                "Numeric   Dec         15       no      yes {:>8}\n"
+                .format(words[-1], "yes" if self.releases else "no"))
 
     def do_inspect(self, caller, words):
         """Not one of OpenLava's. `pause` keeps lim at its last report, as between two polls."""

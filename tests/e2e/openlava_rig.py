@@ -25,8 +25,18 @@ SBATCHD = "import os, openlava; openlava.sbatchd(os.getcwd())"
 # res is Python too, which takes `res -d FOLDER -m HOST FILE` as a folder to run, with arguments.
 RES = """import os, sys
 os.environ["LS_JOBPID"] = str(os.getpid())
-status = os.spawnv(os.P_WAIT, "/bin/sh", ["/bin/sh", sys.argv[-1]])
-os._exit(status if status >= 0 else 128 - status)
+child = os.fork()
+if not child:
+    os.setreuid(os.geteuid(), os.geteuid())
+    os.execv("/bin/sh", ["/bin/sh", sys.argv[-1]])
+status = os.waitpid(child, 0)[1]
+os._exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))
+"""
+SHIPPED = """Begin Resource
+RESOURCENAME  TYPE    INTERVAL INCREASING  DESCRIPTION
+   fs         Boolean ()       ()          (File server)
+   cs         Boolean ()       ()          (Compute server)
+End Resource
 """
 
 
@@ -54,7 +64,7 @@ class Site:
             printed = self.set_up()
         self._install(printed, parameters, {"normal": "", **(queues or {})})
         self.elim.parent.mkdir()
-        self.elim.symlink_to(re.search(r"ln -s (\S+) \$LSF_SERVERDIR/elim\n", printed).group(1))
+        self.elim.symlink_to(re.search(r"ln -s (\S+) {}\n".format(self.elim), printed).group(1))
 
     def set_up(self):
         return self.daemon.cli("setup", "lsf", "--write", self.top / "hooks", env=self.env).stdout
@@ -62,7 +72,7 @@ class Site:
     def _install(self, printed, parameters, queues):
         def section(name):
             return re.search(r"(?ms)^Begin {0}\n.*?^End {0}\n".format(name), printed).group()
-        write(self.etc / "lsf.shared", section("Resource"))
+        write(self.etc / "lsf.shared", SHIPPED + section("Resource"))
         write(self.etc / "lsf.cluster.lab", parameters + section("ResourceMap"))
         write(self.etc / "lsb.queues", "".join(
             section("Queue").replace("\n", "\nQUEUE_NAME = {}\n{}\n".format(name, lines), 1)
@@ -71,7 +81,7 @@ class Site:
     def edit(self, name, old, new):
         text = (self.etc / name).read_text()
         assert old in text
-        write(self.etc / name, text.replace(old, new))
+        (self.etc / name).write_text(text.replace(old, new))
 
     def replace_elim(self, text):
         self.elim.unlink()
@@ -96,7 +106,7 @@ class Lava(Site):
         shutil.copy(PYTHON, str(self.top / "sbin/sbatchd"))
         os.chown(str(self.top / "sbin/sbatchd"), 61009, 61009)
         os.link(str(self.top / "sbin/sbatchd"), str(self.top / "sbin/res"))
-        for name in "bsub bjobs bqueues bkill bstop bresume brequeue".split():
+        for name in "bsub bjobs bqueues bhosts busers lsinfo bkill bstop bresume brequeue".split():
             write(self.top / "bin" / name, COMMAND.format(PYTHON, str(self.top)), 0o755)
 
     def __enter__(self):

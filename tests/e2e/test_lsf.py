@@ -171,6 +171,28 @@ def test_the_starter_reads_each_kind_of_request(node, uids, version):
             assert len(gpus_shown(lava, task)) == len(daemon.job(task)["gpus"]) == 2
 
 
+def test_a_site_names_its_own_resource(node, uids):
+    sim, daemon = node(gpus=2, config="[lsf]\nresource = gpu4\n")
+    with Lava(sim, daemon) as lava:
+        assert gpus_shown(lava, lava.submit("-R", "rusage[gpu4=2]", SHOW, uid=uids[0])) == [0, 1]
+
+        daemon.config.write_text("")
+        job_id = lava.submit("-R", "rusage[gpu4=1]", SHOW, uid=uids[0])
+        assert gpus_shown(lava, job_id) == []
+        assert "set `resource = gpu4` under [lsf]" in lava.output(job_id)
+
+
+@pytest.mark.parametrize("version", ["22", "40"])
+def test_an_interactive_job_is_its_users(node, uids, version):
+    sim, daemon = node(gpus=1)
+    load = " ".join(sim.load_argv("util=50,mem=1G,for=forever"))
+    with Lava(sim, daemon, version) as lava:
+        job_id = lava.submit("-Is", "-R", "rusage[gpu=1]", load, uid=uids[0])
+        job = daemon.wait_for_job(job_id, lambda job: job["busy_seconds"])
+        assert (job["scheduler"], job["user"]) == ("lsf", ALICE)
+        assert [lease["user"] for lease in daemon.json("leases")["leases"]] == [ALICE]
+
+
 def test_lists_pipes_status_and_the_report(node, uids):
     sim, daemon = node(gpus=2)
     with Lava(sim, daemon, location="[n1]") as lava:

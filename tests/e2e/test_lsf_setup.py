@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import environment, wait_for
-from openlava_rig import Site, write
+from openlava_rig import Lava, Site, write
 
 FAST = ("--interval", "100ms")
 
@@ -105,6 +105,8 @@ def test_setup_shows_its_scripts_and_guards_the_sites_files(node):
     assert "FIRST create" in shown and "No lsf.conf" in shown
     assert "--socket '{}' lsf elim --interval 15s".format(daemon.socket) in shown
 
+    assert '/lsf-elim "${LSF_SERVERDIR:?}"/elim\n' in shown
+
     hooks = daemon.folder / "hooks"
     first = daemon.cli("setup", "lsf", "--write", hooks, env=env).stdout
     assert "JOB_STARTER = . {}/lsf-starter;\n".format(hooks) in first and "FIRST" not in first
@@ -117,34 +119,77 @@ def test_setup_shows_its_scripts_and_guards_the_sites_files(node):
     assert (hooks / "lsf-starter").read_text() == "mine\n"
 
 
+def findings(site, sim):
+    done = site.daemon.cli("doctor", "--json", env={**site.env, **sim.env}, check=False)
+    return sorted("{level} {code}".format(**it)
+                  for it in json.loads(done.stdout)["findings"] if it["check"] == "lsf")
+
+
 def test_doctor_spots_each_way_of_miscounting(node):
     sim, daemon = node()
     site = Site(daemon, queues={"gpuq": "RES_REQ = rusage[gpu=1]"})
+    unasked = "warning lsf_conf"  # this site has files, and no commands
 
-    def findings():
-        done = daemon.cli("doctor", "--json", env={**site.env, **sim.env}, check=False)
-        return sorted("{level} {code}".format(**it)
-                      for it in json.loads(done.stdout)["findings"] if it["check"] == "lsf")
-
-    assert findings() == ["ok lsf"]
+    assert findings(site, sim) == [unasked]
     for name, old, new, expected in [
             ("lsf.shared", "N           N", "N           Y", ["fault lsf_release"]),
             ("lsf.shared", "RELEASE", "CONSUMABLE", ["fault lsf_release"]),
-            ("lsf.shared", "15", "()", ["warning lsf_fixed_count"]),
-            ("lsf.shared", "gpu  ", "fpga ", ["note lsf_accounting"]),
+            ("lsf.shared", "15", "()", [unasked, "warning lsf_fixed_count"]),
+            ("lsf.shared", "gpu  ", "gpu4 ", ["fault lsf_resource_name"]),
+            ("lsf.shared", "G  DESC", "G RELEASE DESC", ["fault lsf_dropped_row"]),
             ("lsf.cluster.lab", "gpu ", "#gpu ", ["fault lsf_resource"]),
             ("lsb.queues", "gpu=1", "gpu=1:duration=1", ["fault lsf_duration"]),
-            ("lsb.queues", "gpu=1", "gpu=4", ["warning lsf_queue_amount"]),
+            ("lsb.queues", "gpu=1", "gpu=4", [unasked, "warning lsf_queue_amount"]),
             ("lsb.queues", "= 75", "= 175", ["fault lsf_no_requeue"] * 2),
             ("lsb.queues", "STARTER = . ", "STARTER = ", ["fault lsf_no_starter"] * 2)]:
         site.edit(name, old, new)
-        assert findings() == expected, new
+        assert findings(site, sim) == expected, new
         site.edit(name, new, old)
 
     ibm = site.elim.with_suffix(".gputally")
     site.elim.rename(ibm)
-    assert findings() == ["fault lsf_no_elim"]
+    assert findings(site, sim) == ["fault lsf_no_elim"]
     write(site.elim, "#!/bin/sh\n", 0o755)
-    assert findings() == ["fault lsf_double_count"]
+    assert findings(site, sim) == ["fault lsf_double_count"]
     write(site.elim.with_name("melim"), "")
-    assert findings() == ["ok lsf"]
+    assert findings(site, sim) == [unasked]
+
+    write(site.etc / "lsb.queues", "")
+    site.edit("lsf.shared", "gpu  ", "gpu4 ")
+    assert findings(site, sim) == ["warning lsf_resource_name"]
+    assert "`resource = gpu4` under [lsf]" in site.set_up()
+    site.edit("lsf.shared", "gpu4 ", "fpga ")
+    assert findings(site, sim) == ["note lsf_accounting"]
+
+
+@pytest.mark.parametrize("edits", [
+    [("lsf.shared", "gpu  ", "old  "), ("lsf.cluster.lab", "gpu  ", "old  ")],
+    [("lsf.shared", "N           N", "N           Y")],
+    [("lsb.queues", "JOB_STARTER", "#JOB_STARTER")],
+    [("../hooks/lsf-elim", "exec ", "echo 1 gpu 2; exec sleep 1000; ")],
+    []], ids=["resource", "release", "starter", "elim", "applied"])
+def test_doctor_asks_the_scheduler_whether_it_has_read_its_files(node, edits):
+    sim, daemon = node()
+    lava = Lava(sim, daemon)
+    for name, new, old in edits:
+        lava.edit(name, new, old)
+    with lava:
+        wait_for(lambda: lava.inspect()["reports"], "the elim")
+        for name, new, old in edits:
+            lava.edit(name, old, new)
+        assert findings(lava, sim) == ["fault lsf_not_applied" if edits else "ok lsf"]
+    assert findings(lava, sim) == ["fault lsf_down"]
+
+
+@pytest.mark.parametrize("params, resources, per_job", [
+    ("", "", True), ("RESOURCE_RESERVE_PER_TASK=Y", "", False),
+    ("", "gpu PER_TASK", False), ("RESOURCE_RESERVE_PER_TASK=Y", "gpu PER_HOST", True)])
+def test_on_ibm_lsf_an_amount_is_for_each_host_by_default(node, params, resources, per_job):
+    _, daemon = node(start=False)
+    site = Site(daemon)
+    write(site.elim.with_name("melim"), "")
+    write(site.etc / "lab/configdir/lsb.params", params + "\n")
+    write(site.etc / "lab/configdir/lsb.resources",
+          "Begin ReservationUsage\nRESOURCE METHOD\n{}\nEnd ReservationUsage\n".format(resources))
+    assert "{}.gputally\n".format(site.elim) in site.set_up()
+    assert ("--per-job" in (site.top / "hooks/lsf-starter").read_text()) == per_job

@@ -108,10 +108,13 @@ void fuzz_condor(const char *input, size_t size)
 
 static void check_rusage(const char *text)
 {
+    struct lsf_selection rest = {"gpu", 2, 4, ""};
     struct lsf_rusage rusage;
     struct error err;
 
-    if (lsf_rusage_parse(text, &rusage, &err) == 0)
+    if (lsf_selection_add(&rest, text))
+        CHECK(!strpbrk(rest.text, "[]$;\"\\\n"));
+    if (lsf_rusage_parse(text, "gpu", &rusage, &err) == 0)
         CHECK(lsf_rusage_gpus(&rusage, 1 << 20, false) >= 0);
 }
 
@@ -125,8 +128,9 @@ void fuzz_lsf(const char *input, size_t size)
     int64_t gpus;
 
     check_rusage(lsf_rusage_in_bjobs(fuzz_part("bjobs")));
-    check_rusage(lsf_rusage_in_bqueues(fuzz_part("bqueues")));
-    lsf_site_read(&site, &err);
+    lsf_queue_setting(fuzz_part("bqueues"), "RES_REQ", line, sizeof(line));
+    check_rusage(line);
+    lsf_site_read(&site, "gpu", &err);
     ARRAY_FOREACH(queue, &site.queues)
         check_rusage(queue->res_req);
     lsf_site_free(&site);
@@ -134,7 +138,7 @@ void fuzz_lsf(const char *input, size_t size)
     memset(&indices, 0, sizeof(indices));
     if (lsf_indices_feed(&indices, input, size / 2, &err) == 0)
         lsf_indices_feed(&indices, input + size / 2, size - size / 2, &err);
-    CHECK(line[lsf_indices_report(&indices, 8, line) - 1] == '\n');
+    CHECK(line[lsf_indices_report(&indices, "gpu", 8, line) - 1] == '\n');
     if (gridengine_request_parse(input, 4, &gpus, &err) == 0)
         CHECK(gpus >= 0);
 }

@@ -44,7 +44,17 @@ static int stop_job(const struct config *config, const struct listed_job *job, e
     return check(job, err) < 0 ? -1 : run(how == STOP_BY_HOLD ? hold : other, err);
 }
 
-static int run_for_each(const char *command, enum listed_state state,
+static bool can_be_held(const struct listed_job *job)
+{
+    return job->state == LISTED_WAITING || job->state == LISTED_BLOCKED;
+}
+
+static bool can_be_released(const struct listed_job *job)
+{
+    return job->state == LISTED_HELD_BY_US || job->marked;
+}
+
+static int run_for_each(const char *command, bool (*applies)(const struct listed_job *job),
                         const struct listed_job *const jobs[], size_t count, struct error *err)
 {
     int status = 0;
@@ -54,7 +64,7 @@ static int run_for_each(const char *command, enum listed_state state,
         size_t taken = 0;
 
         for (; next < count && taken < BATCH_JOBS; next++)
-            if ((jobs[next]->state == LISTED_BLOCKED ? LISTED_WAITING : jobs[next]->state) == state)
+            if (applies(jobs[next]))
                 argv[++taken] = jobs[next]->handle;
         if (taken && run(argv, err) < 0)
             status = -1;
@@ -66,7 +76,7 @@ static int release_jobs(const struct config *config, const struct listed_job *co
                         size_t count, struct error *err)
 {
     (void)config;
-    return run_for_each("bresume", LISTED_HELD_BY_US, jobs, count, err);
+    return run_for_each("bresume", can_be_released, jobs, count, err);
 }
 
 /* bstop suspends a job that has started since it was listed. That is undone at once. */
@@ -79,8 +89,8 @@ static int resume_the_started(const struct config *config, const struct listed_j
     for (size_t i = 0; status == 0 && i < count; i++) {
         const struct listed_job *job = listing_find(&now, "", jobs[i]->id);
 
-        if (job && job->start && jobs[i]->state <= LISTED_BLOCKED)
-            status = release_jobs(config, &job, 1, err);
+        if (job && job->start && can_be_held(jobs[i]))
+            status = run((const char *[]){"bresume", job->handle, NULL}, err);
     }
     listing_free(&now);
     return status;
@@ -89,7 +99,7 @@ static int resume_the_started(const struct config *config, const struct listed_j
 static int hold_jobs(const struct config *config, const struct listed_job *const jobs[],
                      size_t count, const char *reason, struct error *err)
 {
-    int status = run_for_each("bstop", LISTED_WAITING, jobs, count, err);
+    int status = run_for_each("bstop", can_be_held, jobs, count, err);
 
     (void)reason;
     return resume_the_started(config, jobs, count, status < 0 ? NULL : err) < 0 ? -1 : status;

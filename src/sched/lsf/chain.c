@@ -7,13 +7,15 @@
 #include "sched/lsf/site.h"
 #include "util/text.h"
 
+static const char *resource;
 static bool per_job, native; /* as in struct lsf_site */
 
-static void read_site(void)
+static void read_site(const struct config *config)
 {
     struct lsf_site site;
 
-    lsf_site_read(&site, NULL);
+    resource = config->lsf.resource;
+    lsf_site_read(&site, resource, NULL);
     per_job = site.per_job;
     /* Only on the site's word: bsub -gpu can crash OpenLava's mbatchd. */
     native = site.native && !site.declared;
@@ -47,14 +49,14 @@ static void add_requirement(struct submission *job, const struct chain_stage *st
     const char *section = strstr(own, "rusage[");
     /* A share for each slot, rounded down: the starter rounds the sum up. */
     int64_t share = 10000 * stage->gpus / (per_job ? 1 : max64(stage->cpus, 1));
-    char amount[48] = "", *text = NULL;
+    char amount[96] = "", *text = NULL;
     int length;
 
     if (stage->gpus > 0 && native) {
         chain_add(job, "-gpu");
         chain_add(job, "num=%" PRId64, stage->gpus);
     } else if (stage->gpus > 0) {
-        text_append(amount, sizeof(amount), "rusage[%s=%g%c", LSF_RESOURCE, (double)share / 10000,
+        text_append(amount, sizeof(amount), "rusage[%s=%g%c", resource, (double)share / 10000,
                     section ? ':' : ']');
     }
     if (section && *amount)

@@ -46,6 +46,24 @@ static int lease(const struct cli *cli, int64_t gpus)
     return EXIT_OK;
 }
 
+/* Nothing is said to a job that plainly wants none. */
+static void explain_no_gpu(const struct cli *cli, const struct lsf_rusage *rusage)
+{
+    const char *resource = cli->config.lsf.resource;
+
+    if (*cli->config_error.text)
+        log_warning("the job gets no GPU, since it reserves no %s. If GPUs have another name here, "
+                    "that setting was not read: %s",
+                    resource, cli->config_error.text);
+    else if (*rusage->lookalike && !rusage->named)
+        log_warning("the job gets no GPU, since it reserves %s and not %s. If %s counts GPUs, an "
+                    "admin must set `resource = %s` under [lsf] in gputally.conf",
+                    rusage->lookalike, resource, rusage->lookalike, rusage->lookalike);
+    else if (rusage->selects)
+        log_warning("the job gets no GPU, since select[] reserves none; add rusage[%s=1]",
+                    resource);
+}
+
 /* Prints lines for the job's shell to evaluate. */
 static int start(struct cli *cli, int argc, char **argv)
 {
@@ -61,7 +79,7 @@ static int start(struct cli *cli, int argc, char **argv)
     if (!getenv("LSB_JOBID"))
         return cli_fail("this is for a queue's JOB_STARTER; `gputally setup lsf` prints the line");
 
-    enum lsf_answer answer = lsf_job_rusage(&rusage, &err);
+    enum lsf_answer answer = lsf_job_rusage(cli->config.lsf.resource, &rusage, &err);
     if (answer == LSF_SILENT)
         return requeue(err.text);
     if (answer == LSF_WRONG)
@@ -72,9 +90,7 @@ static int start(struct cli *cli, int argc, char **argv)
     int64_t gpus = lsf_rusage_gpus(&rusage, lsf_job_slots(), per_job);
     if (gpus > 0)
         return lease(cli, gpus);
-    if (rusage.selects)
-        log_warning("the job gets no GPU, since select[] reserves none; add rusage[%s=1]",
-                    LSF_RESOURCE);
+    explain_no_gpu(cli, &rusage);
 
     /* The submitter's values were copied into the job. */
     json_t *none = lease_no_gpu_variables();
@@ -136,7 +152,6 @@ static int verb_lsf(struct cli *cli, int argc, char **argv)
 
 static char *list_names(const struct config *config, enum section_kind kind, struct error *err)
 {
-    (void)config;
     if (kind == SECTION_QOS)
         return strdup("");
     if (kind == SECTION_ACCOUNT) {
@@ -146,7 +161,7 @@ static char *list_names(const struct config *config, enum section_kind kind, str
 
     struct lsf_site site = {0};
     char *lines = NULL;
-    if (lsf_site_read(&site, err) == 0) {
+    if (lsf_site_read(&site, config->lsf.resource, err) == 0) {
         size_t size = site.queues.count * (sizeof(site.queues.at->name) + 1);
 
         if (size == 0)

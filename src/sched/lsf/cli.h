@@ -15,6 +15,11 @@ int lsf_elim(struct cli *cli, int argc, char **argv);
 /* The settings and the two scripts with which OpenLava or LSF hands out GPUs through leases. */
 int lsf_setup(const struct setup_request *request, FILE *out, struct error *err);
 doctor_check lsf_doctor;
+struct lsf_site;
+/* Its second half, for a site whose files have no fault. */
+void lsf_doctor_live(const struct doctor *doctor, const struct lsf_site *site);
+/* Whether that JOB_STARTER sources our script. */
+bool lsf_is_our_starter(const char *starter);
 extern const struct chain_submitter lsf_chain;
 
 /* ---- The elim protocol: "COUNT NAME VALUE [NAME VALUE...]". lim reads words, not lines, and hangs
@@ -50,7 +55,7 @@ int lsf_indices_feed(struct lsf_indices *indices, const char *bytes, size_t leng
 void lsf_indices_void(struct lsf_indices *indices);
 
 /* Our resource, and as many of the site's as fit. Returns the length of the line. */
-size_t lsf_indices_report(const struct lsf_indices *indices, int64_t gpus,
+size_t lsf_indices_report(const struct lsf_indices *indices, const char *resource, int64_t gpus,
                           char line[LSF_REPORT_SIZE]);
 
 #endif

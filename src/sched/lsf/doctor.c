@@ -43,7 +43,7 @@ static void check_elim(const struct doctor *doctor, const struct lsf_site *site)
         doctor_say(doctor, LEVEL_WARNING, "lsf_fixed_count",
                    "%s is a fixed count, so jobs are sent to GPUs that are in use outside the "
                    "scheduler, or have failed",
-                   LSF_RESOURCE);
+                   site->resource);
         doctor_fix(doctor, "Use the resource and the elim that " SEE_SETUP ".");
         return;
     }
@@ -59,11 +59,11 @@ static void check_elim(const struct doctor *doctor, const struct lsf_site *site)
         doctor_say(doctor, LEVEL_FAULT, "lsf_double_count",
                    "%s comes from %s, not from gputally. If that reports free GPUs, each job with "
                    "rusage[%s=N] is counted twice, and only half of the GPUs fill",
-                   LSF_RESOURCE, elims.other, LSF_RESOURCE);
+                   site->resource, elims.other, site->resource);
     else
         doctor_say(doctor, LEVEL_FAULT, "lsf_no_elim",
                    "no elim that lim runs is in %s, so jobs that ask for %s pend", site->server_dir,
-                   LSF_RESOURCE);
+                   site->resource);
     doctor_fix(doctor, "Install the elim as " SEE_SETUP "; it can keep yours running.");
 }
 
@@ -72,42 +72,28 @@ static void check_resource(const struct doctor *doctor, const struct lsf_site *s
     if (site->released) {
         doctor_say(doctor, LEVEL_FAULT, "lsf_release",
                    "%s lacks RELEASE = N in %s, so a stopped job's GPU is promised to another",
-                   LSF_RESOURCE, site->shared);
+                   site->resource, site->shared);
         doctor_fix(doctor, "Use the row that " SEE_SETUP ".");
     }
     if (site->increasing || !*site->location) {
-        doctor_say(doctor, LEVEL_FAULT, "lsf_resource", "%s %s", LSF_RESOURCE,
+        doctor_say(doctor, LEVEL_FAULT, "lsf_resource", "%s %s", site->resource,
                    site->increasing ? "has INCREASING = Y, so a reservation adds to it"
                                     : "is in no ResourceMap, so no host has it");
         doctor_fix(doctor, "Use the rows that " SEE_SETUP ".");
     }
 }
 
-/* Only ". PATH;" lets the script set the variables of a whole command line. */
-static bool has_starter(const struct lsf_queue *queue)
-{
-    for (const char *dot = queue->starter; (dot = strstr(dot, ". ")); dot++) {
-        const char *start = dot + 1 + strspn(dot + 1, " ");
-        char path[LSF_VALUE_SIZE];
-
-        snprintf(path, sizeof(path), "%.*s", (int)strcspn(start, ";"), start);
-        if (strchr(start, ';') && script_is_ours(text_trim(path), LSF_SCRIPT_HEADING))
-            return true;
-    }
-    return false;
-}
-
-static void check_queue(const struct doctor *doctor, const struct lsf_queue *queue,
-                        bool any_starter)
+static void check_queue(const struct doctor *doctor, const struct lsf_site *site,
+                        const struct lsf_queue *queue, bool any_starter)
 {
     struct lsf_rusage rusage;
 
-    lsf_rusage_parse(queue->res_req, &rusage, NULL);
+    lsf_rusage_parse(queue->res_req, site->resource, &rusage, NULL);
     if (rusage.expires) {
         doctor_say(doctor, LEVEL_FAULT, "lsf_duration",
                    "queue %s reserves %s with a duration, after which a running job's GPU is "
                    "promised to another",
-                   queue->name, LSF_RESOURCE);
+                   queue->name, site->resource);
         doctor_fix(doctor, "Take duration out of its RES_REQ, and out of users' own requests.");
     }
     if (rusage.amount > 1) {
@@ -117,7 +103,7 @@ static void check_queue(const struct doctor *doctor, const struct lsf_queue *que
                    queue->name, rusage.amount, rusage.amount);
         doctor_fix(doctor, "Take rusage out of its RES_REQ, and let each job ask.");
     }
-    if (!has_starter(queue)) {
+    if (!lsf_is_our_starter(queue->starter)) {
         doctor_say(doctor, rusage.named || !any_starter ? LEVEL_FAULT : LEVEL_NOTE,
                    "lsf_no_starter",
                    "queue %s does not have gputally's starter, so its jobs are not told which GPU "
@@ -135,13 +121,39 @@ static void check_queue(const struct doctor *doctor, const struct lsf_queue *que
 static void check_site(const struct doctor *doctor, const struct lsf_site *site)
 {
     size_t before = doctor->notes->count;
-    bool any_starter = false;
+    bool any_starter = false, sound = true;
 
+    ARRAY_FOREACH(queue, &site->queues)
+        any_starter |= lsf_is_our_starter(queue->starter);
+    if (*site->dropped) {
+        doctor_say(
+            doctor, LEVEL_FAULT, "lsf_dropped_row",
+            "in %s, the row for %s does not have one value for each column, so lim ignores it",
+            site->shared, site->dropped);
+        doctor_fix(doctor, "If you added a RELEASE column, take it out again, and use the separate "
+                           "section that " SEE_SETUP ".");
+        return;
+    }
+    if (!site->declared && (any_starter || (*site->lookalike && !site->native))) {
+        doctor_say(doctor, any_starter ? LEVEL_FAULT : LEVEL_WARNING, "lsf_resource_name",
+                   "the scheduler has no resource called %s, so gputally gives no job a GPU",
+                   site->resource);
+        if (*site->lookalike)
+            doctor_fix(doctor,
+                       "If %s counts GPUs, set `resource = %s` under [lsf] in gputally.conf, on "
+                       "each GPU host and on the hub.",
+                       site->lookalike, site->lookalike);
+        else
+            doctor_fix(doctor,
+                       "Add the rows that " SEE_SETUP
+                       ", or name your own resource with `resource` under [lsf] in gputally.conf.");
+        return;
+    }
     if (!site->declared) {
         doctor_say(doctor, site->native ? LEVEL_OK : LEVEL_NOTE, "lsf_accounting",
                    "%s, so its jobs are accounted for but given no leases",
                    site->native ? "LSF assigns GPUs itself"
-                                : "the scheduler has no resource called " LSF_RESOURCE);
+                                : "the scheduler has no resource for GPUs");
         if (!site->native)
             doctor_fix(doctor, "To hand out GPUs, add what " SEE_SETUP ".");
         return;
@@ -149,11 +161,13 @@ static void check_site(const struct doctor *doctor, const struct lsf_site *site)
     check_resource(doctor, site);
     check_elim(doctor, site);
     ARRAY_FOREACH(queue, &site->queues)
-        any_starter |= has_starter(queue);
-    ARRAY_FOREACH(queue, &site->queues)
-        check_queue(doctor, queue, any_starter);
+        check_queue(doctor, site, queue, any_starter);
     if (!*site->queue_file)
         doctor_say(doctor, LEVEL_NOTE, "lsf_conf", "lsb.queues is not here to be checked");
+    for (size_t i = before; i < doctor->notes->count; i++)
+        sound &= doctor->notes->findings[i].level != LEVEL_FAULT;
+    if (sound)
+        lsf_doctor_live(doctor, site);
     if (doctor->notes->count == before)
         doctor_say(doctor, LEVEL_OK, "lsf", "the resource, the elim and every queue are in order");
 }
@@ -163,7 +177,7 @@ void lsf_doctor(const struct doctor *doctor)
     struct lsf_site site;
     struct error err;
 
-    if (lsf_site_read(&site, &err) < 0) {
+    if (lsf_site_read(&site, doctor->cli->config.lsf.resource, &err) < 0) {
         doctor_say(doctor, LEVEL_WARNING, "lsf_conf", "the settings cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Run this as root, or set LSF_ENVDIR to the right folder.");

@@ -12,7 +12,6 @@
 #include "cli/client.h"
 #include "cli/lease_client.h"
 #include "sched/lsf/cli.h"
-#include "sched/lsf/jobs.h"
 #include "util/command.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -122,7 +121,8 @@ static int report_for_ever(const struct cli *cli, struct site_elim *site, usec_t
         if (site->argv && site->fd < 0 && clock_boot() >= site->next_start)
             start_site_elim(site, interval);
 
-        size_t length = lsf_indices_report(&site->indices, count_gpus(cli), line);
+        size_t length =
+            lsf_indices_report(&site->indices, cli->config.lsf.resource, count_gpus(cli), line);
         if (write(STDOUT_FILENO, line, length) != (ssize_t)length)
             break;
     } while (listen_until(site, clock_boot() + interval));
@@ -132,12 +132,12 @@ static int report_for_ever(const struct cli *cli, struct site_elim *site, usec_t
 }
 
 /* IBM's lim runs every elim on every host, and says how one that is not wanted there should end. */
-static int abort_status(void)
+static int abort_status(const char *resource)
 {
     const char *value = getenv("ELIM_ABORT_VALUE"), *wanted = getenv("LSF_RESOURCES");
     int64_t status;
 
-    if (!value || !wanted || text_in_list(wanted, LSF_RESOURCE) ||
+    if (!value || !wanted || text_in_list(wanted, resource) ||
         integer_parse(value, 1, 255, &status, NULL) < 0)
         return 0;
     return (int)status;
@@ -159,8 +159,8 @@ int lsf_elim(struct cli *cli, int argc, char **argv)
     }
     if (optind < argc)
         site.argv = argv + optind;
-    else if (abort_status())
-        return abort_status();
+    else if (abort_status(cli->config.lsf.resource))
+        return abort_status(cli->config.lsf.resource);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGTERM, stop);

@@ -5,11 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "sched/lsf/jobs.h"
 #include "util/text.h"
 #include "util/units.h"
 
-#define OWN_ROOM 40 /* for the count, our own pair and the newline */
+#define OWN_ROOM 80 /* for the count, our own pair and the newline */
 
 static void keep(struct lsf_indices *indices, const struct lsf_index *index)
 {
@@ -17,7 +16,7 @@ static void keep(struct lsf_indices *indices, const struct lsf_index *index)
 
     while (i < indices->count && !text_equal(indices->latest[i].name, index->name))
         i++;
-    if (i == LSF_MOST_INDICES || text_equal(index->name, LSF_RESOURCE))
+    if (i == LSF_MOST_INDICES)
         return;
     indices->latest[i] = *index;
     indices->count += i == indices->count;
@@ -79,7 +78,7 @@ void lsf_indices_void(struct lsf_indices *indices)
     indices->words_wanted = indices->word_length = 0;
 }
 
-size_t lsf_indices_report(const struct lsf_indices *indices, int64_t gpus,
+size_t lsf_indices_report(const struct lsf_indices *indices, const char *resource, int64_t gpus,
                           char line[LSF_REPORT_SIZE])
 {
     char pairs[LSF_REPORT_SIZE - OWN_ROOM] = "";
@@ -87,11 +86,12 @@ size_t lsf_indices_report(const struct lsf_indices *indices, int64_t gpus,
 
     for (const struct lsf_index *it = indices->latest; it < indices->latest + indices->count;
          it++) {
-        if (strlen(pairs) + strlen(it->name) + strlen(it->value) + 2 >= sizeof(pairs))
+        if (text_equal(it->name, resource) ||
+            strlen(pairs) + strlen(it->name) + strlen(it->value) + 2 >= sizeof(pairs))
             continue;
         text_append(pairs, sizeof(pairs), " %s %s", it->name, it->value);
         count++;
     }
-    return (size_t)snprintf(line, LSF_REPORT_SIZE, "%d " LSF_RESOURCE " %" PRId64 "%s\n", count,
-                            gpus, pairs);
+    return (size_t)snprintf(line, LSF_REPORT_SIZE, "%d %s %" PRId64 "%s\n", count, resource, gpus,
+                            pairs);
 }

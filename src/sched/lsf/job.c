@@ -19,8 +19,16 @@ static const char *variable(const char *name)
     return text_or_empty(getenv(name));
 }
 
+static const char *in_bqueues(char *text)
+{
+    static char requirement[4 * LSF_SELECTION_SIZE];
+
+    lsf_queue_setting(text, "RES_REQ", requirement, sizeof(requirement));
+    return requirement;
+}
+
 static enum lsf_answer ask(const char *name, const char *about, const char *(*find)(char *text),
-                           struct lsf_rusage *rusage, struct error *err)
+                           const char *resource, struct lsf_rusage *rusage, struct error *err)
 {
     struct command_result result;
     char path[PATH_MAX];
@@ -37,14 +45,15 @@ static enum lsf_answer ask(const char *name, const char *about, const char *(*fi
         error_set(err, "%s -l %s failed: %s", name, about, result.errors);
         /* A command that is not there now will not be there next time. */
         answer = result.status == 127 ? LSF_WRONG : LSF_SILENT;
-    } else if (lsf_rusage_parse(find(result.out), rusage, err) < 0) {
+    } else if (lsf_rusage_parse(find(result.out), resource, rusage, err) < 0) {
         answer = LSF_WRONG;
     }
     free(result.out);
     return answer;
 }
 
-static enum lsf_answer ask_about_job(struct lsf_rusage *rusage, struct error *err)
+static enum lsf_answer ask_about_job(const char *resource, struct lsf_rusage *rusage,
+                                     struct error *err)
 {
     int64_t number, index;
     char id[64];
@@ -56,10 +65,10 @@ static enum lsf_answer ask_about_job(struct lsf_rusage *rusage, struct error *er
     TEXT_COPY(id, variable("LSB_JOBID"));
     if (integer_parse(variable("LSB_JOBINDEX"), 1, INT64_MAX, &index, NULL) == 0)
         text_append(id, sizeof(id), "[%s]", variable("LSB_JOBINDEX"));
-    return ask("bjobs", id, lsf_rusage_in_bjobs, rusage, err);
+    return ask("bjobs", id, lsf_rusage_in_bjobs, resource, rusage, err);
 }
 
-enum lsf_answer lsf_job_rusage(struct lsf_rusage *rusage, struct error *err)
+enum lsf_answer lsf_job_rusage(const char *resource, struct lsf_rusage *rusage, struct error *err)
 {
     const char *effective = getenv("LSB_EFFECTIVE_RSRCREQ"), *queue = variable("LSB_QUEUE");
     enum lsf_answer answer;
@@ -67,17 +76,19 @@ enum lsf_answer lsf_job_rusage(struct lsf_rusage *rusage, struct error *err)
     bool openlava = integer_parse(variable("OPENLAVA_VERSION"), 0, INT_MAX, &version, NULL) == 0;
 
     if (!effective || (openlava && version < OPENLAVA_TELLS))
-        answer = ask_about_job(rusage, err);
+        answer = ask_about_job(resource, rusage, err);
     else
-        answer = lsf_rusage_parse(effective, rusage, err) < 0 ? LSF_WRONG : LSF_ANSWERED;
+        answer = lsf_rusage_parse(effective, resource, rusage, err) < 0 ? LSF_WRONG : LSF_ANSWERED;
     /* IBM's variable has the queue's part merged in. */
     if (answer != LSF_ANSWERED || rusage->named || rusage->native || (effective && !openlava) ||
         !*queue)
         return answer;
 
-    bool selects = rusage->selects;
-    answer = ask("bqueues", queue, lsf_rusage_in_bqueues, rusage, err);
-    rusage->selects = selects && !rusage->named;
+    struct lsf_rusage own = *rusage;
+    answer = ask("bqueues", queue, in_bqueues, resource, rusage, err);
+    rusage->selects = own.selects && !rusage->named;
+    if (*own.lookalike)
+        TEXT_COPY(rusage->lookalike, own.lookalike);
     return answer;
 }
 

@@ -9,7 +9,8 @@
 #include "util/clock.h"
 #include "util/error.h"
 
-#define LSF_RESOURCE       "gpu"
+#define LSF_NAME_LETTERS   "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define LSF_SELECTION_SIZE 1024
 #define LSF_REQUEUE_STATUS "75"
 
 struct lsf_rusage {
@@ -19,21 +20,39 @@ struct lsf_rusage {
     bool expires;           /* its section has a duration */
     bool selects;           /* a select section tests the resource */
     bool native;            /* it asks for GPUs that LSF assigns itself */
+    char lookalike[40];     /* another resource that it reserves, with "gpu" in its name */
 };
 
 /* Reads a resource requirement, such as "select[mem>10] rusage[gpu=2:mem=10]". */
-int lsf_rusage_parse(const char *text, struct lsf_rusage *rusage, struct error *err);
+int lsf_rusage_parse(const char *text, const char *resource, struct lsf_rusage *rusage,
+                     struct error *err);
 
 /* The whole GPUs that it comes to for a job with that many slots on this host. `per_job` is how the
  * site counts the resource. */
 int64_t lsf_rusage_gpus(const struct lsf_rusage *rusage, int64_t slots, bool per_job);
 
-/* Joins the lines that `bjobs -l` has broken, in place. */
+/* What a host must have, besides its GPUs, for a job with that many GPUs and slots on it. */
+struct lsf_selection {
+    const char *resource;
+    int64_t gpus, slots;
+    char text[LSF_SELECTION_SIZE]; /* for select[]; empty if any host would do */
+};
+
+/* Adds what a resource requirement asks. False if that cannot be told. */
+bool lsf_selection_add(struct lsf_selection *self, const char *requirement);
+
+/* Joins the lines that `bjobs -l` has broken in one job's record, in place. A space that stood at a
+ * break is lost. */
 void lsf_unwrap(char *text);
 
-/* The requirement in the output of `bjobs -l` or `bqueues -l`, which they cut up; "" for none. */
+/* What follows the first `phrase` in such text, where any of its spaces may be missing; or NULL. */
+const char *lsf_find(const char *text, const char *phrase);
+
+/* The requirement in the output of `bjobs -l`, which it cuts up; "" for none. */
 const char *lsf_rusage_in_bjobs(char *text);
-const char *lsf_rusage_in_bqueues(char *text);
+
+/* A setting in the output of `bqueues -l`; "" for none. False if it does not fit. */
+bool lsf_queue_setting(const char *text, const char *key, char *out, size_t size);
 
 /* ---- The job that the calling process is in, as its own environment and the scheduler's commands
  * tell it. Its user can change all of that, so it only says what to ask the daemon for. */
@@ -45,7 +64,7 @@ enum lsf_answer {
 };
 
 /* Its own request, or else its queue's. */
-enum lsf_answer lsf_job_rusage(struct lsf_rusage *rusage, struct error *err);
+enum lsf_answer lsf_job_rusage(const char *resource, struct lsf_rusage *rusage, struct error *err);
 
 /* On the host where it starts. */
 int64_t lsf_job_slots(void);
@@ -59,12 +78,14 @@ struct lsf_record {
     int64_t number, index; /* the index is 0 outside arrays */
     char status[8];        /* empty if the job's own text has made it doubtful */
     char project[64];
-    char hosts[1024]; /* that it asked for */
-    char reason[128]; /* the first for which it is pending */
-    bool wants_hardware, requeued, stopped_by_admin;
+    char hosts[1024];      /* that it asked for; once started, the first that it has */
+    char reason[128];      /* the first for which it is pending */
+    char gpu_request[256]; /* LSF's own -gpu, as in "num=2:mode=shared" */
+    const char *requirement;
+    char *reasons; /* all of them, a line each; or NULL */
+    bool requeued;
+    bool particular; /* it wants a whole host, or GPUs of some kind */
     int64_t slots;
-    int64_t native_gpus; /* from LSF's own -gpu */
-    struct lsf_rusage rusage;
     usec_t submit, start;
 };
 

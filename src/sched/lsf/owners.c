@@ -151,6 +151,16 @@ static bool find_res(const struct owner *owner, struct proc *res)
            is_res(res, &parent) && proc_uid(res->id.pid) == owner->uid;
 }
 
+/* For a job with a terminal, OpenLava 2.2's res keeps root as its real uid. It is also root in
+ * effect for a moment, as it starts the job's shell. */
+static uid_t user_of(const struct proc *res, const struct owner *owner)
+{
+    uid_t uid = proc_uid(res->id.pid);
+
+    uid = uid ? uid : proc_effective_uid(res->id.pid);
+    return uid ? uid : owner->uid;
+}
+
 /* An owner that a cgroup has named keeps its job, and gains a root. This can wait a second, the
  * first time that it meets a job. */
 static bool find(struct owner *owner)
@@ -158,7 +168,7 @@ static bool find(struct owner *owner)
     struct proc proc;
     uid_t uid;
 
-    if (!find_res(owner, &proc) || (uid = proc_uid(proc.id.pid)) == NO_UID)
+    if (!find_res(owner, &proc) || (uid = user_of(&proc, owner)) == NO_UID)
         return false;
 
     struct res res = learn(proc.id, uid);

@@ -6,11 +6,12 @@
 #include <stdio.h>
 
 #include "sched/lsf/site.h"
-#include "util/command.h"
+#include "sched/lsf/waiting.h"
 #include "util/text.h"
 #include "util/units.h"
 
 #define MOST_QUEUES 1000
+#define MOST_GPUS   1000000
 
 /* All of an array's elements have the same number. */
 struct row {
@@ -19,36 +20,13 @@ struct row {
     bool doubtful;
 };
 
-struct queue {
-    const char *name;
-    struct lsf_rusage rusage; /* for a job that asks for none itself */
-};
-
 struct reading {
     struct listing *listing;
     bool per_job;
     ARRAY(struct row) rows;
-    ARRAY(struct queue) queues;
+    ARRAY(struct lsf_queue_rules) queues;
+    struct lsf_waiting waiting;
 };
-
-char *lsf_ask(const char *const argv[], struct error *err)
-{
-    /* A name without a value is removed. */
-    static const char *const env[] = {"LC_ALL=C", "LSB_BJOBS_FORMAT",
-                                      "LSB_BJOBS_PENDREASON_LEVEL=0", NULL};
-    struct command_result result;
-
-    if (command_run(argv, env, LISTING_TIMEOUT, LISTING_OUTPUT_LIMIT, &result, err) < 0)
-        return NULL;
-    if (text_equal(result.errors, "No unfinished job found") && !*result.out)
-        return result.out;
-    /* Some versions say that they cannot reach the scheduler, and yet exit with 0. */
-    if (result.status == 0 && *result.out)
-        return result.out;
-    free(result.out);
-    error_set(err, "%s failed with status %d: %s", argv[0], result.status, result.errors);
-    return NULL;
-}
 
 static int by_number(const void *left, const void *right)
 {
@@ -104,47 +82,113 @@ static int read_table(struct reading *reading, char *text, struct error *err)
 }
 
 /* A queue that cannot be asked about gives its jobs no GPU: its name may be a job's invention. */
-static struct lsf_rusage queue_rusage(struct reading *reading, const char *name)
+static const struct lsf_queue_rules *rules_of(struct reading *reading, const char *name)
 {
-    struct queue queue = {.name = name};
+    static const struct lsf_queue_rules unknown;
+    struct lsf_queue_rules *queue;
+    char per_core[16], per_host[16];
 
     ARRAY_FOREACH(known, &reading->queues)
         if (text_equal(known->name, name))
-            return known->rusage;
+            return known;
     if (*name == '-' || reading->queues.count >= MOST_QUEUES ||
-        array_reserve(&reading->queues, 1) < 0)
-        return queue.rusage;
+        !(queue = array_push(&reading->queues)))
+        return &unknown;
+    queue->name = name;
 
     char *text = lsf_ask((const char *[]){"bqueues", "-l", name, NULL}, NULL);
-    if (text && lsf_rusage_parse(lsf_rusage_in_bqueues(text), &queue.rusage, NULL) < 0)
-        queue.rusage = (struct lsf_rusage){0};
+    const char *heading = text ? strstr(text, "JL/P JL/H") : NULL;
+
+    queue->known =
+        text &&
+        lsf_queue_setting(text, "RES_REQ", queue->requirement, sizeof(queue->requirement)) &&
+        lsf_queue_setting(text, "GPU_REQ", queue->gpu_request, sizeof(queue->gpu_request));
+    queue->limits_hosts = !heading ||
+                          sscanf(heading + strcspn(heading, "\n"), "%*s %*s %*s %*s %*s %15s %15s",
+                                 per_core, per_host) != 2 ||
+                          !text_equal(per_core, "-") || !text_equal(per_host, "-");
     free(text);
-    reading->queues.at[reading->queues.count++] = queue;
-    return queue.rusage;
+    return queue;
 }
 
-/* There is no place for a mark, so every hold by root looks like ours. So does a job that started
- * just as it was being held, and was suspended instead. */
-static enum listed_state state_of(const char *status, const struct lsf_record *record)
+/* In rusage[], of our resource or of one of LSF's own, which count for each host. */
+static int64_t gpus_reserved(const struct reading *reading, const char *requirement, int64_t slots)
+{
+    const char *names[] = {reading->waiting.resource, "ngpus_physical", "ngpus_shared",
+                           "ngpus_excl_p", "ngpus_excl_t"};
+    struct lsf_rusage rusage;
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (lsf_rusage_parse(requirement, names[i], &rusage, NULL) == 0 && rusage.named)
+            return lsf_rusage_gpus(&rusage, slots, i > 0 || reading->per_job);
+    return UNKNOWN;
+}
+
+/* In the text of bsub -gpu or of GPU_REQ. */
+static int64_t gpus_requested(const char *request, int64_t slots)
+{
+    const char *count = lsf_find(request, "num=");
+
+    if (!count)
+        return UNKNOWN;
+    return min64(max64(strtoll(count, NULL, 10), 0), MOST_GPUS) *
+           (text_after(count + strspn(count, DIGITS), "/task") ? slots : 1);
+}
+
+/* The job's own word comes before its queue's. */
+static int64_t gpus_of(const struct reading *reading, const struct lsf_record *record,
+                       const struct lsf_queue_rules *queue)
+{
+    const int64_t counts[] = {
+        gpus_requested(record->gpu_request, record->slots),
+        gpus_reserved(reading, record->requirement, record->slots),
+        gpus_requested(queue->gpu_request, record->slots),
+        gpus_reserved(reading, queue->requirement, record->slots),
+    };
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (counts[i] != UNKNOWN)
+            return counts[i];
+    return *record->gpu_request || *queue->gpu_request;
+}
+
+static bool names_a_kind(const char *request)
+{
+    return strstr(request, "gmodel=") || strstr(request, "gmem=") || strstr(request, "gtile=") ||
+           strstr(request, "link=yes") || strstr(request, "mig=");
+}
+
+/* The hosts on which a pending job lacks only its GPUs, as lsf_waiting_hosts() gives them. */
+static const char *hosts_awaited(struct reading *reading, struct lsf_record *record,
+                                 const struct lsf_queue_rules *queue, int64_t gpus)
+{
+    /* OpenLava starts no job until its queue's amount is free, though the job asks for less. */
+    if (gpus == 0 || gpus_reserved(reading, queue->requirement, record->slots) > gpus ||
+        names_a_kind(record->gpu_request) || names_a_kind(queue->gpu_request))
+        return "";
+    return lsf_waiting_hosts(&reading->waiting, record, queue, gpus);
+}
+
+/* OpenLava does not say who has suspended a job, and has no place for a mark. So every hold looks
+ * like ours, and the journal decides. */
+static enum listed_state state_of(const char *status)
 {
     if (text_equal(status, "PEND"))
-        return record->wants_hardware ? LISTED_WAITING : LISTED_BLOCKED;
-    if (record->stopped_by_admin && text_in_list("PSUSP USUSP", status))
-        return LISTED_HELD_BY_US;
+        return LISTED_BLOCKED;
     if (text_equal(status, "PSUSP"))
-        return LISTED_HELD;
+        return LISTED_HELD_BY_US;
     return text_equal(status, "RUN") ? LISTED_RUNNING : LISTED_IN_BETWEEN;
 }
 
 static int take_record(struct reading *reading, const struct row *row, struct lsf_record *record,
                        struct error *err)
 {
+    const struct lsf_queue_rules *queue = rules_of(reading, row->queue);
+    const char *status = row->doubtful ? "" : *record->status ? record->status : row->status;
     char id[48];
 
     snprintf(id, sizeof(id), record->index > 0 ? "%lld[%lld]" : "%lld", (long long)record->number,
              (long long)record->index);
-    if (!record->rusage.named && !record->native_gpus)
-        record->rusage = queue_rusage(reading, row->queue);
 
     struct listed_job job = {
         .id = id,
@@ -153,19 +197,28 @@ static int take_record(struct reading *reading, const struct row *row, struct ls
         .uid = UNKNOWN,
         .account = record->project,
         .partition = row->queue,
-        .hosts = record->start ? "" : record->hosts,
+        .hosts = record->start && record->slots > 1 ? "" : record->hosts,
         .reason = record->reason,
-        .gpus = record->native_gpus
-                    ? record->native_gpus
-                    : lsf_rusage_gpus(&record->rusage, record->slots, reading->per_job),
+        .gpus = gpus_of(reading, record, queue),
         .nodes = record->slots == 1,
         .submit = record->submit,
         .start = record->start,
-        .state = row->doubtful ? LISTED_IN_BETWEEN
-                               : state_of(*record->status ? record->status : row->status, record),
+        .state = state_of(status),
+        /* It may have started just as it was being held, and been suspended instead. */
+        .marked = text_equal(status, "USUSP"),
         .indirect = row->doubtful,
         .requeued = record->requeued,
     };
+    const char *hosts =
+        job.state == LISTED_BLOCKED ? hosts_awaited(reading, record, queue, job.gpus) : "";
+
+    if (!hosts)
+        return error_memory(err);
+    if (*hosts) {
+        job.state = LISTED_WAITING;
+        job.hosts = hosts;
+        job.nodes = 1;
+    }
     return job.gpus || job.state == LISTED_HELD_BY_US ? listing_add(reading->listing, &job, err)
                                                       : 0;
 }
@@ -209,25 +262,26 @@ static void distrust_repeats(struct listing *listing)
 
 int lsf_list(const struct config *config, struct listing *listing, struct error *err)
 {
-    struct reading reading = {.listing = listing};
+    struct reading reading = {.listing = listing, .waiting.resource = config->lsf.resource};
+    /* With -p, the reasons name their hosts. */
+    static const char *const describe[] = {"bjobs", "-u", "all", "-l", "-r", "-p", "-s", NULL};
     char *table = NULL, *records = NULL;
     struct lsf_site site;
-    int status = lsf_site_read(&site, err);
+    int status = lsf_site_read(&site, config->lsf.resource, err);
 
-    (void)config;
     reading.per_job = site.per_job;
     lsf_site_free(&site);
     listing->time = clock_wall();
     if (status < 0 || !(table = lsf_ask((const char *[]){"bjobs", "-u", "all", "-w", NULL}, err)))
         return -1;
-    if (*table && (read_table(&reading, table, err) < 0 ||
-                   !(records = lsf_ask((const char *[]){"bjobs", "-u", "all", "-l", NULL}, err)) ||
+    if (*table && (read_table(&reading, table, err) < 0 || !(records = lsf_ask(describe, err)) ||
                    read_records(&reading, records, err) < 0))
         status = -1;
     listing_sort(listing);
     distrust_repeats(listing);
     array_free(&reading.rows);
     array_free(&reading.queues);
+    lsf_waiting_free(&reading.waiting);
     free(records);
     free(table);
     return status;

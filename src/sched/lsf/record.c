@@ -38,13 +38,13 @@ static const char *find_last(const char *text, const char *key)
 /* What stands between `key` and the next '>', if the key comes just once. */
 static void take_value(const char *text, const char *key, char *out, size_t size)
 {
-    const char *found = strstr(text, key);
+    const char *value = lsf_find(text, key);
 
-    if (found && !strstr(found + 1, key))
-        snprintf(out, size, "%.*s", (int)strcspn(found + strlen(key), ">\n"), found + strlen(key));
+    if (value && !lsf_find(value, key))
+        snprintf(out, size, "%.*s", (int)strcspn(value, ">\n"), value);
 }
 
-/* The time that begins the line with `at` in it. It has no year, so it is the last such. */
+/* The time that begins the line with `at` in it. Without a year, it is the last such. */
 static usec_t time_of_line(const char *text, const char *at, usec_t now)
 {
     time_t seconds = (time_t)(now / SECOND);
@@ -52,10 +52,11 @@ static usec_t time_of_line(const char *text, const char *at, usec_t now)
 
     while (at > text && at[-1] != '\n')
         at--;
-    if (!localtime_r(&seconds, &today) || !strptime(at, "%a %b %d %H:%M:%S", &when))
+    if (!localtime_r(&seconds, &today) || !(at = strptime(at, "%a %b %d %H:%M:%S", &when)))
         return 0;
-    when.tm_year = today.tm_year - (when.tm_mon > today.tm_mon + 1) +
-                   (when.tm_mon == 0 && today.tm_mon == 11 && today.tm_mday == 31);
+    if (!strptime(at, " %Y:", &when))
+        when.tm_year = today.tm_year - (when.tm_mon > today.tm_mon + 1) +
+                       (when.tm_mon == 0 && today.tm_mon == 11 && today.tm_mday == 31);
     when.tm_isdst = -1;
     return max64(mktime(&when), 0) * SECOND;
 }
@@ -63,58 +64,64 @@ static usec_t time_of_line(const char *text, const char *at, usec_t now)
 /* ", 4 Processors Requested", or LSF's ", 4 Task(s)". Of a range, the least. */
 static int64_t slots_in(const char *line)
 {
-    const char *end = strstr(line, " Processors Requested");
+    while ((line = lsf_find(line, ", "))) {
+        const char *words = line + strspn(line, DIGITS "-");
 
-    if (!end && !(end = strstr(line, " Task(s)")))
-        return 1;
-    while (end > line && end[-1] != ' ')
-        end--;
-    return min64(max64(strtoll(end, NULL, 10), 1), MOST);
+        words += *words == ' ';
+        if (strspn(line, DIGITS) > 0 &&
+            (text_after(words, "Processors") || text_after(words, "Task(s)")))
+            return min64(max64(strtoll(line, NULL, 10), 1), MOST);
+    }
+    return 1;
 }
 
 static void read_wishes(const char *line, struct lsf_record *record)
 {
-    const char *hosts = strstr(line, "Specified Hosts <"), *gpu = strstr(line, "Requested GPU");
-
     record->slots = slots_in(line);
-    if (gpu) {
-        const char *count = strstr(gpu, "num=");
-
-        record->native_gpus = count ? min64(max64(strtoll(count + 4, NULL, 10), 0), MOST) : 1;
-        if (count && text_after(count + 4 + strspn(count + 4, "0123456789"), "/task"))
-            record->native_gpus = min64(record->native_gpus * record->slots, MOST);
+    record->particular = lsf_find(line, ", Exclusive Execution");
+    if (!*record->gpu_request && lsf_find(line, ", Requested GPU")) {
+        TEXT_COPY(record->gpu_request, "-");
+        take_value(line, ", Requested GPU <", record->gpu_request, sizeof(record->gpu_request));
     }
-    for (hosts = hosts ? strchr(hosts, '<') + 1 : NULL; hosts;
-         hosts = text_after(hosts + strcspn(hosts, ">"), ">, <"))
+    for (const char *host = record->start ? NULL : lsf_find(line, "Specified Hosts <"); host;) {
+        const char *end = host + strcspn(host, ">"), *next = text_after(end, ">, <");
+
         text_append(record->hosts, sizeof(record->hosts), "%s%.*s", *record->hosts ? "," : "",
-                    (int)strcspn(hosts, ">+"), hosts);
+                    (int)strcspn(host, ">+"), host);
+        host = next ? next : text_after(end, ">,<");
+    }
 }
 
-/* A job has a reason for each group of hosts, and one host that lacks only GPUs is enough. */
-static void read_reasons(const char *events, struct lsf_record *record)
+static void read_events(char *events, usec_t now, struct lsf_record *record)
 {
-    static const char *const hardware[] = {
-        "reserving resource (gpu)", "reserving resource (ngpus", "enough GPU",
-        "Not enough job slot(s)",   " Job slot limit reached",
-    };
-    const char *reasons = strstr(events, "PENDING REASONS:\n");
+    static const char *const starts[] = {"tarted on ", ": Started ", "] started "};
+    const char *reasons = find_last(events, "PENDING REASONS:\n");
+    /* IBM's, with what the job has from its queue or application. */
+    const char *gpus = lsf_find(events, "GPU REQUIREMENT DETAILS:\n Combined: ");
 
-    record->stopped_by_admin = strstr(events, "admin or root");
+    for (size_t i = 0; i < COUNT_OF(starts) && !record->start; i++) {
+        const char *start = strstr(events, starts[i]), *host = start ? strpbrk(start, "<\n") : NULL;
+
+        record->start = start ? time_of_line(events, start, now) : 0;
+        if (record->start && host && *host == '<')
+            snprintf(record->hosts, sizeof(record->hosts), "%.*s", (int)strcspn(host + 1, ">\n"),
+                     host + 1);
+    }
+    if (gpus && !text_after(gpus, "-"))
+        snprintf(record->gpu_request, sizeof(record->gpu_request), "%.*s", (int)strcspn(gpus, "\n"),
+                 gpus);
     if (!reasons)
         return;
-    for (size_t i = 0; i < COUNT_OF(hardware); i++)
-        record->wants_hardware |= strstr(reasons, hardware[i]) != NULL;
-    record->requeued = strstr(reasons, "Requeued job is waiting");
-    reasons = strchr(reasons, '\n');
-    reasons += strspn(reasons, "\n ");
+    record->requeued = strstr(reasons, "Requeued job is waiting") ||
+                       strstr(reasons, "Waiting for scheduling after");
+    record->reasons = strchr(reasons, '\n') + 1;
+    reasons = record->reasons + strspn(record->reasons, "\n ");
     snprintf(record->reason, sizeof(record->reason), "%.*s", (int)strcspn(reasons, ":;\n"),
              reasons);
 }
 
 static void read_record(char *text, usec_t now, struct lsf_record *record)
 {
-    static const char *const starts[] = {"tarted on ", ": Started ", "] started "};
-
     lsf_unwrap(text);
     take_value(text, ", Status <", record->status, sizeof(record->status));
     take_value(text, ", Project <", record->project, sizeof(record->project));
@@ -126,14 +133,10 @@ static void read_record(char *text, usec_t now, struct lsf_record *record)
     record->submit = time_of_line(text, line, now);
 
     char *events = line + strcspn(line, "\n");
-    for (size_t i = 0; i < COUNT_OF(starts) && !record->start; i++)
-        if (strstr(events, starts[i]))
-            record->start = time_of_line(events, strstr(events, starts[i]), now);
-    read_reasons(events, record);
+    read_events(events, now, record);
     *events = '\0';
     read_wishes(line, record);
-    if (lsf_rusage_parse(lsf_rusage_in_bjobs(line), &record->rusage, NULL) < 0)
-        record->rusage = (struct lsf_rusage){0};
+    record->requirement = lsf_rusage_in_bjobs(line);
 }
 
 bool lsf_record_next(char **rest, usec_t now, struct lsf_record *record)
@@ -146,7 +149,7 @@ bool lsf_record_next(char **rest, usec_t now, struct lsf_record *record)
     end = strchr(text, '\n');
     if ((*rest = end ? find_opening(end + 1) : NULL))
         (*rest)[-1] = '\0';
-    *record = (struct lsf_record){.number = strtoll(text, &end, 10), .slots = 1};
+    *record = (struct lsf_record){.number = strtoll(text, &end, 10), .slots = 1, .requirement = ""};
     if (*end == '[')
         record->index = strtoll(end + 1, NULL, 10);
     read_record(text, now, record);

@@ -6,15 +6,15 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-#define BLANKS       " \t"
-#define MOST_AMOUNT  1e6
+#define SUBMITTED   ": Submitted from host <"
+#define BLANKS      " \t"
+#define MOST_AMOUNT 1e6
 
 /* What follows the next whole `word` before `end`, and any blanks; or NULL. */
 static const char *after_word(const char *text, const char *end, const char *word)
 {
     while (text < end) {
-        size_t length = strspn(text, NAME_LETTERS);
+        size_t length = strspn(text, LSF_NAME_LETTERS);
 
         if (length == strlen(word) && memcmp(text, word, length) == 0)
             return text + length + strspn(text + length, BLANKS);
@@ -46,18 +46,36 @@ static bool names_native(const char *text, const char *end)
            after_word(text, end, "ngpus_excl_p") || after_word(text, end, "ngpus_excl_t");
 }
 
-int lsf_rusage_parse(const char *text, struct lsf_rusage *rusage, struct error *err)
+static void note_lookalike(const char *text, const char *end, struct lsf_rusage *rusage)
+{
+    char name[sizeof(rusage->lookalike)];
+
+    while (text < end && !*rusage->lookalike) {
+        size_t length = strspn(text, LSF_NAME_LETTERS);
+
+        snprintf(name, sizeof(name), "%.*s", (int)length, text);
+        if (strcasestr(name, "gpu"))
+            TEXT_COPY(rusage->lookalike, name);
+        text += length ? length : 1;
+    }
+}
+
+int lsf_rusage_parse(const char *text, const char *resource, struct lsf_rusage *rusage,
+                     struct error *err)
 {
     const char *end = text + strlen(text), *amount;
 
     *rusage = (struct lsf_rusage){0};
-    for (const char *next = text; (next = after_word(next, end, "rusage"));) {
+    /* bjobs may have dropped the space before the word. */
+    for (const char *next = text; (next = lsf_find(next, "rusage"));) {
         const char *close = next + strcspn(next, "]");
 
-        if (*next != '[')
+        if (next[strspn(next, BLANKS)] != '[')
             continue;
         rusage->native |= names_native(next, close);
-        if (rusage->named || !(amount = after_word(next, close, LSF_RESOURCE)))
+        if (!(amount = after_word(next, close, resource)))
+            note_lookalike(next, close, rusage);
+        if (rusage->named || !amount)
             continue;
         if (take_amount(amount, rusage, err) < 0)
             return -1;
@@ -69,7 +87,7 @@ int lsf_rusage_parse(const char *text, struct lsf_rusage *rusage, struct error *
                           text_after(amount + strcspn(amount, ",]"), ",duration") ||
                           text_after(amount + strcspn(amount, ",]"), ", duration");
     }
-    rusage->selects = !rusage->named && after_word(text, end, LSF_RESOURCE);
+    rusage->selects = !rusage->named && after_word(text, end, resource);
     return 0;
 }
 
@@ -83,49 +101,71 @@ int64_t lsf_rusage_gpus(const struct lsf_rusage *rusage, int64_t slots, bool per
     return whole + (total - (double)whole > 1e-9);
 }
 
-/* Long lines are broken anywhere, and go on after this. */
+/* The job's name and command come first, and may say anything. */
+static char *find_submitted(char *text)
+{
+    char *last = NULL;
+
+    for (; (text = strstr(text, SUBMITTED)); text++)
+        last = text;
+    return last;
+}
+
+/* Long lines are broken anywhere, and go on in the column after the dates: 21, or 26 with a year.
+ */
 void lsf_unwrap(char *text)
 {
-    static const char fold[] = "\n                     ";
+    const char *submitted = find_submitted(text), *line = submitted;
     char *out = text;
 
+    while (line && line > text && line[-1] != '\n')
+        line--;
+
+    size_t indent = submitted ? (size_t)(submitted - line) + 2 : 21;
     while (*text) {
-        if (text_after(text, fold))
-            text += strlen(fold);
+        if (*text == '\n' && strspn(text + 1, " ") >= indent)
+            text += 1 + indent;
         else
             *out++ = *text++;
     }
     *out = '\0';
 }
 
+const char *lsf_find(const char *text, const char *phrase)
+{
+    for (; (text = strchr(text, *phrase)); text++) {
+        const char *at = text, *wanted = phrase;
+
+        for (; *wanted && (*at == *wanted || *wanted == ' '); wanted++)
+            at += *at == *wanted;
+        if (!*wanted)
+            return at;
+    }
+    return NULL;
+}
+
 const char *lsf_rusage_in_bjobs(char *text)
 {
-    static const char key[] = "Requested Resources <";
-    char *line = NULL, *start;
+    char *line, *start;
 
     lsf_unwrap(text);
-    /* The job's name and command come first, and may say anything. */
-    for (char *next = text; (next = strstr(next, ": Submitted from host <")); next++)
-        line = next;
-    if (!line)
+    if (!(line = find_submitted(text)))
         return "";
     line[strcspn(line, "\n")] = '\0';
-    if (!(start = strstr(line, key)))
+    if (!(start = (char *)lsf_find(line, "Requested Resources <")))
         return "";
-    start += strlen(key);
     for (char *end = start; (end = strchr(end, '>')); end++)
         if (end[1] == ';' || end[1] == ',')
             *end = '\0';
     return start;
 }
 
-const char *lsf_rusage_in_bqueues(char *text)
+bool lsf_queue_setting(const char *text, const char *key, char *out, size_t size)
 {
-    char *line = strstr(text, "\nRES_REQ:");
+    char start[32];
 
-    if (!line)
-        return "";
-    line += strlen("\nRES_REQ:");
-    line[strcspn(line, "\n")] = '\0';
-    return text_trim(line);
+    snprintf(start, sizeof(start), "\n%s:", key);
+    text = text_or_empty(lsf_find(text, start));
+    text += strspn(text, BLANKS);
+    return snprintf(out, size, "%.*s", (int)strcspn(text, "\n"), text) < (int)size;
 }

@@ -52,6 +52,20 @@ static void put_starter(FILE *out, const struct plan *plan)
             plan->site.per_job ? " --per-job" : "");
 }
 
+/* Only ". PATH;" lets the script set the variables of a whole command line. */
+bool lsf_is_our_starter(const char *starter)
+{
+    for (const char *dot = starter; (dot = strstr(dot, ". ")); dot++) {
+        const char *start = dot + 1 + strspn(dot + 1, " ");
+        char path[LSF_VALUE_SIZE];
+
+        snprintf(path, sizeof(path), "%.*s", (int)strcspn(start, ";"), start);
+        if (strchr(start, ';') && script_is_ours(text_trim(path), LSF_SCRIPT_HEADING))
+            return true;
+    }
+    return false;
+}
+
 static int plan_script(struct plan *plan, int which, struct error *err)
 {
     size_t size;
@@ -83,13 +97,22 @@ static int make_scripts(struct plan *plan, struct error *err)
 
 static void print_preface(FILE *out, const struct plan *plan)
 {
-    fputs("# gputally: settings for OpenLava or LSF. The scripts must exist on every host that\n"
-          "# the queues use. Jobs then ask for GPUs with: bsub -R 'rusage[" LSF_RESOURCE "=1]'\n",
-          out);
-    if (!*plan->site.conf)
+    const struct lsf_site *site = &plan->site;
+
+    fprintf(out,
+            "# gputally: settings for OpenLava or LSF. The scripts must exist on every host that\n"
+            "# the queues use. Jobs then ask for GPUs with: bsub -R 'rusage[%s=1]'\n",
+            site->resource);
+    if (!*site->conf)
         fputs("# No lsf.conf was found. With LSF_ENVDIR set, this fits itself to your site.\n",
               out);
-    if (plan->site.native)
+    if (!site->declared && *site->lookalike)
+        fprintf(
+            out,
+            "#\n# You have a resource called %s. If your jobs use that to ask for GPUs, FIRST put\n"
+            "# `resource = %s` under [lsf] in gputally.conf, and run this again.\n",
+            site->lookalike, site->lookalike);
+    if (site->native)
         fputs(
             "#\n# Your LSF assigns GPUs itself (LSB_GPU_NEW_SYNTAX). For jobs that use bsub -gpu\n"
             "# you need NONE of this: gputallyd finds and accounts for them as it is.\n",
@@ -99,32 +122,59 @@ static void print_preface(FILE *out, const struct plan *plan)
 
 static void print_settings(FILE *out, const struct plan *plan)
 {
+    const struct lsf_site *site = &plan->site;
+
     fprintf(out,
-            "\n# lsf.shared: add the row, and the RELEASE column if there is none.\n"
+            "\n# lsf.shared: add this whole section at the end, and delete any other row for %s.\n"
+            "# Add no column to the section that you have: lim would drop its other rows.\n"
             "Begin Resource\n"
-            "RESOURCENAME  TYPE     INTERVAL  INCREASING  RELEASE  DESCRIPTION\n" LSF_RESOURCE
-            "           Numeric  15        N           N        "
-            "(GPUs open to batch jobs)\n"
+            "RESOURCENAME  TYPE     INTERVAL  INCREASING  RELEASE  DESCRIPTION\n"
+            "%-13s Numeric  15        N           N        (GPUs open to batch jobs)\n"
             "End Resource\n"
-            "\n# lsf.cluster.NAME: add the row.\n"
+            "\n# lsf.cluster.NAME: add the row, in place of any other for %s.\n"
             "Begin ResourceMap\n"
-            "RESOURCENAME  LOCATION\n" LSF_RESOURCE "           %s\n"
+            "RESOURCENAME  LOCATION\n"
+            "%-13s %s\n"
             "End ResourceMap\n"
             "\n# lsb.queues: add to each queue that reaches a GPU host, keeping any exit values.\n"
             "Begin Queue\n"
             "JOB_STARTER = . %s;\n"
             "REQUEUE_EXIT_VALUES = " LSF_REQUEUE_STATUS "\n"
             "End Queue\n",
-            plan->site.per_job ? plan->site.location : "[default]", plan->scripts[STARTER].path);
-    fprintf(
-        out,
-        "\n# On OpenLava, rename any $LSF_SERVERDIR/elim of your own to elim.site, where it is\n"
-        "# still run, and then:\n"
-        "#   ln -s %s $LSF_SERVERDIR/elim\n"
-        "# On IBM LSF, where no other elim may report " LSF_RESOURCE ":\n"
-        "#   ln -s %s $LSF_SERVERDIR/elim.gputally\n"
-        "# Then: lsadmin reconfig; badmin mbdrestart; gputally doctor\n",
-        plan->scripts[ELIM].path, plan->scripts[ELIM].path);
+            site->resource, site->resource, site->resource, site->resource,
+            site->dynamic && *site->location ? site->location : "[default]",
+            plan->scripts[STARTER].path);
+}
+
+static void print_link(FILE *out, const struct plan *plan, const char *name)
+{
+    const char *folder = plan->site.server_dir;
+
+    fprintf(out, "#   ln -s %s ", plan->scripts[ELIM].path);
+    /* OpenLava 2.2's profile does not set the variable, and then the shell must refuse. */
+    if (!*folder)
+        fputs("\"${LSF_SERVERDIR:?}\"", out);
+    else if (folder[strspn(folder, PLAIN_LETTERS)])
+        script_put_quoted(out, folder);
+    else
+        fputs(folder, out);
+    fprintf(out, "/%s\n", name);
+}
+
+static void print_last_steps(FILE *out, const struct plan *plan)
+{
+    fputc('\n', out);
+    if (!plan->site.runs_every_elim) {
+        fputs("# On OpenLava, rename any elim of your own to elim.site, where it is still run. "
+              "Then:\n",
+              out);
+        print_link(out, plan, "elim");
+    }
+    if (plan->site.runs_every_elim || !*plan->site.server_dir) {
+        fprintf(out, "# On IBM LSF, where no other elim may report %s:\n", plan->site.resource);
+        print_link(out, plan, "elim.gputally");
+    }
+    fputs("# Then: lsadmin reconfig; badmin mbdrestart; gputally doctor\n", out);
 }
 
 int lsf_setup(const struct setup_request *request, FILE *out, struct error *err)
@@ -138,12 +188,13 @@ int lsf_setup(const struct setup_request *request, FILE *out, struct error *err)
     if (!request->socket)
         plan->request.socket = request->config->node.socket;
 
-    int result = lsf_site_read(&plan->site, err);
+    int result = lsf_site_read(&plan->site, request->config->lsf.resource, err);
     /* A fixed count is replaced, together with its map. */
-    plan->site.per_job &= plan->site.dynamic;
+    plan->site.per_job &= plan->site.dynamic || plan->site.runs_every_elim;
     if (result == 0 && (result = make_scripts(plan, err)) == 0) {
         print_preface(out, plan);
         print_settings(out, plan);
+        print_last_steps(out, plan);
     }
     for (int i = 0; i < SCRIPT_COUNT; i++)
         free(plan->scripts[i].text);

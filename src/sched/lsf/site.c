@@ -5,7 +5,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "sched/lsf/jobs.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -20,6 +19,10 @@ struct reader {
     char section[32];
     char *columns[MOST_COLUMNS]; /* the heading of the section's table */
     bool short_of_memory;
+    /* IBM's: whether amounts are for each slot. The resource's own (1 or -1) comes before the
+     * rest's. */
+    int method;
+    bool all_per_slot;
 };
 
 static bool is(const char *word, const char *wanted)
@@ -66,6 +69,19 @@ static const char *cell(const struct reader *reader, char *const cells[], const 
     return "";
 }
 
+static void note_resource(struct reader *reader, char *const cells[])
+{
+    struct lsf_site *site = reader->site;
+    const char *name = cell(reader, cells, "RESOURCENAME");
+
+    for (size_t i = 0; i < MOST_COLUMNS && !*site->dropped; i++)
+        if (!cells[i] != !reader->columns[i])
+            TEXT_COPY(site->dropped, cells[0]);
+    if (!*site->lookalike && strcasestr(name, "gpu") && !text_after(name, "ngpus") &&
+        !text_equal(name, site->resource) && is(cell(reader, cells, "TYPE"), "Numeric"))
+        TEXT_COPY(site->lookalike, name);
+}
+
 static void take_row(struct reader *reader, char *line)
 {
     struct lsf_site *site = reader->site;
@@ -76,8 +92,18 @@ static void take_row(struct reader *reader, char *line)
         return;
     }
     split_row(line, cells);
-    if (!text_equal(cell(reader, cells, "RESOURCENAME"), LSF_RESOURCE))
+    if (is(reader->section, "Resource"))
+        note_resource(reader, cells);
+    if (!text_equal(cell(reader, cells, "RESOURCENAME"), site->resource) &&
+        !text_equal(cell(reader, cells, "RESOURCE"), site->resource))
         return;
+    if (is(reader->section, "ReservationUsage")) {
+        reader->method = is(cell(reader, cells, "METHOD"), "PER_TASK") ||
+                                 is(cell(reader, cells, "METHOD"), "PER_SLOT")
+                             ? 1
+                             : -1;
+        return;
+    }
     if (is(reader->section, "ResourceMap")) {
         TEXT_COPY(site->location, cell(reader, cells, "LOCATION"));
         site->per_job = !strstr(site->location, "default");
@@ -114,6 +140,10 @@ static void take_setting(struct reader *reader, const char *key, const char *val
         TEXT_COPY(reader->batch_dir, value);
     else if (is(key, "LSF_SERVERDIR"))
         TEXT_COPY(site->server_dir, value);
+    else if (is(key, "LSF_BINDIR"))
+        TEXT_COPY(site->bin_dir, value);
+    else if (is(key, "RESOURCE_RESERVE_PER_TASK") || is(key, "RESOURCE_RESERVE_PER_SLOT"))
+        reader->all_per_slot = is(value, "Y");
     else if (is(key, "LSB_GPU_NEW_SYNTAX"))
         site->native = is(value, "Y") || is(value, "extend");
     else if (is(key, "ELIM_POLL_INTERVAL") && decimal_parse(value, &seconds, NULL) == 0 &&
@@ -133,7 +163,7 @@ static void take_line(struct reader *reader, char *line)
             reader->short_of_memory = true;
     } else if (first == 3 && strncasecmp(line, "End", first) == 0) {
         reader->section[0] = '\0';
-    } else if (is(reader->section, "Resource") || is(reader->section, "ResourceMap")) {
+    } else if (text_in_list_any_case("Resource ResourceMap ReservationUsage", reader->section)) {
         take_row(reader, line);
     } else if ((value = split_setting(line))) {
         take_setting(reader, line, value);
@@ -176,13 +206,30 @@ static void find_file(const char *folder, const char *pattern, char path[PATH_MA
     globfree(&found);
 }
 
-int lsf_site_read(struct lsf_site *site, struct error *err)
+/* OpenLava counts a host's own resource for each slot. IBM's LSF does so only if it is told to. */
+static int read_counting(struct reader *reader, struct error *err)
+{
+    static const char *const patterns[] = {"*/configdir/lsb.params", "*/configdir/lsb.resources"};
+
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        char path[PATH_MAX] = "";
+
+        find_file(reader->batch_dir, patterns[i], path);
+        if (read_file(reader, path, err) < 0)
+            return -1;
+    }
+    reader->site->per_job =
+        reader->method ? reader->method < 0 : reader->site->per_job || !reader->all_per_slot;
+    return 0;
+}
+
+int lsf_site_read(struct lsf_site *site, const char *resource, struct error *err)
 {
     const char *env_dir = getenv("LSF_ENVDIR"), *server_dir = getenv("LSF_SERVERDIR");
     struct reader reader = {.site = site};
     char master_elim[PATH_MAX] = "";
 
-    *site = (struct lsf_site){.poll = 5 * SECOND};
+    *site = (struct lsf_site){.poll = 5 * SECOND, .resource = resource};
     TEXT_COPY(reader.conf_dir, env_dir && *env_dir ? env_dir : "/etc");
     TEXT_COPY(site->conf, reader.conf_dir);
     text_append(site->conf, sizeof(site->conf), "/lsf.conf");
@@ -201,7 +248,8 @@ int lsf_site_read(struct lsf_site *site, struct error *err)
     find_file(reader.conf_dir, "lsf.cluster.*", site->cluster);
     find_file(reader.batch_dir, "lsb.queues", site->queue_file);
     find_file(reader.batch_dir, "*/configdir/lsb.queues", site->queue_file);
-    if (read_file(&reader, site->shared, err) < 0 || read_file(&reader, site->cluster, err) < 0)
+    if (read_file(&reader, site->shared, err) < 0 || read_file(&reader, site->cluster, err) < 0 ||
+        (site->runs_every_elim && read_counting(&reader, err) < 0))
         return -1;
     return read_file(&reader, site->queue_file, err);
 }

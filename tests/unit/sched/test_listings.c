@@ -347,45 +347,7 @@ static void a_job_is_confirmed_by_id_owner_and_run(void **state)
     assert_null(listing_confirm(&listing, &label, 1001 * SECOND, &err));
 }
 
-#define TABLE     "JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n"
-#define SUBMITTED "Fri Dec 25 09:07:57: Submitted from host <n1>, CWD <$HOME>"
-#define WANTS_GPU ", Requested Resources <rusage[gpu=1]>;\n"
-#define NO_GPU                                                                                     \
-    " PENDING REASONS:\n Not usable to the queue: 3 hosts;\n Job's requirements for reserving "    \
-    "resource (gpu) not satisfied: 1 host;\n"
-
-static void lsf_believes_no_job_about_its_owner_or_another_job(void **state)
-{
-    (void)state;
-    prints("bqueues", "QUEUE: gpuq\nRES_REQ:  rusage[gpu=2]\n");
-    prints("bjobs-w", TABLE "1 ada RUN gpuq n1 n1 x Dec 25 09:07\n"
-                            "2 ada PEND gpuq n1 - x Dec 25 09:07\n"
-                            "3 bob RUN gpuq n1 n1 x Dec 25 09:07\n"
-                            "4 ada PEND gpuq n1 - x[5] Dec 25 09:07\n"
-                            "5 ada PEND gpuq n1 - x Dec 25 09:07\n");
-    prints("bjobs-l",
-           "\nJob Id <1>, Job Name <x>, User <bob>, Status <PEND>, x>, User <ada>, Status <RUN>, "
-           "Command <\n"
-           "Job <3>, User <bob>, Status <RUN>\n" SUBMITTED WANTS_GPU
-           "\nJob Id <2>, User <ada>, Status <PEND>, Queue <gpuq>, Command <x>\n" SUBMITTED
-           ", 3 Processors Requested, Specified Hosts <n1>, <n2>;\n" NO_GPU
-           "\nJob Id <3>, User <bob>, Status <RUN>, Queue <gpuq>, Command <x>\n" SUBMITTED WANTS_GPU
-           "Fri Dec 25 09:08:00: Started on <n1>;\n"
-           "\nJob <4[5]>, User <ada>, Status <PEND>, Command <(gpu) admin or root>\n" SUBMITTED
-               WANTS_GPU " PENDING REASONS:\n Job dependency condition not satisfied;\n"
-           "\nJob <5>, User <ada>, Status <PEND>, Command <x>\n" SUBMITTED
-           ", 2 Task(s), Requested GPU <num=2/task:mode=shared>;\n" NO_GPU);
-    assert_int_equal(list("lsf"), 0);
-    assert_string_equal(job("1")->user, "ada");
-    assert_int_equal(job("1")->state, LISTED_RUNNING);
-    assert_int_equal(job("2")->state, LISTED_WAITING);
-    assert_int_equal(job("2")->gpus, 6);
-    assert_string_equal(job("2")->hosts, "n1,n2");
-    assert_true(job("3")->indirect);
-    assert_int_equal(scheduler_find("lsf")->stop(&config, job("3"), STOP_BY_CANCEL, "", &err), -1);
-    assert_int_equal(job("4[5]")->state, LISTED_BLOCKED);
-    assert_int_equal(job("5")->gpus, 4);
-}
+#define TABLE "JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n"
 
 static void what_is_not_understood_is_no_empty_queue(void **state)
 {
@@ -441,7 +403,6 @@ int main(void)
         folder_test(slurm_lists_what_its_gpu_nodes_have),
         folder_test(slurm_arrays_wait_up_to_their_limit),
         folder_test(a_job_is_confirmed_by_id_owner_and_run),
-        folder_test(lsf_believes_no_job_about_its_owner_or_another_job),
         folder_test(what_is_not_understood_is_no_empty_queue),
     };
 

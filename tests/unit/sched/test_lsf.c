@@ -27,6 +27,7 @@ static void requirements(void **state)
         {"rusage[gpu=1:duration=1]", 1, 1, true},
         {"rusage[gpu=1, duration=1]", 1, 1, true},
         {"rusage[mem=9:duration=1,gpu=1]", 1, 1, false},
+        {"mem>10rusage[gpu=1]", 1, 1, false},
         {"rusage[gpu=2", 1, 2, false},
     };
     static const char *const wrong[] = {"rusage[gpu]", "rusage[gpu=-1]", "rusage[gpu=(2 1)]",
@@ -35,12 +36,12 @@ static void requirements(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (lsf_rusage_parse(cases[i].text, &rusage, NULL) < 0 ||
+        if (lsf_rusage_parse(cases[i].text, "gpu", &rusage, NULL) < 0 ||
             lsf_rusage_gpus(&rusage, cases[i].slots, false) != cases[i].gpus ||
             rusage.expires != cases[i].expires)
             fail_msg("%s", cases[i].text);
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_int_equal(lsf_rusage_parse(wrong[i], &rusage, NULL), -1);
+        assert_int_equal(lsf_rusage_parse(wrong[i], "gpu", &rusage, NULL), -1);
 }
 
 static void the_long_listing_of_a_job(void **state)
@@ -55,6 +56,34 @@ static void the_long_listing_of_a_job(void **state)
     (void)state;
     assert_string_equal(lsf_rusage_in_bjobs(text),
                         "select[type==any && gpu>0 && mem>10] span[hosts=1] rusage[mem=100:gpu=2]");
+}
+
+static void what_a_host_needs_besides_gpus(void **state)
+{
+    static const char *const cases[][2] = {
+        {"rusage[gpu=1]", ""},
+        {"select[gpu>0] rusage[gpu=1] order[ut] span[hosts=1]", "(gpu>=0)"},
+        {"select[fs && (gpu >= 2||cs)]", "(fs && (gpu>=0||cs))"},
+        {"mem>10rusage[mem=1.5GB:gpu=1,duration=5]", "(mem>=3.00GB) && (mem>10)"},
+        {"select[gpu_mem>8] span[ptile=2]", "(gpu_mem>8)"},
+        {"select[gpu>2]", NULL},
+        {"select[gpu==2]", NULL},
+        {"select[gpu>0+5]", NULL},
+        {"select[1-gpu>0]", NULL},
+        {"select[hname==$x]", NULL},
+        {"span[ptile=1]", NULL},
+        {"affinity[core(1)]", NULL},
+        {"rusage[gpu=1 || mem=9]", NULL},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct lsf_selection rest = {"gpu", .gpus = 2, .slots = 2};
+        bool known = lsf_selection_add(&rest, cases[i][0]);
+
+        if (known != !!cases[i][1] || (known && !text_equal(rest.text, cases[i][1])))
+            fail_msg("%s gives %s", cases[i][0], rest.text);
+    }
 }
 
 static void job_files(void **state)
@@ -99,7 +128,7 @@ static void any_bytes_give_a_whole_report(void **state)
         if (lsf_indices_feed(&indices, piece, strlen(piece), NULL) < 0)
             lsf_indices_void(&indices);
 
-        size_t length = lsf_indices_report(&indices, 64, line), spaces = 0;
+        size_t length = lsf_indices_report(&indices, "gpu", 64, line), spaces = 0;
         for (size_t at = 0; at < length; at++)
             spaces += line[at] == ' ';
         assert_ptr_equal(strchr(line, '\n'), line + length - 1);
@@ -115,6 +144,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requirements),
         cmocka_unit_test(the_long_listing_of_a_job),
+        cmocka_unit_test(what_a_host_needs_besides_gpus),
         cmocka_unit_test(job_files),
         cmocka_unit_test(any_bytes_give_a_whole_report),
     };
