@@ -249,7 +249,7 @@ class Batch:
         elif str(job.status) in self.queue(job).get("REQUEUE_EXIT_VALUES", "").split():
             job.state, job.reason = "PEND", "Requeued job is waiting for rescheduling"
         else:
-            job.state = "EXIT" if job.status or job.signals else "DONE"
+            job.state = "EXIT" if job.status else "DONE"
 
     def cycle(self):
         for job in self.jobs:

@@ -38,7 +38,7 @@ def test_one_idle_job_makes_way_and_the_hog_waits(node, uids, folder, version, s
             config=ENFORCE.format("lsf", "2s") + MAIL + settings) as hub:
         working = lava.submit_load(WORK, uid=alice)
         load = command(sim, IDLE)
-        script = "trap 'echo saved' USR1; (trap '' USR1; exec {}) & wait; wait".format(load)
+        script = "trap 'echo saved' USR1; (trap '' USR1; exec {}) & wait; wait; exit 1".format(load)
         idle = lava.submit("-J", "x>, User <nobody>, Status <PEND", *ONE, script, uid=alice)
         array = lava.submit("-J", "more[1-2]", *ONE, "sleep 999", uid=alice)
         more = {array + "[1]", array + "[2]"}
