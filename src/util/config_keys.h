@@ -19,7 +19,8 @@ config_parse_fn config_parse_auth, config_parse_cap, config_parse_checkpoint, co
     config_parse_nodes, config_parse_numbering, config_parse_path, config_parse_percent,
     config_parse_percent_or_none, config_parse_price, config_parse_private, config_parse_retention,
     config_parse_scheduler, config_parse_signal, config_parse_stop, config_parse_switch,
-    config_parse_text, config_parse_url, config_parse_window, config_parse_window_or_never, config_parse_word;
+    config_parse_text, config_parse_url, config_parse_window, config_parse_window_or_never,
+    config_parse_word;
 
 /* Lists, in config_lists.c. They see to their own quotes. */
 config_parse_fn config_parse_gpus, config_parse_groups, config_parse_hosts, config_parse_names,

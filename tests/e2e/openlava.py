@@ -385,6 +385,10 @@ class Batch:
                 "RSV \n{0:<18} ok                 - {1:>6} {2:>6} {2:>6}      0      0      0\n"
                 .format(HOST, SLOTS, self.used_slots()))
 
+    def do_lsload(self, caller, words):
+        return "HOST_NAME       status    {}\n{:<19} ok {:>6}\n".format(
+            self.name, HOST, self.lim.gpus() if self.lim.values else "-")
+
     def do_busers(self, caller, words):
         return ("USER/GROUP          JL/P    MAX  NJOBS   PEND    RUN  SSUSP  USUSP    RSV \n"
                 "default                -      -      -      -      -      -      -      - \n")

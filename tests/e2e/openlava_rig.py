@@ -21,6 +21,7 @@ sys.path.insert(0, {1!r})
 import openlava
 openlava.command({1!r})
 """
+COMMANDS = "bsub bjobs bqueues bhosts busers lsinfo lsload bkill bstop bresume brequeue".split()
 SBATCHD = "import os, openlava; openlava.sbatchd(os.getcwd())"
 # res is Python too, which takes `res -d FOLDER -m HOST FILE` as a folder to run, with arguments.
 RES = """import os, sys
@@ -106,7 +107,7 @@ class Lava(Site):
         shutil.copy(PYTHON, str(self.top / "sbin/sbatchd"))
         os.chown(str(self.top / "sbin/sbatchd"), 61009, 61009)
         os.link(str(self.top / "sbin/sbatchd"), str(self.top / "sbin/res"))
-        for name in "bsub bjobs bqueues bhosts busers lsinfo bkill bstop bresume brequeue".split():
+        for name in COMMANDS:
             write(self.top / "bin" / name, COMMAND.format(PYTHON, str(self.top)), 0o755)
 
     def __enter__(self):

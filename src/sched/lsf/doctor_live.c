@@ -115,8 +115,8 @@ static bool check_mbatchd(struct asking *self)
 {
     char requirement[CONFIG_TEXT_SIZE + 32];
 
-    /* This holds for any host, if mbatchd knows the name. */
-    snprintf(requirement, sizeof(requirement), "select[%s>=0 || type==any]", self->site->resource);
+    /* This holds for any host, if mbatchd knows the name, even before it has a value. */
+    snprintf(requirement, sizeof(requirement), "select[type==any || %s>=0]", self->site->resource);
     return ask(self, "bhosts", "-R", requirement, "Bad resource requirement") &&
            (*self->result.out ||
             not_applied(self, "the mbatchd that runs does not know the resource",

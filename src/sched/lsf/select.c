@@ -64,8 +64,11 @@ static bool add_select(struct lsf_selection *self, const char *text)
 
         if (!next)
             return false;
-        text_append(self->text, sizeof(self->text), "%.*s%s", (int)max64(length, 1), text,
-                    gpu ? ">=0" : "");
+        /* Not "gpu>=0": OpenLava refuses that if its master host has no such value. */
+        if (gpu)
+            text_append(self->text, sizeof(self->text), "1>0");
+        else
+            text_append(self->text, sizeof(self->text), "%.*s", (int)(next - text), text);
         text = next;
     }
     text_append(self->text, sizeof(self->text), ")");

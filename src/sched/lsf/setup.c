@@ -174,7 +174,8 @@ static void print_last_steps(FILE *out, const struct plan *plan)
         fprintf(out, "# On IBM LSF, where no other elim may report %s:\n", plan->site.resource);
         print_link(out, plan, "elim.gputally");
     }
-    fputs("# Then: lsadmin reconfig; badmin mbdrestart; gputally doctor\n", out);
+    fputs("# Then: lsadmin reconfig; badmin mbdrestart; and after a minute, gputally doctor\n",
+          out);
 }
 
 int lsf_setup(const struct setup_request *request, FILE *out, struct error *err)

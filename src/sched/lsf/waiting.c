@@ -76,6 +76,24 @@ static const json_t *hosts_that_meet(struct lsf_waiting *self, const char *expre
     return json_object_get(self->answers, expression);
 }
 
+/* Where the elim has died, no freed GPU would be handed out. lsload knows only a resource that is
+ * mapped to [default]. */
+static bool is_silent(struct lsf_waiting *self, const char *host)
+{
+    if (self->silent)
+        return json_object_get(self->silent, host);
+
+    char *text = lsf_ask((const char *[]){"lsload", "-w", "-I", self->resource, NULL}, NULL);
+    char *rest = text, name[256], value[16];
+
+    self->silent = json_object();
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (sscanf(line, "%255s %*s %15s", name, value) == 2 && text_equal(value, "-"))
+            json_object_set_new(self->silent, name, json_true());
+    free(text);
+    return json_object_get(self->silent, host);
+}
+
 /* Whether any user or group has JL/P, the second column of busers. */
 static bool users_are_limited(struct lsf_waiting *self)
 {
@@ -130,7 +148,7 @@ const char *lsf_waiting_hosts(struct lsf_waiting *self, struct lsf_record *recor
 
             if (json_integer_value(json_array_get(host, 0)) >= record->slots &&
                 (cause == MAYBE_GPUS || json_is_false(json_array_get(host, 1))) &&
-                add_host(self, name) < 0)
+                !is_silent(self, name) && add_host(self, name) < 0)
                 return NULL;
         }
     }
@@ -140,5 +158,6 @@ const char *lsf_waiting_hosts(struct lsf_waiting *self, struct lsf_record *recor
 void lsf_waiting_free(struct lsf_waiting *self)
 {
     json_decref(self->answers);
+    json_decref(self->silent);
     array_free(&self->hosts);
 }

@@ -18,6 +18,7 @@ struct lsf_queue_rules {
 struct lsf_waiting {
     const char *resource;
     json_t *answers; /* of bhosts, by expression */
+    json_t *silent;  /* the hosts that have no value for the resource */
     usec_t deadline;
     bool asked_users, users_limited;
     ARRAY(char) hosts;

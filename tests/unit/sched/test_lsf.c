@@ -62,8 +62,8 @@ static void what_a_host_needs_besides_gpus(void **state)
 {
     static const char *const cases[][2] = {
         {"rusage[gpu=1]", ""},
-        {"select[gpu>0] rusage[gpu=1] order[ut] span[hosts=1]", "(gpu>=0)"},
-        {"select[fs && (gpu >= 2||cs)]", "(fs && (gpu>=0||cs))"},
+        {"select[gpu>0] rusage[gpu=1] order[ut] span[hosts=1]", "(1>0)"},
+        {"select[fs && (gpu >= 2||cs)]", "(fs && (1>0||cs))"},
         {"mem>10rusage[mem=1.5GB:gpu=1,duration=5]", "(mem>=3.00GB) && (mem>10)"},
         {"select[gpu_mem>8] span[ptile=2]", "(gpu_mem>8)"},
         {"select[gpu>2]", NULL},

@@ -116,6 +116,8 @@ static void a_job_waits_only_on_hosts_where_it_lacks_nothing_else(void **state)
     prints("bqueues", NO_LIMITS "RES_REQ:  rusage[gpu=4]\n");
     assert_string_equal(waits_on(cases[0][0]), "blocked");
     usual_site();
+    prints("lsload", "HOST_NAME status gpu\nn1 ok -\nn4 ok 2.0\n");
+    assert_string_equal(waits_on(cases[0][0]), "n4");
     put("bhosts", "#!/bin/sh\nexit 255\n");
     assert_string_equal(waits_on(cases[0][0]), "blocked");
 }
