@@ -280,6 +280,7 @@ def test_a_hold_on_a_job_with_our_nice_stays(cluster, hog, head):
     cluster.run("scontrol", "hold", hog.single, user=None)
     cluster.run("scancel", waiter, user="bob")
     wait_for(lambda: ids(hub, "release") == hog.waiting - {hog.single}, "the rest", interval=0.5)
+    assert "keeps our Nice while it is held" in hub.release_all().stderr
     assert cluster.field(hog.single, "PriorityLong") == "0"
     cluster.run("scontrol", "release", hog.single, user=None)
     wait_for(lambda: are_lifted(cluster, hog), "its own Nice", interval=0.5)

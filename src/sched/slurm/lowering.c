@@ -341,18 +341,22 @@ int slurm_lower(const struct config *config, const struct listed_job *const jobs
 }
 
 /* A value that someone has set since ours is kept, and only the mark goes. */
-static void plan_restoring(struct task *task, const json_t *factors)
+static int plan_restoring(struct task *task, const json_t *factors, struct error *err)
 {
     const json_t *factor = json_object_get(factors, task->record);
     bool by_nice = strstr(task->comment, MARK NICE) != NULL;
     bool is_ours =
         by_nice ? task->nice >= LOWERING : !factor || json_integer_value(factor) <= -LOWERING;
 
-    if (!task->chosen || (by_nice && is_ours && task->held))
-        return;
+    if (by_nice && is_ours && task->held)
+        return error_set(err,
+                         "job %.32s keeps our Nice while it is held, since a change of Nice can "
+                         "lift the hold",
+                         task->record);
     task->changes = take_mark(task->comment, task->setting);
     if (!is_ours)
         *task->setting = '\0';
+    return 0;
 }
 
 int slurm_restore(const struct config *config, const struct listed_job *const jobs[], size_t count,
@@ -362,9 +366,10 @@ int slurm_restore(const struct config *config, const struct listed_job *const jo
     /* sprio fails under priority/basic. */
     json_t *factors = slurm_site_factors(config, NULL);
     int status = read_tasks(&batch, jobs, count, err);
+    bool left = false;
 
     ARRAY_FOREACH(task, &batch.tasks)
-        plan_restoring(task, factors);
+        left |= status == 0 && task->chosen && plan_restoring(task, factors, err) < 0;
     json_decref(factors);
-    return finish(&batch, status, err);
+    return finish(&batch, status, err) < 0 || left ? -1 : 0;
 }
