@@ -59,6 +59,7 @@ static void send_listing(FILE *out, const struct listing *listing)
         fwrite(&node->supply, sizeof(node->supply), 1, out);
         fprintf(out, "+%s%c", node->name, '\0');
     }
+    fprintf(out, "+%s%c", text_or_empty(listing->hosts), '\0');
 }
 
 static int list(struct helper *helper, struct listing *listing, struct error *err)

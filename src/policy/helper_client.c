@@ -70,6 +70,7 @@ static int receive_listing(struct listing *listing, struct error *err)
         node.name = texts[0];
         good = good && listing_add_node(listing, &node, NULL) == 0;
     }
+    good = good && receive_text(&texts[0]) && (listing->hosts = listing_keep(listing, texts[0]));
     for (size_t t = 0; t < LISTED_TEXTS; t++)
         free(texts[t]);
     if (good)

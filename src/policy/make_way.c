@@ -74,6 +74,8 @@ static bool is_behind(const struct round *round, const struct listed_job *job,
 {
     if (!round->host->scheduler->lowers)
         return job->state == LISTED_HELD_BY_US;
+    if (job->demand.tier != waiter->demand.tier)
+        return job->demand.tier < waiter->demand.tier;
     return job->priority != waiter->priority ? job->priority < waiter->priority
                                              : job->submit > waiter->submit;
 }

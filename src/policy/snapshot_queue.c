@@ -234,6 +234,27 @@ static int set_bystanders_apart(struct reader *reader, const enum hold_mark *mar
     return 0;
 }
 
+/* A hub may have nodes that are another scheduler's, or only for leases. Where the scheduler has
+ * names of its own, an empty place may be one of its nodes. */
+static void find_foreign(struct reader *reader)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    const char *hosts = text_or_empty(snapshot->listing->hosts);
+
+    memset(reader->listed, 0, snapshot->places.count * sizeof(*reader->listed));
+    ARRAY_FOREACH(node, &snapshot->listing->nodes)
+        mark_host(node->name, reader);
+    if (*hosts ? hostlist_each(hosts, mark_host, reader, NULL) < 0
+               : !snapshot->listing->nodes.count)
+        return;
+    for (size_t i = 0; i < snapshot->places.count; i++) {
+        struct policy_place *place = &snapshot->places.at[i];
+
+        place->foreign = !reader->listed[i] && !reader->seen[i].occupied &&
+                         (!reader->names_differ || place->free < place->total);
+    }
+}
+
 static int add_nodes(struct reader *reader)
 {
     struct snapshot *snapshot = reader->snapshot;
@@ -307,6 +328,8 @@ int snapshot_read_queue(struct snapshot *snapshot, const enum hold_mark *marks, 
         qsort((void *)snapshot->pending.at, snapshot->pending.count, sizeof(void *), by_turn);
     good = good && learn_places(&reader) == 0 && set_bystanders_apart(&reader, marks) == 0 &&
            add_waiters(&reader, marks) == 0 && add_nodes(&reader) == 0;
+    if (good)
+        find_foreign(&reader);
     free(reader.seen);
     free(reader.listed);
     json_decref(reader.places_by_host);

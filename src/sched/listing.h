@@ -72,6 +72,8 @@ struct listing {
      * waits for one of them is listed even if it wants no GPU. */
     ARRAY(struct listed_node) nodes;
     struct backfill backfill;
+    const char
+        *hosts; /* without `nodes`: a host list of all its nodes, if some job waits; or NULL */
     ARRAY(char *) blocks; /* that the text lies in */
     size_t block_left;
 };

@@ -279,6 +279,8 @@ int lsf_list(const struct config *config, struct listing *listing, struct error 
         status = -1;
     listing_sort(listing);
     distrust_repeats(listing);
+    if (status == 0 && lsf_waiting_name_all(&reading.waiting, listing) < 0)
+        status = error_memory(err);
     array_free(&reading.rows);
     array_free(&reading.queues);
     lsf_waiting_free(&reading.waiting);

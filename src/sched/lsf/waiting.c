@@ -155,6 +155,29 @@ const char *lsf_waiting_hosts(struct lsf_waiting *self, struct lsf_record *recor
     return self->hosts.count > 0 ? self->hosts.at : "";
 }
 
+int lsf_waiting_name_all(struct lsf_waiting *self, struct listing *listing)
+{
+    bool waits = false;
+    int result = 0;
+
+    ARRAY_FOREACH(job, &listing->jobs)
+        waits |= job->state == LISTED_WAITING;
+
+    char *text = waits ? lsf_ask((const char *[]){"bhosts", "-w", NULL}, NULL) : NULL, *rest = text;
+    self->hosts.count = 0;
+    for (char *line; result == 0 && (line = strsep(&rest, "\n"));) {
+        const char *name = strsep(&line, " ");
+
+        if (line && *name && !text_equal(name, "HOST_NAME"))
+            result = add_host(self, name);
+    }
+    free(text);
+    if (result == 0 && self->hosts.count &&
+        !(listing->hosts = listing_keep(listing, self->hosts.at)))
+        return -1;
+    return result;
+}
+
 void lsf_waiting_free(struct lsf_waiting *self)
 {
     json_decref(self->answers);

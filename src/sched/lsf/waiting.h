@@ -28,6 +28,8 @@ struct lsf_waiting {
  * call. "" if none is known, and NULL when memory is short. It uses up the record's `reasons`. */
 const char *lsf_waiting_hosts(struct lsf_waiting *self, struct lsf_record *record,
                               const struct lsf_queue_rules *queue, int64_t gpus);
+/* Sets the listing's `hosts`, if a job waits. Fails only when memory is short. */
+int lsf_waiting_name_all(struct lsf_waiting *self, struct listing *listing);
 void lsf_waiting_free(struct lsf_waiting *self);
 
 #endif

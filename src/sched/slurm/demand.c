@@ -119,6 +119,14 @@ static void find_partitions(struct weighing *w, char *names, size_t size)
     }
 }
 
+void slurm_demand_of_blocked(const struct slurm_site *site, struct listed_job *job)
+{
+    ARRAY_FOREACH(partition, &site->partitions)
+        if (text_in_list(job->partition, partition->name))
+            job->demand.tier =
+                (int)max64(job->demand.tier, count_in(value_in(partition, "PriorityTier"), 0));
+}
+
 /* The job's own figure for each GPU, as in "gres:gpu:3". squeue shows there the default of
  * whichever partition was tried last. */
 static int64_t for_each_gpu(const struct weighing *w, enum slurm_field field, const char *key)

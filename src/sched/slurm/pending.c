@@ -262,6 +262,9 @@ int slurm_list(const struct config *config, struct listing *listing, struct erro
     listing_sort(listing);
     if (result == 0 && reading.site.config) {
         apply_throttles(reading.throttles, listing);
+        ARRAY_FOREACH(job, &listing->jobs)
+            if (job->state == LISTED_BLOCKED)
+                slurm_demand_of_blocked(&reading.site, job);
         result = slurm_site_finish(&reading.site, listing, err);
     }
     slurm_site_free(&reading.site);

@@ -6,22 +6,11 @@
 #include "util/text.h"
 #include "util/units.h"
 
-static char *ask(const struct config *config, const char *const args[], bool whole_queue,
-                 struct error *err)
-{
-    struct command_result result;
-
-    if (slurm_tools_run(config, args, NULL, whole_queue, &result, err) < 0)
-        return NULL;
-    if (result.status != 0)
-        slurm_tools_fail(args[0], &result, err);
-    return result.out;
-}
-
 int slurm_priority_ask(const struct config *config, struct slurm_priority *priority,
                        struct error *err)
 {
-    char *out = ask(config, (const char *[]){"scontrol", "show", "config", NULL}, false, err);
+    char *out =
+        slurm_tools_output(config, (const char *[]){"scontrol", "show", "config", NULL}, NULL, err);
     char key[64], value[256];
     bool typed = false;
 
@@ -43,7 +32,8 @@ int slurm_priority_ask(const struct config *config, struct slurm_priority *prior
 
 json_t *slurm_site_factors(const struct config *config, struct error *err)
 {
-    char *out = ask(config, (const char *[]){"sprio", "-h", "-o", "%i %S", NULL}, true, err);
+    char *out =
+        slurm_tools_output(config, (const char *[]){"sprio", "-h", "-o", "%i %S", NULL}, NULL, err);
     json_t *factors = out ? json_object() : NULL;
     char id[32], text[32];
     int64_t factor;
@@ -65,7 +55,7 @@ int slurm_find_tiers(const struct config *config, struct error *example, struct 
     struct {
         char node[256], partition[256], tier[16], gres[1024];
     } row, before = {.node = ""};
-    char *out = ask(config, args, false, err);
+    char *out = slurm_tools_output(config, args, NULL, err);
     int found = 0;
 
     if (!out)

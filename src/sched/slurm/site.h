@@ -142,6 +142,8 @@ int slurm_site_finish(const struct slurm_site *site, struct listing *listing, st
 /* ---- demand.c: what a job has, or must be given ---- */
 
 void slurm_demand_of_running(const struct slurm_row *row, struct listed_job *job);
+/* Only its tier, which says whether lowering puts it behind a waiter. */
+void slurm_demand_of_blocked(const struct slurm_site *site, struct listed_job *job);
 /* Sets the hosts, the nodes and the demand of a job that waits. `shunned` is its --exclude, or NULL
  * if that is not known. Fails only when memory is short. */
 int slurm_demand_of_waiting(struct slurm_site *site, const struct slurm_row *row,

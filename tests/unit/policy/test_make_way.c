@@ -132,6 +132,57 @@ static void a_user_who_cannot_be_held_does_not_shield_the_others(void **state)
     assert_int_equal(toy->jobs[LATER].stops, 1);
 }
 
+static int lower_in_vain(const struct config *config, const struct listed_job *const jobs[],
+                         size_t count, const char *reason, struct error *err)
+{
+    (void)config, (void)jobs, (void)count, (void)reason, (void)err;
+    return 0;
+}
+
+static int bobs_priority, alices_tier;
+
+static int list_with_priorities(const struct config *config, struct listing *listing,
+                                struct error *err)
+{
+    int result = toy_list(config, listing, err);
+
+    ARRAY_FOREACH(job, &listing->jobs) {
+        bool bobs = text_equal(job->user, "bob");
+
+        job->priority = bobs ? bobs_priority : 1;
+        job->submit = bobs ? 2 : 1;
+        job->demand.tier = job->state == LISTED_BLOCKED ? alices_tier : 0;
+    }
+    return result;
+}
+
+static int stops_with(int priority, int tier)
+{
+    struct policy_host host = toy_host();
+    struct scheduler lowering = *host.scheduler;
+    struct listing listing = {0};
+
+    lowering.lowers = true;
+    lowering.hold = lower_in_vain;
+    lowering.list = list_with_priorities;
+    host.scheduler = &lowering;
+    bobs_priority = priority;
+    alices_tier = tier;
+    toy->now += 6 * MINUTE;
+    assert_int_equal(lowering.list(NULL, &listing, NULL), 0);
+    assert_int_equal(policy_round(&host, toy_status(), &listing, NULL, toy->now, NULL), 0);
+    listing_free(&listing);
+    return toy->jobs[IDLE].stops;
+}
+
+static void lowering_counts_only_if_the_waiter_then_ranks_first(void **state)
+{
+    (void)state;
+    assert_int_equal(stops_with(1, 0), 0);
+    assert_int_equal(stops_with(2, 1), 0);
+    assert_int_equal(stops_with(2, 0), 1);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, toy_tear_down)
 
 int main(void)
@@ -143,6 +194,7 @@ int main(void)
         TEST(a_job_submitted_during_the_round_puts_the_stop_off),
         TEST(nothing_is_stopped_for_a_waiter_that_has_just_gone),
         TEST(nothing_is_stopped_unless_the_holds_are_seen),
+        TEST(lowering_counts_only_if_the_waiter_then_ranks_first),
         TEST(a_user_who_cannot_be_held_does_not_shield_the_others),
     };
 

@@ -172,6 +172,24 @@ static void what_has_ended_on_a_dead_node_does_not_count_toward_the_cap(void **s
     assert_string_equal(toy_log("hold,release"), "hold 4 done;release 4 done;");
 }
 
+static void a_share_leaves_out_the_nodes_that_the_scheduler_lacks(void **state)
+{
+    (void)state;
+    toy_set("max_gpus_per_user", "50%");
+    for (int i = 0; i < 4; i++)
+        toy_submit(i < 2 ? "alice" : "carol", true);
+    toy_round(0);
+    toy->gpus = 8;
+    toy_submit("alice", true)->hosts = "n0";
+    toy_submit("bob", true)->hosts = "n0";
+    toy->hosts = "n0,n1";
+    toy_round(MINUTE);
+    assert_string_equal(toy_log("hold"), "");
+    toy->hosts = "n0";
+    toy_round(MINUTE);
+    assert_string_equal(toy_log("hold"), "hold 4 done;");
+}
+
 /* Or the GPU of a job that has just been stopped would go to its user's next. */
 static void a_node_that_misses_a_pull_lifts_no_hold(void **state)
 {
@@ -549,6 +567,7 @@ int main(void)
         TOY_TEST(what_has_ended_on_a_dead_node_does_not_count_toward_the_cap),
         TOY_TEST(holds_last_until_the_waiter_has_its_gpu),
         TOY_TEST(holds_do_not_last_for_a_waiter_that_no_node_ever_sees),
+        TOY_TEST(a_share_leaves_out_the_nodes_that_the_scheduler_lacks),
         TOY_TEST(a_node_that_misses_a_pull_lifts_no_hold),
         cmocka_unit_test(a_kind_fits_by_whole_words),
         TOY_TEST(release_all_lifts_ours_alone),

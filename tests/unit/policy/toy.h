@@ -45,7 +45,8 @@ static struct toy {
     int h100s;       /* the first GPUs are; the rest are A100s */
     struct toy_job jobs[TOY_JOBS];
     bool unreadable, refuses, mute, no_output, dies_slowly;
-    int fuse; /* the process ends at this many starts and ends of actions from now */
+    const char *hosts; /* the scheduler's own */
+    int fuse;          /* the process ends at this many starts and ends of actions from now */
 } * toy;
 
 static inline void toy_edge(void)
@@ -89,6 +90,7 @@ static inline int toy_list(const struct config *config, struct listing *listing,
                                       err) < 0)
             return -1;
     }
+    listing->hosts = toy->hosts;
     listing_sort(listing);
     return 0;
 }

@@ -79,6 +79,8 @@ static const char *waits_on(const char *rest)
 {
     const struct listed_job *found = one_job("PEND", rest);
 
+    if (found->state == LISTED_WAITING)
+        assert_string_equal(listing.hosts, "n1,n2,n3,n4");
     return found->state == LISTED_WAITING ? found->hosts : "blocked";
 }
 
