@@ -165,6 +165,14 @@ static char *for_admins(const struct digest *digest, struct store *journal)
                         (long long)count(journal, digest, "snooze", outcome),
                         (long long)count(journal, digest, "brake", outcome));
     }
+
+    long long useless =
+        DB_RUN(journal,
+               "SELECT count(*) FROM log WHERE action = 'result' AND at_us >= ? AND "
+               "at_us < ? AND reason = 'not_started'",
+               "ii", digest->window.since, digest->window.until);
+    if (useless > 0)
+        text_append(actions, sizeof(actions), "\nStops that let no job start: %lld", useless);
     add_hidden_waste(journal, digest, actions, sizeof(actions));
     return texts_fill(&digest->texts, TEXT_DIGEST,
                       (const char *[]){"since", digest->since.text, "until", digest->until.text,

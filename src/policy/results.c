@@ -162,15 +162,16 @@ static void pass_over_the_failed(struct round *round)
 {
     struct snapshot *snapshot = &round->snapshot;
     struct query *row = db_query(round->journal,
-                                 "SELECT DISTINCT waiter_scope, waiter_id FROM log WHERE action = "
-                                 "'result' AND reason = 'not_started'",
+                                 "SELECT waiter_scope, waiter_id, max(at_us) FROM log WHERE action "
+                                 "= 'result' AND reason = 'not_started' GROUP BY 1, 2",
                                  "");
 
     while (db_row(round->journal, row)) {
         const struct listed_job *job =
             listing_find(round->listing, db_text_or_empty(row, 0), db_text_or_empty(row, 1));
 
-        for (size_t i = 0; job && i < snapshot->pending.count; i++)
+        /* Ids come round again. */
+        for (size_t i = 0; job && job->submit <= db_int(row, 2) && i < snapshot->pending.count; i++)
             snapshot->waiters.at[i].demand.unsure |= snapshot->pending.at[i] == job;
     }
 }

@@ -190,11 +190,25 @@ def job_without_gpus_ahead(s, easy, _):
     s.wait("--gres=gpu:1")
 
 
+def anything(s, _easy, _way):
+    """One or two nodes, and up to three waiters, with no aim at all."""
+    pick = s.rng.choice
+    for _ in range(pick((1, 1, 2))):
+        s.full_node(pick(([1], [2], [1, 1], [1, 2], [1, 1, 1])), pick(("", "-t 180")))
+    for user in s.rng.sample(("ada", "bob", "dan"), pick((1, 2, 3))):
+        s.wait(" ".join((
+            pick(("--gres=gpu:1", "--gres=gpu:2", "--gpus=1", "--gpus=2", "--gpus=3",
+                  "-n2 --gpus-per-task=1", "-N{} --gres=gpu:1".format(len(s.machines)))),
+            pick(("", "", "-c2", "-c3", "-c5", "--cpus-per-gpu=3", "-c2 --hint=nomultithread")),
+            pick(("", "--mem=3000", "--mem=7000", "--mem-per-cpu=900", "--mem-per-gpu=3000")),
+            pick(("", "-t 60", "-t 300")), pick(("", "", "", "--array=1-2")))), user)
+
+
 # With the number of ways in which each can be played.
 THEMES = {gpus: 1, free_gpu_without_memory: 1, types: 1, memory: 4, cores: 3, features: 2,
           whole_node: 2, several_nodes: 2, wide_idle_job: 1, arrays: 1, dependencies: 1,
           own_next_job: 3, limits: 3, licences: 1, other_resources: 1, reservations: 1, backfill: 1,
-          job_without_gpus_ahead: 1}
+          job_without_gpus_ahead: 1, anything: 5}
 
 
 def make(seed):

@@ -1,7 +1,7 @@
-"""Real HTCondor judges each stop, on one partitionable slot that ada's jobs fill."""
+"""Real HTCondor judges each stop, on a machine that ada's jobs fill."""
 
 import wire
-from condor_rig import ADA, BEN, PARTITIONABLE, PATIENCE, running_pool
+from condor_rig import ADA, BEN, PARTITIONABLE, PATIENCE, STATIC, running_pool
 from harness import wait_for
 from policy_rig import Head, entries, ids
 
@@ -76,3 +76,21 @@ def test_every_stop_starts_another_users_job(folder):
             assert {entry["reason"] for entry in entries(hub, "result")} == {"started"}
         assert not {job.id for job in hopeless} & set(running(pool))
         assert {job.id for job in kept} <= set(running(pool))
+
+
+def test_a_waiter_must_fit_in_one_static_slot(folder):
+    with running_pool(2, STATIC, listen="127.0.0.1:0") as pool:
+        idle = {job.id for job in pool.submit(FOREVER, ADA, count=2)}
+        wait_for(lambda: len(running(pool)) == 2, "the slots to fill", PATIENCE, 1)
+        before = running(pool)
+        pool.submit(FOREVER, BEN, gpus=2)
+        pool.submit(FOREVER, BEN, more=size(2, 128))
+        with Head(folder, ["{}:{}".format(*wire.tcp_address(pool.daemon))], env=pool.env,
+                  config=POLICY) as hub:
+            hub.start()
+            wait_for(lambda: ids(hub, "spare") >= idle, "her jobs to be spared", PATIENCE, 1)
+            await_rounds(hub)
+            assert entries(hub, "stop") == []
+            waiter = pool.submit(FOREVER, BEN).id
+            gpus = wait_for(lambda: running(pool).get(waiter), "his job", PATIENCE, 1)
+            assert [before[job_id] for job_id in ids(hub, "stop")] == [gpus]

@@ -29,13 +29,13 @@ max_stops_per_hour = 1000
 notify_command = /bin/true
 exempt_users = bob, cy, dan
 """
-Job = collections.namedtuple("Job", "scene user state reason gpus")
+Job = collections.namedtuple("Job", "scene user state gpus")
 
 
 def site_for(scenes):
     lines = ["PartitionName={} Nodes={} {}".format(s.name, ",".join(s.nodes), s.partition)
              for s in scenes]
-    lines.append("Licenses=" + ",".join(licence for s in scenes for licence in s.licences))
+    lines.append(",".join(["Licenses=spare", *(licence for s in scenes for licence in s.licences)]))
     return Site([machine for s in scenes for machine in s.machines], "\n".join(lines) + "\n")
 
 
@@ -67,7 +67,7 @@ def jobs(site):
     for line in site.run("scontrol", "-do", "show", "job", user=None).splitlines():
         field = dict(re.findall(r"(\w+)=(\S*)", line))
         found[field["JobId"]] = Job(
-            field["Partition"], field["UserId"].split("(")[0], field["JobState"], field["Reason"],
+            field["Partition"], field["UserId"].split("(")[0], field["JobState"],
             {(node, gpu) for nodes, gpus in re.findall(
                 r" Nodes=n\[?([\d,-]+)\]? CPU_IDs=\S+ Mem=\d+ GRES=\S*?IDX:([\d,-]+)", line)
              for node in numbers(nodes) for gpu in numbers(gpus)})
@@ -156,8 +156,8 @@ def test_every_stop_starts_another_users_job(folder):
         summary += "".join("{:4}{:36}{:8}{}\n".format(
             s.name, s.title, "WRONG" if s.name in wrong else "stop" if s.name in served
             else "MISSED" if s.name in missed else "-",
-            [(job.user, job.reason) for job in before.values()
-             if job.scene == s.name and job.state == "PENDING"]) for s in scenes)
+            (s.machines, s.running, s.pending) if s.name in wrong | missed else "")
+            for s in scenes)
         print(summary)
         assert not wrong and results == {"started"}, summary
         assert len(served) >= max(0.9 * len(served | missed), len(scenes) / 3), summary

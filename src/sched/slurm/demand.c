@@ -168,7 +168,9 @@ static void weigh_sharing(struct weighing *w)
                  text_equal(value_in(partition, "Exclusive"), "USER");
         /* How many of a node's CPUs each partition has is not shown. */
         w->job->demand.unsure |= count_in(value_in(partition, "MaxCPUsPerNode"), RESOURCE_MOST) <
-                                 w->choice.most.of[RESOURCE_CPUS];
+                                     w->choice.most.of[RESOURCE_CPUS] ||
+                                 count_in(value_in(partition, "MaxCPUsPerSocket"), RESOURCE_MOST) <
+                                     w->choice.socket_cpus;
     }
     w->job->demand.whole = w->sharing.whole_nodes ? 1u << RESOURCE_GPUS | 1u << RESOURCE_CPUS
                            : alone                ? 1u << RESOURCE_CPUS

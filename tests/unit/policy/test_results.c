@@ -1,4 +1,5 @@
 /* What the log says came of each stop, and the brake for those that did not help. */
+#include "store/store.h"
 #include "toy.h"
 
 /* The toy scheduler never starts it, though nothing that is listed stands in its way. */
@@ -114,6 +115,24 @@ static void each_stop_that_does_not_help_brakes_for_longer(void **state)
     assert_int_equal(stops(), 3);
 }
 
+static void the_digest_counts_them(void **state)
+{
+    struct policy_books books = toy_books();
+
+    (void)state;
+    toy->now = clock_wall() - DAY;
+    fill();
+    submit_hopeless("bob");
+    waste_a_stop();
+    books.store = store_open(STORE_IN_MEMORY, NULL);
+
+    json_t *digest = policy_digest(&books, clock_wall(), NULL);
+    assert_contains(json_string_value(json_object_get(digest, "text")),
+                    "Stops that let no job start: 1");
+    json_decref(digest);
+    store_close(books.store);
+}
+
 static void a_stop_that_fails_has_no_result(void **state)
 {
     (void)state;
@@ -132,6 +151,7 @@ int main(void)
         TOY_TEST(a_waiter_that_starts_is_logged_once),
         TOY_TEST(a_stop_that_helps_someone_else_or_is_not_wanted_is_no_fault),
         TOY_TEST(each_stop_that_does_not_help_brakes_for_longer),
+        TOY_TEST(the_digest_counts_them),
         TOY_TEST(a_stop_that_fails_has_no_result),
     };
 
