@@ -149,7 +149,9 @@ static void add_devices(struct archive *archive)
         if (i % GPUS > 0)
             continue;
         snprintf(name, sizeof(name), "gpu%04d", (int)(i / GPUS));
-        loader = DB_QUERY(store, "INSERT INTO ledgers VALUES (?1, ?2, ?2, '', 0, '', 0, 0, NULL)",
+        loader = DB_QUERY(store,
+                          "INSERT INTO ledgers (key, lineage, id, node, address, live, bookmark, "
+                          "booked_us, pulled_us) VALUES (?1, ?1, ?2, ?2, '', 0, '', 0, 0)",
                           1 + i / GPUS);
         db_set_text(loader, 2, name);
         db_run(store, loader);
