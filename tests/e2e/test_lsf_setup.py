@@ -154,7 +154,9 @@ def test_doctor_spots_each_way_of_miscounting(node):
     write(site.elim.with_name("melim"), "")
     assert findings(site, sim) == [unasked]
 
-    write(site.etc / "lsb.queues", "")
+    (site.etc / "lsb.queues").unlink()
+    assert findings(site, sim) == ["note lsf_conf", unasked]
+
     site.edit("lsf.shared", "gpu  ", "gpu4 ")
     assert findings(site, sim) == ["warning lsf_resource_name"]
     assert "`resource = gpu4` under [lsf]" in site.set_up()

@@ -139,6 +139,26 @@ static void any_hold_may_be_ours_and_a_suspended_job_is_not_pending(void **state
     assert_true(job("7")->marked);
 }
 
+static void a_job_that_starts_as_it_is_held_is_resumed(void **state)
+{
+    const struct listed_job pending = {.id = "7", .handle = "7", .state = LISTED_WAITING};
+    const struct listed_job *jobs[] = {&pending};
+    char said[16];
+
+    (void)state;
+    usual_site();
+    prints("bstop", "Job <7> is being stopped\n");
+    put("bresume", "#!/bin/sh\necho \"$@\" | tee \"$0.got\"\n");
+    one_job("PSUSP", ONE_GPU ";");
+    assert_int_equal(scheduler_find("lsf")->hold(&config, jobs, 1, "", &err), 0);
+    assert_true(file_read(path_of("bresume.got"), said, sizeof(said)) < 0);
+
+    one_job("USUSP", ONE_GPU ";\n" DATE ": Started on <n1>;");
+    assert_int_equal(scheduler_find("lsf")->hold(&config, jobs, 1, "", &err), 0);
+    assert_true(file_read(path_of("bresume.got"), said, sizeof(said)) > 0);
+    assert_string_equal(said, "7\n");
+}
+
 /* As bjobs does, which drops a space at a break. */
 static void append_folded(char *out, size_t size, const char *line, int indent)
 {
@@ -247,6 +267,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         folder_test(a_job_waits_only_on_hosts_where_it_lacks_nothing_else),
         folder_test(any_hold_may_be_ours_and_a_suspended_job_is_not_pending),
+        folder_test(a_job_that_starts_as_it_is_held_is_resumed),
         folder_test(a_record_is_read_wherever_it_is_broken),
         folder_test(gpus_that_ibm_lsf_assigns_are_counted),
         folder_test(no_job_is_believed_about_its_owner_or_another_job),
