@@ -4,7 +4,9 @@ import signal
 
 from harness import ALICE, Job, wait_for
 from page_rig import url
+from terminal import Terminal
 from test_policy_node import await_entries, entries, lease_load
+from test_top import matches, top
 
 KEEP_ALIVE, HANG = "util=3,mem=1G,for=forever", "util=100,watts=70,mem=1G,for=forever"
 IDLE, WORK = "mem=1G,for=forever", "util=90,mem=1G,for=forever"
@@ -20,7 +22,7 @@ def idle(server):
     return {job["id"] for job in server.json("jobs", "--idle", "1s")["jobs"]}
 
 
-def test_a_keep_alive_and_a_hang_are_advised_and_then_by_choice_stopped(leasing, uids):
+def test_a_keep_alive_and_a_hang_are_advised_and_then_by_choice_stopped(leasing, uids, folder):
     alice, bob = uids
     sim, daemon, lessees = leasing(2, VERDICT + POLICY + "mode = enforce\nwarn_below = 10%\n")
     sim.set(0, floor=3)  # a queued kernel does not wait for its process to get a CPU
@@ -34,6 +36,11 @@ def test_a_keep_alive_and_a_hang_are_advised_and_then_by_choice_stopped(leasing,
     wait_for(lambda: wasteful(daemon) == reasons, "both to be listed")
     assert all(reason in daemon.cli(verb).stdout
                for verb in ("status", "jobs") for reason in reasons.values())
+    with Terminal(folder) as terminal:
+        terminal.start(top(daemon))
+        terminal.wait_for(matches(r"^. +0 +low_use "), matches(r"^. +1 +stalled "))
+        terminal.press("2")
+        terminal.wait_for("VERDICT", "low_use", "stalled")
     assert entries(daemon, "warn,stop") == []
 
     daemon.config.write_text(daemon.config.read_text().replace(

@@ -82,9 +82,9 @@ static void write_row(enum top_view view, const json_t *json)
     row.tone = text_in_list("stale failed unhealthy withdrawn detached", state) ||
                        field_integer(json, "failed") > 0
                    ? TONE_BAD
-               : field_integer(json, "idle_gpus") > 0 ? TONE_IDLE
-               : text_equal(state, "free")            ? TONE_GOOD
-                                                      : TONE_PLAIN;
+               : field_integer(json, "idle_gpus") > 0 || *field_text(json, "waste") ? TONE_IDLE
+               : text_equal(state, "free")                                          ? TONE_GOOD
+                                                                                    : TONE_PLAIN;
     fwrite(&row, sizeof(row), 1, stdout);
 }
 

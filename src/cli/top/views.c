@@ -108,6 +108,14 @@ static bool is_idle(const json_t *summary, const json_t *tenant)
            field_number(summary, "idle_after_seconds", &least) && idle >= least;
 }
 
+/* A row has a word for its waste only if all of its parts have one. */
+static void fold_waste(json_t *row, const json_t *tenant)
+{
+    if (!json_is_null(json_object_get(row, "waste")) &&
+        (!json_object_get(row, "waste") || !text_equal(field_text(tenant, "wasteful"), "idle")))
+        json_object_set(row, "waste", json_object_get(tenant, "wasteful"));
+}
+
 static json_t *gpu_rows(const json_t *summary, const json_t *gpus)
 {
     json_t *rows = json_array(), *gpu, *tenant;
@@ -116,11 +124,17 @@ static json_t *gpu_rows(const json_t *summary, const json_t *gpus)
     json_array_foreach(gpus, i, gpu) {
         bool idle = text_in_list("held outsider", field_text(gpu, "state"));
 
-        json_array_foreach(json_object_get(gpu, "tenants"), t, tenant)
+        json_array_foreach(json_object_get(gpu, "tenants"), t, tenant) {
             idle &= is_idle(summary, tenant);
+            if (json_is_true(json_object_get(tenant, "holds")) ||
+                !text_equal(field_text(gpu, "state"), "held"))
+                fold_waste(gpu, tenant);
+        }
         if (idle) {
             json_object_set_new(gpu, "state", json_string("idle"));
             json_object_set_new(gpu, "idle_gpus", json_integer(1));
+        } else if (*field_text(gpu, "waste")) {
+            json_object_set(gpu, "state", json_object_get(gpu, "waste"));
         }
         status_add_gpu_rows(rows, gpu, true);
     }
@@ -161,6 +175,7 @@ static void add_tenant(json_t *job, const json_t *summary, const json_t *gpu, js
     fold(job, "utilization", gpu, false);
     fold(job, "memory_bytes", tenant, false);
     fold(job, "idle_seconds", tenant, true);
+    fold_waste(job, tenant);
     if (text_in_list("stale failed", field_text(gpu, "state")))
         json_object_set(job, "state", json_object_get(gpu, "state"));
 }
@@ -181,6 +196,8 @@ static void finish_job(json_t *job)
         json_object_del(job, "idle_seconds");
     if (*field_text(job, "state"))
         json_object_set(job, "verdict", json_object_get(job, "state"));
+    else if (text_in_list("low_use stalled", field_text(job, "waste")))
+        json_object_set(job, "verdict", json_object_get(job, "waste"));
 }
 
 /* Not by its key: on a hub, each node's part of a job has its own. */
