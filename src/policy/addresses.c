@@ -80,6 +80,15 @@ static bool write_program(const struct config *config, bool is_node, const struc
     return !is_node && *remote;
 }
 
+bool addresses_reach_far(const struct config *config)
+{
+    struct server server =
+        find_server(*config->hub.listen ? config->hub.listen : CONFIG_HUB_LISTEN);
+    char program[PROGRAM_SIZE];
+
+    return write_program(config, false, &server, program);
+}
+
 static void add_link(char *out, size_t size, const char *job, int64_t key)
 {
     text_append(out, size, "%s#/job/", out[strlen(out) - 1] == '/' ? "" : "/");

@@ -11,4 +11,7 @@
 void addresses_fill(const struct config *config, bool is_node, const char *scope, int64_t key,
                     struct notice *notice);
 
+/* Whether the hub's `snooze` command works on other machines than its own. */
+bool addresses_reach_far(const struct config *config);
+
 #endif

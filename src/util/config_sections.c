@@ -135,7 +135,7 @@ void sections_policy(const struct config *config, uint64_t matching, struct poli
 
 struct idle_times sections_idle_times(const struct config *config)
 {
-    struct idle_times times = {FOREVER, 0};
+    struct idle_times times = {.shortest = FOREVER};
     struct policy_settings settings;
 
     for (int i = -1; i < config->sections.count; i++) {
@@ -143,6 +143,7 @@ struct idle_times sections_idle_times(const struct config *config)
         times.shortest = min64(times.shortest, settings.idle_warn);
         times.longest = max64(times.longest, settings.idle_warn);
         if (settings.idle_stop != FOREVER) {
+            times.stops = true;
             times.shortest = min64(times.shortest, i < 0 ? FOREVER : settings.idle_stop / 2);
             times.longest = max64(times.longest, settings.idle_stop);
         }

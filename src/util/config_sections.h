@@ -22,6 +22,7 @@ void sections_policy(const struct config *config, uint64_t matching, struct poli
  * never. They may be a little wider than the truth. */
 struct idle_times {
     usec_t shortest, longest;
+    bool stops; /* some idle_stop is not `never` */
 };
 struct idle_times sections_idle_times(const struct config *config);
 

@@ -49,6 +49,18 @@ def test_doctor_names_what_does_not_exist(node):
     assert "qos names cannot be checked: long" in seen["names_unchecked"]["text"]
 
 
+def test_doctor_says_if_no_warning_arrives_or_no_snooze_can(node):
+    _, daemon = node()
+    plain = daemon.ready().config.read_text() + "[policy]\nscheduler = condor\nmode = enforce\n"
+
+    def codes(more):
+        daemon.config.write_text(plain + more)
+        return {it["code"] for it in Diagnosis(daemon).findings if it["check"] == "warnings"}
+    assert codes("") == {"no_warnings", "snooze_local"}
+    assert codes("idle_stop = never\n") == set()
+    assert codes("notify_command = /bin/true\n[hub]\nlisten = 0.0.0.0:9850\n") == set()
+
+
 SLURM = """\
 [policy]
 scheduler = slurm

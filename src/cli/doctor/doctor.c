@@ -190,6 +190,7 @@ int verb_doctor(struct cli *cli, int argc, char **argv)
     if (doctor.hub_server.hub)
         check_hub(&doctor);
     run_check(&doctor, "names", doctor_check_names);
+    run_check(&doctor, "warnings", doctor_check_warnings);
     for (size_t i = 0; cli_schedulers[i]; i++)
         if (cli->config.policy.mode != POLICY_MODE_OFF &&
             strcmp(cli_schedulers[i]->name, cli->config.policy.scheduler) == 0)

@@ -112,7 +112,8 @@ json_t *doctor_cost(const struct doctor *doctor);
 
 doctor_check doctor_check_config, doctor_check_daemon, doctor_check_spool, doctor_check_ledger,
     doctor_check_driver, doctor_check_gpus, doctor_check_calls, doctor_check_namespace,
-    doctor_check_holders, doctor_check_privacy, doctor_check_cost, doctor_check_names;
+    doctor_check_holders, doctor_check_privacy, doctor_check_cost, doctor_check_names,
+    doctor_check_warnings;
 
 void doctor_gather_hub(struct doctor *doctor);
 /* All but the first are only for a hub that has answered. */
