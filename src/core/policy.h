@@ -174,7 +174,7 @@ struct policy_input {
     const struct config_sections *sections; /* may be NULL if every cap's number is 0 */
     const struct policy_node *nodes;        /* NULL if the scheduler tells nothing of them */
     int node_count;
-    struct backfill backfill;                  /* only with nodes */
+    struct backfill backfill;                  /* without nodes, its depth is 0 */
     const struct policy_bystander *bystanders; /* in their order */
     int bystander_count;
     bool braked; /* since a stop did not help */

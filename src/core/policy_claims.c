@@ -54,6 +54,11 @@ static void note(struct space_node *node, struct claim claim)
     }
 }
 
+static usec_t next_end(const struct policy_input *in, int node)
+{
+    return in->nodes ? in->nodes[node].next_end : in->now;
+}
+
 /* The plan is not known, so each claim is from the earliest time that it could be. A job that no
  * stop makes room for on a node must wait there until some job reaches its time limit. */
 void claims_add(struct space *space, const struct policy_waiter *waiter, int user, bool rival)
@@ -64,10 +69,10 @@ void claims_add(struct space *space, const struct policy_waiter *waiter, int use
 
     space_begin(space, waiter, OUTLOOK_HOPEFUL);
     for (int i = 0; i < space->tried_count; i++)
-        first_end = min64(first_end, in->nodes[space->tried[i]].next_end);
+        first_end = min64(first_end, next_end(in, space->tried[i]));
     for (int i = 0; i < space->tried_count; i++) {
         struct space_node *node = &space->nodes[space->tried[i]];
-        struct claim claim = {user, in->nodes[space->tried[i]].next_end};
+        struct claim claim = {user, next_end(in, space->tried[i])};
         struct resources most = node->tried;
 
         for (int r = 0; r < RESOURCES; r++)

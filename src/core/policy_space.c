@@ -188,8 +188,9 @@ static void open_node(struct space *space, int index, enum outlook outlook)
                    (outlook != OUTLOOK_HOPEFUL && node->unsure) ||
                    (!(outlook == OUTLOOK_REVIEW && node->freed) && is_barred(space, node->firm)) ||
                    (outlook == OUTLOOK_SURE && is_barred(space, node->own[1].from));
-    node->opener =
-        outlook == OUTLOOK_SURE && is_barred(space, node->own[0].from) ? node->own[0].user : -1;
+    /* A lone GPU that is free has no job to open it. The same claim is on those that have. */
+    bool needs_opener = outlook == OUTLOOK_SURE && (nodes || !node->tried.of[RESOURCE_GPUS]);
+    node->opener = needs_opener && is_barred(space, node->own[0].from) ? node->own[0].user : -1;
     node->units = node->openers = 0;
     space->counts[0]++;
     recount(space, index);

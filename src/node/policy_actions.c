@@ -291,7 +291,8 @@ static int list_ticket(struct listing *listing, size_t position, struct error *e
                              .state = ticket->held ? LISTED_HELD_BY_US
                                       : waits      ? LISTED_WAITING
                                                    : LISTED_BLOCKED,
-                             .marked = ticket->held},
+                             .marked = ticket->held,
+                             .indirect = !ticket->waits || ticket->kind == ORDER_JOB},
         err);
 }
 

@@ -138,7 +138,7 @@ static int load_row(struct round *round, const struct row *row, struct error *er
         settle_release(round, row);
     } else if (row->state == HOLD_BEGUN) {
         journal_settle(round->journal, row->entry, OUTCOME_FAILED, "it was interrupted");
-        if (age >= IN_FLIGHT || !row->job || row->job->state > LISTED_BLOCKED)
+        if (age >= IN_FLIGHT || !row->job || row->job->state == LISTED_HELD)
             drop(round, row);
     } else if (row->state == HOLD_FAILED && row->job &&
                age < RETRY_ROUNDS * round->settings->interval) {
@@ -161,9 +161,15 @@ int holds_load(struct round *round, struct error *err)
             result = load_row(round, row, err);
     array_free(&rows);
     /* A task can be lowered with its array, unlisted. Restoring it lifts nobody's hold. */
-    for (size_t i = 0; result == 0 && round->enforces && i < round->listing->jobs.count; i++)
-        if (round->listing->jobs.at[i].lowered)
-            round->marks[i] = mark_of_ours(&round->listing->jobs.at[i]);
+    for (size_t i = 0; result == 0 && round->enforces && i < round->listing->jobs.count; i++) {
+        const struct listed_job *job = &round->listing->jobs.at[i];
+
+        if (!job->lowered || round->marks[i] != HOLD_NONE)
+            continue;
+        round->marks[i] = mark_of_ours(job);
+        DB_RUN(round->journal, "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?, 0)",
+               "ttttni", job->scope, job->id, job->handle, job->user, HOLD_PLACED, round->now);
+    }
     return result;
 }
 
@@ -220,8 +226,8 @@ int holds_record_release(struct round *round, const struct listed_job *job, cons
     return add(&round->to_release, job, err);
 }
 
-int holds_record(struct round *round, const struct listed_job *job, const struct listed_job *rival,
-                 const char *reason, const char *text, struct error *err)
+void holds_expect(struct round *round, const struct listed_job *job, const struct listed_job *rival,
+                  const char *reason, const char *text)
 {
     struct entry entry = entry_for(round, job, "hold", round->enforces);
 
@@ -231,6 +237,12 @@ int holds_record(struct round *round, const struct listed_job *job, const struct
     entry.waiter_id = rival->id;
     entry.waiter_user = rival->user;
     write_row(round, job, round->enforces ? HOLD_BEGUN : HOLD_OBSERVED, &entry);
+}
+
+int holds_record(struct round *round, const struct listed_job *job, const struct listed_job *rival,
+                 const char *reason, const char *text, struct error *err)
+{
+    holds_expect(round, job, rival, reason, text);
     return round->enforces ? add(&round->to_hold, job, err) : 0;
 }
 

@@ -6,11 +6,6 @@
 
 #define MOST_HOLDS 5000 /* new ones, in a round. Tasks that share a record count once */
 
-#define FOR_WAITER "for_waiter"
-#define FOR_WAITER_TEXT                                                                            \
-    "put behind another user's job, so that it gets the GPUs of an idle job that is being "        \
-    "stopped. This ends when that user's job has started."
-
 /* What a job's row in the journal says of its hold. */
 struct cause {
     bool for_waiter;

@@ -85,6 +85,9 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
     /* The entry itself is what its waiter is remembered by. */
     entry.counts = policy_remember(action, entry.at, past, NULL);
 
+    if (round->enforces && action->verb == POLICY_STOP)
+        make_way_expect_requeued(round, action);
+
     int64_t number = journal_add(round->journal, &entry);
     round->snapshot.subjects.at[action->job].record.doubtful_stop = round->enforces ? number : 0;
     if (round->enforces)
@@ -93,6 +96,7 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
     return number;
 }
 
+/* Returns 1 if it was done, or would have been. */
 static int stop(struct round *round, const struct policy_action *action, const char *text,
                 struct error *err)
 {
@@ -108,7 +112,7 @@ static int stop(struct round *round, const struct policy_action *action, const c
         return 0;
     log_info("policy%s: %s's %s", round->enforces ? "" : ", if enforced", subject->user, text);
     if (!round->enforces)
-        return 0;
+        return 1;
 
     bool done = signal_or_stop(round, action, text, &why) == 0;
     db_begin_writing(round->journal);
@@ -127,12 +131,7 @@ static int stop(struct round *round, const struct policy_action *action, const c
         round->snapshot.jobs.at[action->job].past.left_until = round->now + HOUR;
     }
     records_save(round, action->job);
-    return db_finish(round->journal, err);
-}
-
-static bool is_stop(const struct policy_action *action)
-{
-    return action->verb == POLICY_SIGNAL || action->verb == POLICY_STOP;
+    return db_finish(round->journal, err) < 0 ? -1 : done;
 }
 
 /* A warning that went only to the job's output must still be there. If it is not, it is logged as
@@ -170,25 +169,31 @@ static int check_warning(struct round *round, int job, struct error *err)
     return db_finish(round->journal, err);
 }
 
-/* If one job of a set cannot be stopped, stopping the others would not help its waiter. */
-static bool is_set_warned(const struct round *round, int waiter)
+/* The decision takes the GPUs of such a job to be coming free, and they may not be. */
+static bool has_doubtful_stop(const struct round *round)
 {
-    ARRAY_FOREACH(action, &round->decision.actions)
-        if (is_stop(action) && action->waiter == waiter &&
-            round->snapshot.subjects.at[action->job].record.arrival == NOT_ARRIVED)
-            return false;
-    return true;
+    ARRAY_FOREACH(subject, &round->snapshot.subjects)
+        if (subject->record.doubtful_stop && subject->listed)
+            return true;
+    return false;
 }
 
+/* One waiter may count on the spare GPUs of another's stop. So whatever spares one job spares those
+ * that are left, until the next round has decided again. */
 int idle_stop(struct round *round, struct error *err)
 {
-    ARRAY_FOREACH(action, &round->decision.actions)
-        if (round->enforces && is_stop(action) && clock_boot() - round->began <= DECISION_LIFE &&
+    bool spared = has_doubtful_stop(round);
+
+    ARRAY_FOREACH(action, &round->decision.actions) {
+        if (!round->enforces || !action_stops(action))
+            continue;
+        if (clock_boot() - round->began <= DECISION_LIFE &&
             check_warning(round, action->job, err) < 0)
             return -1;
+        spared |= round->snapshot.subjects.at[action->job].record.arrival == NOT_ARRIVED;
+    }
     ARRAY_FOREACH(action, &round->decision.actions) {
-        if (!is_stop(action) || !is_set_warned(round, action->waiter) ||
-            clock_boot() - round->began > DECISION_LIFE)
+        if (!action_stops(action) || spared || clock_boot() - round->began > DECISION_LIFE)
             continue;
 
         usec_t grace = round->snapshot.jobs.at[action->job].settings->checkpoint_grace;
@@ -200,6 +205,7 @@ int idle_stop(struct round *round, struct error *err)
         free(text);
         if (result < 0)
             return -1;
+        spared = result == 0;
     }
     return 0;
 }

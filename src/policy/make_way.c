@@ -57,7 +57,7 @@ const struct listed_job *make_way_for(const struct round *round, const struct li
     const struct listed_job *waiter = NULL;
 
     if (job->gpus <= 0 || job->state == LISTED_HELD || job->state >= LISTED_RUNNING ||
-        (job->state == LISTED_BLOCKED && round->host->is_node))
+        (job->indirect && round->host->is_node))
         return NULL;
     ARRAY_FOREACH(way, &round->ways) {
         if (text_equal(way->waiter->id, job->id) && text_equal(way->waiter->scope, job->scope))
@@ -66,6 +66,16 @@ const struct listed_job *make_way_for(const struct round *round, const struct li
             waiter = way->waiter;
     }
     return waiter;
+}
+
+void make_way_expect_requeued(struct round *round, const struct policy_action *stop)
+{
+    const struct scheduler *scheduler = round->host->scheduler;
+
+    if (scheduler->holds_requeued &&
+        policy_way_to_stop(round->settings, scheduler) == STOP_BY_REQUEUE)
+        holds_expect(round, round->snapshot.subjects.at[stop->job].listed,
+                     round->snapshot.pending.at[stop->waiter], FOR_WAITER, FOR_WAITER_TEXT);
 }
 
 /* Lowering has not always worked: the waiter may have the lowest priority too. */

@@ -91,6 +91,9 @@ int holds_record(struct round *round, const struct listed_job *job, const struct
                  const char *reason, const char *text, struct error *err);
 int holds_record_release(struct round *round, const struct listed_job *job, const char *reason,
                          const char *text, struct error *err);
+/* Writes down a hold that the scheduler is about to make of itself. */
+void holds_expect(struct round *round, const struct listed_job *job, const struct listed_job *rival,
+                  const char *reason, const char *text);
 /* Writes down the release of every hold. */
 int holds_record_all(struct round *round, bool unrecorded, struct error *err);
 /* Makes the holds and releases, and returns -1 if one of them failed. */
@@ -107,10 +110,18 @@ int holds_choose(struct round *round, struct error *err);
 
 /* ---- make_way.c: a stopped user's pending jobs go behind the waiter ---- */
 
+/* The reason and the text of such a hold. */
+#define FOR_WAITER "for_waiter"
+#define FOR_WAITER_TEXT                                                                            \
+    "put behind another user's job, so that it gets the GPUs of an idle job that is being "        \
+    "stopped. This ends when that user's job has started."
+
 /* Fills `ways`, from the decision and the latest stops. */
 int make_way_find(struct round *round, struct error *err);
 /* The waiter behind which that job must stay, or NULL. */
 const struct listed_job *make_way_for(const struct round *round, const struct listed_job *job);
+/* Before a stop: if it will requeue and hold its job, that hold must be in the journal. */
+void make_way_expect_requeued(struct round *round, const struct policy_action *stop);
 /* Returns 1 if the decision's stops may be made, by the queue as it is after the holds. */
 int make_way_check(struct round *round, const struct listing *after, struct error *err);
 

@@ -366,6 +366,14 @@ int snapshot_find(const struct snapshot *snapshot, const char *scheduler, const 
     return -1;
 }
 
+/* No request for a lease passes an earlier one that waits for the same GPUs. */
+static struct backfill backfill_of(const struct snapshot *snapshot)
+{
+    if (snapshot->host->is_node)
+        return (struct backfill){.window = FOREVER, .depth = 0};
+    return snapshot->nodes.count ? snapshot->listing->backfill : (struct backfill){0};
+}
+
 struct policy_input snapshot_input(const struct snapshot *snapshot)
 {
     return (struct policy_input){.settings = &snapshot->host->config->policy,
@@ -380,8 +388,7 @@ struct policy_input snapshot_input(const struct snapshot *snapshot)
                                  .job_count = (int)snapshot->jobs.count,
                                  .nodes = snapshot->nodes.at,
                                  .node_count = (int)snapshot->nodes.count,
-                                 .backfill = snapshot->nodes.count ? snapshot->listing->backfill
-                                                                   : (struct backfill){0},
+                                 .backfill = backfill_of(snapshot),
                                  .bystanders = snapshot->bystanders.at,
                                  .bystander_count = (int)snapshot->bystanders.count,
                                  .waiters = snapshot->waiters.at,

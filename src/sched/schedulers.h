@@ -52,6 +52,7 @@ struct scheduler {
     int (*release)(const struct config *config, const struct listed_job *const jobs[], size_t count,
                    struct error *err);
     bool lowers; /* `hold` only lowers a job's priority, and jobs start in the order of that */
+    bool holds_requeued; /* STOP_BY_REQUEUE goes on to `hold` the job, or it could start at once */
 
     /* What `private = auto` follows; NULL if it has no such setting. `in_use` if its jobs have been
      * seen on this machine. `why` gets the setting, or the failure. It does not run as root. */

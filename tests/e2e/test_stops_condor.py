@@ -86,7 +86,7 @@ def test_a_waiter_must_fit_in_one_static_slot(folder):
         pool.submit(FOREVER, BEN, gpus=2)
         pool.submit(FOREVER, BEN, more=size(2, 128))
         with Head(folder, ["{}:{}".format(*wire.tcp_address(pool.daemon))], env=pool.env,
-                  config=POLICY) as hub:
+                  config=POLICY + "stop_by = requeue\n") as hub:
             hub.start()
             wait_for(lambda: ids(hub, "spare") >= idle, "her jobs to be spared", PATIENCE, 1)
             await_rounds(hub)
@@ -94,3 +94,6 @@ def test_a_waiter_must_fit_in_one_static_slot(folder):
             waiter = pool.submit(FOREVER, BEN).id
             gpus = wait_for(lambda: running(pool).get(waiter), "his job", PATIENCE, 1)
             assert [before[job_id] for job_id in ids(hub, "stop")] == [gpus]
+            wait_for(lambda: hub.json("policy", "log")["holds"] == 0, "the release", PATIENCE, 1)
+            assert {entry["id"] for entry in entries(hub, "hold")} == ids(hub, "stop")
+            assert pool.ads("condor_q", "-allusers", "-constraint", "JobStatus == 5") == []

@@ -65,7 +65,7 @@ static void describe_obstacle(const struct view *view, const struct lease_wish *
         error_set(why, "one user may lease %lld at once, counting those asked for earlier",
                   (long long)table->per_user);
     else if (wish->obstacle == OBSTACLE_HELD)
-        error_set(why, "it would take you past the cap for one user while another waits");
+        error_set(why, "policy lets another user go first; `gputally --local policy log` says why");
     else if (wish->obstacle == OBSTACLE_QUEUE)
         error_set(why, "an earlier request is waiting for the free ones");
     else

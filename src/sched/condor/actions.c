@@ -1,6 +1,7 @@
 /* What can be done to an HTCondor job. Each command names its jobs by a constraint that includes
  * the state in which they were listed, so the schedd leaves alone any that has changed since. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "sched/condor/classad.h"
 #include "sched/condor/pending.h"
@@ -10,6 +11,8 @@
 #define REASON_SIZE   512
 #define BATCH_BYTES   16384
 #define ONE_JOB_BYTES 80
+/* A job that takes longer to leave is held by a later round. */
+#define VACATING_TIME (8 * SECOND)
 
 static int run(const struct condor_settings *settings, const char *const args[], struct error *err)
 {
@@ -27,6 +30,24 @@ static const char *plain(char out[REASON_SIZE], const char *reason)
     classad_quote(out, REASON_SIZE, reason);
     out[strlen(out) - 1] = '\0';
     return out + 1;
+}
+
+/* Or it could be matched again, before the job that it has made way for. To hold it while it runs
+ * would give it no time to save its work. */
+static void hold_when_idle(const struct condor_settings *settings, const struct listed_job *job,
+                           const char *why)
+{
+    usec_t give_up = clock_boot() + VACATING_TIME;
+    size_t dot = strcspn(job->handle, ".");
+    char which[256];
+    const char *hold[] = {"condor_hold", "-addr",    job->server,        "-reason",
+                          why,           "-subcode", CONDOR_CAP_SUBCODE, "-constraint",
+                          which,         NULL};
+
+    snprintf(which, sizeof(which), "ClusterId == %.*s && ProcId == %s && JobStatus == 1", (int)dot,
+             job->handle, job->handle + dot + 1);
+    while (run(settings, hold, NULL) < 0 && clock_boot() < give_up)
+        usleep(200 * MSEC);
 }
 
 static int stop_job(const struct config *config, const struct listed_job *job, enum policy_stop how,
@@ -62,6 +83,8 @@ static int stop_job(const struct config *config, const struct listed_job *job, e
         status = run(&settings, note, err) < 0 ? -1 : run(&settings, vacate, err);
     else
         status = run(&settings, how == STOP_BY_HOLD ? hold : cancel, err);
+    if (how == STOP_BY_REQUEUE && status == 0)
+        hold_when_idle(&settings, job, why);
     condor_settings_free(&settings);
     return status;
 }
@@ -139,6 +162,10 @@ static int release_jobs(const struct config *config, const struct listed_job *co
     return switch_jobs(jobs, count, NULL, err);
 }
 
-const struct scheduler condor_queue = {"condor",          STOP_BY_HOLD,
-                                       condor_list,       .stop = stop_job,
-                                       .hold = hold_jobs, .release = release_jobs};
+const struct scheduler condor_queue = {"condor",
+                                       STOP_BY_HOLD,
+                                       condor_list,
+                                       .stop = stop_job,
+                                       .hold = hold_jobs,
+                                       .release = release_jobs,
+                                       .holds_requeued = true};
