@@ -87,7 +87,7 @@ def test_a_word_is_completed(shell):
         "gputally condor discover -repeat -prop|erties", "gputally policy replay --ass|ume-waiting",
         "gputally report --json --by ac|count", "gputally report --by=ac|count",
         "gputally top --view q|ueue", "gputally jobs --verdict too|_short",
-        "gputally jobs --verdict stalled,nev|er_used", "gputally policy log --action res|ume",
+        "gputally jobs --verdict stalled,nev|er_used", "gputally policy log --action sn|ooze",
         "gputally jobs --since y|esterday", "gputally jobs --user roo|t", "gputally forget roo|t",
         "gputally chain stag|es.ini", "gputally run --report stag|es.ini",
         "gputally setup slurm --write sta|te/", "gputally run --gpus 1 -- gputally-h|ub",
