@@ -286,6 +286,20 @@ def test_a_hold_on_a_job_with_our_nice_stays(cluster, hog, head):
     wait_for(lambda: are_lifted(cluster, hog), "its own Nice", interval=0.5)
 
 
+@sharing
+def test_a_job_that_slurm_will_not_requeue_keeps_its_comment(cluster, hog, head):
+    for job_id in hog.idle:
+        cluster.run("scontrol", "update", "job=" + job_id, "Requeue=0", "AdminComment=kept",
+                    user=None)
+    hub = head(POLICY + "stop_by = requeue\n").start()
+    cluster.submit("true", ONE, user="bob")
+    wait_for(lambda: any(entry["outcome"] == "failed" for entry in entries(hub, "stop")),
+             "a stop to be refused", interval=1)
+    hub.stop()
+    left = jobs(cluster)
+    assert {left[job_id][:3] for job_id in hog.idle} == {("RUNNING", "None", "kept")}
+
+
 def test_killed_at_every_step(cluster, hog, head, folder):
     traps = folder / "traps"
     for name in ("scontrol", "scancel"):

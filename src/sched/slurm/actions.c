@@ -23,22 +23,32 @@ static int run(const struct config *config, const char *const args[], struct err
     return 0;
 }
 
-static int note_reason(const struct config *config, const struct listed_job *job,
-                       const char *reason, struct error *err)
+/* Sets the comment to what it was when the job was listed, and then that text. */
+static int note(const struct config *config, const struct listed_job *job, const char *text,
+                struct error *err)
 {
-    char id[64], words[TEXT_SIZE], *comment;
+    char id[64], *comment;
 
     snprintf(id, sizeof(id), "job=%s", job->handle);
-    text_printable(words, sizeof(words), reason);
-    for (char *brace = words; (brace = strpbrk(brace, "{}"));)
-        *brace = '?';
-    if (asprintf(&comment, "AdminComment=%s%s" SLURM_STOP_MARK "%s}", job->note,
-                 *job->note ? " " : "", words) < 0)
+    if (asprintf(&comment, "AdminComment=%s%s%s", job->note, *job->note && *text ? " " : "", text) <
+        0)
         return error_memory(err);
 
     int status = run(config, (const char *[]){"scontrol", "update", id, comment, NULL}, err);
     free(comment);
     return status;
+}
+
+static int note_reason(const struct config *config, const struct listed_job *job,
+                       const char *reason, struct error *err)
+{
+    char words[TEXT_SIZE], mark[TEXT_SIZE + sizeof(SLURM_STOP_MARK "}")];
+
+    text_printable(words, sizeof(words), reason);
+    for (char *brace = words; (brace = strpbrk(brace, "{}"));)
+        *brace = '?';
+    snprintf(mark, sizeof(mark), SLURM_STOP_MARK "%s}", words);
+    return note(config, job, mark, err);
 }
 
 static int check(const struct listed_job *job, struct error *err)
@@ -79,7 +89,11 @@ static int stop_job(const struct config *config, const struct listed_job *job, e
     /* Once the job has ended, its comment can no longer be set. */
     if (check(job, err) < 0 || note_reason(config, job, reason, err) < 0)
         return -1;
-    return how == STOP_BY_CANCEL ? cancel(config, job, NULL, err) : run(config, requeue, err);
+    if ((how == STOP_BY_CANCEL ? cancel(config, job, NULL, err) : run(config, requeue, err)) == 0)
+        return 0;
+    /* It runs on, and its report must not say that it was stopped. */
+    note(config, job, "", NULL);
+    return -1;
 }
 
 const struct scheduler slurm_queue = {"slurm",
