@@ -2,6 +2,7 @@
 
 import csv
 import io
+import signal
 import subprocess
 
 import wire
@@ -232,3 +233,15 @@ def test_the_device_level_monitor_reports_instances(node):
     idle, working = [[float(line.split(" = ")[1]) for line in block[1:3]] for block in blocks]
     assert idle == [0, 12] and working[1] == 2060
     assert 2 < working[0] <= sim.busy("")
+
+
+def test_a_late_reading_gives_its_work_to_the_job_that_ended(node):
+    sim, daemon = divided(node, ["4,3"], model="h100")
+    job = Job(daemon, sim, "late", "util=90,mem=1G,for=3s", gpus="0:0")
+    job.process.wait(120)
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        daemon.cli("end", "--id", "late", "--quiet", check=False)
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    check_near(daemon.wait_for_job("late")["busy_seconds"], job.truth(), 0.4, "read after its end")

@@ -2,10 +2,33 @@
  * tell a job that has a device to itself how much of it was at work. */
 #include "engine/attribution/state.h"
 
-#define WHOLE   1000000
-#define PERCENT (WHOLE / 100)
+#define WHOLE        1000000
+#define PERCENT      (WHOLE / 100)
+#define SLOWEST_HOOK (5 * SECOND)
 
 /* Steps are of whole percentages, so two of them make up a mean that lies between. */
+static void extend_by_mean(struct steps *steps, usec_t end, int64_t busy)
+{
+    int percent = (int)(busy / PERCENT);
+
+    steps_extend(steps, end - (end - steps->until) * (busy % PERCENT) / PERCENT, percent);
+    if (busy % PERCENT)
+        steps_extend(steps, end, percent + 1);
+}
+
+/* A slow hook brings the reading some time after its job's end. The work in that mean was done
+ * while the job was there, so it must not be spread over the time since. Returns when it ended. */
+static usec_t end_of_work(const struct device *device, usec_t from, usec_t now, int64_t busy)
+{
+    usec_t left = 0;
+
+    ARRAY_FOREACH(claim, &device->claims)
+        left = max64(left, claim->to);
+    if (left <= from || left >= now || now - left > SLOWEST_HOOK)
+        return now;
+    return max64(left, from + (now - from) * busy / WHOLE);
+}
+
 static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,
                       usec_t now)
 {
@@ -18,11 +41,12 @@ static void book_busy(struct engine *engine, struct gpu *gpu, const struct gpu_a
     if (from - steps.until > 20 * MSEC || activity->busy == UNKNOWN)
         steps_extend(&steps, activity->busy == UNKNOWN ? now : from, PERCENT_GAP);
     if (activity->busy != UNKNOWN) {
-        int percent = (int)(activity->busy / PERCENT);
+        usec_t start = steps.until, end = end_of_work(gpu->device, start, now, activity->busy);
 
-        steps_extend(&steps, now - (now - steps.until) * (activity->busy % PERCENT) / PERCENT,
-                     percent);
-        steps_extend(&steps, now, percent + 1);
+        extend_by_mean(&steps, end,
+                       end == now ? activity->busy
+                                  : min64(activity->busy * (now - start) / (end - start), WHOLE));
+        steps_extend(&steps, now, 0);
     }
     gpu->device->cursor.ring.read_at = now;
     gpu->device->cursor_dirty = true;

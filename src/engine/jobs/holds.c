@@ -32,13 +32,14 @@ void jobs_look_at(struct engine *engine, const struct job *job)
     usec_t now = engine->now;
     struct device_list other;
     struct job *holder;
+    bool anywhere =
+        job->holds_where_seen || (job->end == FOREVER && text_equal(job->other_gpus, ANY_OTHER));
 
     /* The job may turn up on the cards that its numbers mean the other way. */
     if (!job->other_gpus || devices_parse(engine, job->other_gpus, &other, NULL) < 0)
         other.count = 0;
     ARRAY_FOREACH(gpu, &engine->gpus) {
-        if (!job->holds_where_seen && !job_find_gpu(job, gpu->key) &&
-            !device_list_has(&other, gpu->key))
+        if (!anywhere && !job_find_gpu(job, gpu->key) && !device_list_has(&other, gpu->key))
             continue;
         gpu->pending |= EDGE_CALLS;
         if (job->end == FOREVER)
