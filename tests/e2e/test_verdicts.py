@@ -47,6 +47,9 @@ def test_every_verdict(node):
     brief = Job(daemon, sim, "brief", "util=95,mem=1G,for=1s", gpus=8).finish()
     assert brief["verdict"] == "too_short" and "too short" in brief["advice"]
     for job, (verdict, words, _, _) in zip(jobs, cases):
+        if verdict == "cycling":
+            # A moment's work at a job's very end is no phase, so let its third one end.
+            daemon.wait_for_job(job.id, lambda report: report["allocated_seconds"] > 20)
         check(job, verdict, words)
 
 
