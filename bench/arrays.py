@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-import types
 from pathlib import Path
 from typing import Callable, List
 
@@ -50,8 +49,7 @@ def measure_one(priority: str, folder: Path) -> List[Figure]:
     with slurm_rig.Cluster() as cluster:
         cluster.conf.write_text(cluster.conf.read_text() + PRIORITIES[priority] + (
             "PriorityType=priority/{}\nMaxArraySize=10001\nMaxJobCount=20000\n".format(priority)))
-        cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder))
-        cluster.nodes[0].listen = "127.0.0.1:9841"
+        policy_rig.open_to_hub(cluster)
         cluster.install()
         cluster.start()
         for _ in range(slurm_rig.GPUS):
@@ -60,9 +58,7 @@ def measure_one(priority: str, folder: Path) -> List[Figure]:
 
         def is_lowered() -> bool:
             return "gputally-lowered" in cluster.field(last, "admin_comment")
-        with policy_rig.Head(folder, [cluster.nodes[0].listen], config=POLICY, env=cluster.env,
-                             munge=types.SimpleNamespace(config=cluster.config.read_text()),
-                             prefix=cluster.namespaces.enter) as hub:
+        with policy_rig.head_of(cluster, folder, config=POLICY) as hub:
             actor = int(children(hub.start().process.pid)[0])
             time_round(actor)
             waiter = cluster.submit("true", ONE, user="bob")

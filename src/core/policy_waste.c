@@ -1,7 +1,5 @@
 /* Waste that is not plain idleness: a GPU that does next to nothing, and one that spins in a hang.
  * Its owner is advised of it, and a site may have it count as idleness. */
-#include <math.h>
-
 #include "core/policy_plan.h"
 #include "core/waste.h"
 
@@ -117,7 +115,7 @@ bool waste_may_be_resuming(const struct policy_settings *settings, const struct 
 struct policy_spell waste_to_tell(const struct policy_settings *settings,
                                   const struct policy_job *job)
 {
-    double share = fmax(settings->warn_below, settings->stop_below);
+    double share = waste_share(settings);
     usec_t warn = settings->idle_warn, window = waste_window(settings);
 
     if (job->stalled >= warn)

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "util/config_sections.h"
-
 /* Where idle_stop is never, the window is so many times idle_warn, as it is by default. */
 #define WARNS_IN_WINDOW 4
 
@@ -20,6 +18,11 @@ usec_t waste_window(const struct policy_settings *settings)
                                           : settings->idle_stop;
 }
 
+double waste_share(const struct policy_settings *settings)
+{
+    return fmax(settings->warn_below, settings->stop_below);
+}
+
 static bool is_below(const struct recent *recent, usec_t span, double share)
 {
     return (double)recent_work(recent, span) < share * (double)span;
@@ -33,20 +36,19 @@ bool waste_is_below(const struct policy_settings *settings, const struct recent 
            is_below(recent, min64(settings->idle_warn, MINUTE), share);
 }
 
-bool waste_is_low(const struct policy_settings *settings, const struct recent *recent)
+struct section_match waste_match(const struct job_label *label, const char *model)
 {
-    return waste_is_below(settings, recent, waste_window(settings),
-                          fmax(settings->warn_below, settings->stop_below));
+    return (struct section_match){{[SECTION_MODEL] = model,
+                                   [SECTION_PARTITION] = label->partition,
+                                   [SECTION_ACCOUNT] = label->account,
+                                   [SECTION_QOS] = label->qos}};
 }
 
 const struct policy_settings *waste_settings(const struct config *config,
                                              const struct job_label *label, const char *model,
                                              struct policy_settings *room)
 {
-    struct section_match match = {{[SECTION_MODEL] = model,
-                                   [SECTION_PARTITION] = label->partition,
-                                   [SECTION_ACCOUNT] = label->account,
-                                   [SECTION_QOS] = label->qos}};
+    struct section_match match = waste_match(label, model);
     uint64_t matching = sections_matching(&config->sections, "policy", &match);
 
     if (!matching)
@@ -64,5 +66,7 @@ enum waste waste_of(const struct policy_settings *settings, const struct recent 
         return WASTE_STALLED;
     if (idle >= settings->idle_warn)
         return WASTE_IDLE;
-    return waste_is_low(settings, recent) ? WASTE_LOW_USE : WASTE_NONE;
+    return waste_is_below(settings, recent, waste_window(settings), waste_share(settings))
+               ? WASTE_LOW_USE
+               : WASTE_NONE;
 }

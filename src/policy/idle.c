@@ -10,31 +10,6 @@
 /* No job is stopped on a decision that is older than this. */
 #define DECISION_LIFE MINUTE
 
-static struct entry entry_for(const struct round *round, const struct policy_action *action,
-                              const char *outcome, const char *text)
-{
-    const struct subject *subject = &round->snapshot.subjects.at[action->job];
-    const struct listed_job *waiter =
-        action->waiter < 0 ? NULL : round->snapshot.pending.at[action->waiter];
-    enum policy_reason reason = action->reason ? action->reason : action->idle.cause;
-
-    return (struct entry){.at = round_time(round),
-                          .action = policy_verb_name(action->verb),
-                          .reason = reason ? policy_reason_name(reason) : "idle",
-                          .outcome = outcome,
-                          .scheduler = subject->scheduler,
-                          .scope = subject->scope,
-                          .id = subject->id,
-                          .alias = subject->alias,
-                          .user = subject->user,
-                          .gpus = round->snapshot.jobs.at[action->job].gpus,
-                          .idle = action->idle.length,
-                          .waiter_scope = waiter ? waiter->scope : NULL,
-                          .waiter_id = waiter ? waiter->id : NULL,
-                          .waiter_user = waiter ? waiter->user : NULL,
-                          .text = text};
-}
-
 /* Returns 1, with the reason, if the job has no output that its owner can read. */
 static int tell(const struct round *round, int job, const char *prefix, const char *text,
                 struct error *err)
@@ -78,7 +53,7 @@ static int64_t record_stop(struct round *round, const struct policy_action *acti
 {
     struct policy_past *past = &round->snapshot.jobs.at[action->job].past;
     struct entry entry =
-        entry_for(round, action, round->enforces ? OUTCOME_BEGUN : OUTCOME_OBSERVED, text);
+        records_entry(round, action, round->enforces ? OUTCOME_BEGUN : OUTCOME_OBSERVED, text);
 
     if (records_snoozed_until(round, action->job) > entry.at)
         return 0;
@@ -284,7 +259,7 @@ static int record_note(struct round *round, struct note *note)
     }
 
     struct entry entry =
-        entry_for(round, action, round->tells ? OUTCOME_BEGUN : OUTCOME_OBSERVED, note->text);
+        records_entry(round, action, round->tells ? OUTCOME_BEGUN : OUTCOME_OBSERVED, note->text);
     entry.deadline = warns ? record->deadline : 0;
     note->entry = journal_add(round->journal, &entry);
     records_save(round, action->job);
@@ -368,7 +343,7 @@ int idle_tell(struct round *round, struct error *err)
         if (action->verb != POLICY_SPARE)
             continue;
 
-        struct entry entry = entry_for(round, action, OUTCOME_DONE, why_spared(action->reason));
+        struct entry entry = records_entry(round, action, OUTCOME_DONE, why_spared(action->reason));
         journal_add(round->journal, &entry);
         policy_remember(action, entry.at, &round->snapshot.jobs.at[action->job].past, NULL);
         records_save(round, action->job);

@@ -116,29 +116,18 @@ static void spare(struct round *round, const struct policy_action *action,
 {
     const struct snapshot *snapshot = &round->snapshot;
     const struct subject *subject = &snapshot->subjects.at[action->job];
-    const struct listed_job *waiter = snapshot->pending.at[action->waiter];
-    char text[256];
+    char text[256] = "";
+    struct entry entry = records_entry(round, action, OUTCOME_DONE, text);
 
     snprintf(text, sizeof(text),
              "its deadline has passed, but its owner's job %.64s could not be put behind the job "
              "that waits, and might get the GPUs",
              ahead->id);
     log_warning("policy: job %s is not stopped: %s", subject->id, text);
-    journal_add(round->journal, &(struct entry){.at = round->now,
-                                                .action = policy_verb_name(POLICY_SPARE),
-                                                .reason = "own_job_first",
-                                                .outcome = OUTCOME_DONE,
-                                                .scheduler = subject->scheduler,
-                                                .scope = subject->scope,
-                                                .id = subject->id,
-                                                .alias = subject->alias,
-                                                .user = subject->user,
-                                                .gpus = snapshot->jobs.at[action->job].gpus,
-                                                .idle = action->idle.length,
-                                                .waiter_scope = waiter->scope,
-                                                .waiter_id = waiter->id,
-                                                .waiter_user = waiter->user,
-                                                .text = text});
+    entry.at = round->now;
+    entry.action = policy_verb_name(POLICY_SPARE);
+    entry.reason = "own_job_first";
+    journal_add(round->journal, &entry);
     for (int i = 0; i < (int)snapshot->jobs.count; i++) {
         struct policy_past *past = &snapshot->jobs.at[i].past;
 

@@ -13,6 +13,31 @@
 /* For replay, more jobs of one sort than this need not be told apart. */
 #define MOST_ALIKE 64
 
+struct entry records_entry(const struct round *round, const struct policy_action *action,
+                           const char *outcome, const char *text)
+{
+    const struct subject *subject = &round->snapshot.subjects.at[action->job];
+    const struct listed_job *waiter =
+        action->waiter < 0 ? NULL : round->snapshot.pending.at[action->waiter];
+    enum policy_reason reason = action->reason ? action->reason : action->idle.cause;
+
+    return (struct entry){.at = round_time(round),
+                          .action = policy_verb_name(action->verb),
+                          .reason = reason ? policy_reason_name(reason) : "idle",
+                          .outcome = outcome,
+                          .scheduler = subject->scheduler,
+                          .scope = subject->scope,
+                          .id = subject->id,
+                          .alias = subject->alias,
+                          .user = subject->user,
+                          .gpus = round->snapshot.jobs.at[action->job].gpus,
+                          .idle = action->idle.length,
+                          .waiter_scope = waiter ? waiter->scope : NULL,
+                          .waiter_id = waiter ? waiter->id : NULL,
+                          .waiter_user = waiter ? waiter->user : NULL,
+                          .text = text};
+}
+
 void records_save(struct round *round, int job)
 {
     const struct policy_past *past = &round->snapshot.jobs.at[job].past;

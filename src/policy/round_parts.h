@@ -74,6 +74,9 @@ bool wording_threatens(const struct round *round, int job);
 /* Gives each running job its past, and forgets the jobs that have ended. */
 void records_load(struct round *round);
 void records_save(struct round *round, int job);
+/* The log's entry for an action on a running job. */
+struct entry records_entry(const struct round *round, const struct policy_action *action,
+                           const char *outcome, const char *text);
 usec_t records_snoozed_until(struct round *round, int job);
 /* These two follow snapshot_read_queue(). */
 int records_complete(struct round *round, struct policy_input *input, struct error *err);

@@ -32,13 +32,6 @@ static inline struct section_match rules_match_of(const struct listed_job *job)
                                    [SECTION_QOS] = job->qos}};
 }
 
-static inline struct section_match rules_match_of_label(const struct job_label *label)
-{
-    return (struct section_match){{[SECTION_PARTITION] = label->partition,
-                                   [SECTION_ACCOUNT] = label->account,
-                                   [SECTION_QOS] = label->qos}};
-}
-
 /* ---- For root's helper, which goes by the scheduler's word alone, and so knows no model ---- */
 
 /* The least time from a warning to a stop that the job can have; FOREVER if it is never stopped. */

@@ -30,7 +30,6 @@ static int consider(struct found *found, const struct config *config, const char
                     const struct tenant_status *tenant, const struct snooze *snooze)
 {
     const struct job_label *label = &tenant->label;
-    struct section_match match = rules_match_of_label(label);
 
     if ((!text_equal(label->id, snooze->id) && !text_equal(label->alias, snooze->id)) ||
         (*snooze->scope && !text_equal(label->scope, snooze->scope)))
@@ -42,7 +41,8 @@ static int consider(struct found *found, const struct config *config, const char
     found->several |= found->own && !text_equal(found->own->scope, label->scope);
     found->own = label;
     found->start = min64(found->start, tenant->start);
-    return rules_take_model(&found->rules, config, match, model, &found->settings);
+    return rules_take_model(&found->rules, config, waste_match(label, NULL), model,
+                            &found->settings);
 }
 
 static int find(const struct policy_books *books, const node_statuses *nodes,

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import types
 from pathlib import Path
 
 from harness import GPUTALLY, run, wait_for
@@ -61,6 +62,20 @@ class Head(Hub):
         """The codes of what doctor finds."""
         found = json.loads(self.beside("--hub", self.url, "doctor", "--json").stdout)["findings"]
         return {each["code"] for each in found}
+
+
+def open_to_hub(cluster, config=""):
+    """Before a Slurm cluster is installed: its nodes will answer a hub, under its MUNGE."""
+    cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder) + config)
+    for number, node in enumerate(cluster.nodes):
+        node.listen = "127.0.0.1:{}".format(9841 + number)
+
+
+def head_of(cluster, folder, **options):
+    """A hub for such a cluster, not yet started."""
+    return Head(folder, [node.listen for node in cluster.nodes],
+                types.SimpleNamespace(config=cluster.config.read_text()),
+                prefix=cluster.namespaces.enter, env=cluster.env, **options)
 
 
 def entries(hub, action):

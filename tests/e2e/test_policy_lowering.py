@@ -1,12 +1,11 @@
 """The cap on real Slurm under priority/multifactor, where ada has all four GPUs."""
 
 import contextlib
-import types
 
 import pytest
 
 from harness import wait_for
-from policy_rig import Head, await_queue, entries, ids
+from policy_rig import await_queue, entries, head_of, ids, open_to_hub
 from slurm_rig import Cluster
 
 pytestmark = pytest.mark.xdist_group("policy-lowering")
@@ -28,8 +27,7 @@ def cluster():
     with Cluster() as cluster:
         cluster.conf.write_text(cluster.conf.read_text() + "PriorityType=priority/multifactor\n"
                                 "PriorityWeightJobSize=10000\n")
-        cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder))
-        cluster.nodes[0].listen = "127.0.0.1:9841"
+        open_to_hub(cluster)
         cluster.install()
         cluster.start()
         for _ in range(4):
@@ -40,11 +38,9 @@ def cluster():
 @pytest.fixture
 def capped(cluster, folder):
     """capped(gpus) starts a hub with that cap."""
-    munge = types.SimpleNamespace(config=cluster.config.read_text())
     with contextlib.ExitStack() as stack:
-        yield lambda gpus: stack.enter_context(Head(
-            folder, [cluster.nodes[0].listen], munge, config=POLICY.format(gpus),
-            prefix=cluster.namespaces.enter, env=cluster.env)).start()
+        yield lambda gpus: stack.enter_context(
+            head_of(cluster, folder, config=POLICY.format(gpus))).start()
     cluster.run("scancel", "--state=PENDING", user=None)
 
 

@@ -1,11 +1,9 @@
 """Sections and lists of the configuration, in the programs that read them."""
 
-import types
-
 import pytest
 
 from harness import ALICE, wait_for
-from policy_rig import Head, ids
+from policy_rig import head_of, ids, open_to_hub
 from slurm_rig import Cluster
 from test_doctor import Diagnosis
 from test_policy_node import IDLE, await_entries, lease_load
@@ -80,9 +78,8 @@ max_gpus_per_user = 2
 @pytest.mark.xdist_group("policy-rules-slurm")
 def test_one_user_cannot_keep_all_four_h100s(folder):
     with Cluster() as cluster:
-        cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder))
+        open_to_hub(cluster)
         node, = cluster.nodes
-        node.listen = "127.0.0.1:9841"
         node.sim.set(gpu="0,1,2,3", model="h100")
         cluster.install()
         cluster.start()
@@ -90,9 +87,7 @@ def test_one_user_cannot_keep_all_four_h100s(folder):
         more = {cluster.submit("sleep 999", "--gres=gpu:1") for _ in range(4)}
         for _ in range(2):
             cluster.submit("sleep 999", "--gres=gpu:1", user="bob")
-        munge = types.SimpleNamespace(config=cluster.config.read_text())
-        with Head(folder, [node.listen], munge, config=SLURM, prefix=cluster.namespaces.enter,
-                  env=cluster.env) as hub:
+        with head_of(cluster, folder, config=SLURM) as hub:
             hub.start()
             wait_for(lambda: ids(hub, "hold") == more, "her waiting jobs to give way", interval=1)
             cluster.run("scancel", *first)

@@ -12,8 +12,8 @@ import pytest
 from harness import wait_for
 from namespaces import USERS, run, write_script
 from page_rig import Browser
-from policy_rig import (ENFORCE, IDLE, WORK, Head, await_queue, await_spared, check_one_stop,
-                        entries, ids)
+from policy_rig import (ENFORCE, IDLE, WORK, await_queue, await_spared, check_one_stop, entries,
+                        head_of, ids, open_to_hub)
 from slurm_rig import Cluster
 
 sharing = pytest.mark.xdist_group("policy-slurm")
@@ -46,11 +46,8 @@ die after"""
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster(nodes=2) as cluster:
-        cluster.config.write_text(
-            "[munge]\nsocket = {}/munge/socket\n[verdict]\nidle_after = 2s\nmin_duration = 2s\n"
-            "[hub]\nuser = nobody\n".format(cluster.folder))
-        for number, node in enumerate(cluster.nodes):
-            node.listen = "127.0.0.1:{}".format(9841 + number)
+        open_to_hub(cluster, "[verdict]\nidle_after = 2s\nmin_duration = 2s\n"
+                             "[hub]\nuser = nobody\n")
         cluster.install()
         cluster.start()
         cluster.run("srun", ONE, "sleep", "1", user="bob")
@@ -98,11 +95,8 @@ def hog(cluster):
 @pytest.fixture
 def head(cluster, folder):
     """head(config) gives a hub that is not yet started."""
-    munge = types.SimpleNamespace(config=cluster.config.read_text())
     with contextlib.ExitStack() as stack:
-        yield lambda config: stack.enter_context(Head(
-            folder, [node.listen for node in cluster.nodes], munge, config=config,
-            prefix=cluster.namespaces.enter, env=cluster.env))
+        yield lambda config: stack.enter_context(head_of(cluster, folder, config=config))
 
 
 def held_by_us(cluster):

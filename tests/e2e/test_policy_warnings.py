@@ -9,11 +9,10 @@ import shlex
 import shutil
 import signal
 import subprocess
-import types
 
 from harness import GPUTALLY, wait_for
 from namespaces import USERS
-from policy_rig import IDLE, Head, entries, ids
+from policy_rig import IDLE, entries, head_of, ids, open_to_hub
 from slurm_rig import Cluster
 
 ONE = "--gres=gpu:1"
@@ -123,9 +122,7 @@ def test_a_lease_is_stopped_only_if_its_warning_can_be_read(leasing, uids, folde
 
 def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
     with Cluster(nodes=3) as cluster, contextlib.ExitStack() as stack:
-        cluster.config.write_text("[munge]\nsocket = {}/munge/socket\n".format(cluster.folder))
-        for number, node in enumerate(cluster.nodes):
-            node.listen = "127.0.0.1:{}".format(9841 + number)
+        open_to_hub(cluster)
         cluster.install()
         cluster.start()
         home, load, jobs = cluster.home(), cluster.load("idle", IDLE), {}
@@ -158,11 +155,8 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
         salloc("terminal", "sleep", "999", stderr=line)
         cluster.begin("sleep 999", "--gres=gpu:2", "-A", "staff")
 
-        hub = Head(folder, [node.listen for node in cluster.nodes],
-                   types.SimpleNamespace(config=cluster.config.read_text()),
-                   settings="page_url = https://gpus.example.org/gpus/",
-                   config=POLICY + "scheduler = slurm\nexempt_accounts = staff\n",
-                   prefix=cluster.namespaces.enter, env=cluster.env)
+        hub = head_of(cluster, folder, settings="page_url = https://gpus.example.org/gpus/",
+                      config=POLICY + "scheduler = slurm\nexempt_accounts = staff\n")
         hub.argv[-1] = "0.0.0.0:9850"  # in the cluster's own network
         stack.enter_context(hub).start()
 

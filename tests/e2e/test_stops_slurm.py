@@ -7,12 +7,11 @@ import collections
 import os
 import re
 import subprocess
-import types
 
 import slurm_scenes
 from harness import wait_for
 from namespaces import PATH
-from policy_rig import Head, entries, ids
+from policy_rig import entries, head_of, ids, open_to_hub
 from slurm_site_rig import Site
 
 SEED = int(os.environ.get("GPUTALLY_SCENES_SEED", "1"))
@@ -109,10 +108,7 @@ def test_every_stop_starts_another_users_job(folder):
     scenes = slurm_scenes.make(SEED)
     assert len(scenes) >= 40
     with site_for(scenes) as site:
-        site.config.write_text("[munge]\nsocket = {}/munge/socket\n[slurm]\nreport = no\n[hub]\n"
-                               "user = nobody\n".format(site.folder))
-        for number, node in enumerate(site.nodes):
-            node.listen = "127.0.0.1:{}".format(9841 + number)
+        open_to_hub(site, "[slurm]\nreport = no\n[hub]\nuser = nobody\n")
         site.install()
         site.start()
         site.manage(["add account all", "add user ada,bob,cy,dan account=all",
@@ -133,9 +129,7 @@ def test_every_stop_starts_another_users_job(folder):
         idle = {job_id for job_id, job in before.items()
                 if job.user == "ada" and job.state == "RUNNING"}
 
-        with Head(folder, [node.listen for node in site.nodes],
-                  types.SimpleNamespace(config=site.config.read_text()), interval="5s",
-                  config=POLICY, prefix=site.namespaces.enter, env=site.env) as hub:
+        with head_of(site, folder, interval="5s", config=POLICY) as hub:
             await_hub(hub.start(), idle)
             await_scheduler(site)
             stopped = ids(hub, "stop")

@@ -12,8 +12,7 @@ static void extend_by_mean(struct steps *steps, usec_t end, int64_t busy)
     int percent = (int)(busy / PERCENT);
 
     steps_extend(steps, end - (end - steps->until) * (busy % PERCENT) / PERCENT, percent);
-    if (busy % PERCENT)
-        steps_extend(steps, end, percent + 1);
+    steps_extend(steps, end, percent + 1);
 }
 
 /* A slow hook brings the reading some time after its job's end. The work in that mean was done

@@ -13,14 +13,11 @@
 
 static int run(const struct config *config, const char *const args[], struct error *err)
 {
-    struct command_result result;
+    char *out = slurm_tools_output(config, args, NULL, err);
+    int status = out ? 0 : -1;
 
-    if (slurm_tools_run(config, args, NULL, true, &result, err) < 0)
-        return -1;
-    if (result.status != 0)
-        return slurm_tools_fail(args[0], &result, err);
-    free(result.out);
-    return 0;
+    free(out);
+    return status;
 }
 
 /* Sets the comment to what it was when the job was listed, and then that text. */
@@ -44,9 +41,7 @@ static int note_reason(const struct config *config, const struct listed_job *job
 {
     char words[TEXT_SIZE], mark[TEXT_SIZE + sizeof(SLURM_STOP_MARK "}")];
 
-    text_printable(words, sizeof(words), reason);
-    for (char *brace = words; (brace = strpbrk(brace, "{}"));)
-        *brace = '?';
+    slurm_mark_reason(words, sizeof(words), reason);
     snprintf(mark, sizeof(mark), SLURM_STOP_MARK "%s}", words);
     return note(config, job, mark, err);
 }

@@ -43,6 +43,13 @@ struct batch {
     bool silent; /* the controller has not answered, and is asked no more */
 };
 
+void slurm_mark_reason(char *out, size_t size, const char *reason)
+{
+    text_printable(out, size, reason);
+    for (char *brace = out; (brace = strpbrk(brace, "{}"));)
+        *brace = '?';
+}
+
 /* Takes the mark out of a comment. `saved` gets its setting, or is empty if that is damaged. */
 static bool take_mark(char *comment, char saved[SETTING_SIZE])
 {
@@ -100,17 +107,12 @@ static int add_task(struct batch *batch, const char *const field[], const json_t
     return array_put(&batch->tasks, task) < 0 ? error_memory(err) : 0;
 }
 
-static int compare(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int by_record(const void *left, const void *right)
 {
     const struct task *a = left, *b = right;
     int order = strcmp(a->record, b->record);
 
-    return order ? order : compare(a->index, b->index);
+    return order ? order : compare64(&a->index, &b->index);
 }
 
 /* The round's listing may be a minute old, and a hold or a comment from since then must be kept.
@@ -145,10 +147,10 @@ static int read_tasks(struct batch *batch, const struct listed_job *const jobs[]
 
 static int by_change(const struct task *a, const struct task *b)
 {
-    int order = compare(b->changes, a->changes);
+    int order = b->changes - a->changes;
 
     order = order ? order : strcmp(a->setting, b->setting);
-    order = order ? order : compare(a->saved, b->saved);
+    order = order ? order : compare64(&a->saved, &b->saved);
     return order ? order : strcmp(a->comment, b->comment);
 }
 
@@ -157,8 +159,8 @@ static int by_change_and_id(const void *left, const void *right)
     const struct task *a = left, *b = right;
     int order = by_change(a, b);
 
-    order = order ? order : compare(a->job, b->job);
-    return order ? order : compare(a->index, b->index);
+    order = order ? order : compare64(&a->job, &b->job);
+    return order ? order : compare64(&a->index, &b->index);
 }
 
 /* Writes as many ids as fit, as in "7,9_[1-4,6-6]", and returns the first task that is left. */
@@ -325,9 +327,7 @@ int slurm_lower(const struct config *config, const struct listed_job *const jobs
     struct slurm_priority priority;
     json_t *factors = NULL;
 
-    text_printable(batch.reason, sizeof(batch.reason), reason);
-    for (char *brace = batch.reason; (brace = strpbrk(brace, "{}"));)
-        *brace = '?';
+    slurm_mark_reason(batch.reason, sizeof(batch.reason), reason);
     if (slurm_priority_ask(config, &priority, err) < 0)
         return -1;
     if (priority.multifactor && !priority.site_plugin)

@@ -6,6 +6,9 @@
 
 #include "sched/schedulers.h"
 
+/* Copies a reason as it may stand within a mark's braces. */
+void slurm_mark_reason(char *out, size_t size, const char *reason);
+
 /* Takes our mark out of the job's AdminComment, and sets `marked`, `lowered` and `indirect` by it.
  * The job's `priority` must be set. */
 void slurm_lowering_read(char *comment, const char *nice, bool pending, struct listed_job *job);

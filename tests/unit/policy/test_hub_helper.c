@@ -107,7 +107,7 @@ static void a_warned_job_is_stopped_only_as_the_configuration_allows(void **stat
     settings->idle_stop += HOUR;
     assert_contains(ATTEMPT(FIRST, .stops = true), "has not run out");
     *settings = usual;
-    assert_int_equal(config_set(&toy->config, "policy qos long", "idle_stop", "9h", NULL), 0);
+    toy_set_in("policy qos long", "idle_stop", "9h");
     toy->jobs[FIRST].qos = "long";
     assert_contains(ATTEMPT(FIRST, .stops = true), "has not run out");
     toy->jobs[FIRST].qos = NULL;

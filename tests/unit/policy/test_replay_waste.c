@@ -89,8 +89,7 @@ static void replay_follows_the_keys_and_their_sections(void **state)
     assert_string_equal(replay(),
                         "alive low_use 10;wakes low_use 4 resumed;hung stalled;recovers stalled;");
     toy_set("stop_stalled", "yes");
-    assert_int_equal(config_set(&toy->config, "policy partition wakes", "stop_below", "none", NULL),
-                     0);
+    toy_set_in("policy partition wakes", "stop_below", "none");
     assert_string_equal(
         replay(), "alive low_use 10;hung stalled 7;recovers stalled 4 resumed;wakes low_use;");
 }

@@ -2,11 +2,6 @@
 #include "policy/rules.h"
 #include "toy.h"
 
-static void set(const char *section, const char *key, const char *value)
-{
-    assert_int_equal(config_set(&toy->config, section, key, value, NULL), 0);
-}
-
 static void pass(usec_t time)
 {
     for (; time > 0; time -= 5 * MINUTE)
@@ -27,9 +22,9 @@ static void each_job_has_its_own_times(void **state)
 
     (void)state;
     toy->h100s = 1;
-    set("policy model H100", "idle_stop", "1h");
-    set("policy partition debug", "idle_stop", "30m");
-    set("policy qos long", "idle_stop", "never");
+    toy_set_in("policy model H100", "idle_stop", "1h");
+    toy_set_in("policy partition debug", "idle_stop", "30m");
+    toy_set_in("policy qos long", "idle_stop", "never");
     jobs[1].partition = jobs[2].partition = "debug";
     jobs[2].qos = "long";
     toy_round(0);
@@ -55,8 +50,8 @@ static void mail_keeps_up_with_a_short_time(void **state)
     toy_use_mail();
     toy->no_output = true;
     toy_set("idle_warn", "1h");
-    set("policy partition debug", "idle_stop", "20m");
-    set("policy qos brief", "idle_stop", "50m");
+    toy_set_in("policy partition debug", "idle_stop", "20m");
+    toy_set_in("policy qos brief", "idle_stop", "50m");
     jobs[0].partition = "debug";
     jobs[1].qos = "brief";
     toy_round(0);
@@ -70,7 +65,7 @@ static void a_section_can_be_all_that_stops(void **state)
 {
     (void)state;
     toy_set("idle_stop", "never");
-    set("policy account course", "idle_stop", "1h");
+    toy_set_in("policy account course", "idle_stop", "1h");
     fill()[2].account = "course";
     toy_round(0);
     pass(3 * HOUR);
@@ -81,7 +76,7 @@ static void an_outage_is_seen_before_a_short_time_is_up(void **state)
 {
     (void)state;
     toy->gpus = 8;
-    set("policy model A100", "idle_stop", "10m");
+    toy_set_in("policy model A100", "idle_stop", "10m");
 
     struct toy_job *jobs = fill();
     toy->has_worked = true;
@@ -112,10 +107,10 @@ static void the_helper_goes_by_what_the_scheduler_says(void **state)
     struct listed_job job = {.partition = "debug", .account = "", .qos = "", .kind = ""};
 
     (void)state;
-    set("policy partition debug", "idle_stop", "1h");
-    set("policy partition safe", "idle_stop", "never");
-    set("policy model T4", "idle_stop", "40m");
-    set("policy model H100", "idle_stop", "never");
+    toy_set_in("policy partition debug", "idle_stop", "1h");
+    toy_set_in("policy partition safe", "idle_stop", "never");
+    toy_set_in("policy model T4", "idle_stop", "40m");
+    toy_set_in("policy model H100", "idle_stop", "never");
     assert_int_equal(rules_least_notice(&toy->config, &job), 30 * MINUTE);
     job.partition = "safe";
     assert_int_equal(rules_least_notice(&toy->config, &job), FOREVER);
@@ -125,7 +120,7 @@ static void the_helper_goes_by_what_the_scheduler_says(void **state)
     assert_int_equal(rules_least_notice(&toy->config, &job), FOREVER);
 
     assert_false(rules_may_cap(&toy->config, &job));
-    set("policy partition debug", "max_gpus_per_user", "1");
+    toy_set_in("policy partition debug", "max_gpus_per_user", "1");
     assert_false(rules_may_cap(&toy->config, &job));
     job.partition = "debug";
     assert_true(rules_may_cap(&toy->config, &job));
@@ -167,7 +162,7 @@ static void a_user_has_one_budget_for_all_of_their_snoozes(void **state)
     assert_string_equal(snooze("2", "alice", HOUR), "");
 
     toy_set("max_snooze_per_user", "none");
-    set("policy model A100", "max_snooze", "100h");
+    toy_set_in("policy model A100", "max_snooze", "100h");
     assert_string_equal(snooze("2", "alice", 90 * HOUR), "");
     assert_contains(snooze("2", "alice", HOUR), "so 2 can have 0");
 }

@@ -233,35 +233,30 @@ static const char *addresses(bool is_node, const char *job, const char *scope, i
     return text;
 }
 
-static void set(const char *section, const char *key, const char *value)
-{
-    assert_int_equal(config_set(&toy->config, section, key, value, NULL), 0);
-}
-
 static void the_command_and_the_page_can_be_reached_from_where_they_say(void **state)
 {
     (void)state;
     assert_string_equal(addresses(false, "7", "", 0),
                         "on HOST, run gputally --hub /run/gputally/hub.sock snooze 7 | "
                         "http://127.0.0.1:9850/#/job/7 on HOST");
-    set("hub", "listen", "0.0.0.0:99");
+    toy_set_in("hub", "listen", "0.0.0.0:99");
     assert_string_equal(addresses(false, "7", "", 0),
                         "gputally --hub HOST:99 snooze 7 | `gputally --hub HOST:99 job 7`");
-    set("hub", "listen", "[2001:db8::1]:99");
-    set("hub", "public", "yes");
+    toy_set_in("hub", "listen", "[2001:db8::1]:99");
+    toy_set_in("hub", "public", "yes");
     assert_string_equal(addresses(false, "7[2]", "", 0),
                         "gputally --hub '[2001:db8::1]:99' snooze '7[2]' | "
                         "http://[2001:db8::1]:99/#/job/7%5B2%5D");
-    set("client", "hub", "head");
-    set("hub", "page_url", "https://example.org/gpus");
+    toy_set_in("client", "hub", "head");
+    toy_set_in("hub", "page_url", "https://example.org/gpus");
     assert_string_equal(addresses(false, "7.0", "ada's", 12),
                         "gputally --hub head snooze 7.0 --cluster 'ada'\\''s' | "
                         "https://example.org/gpus/#/job/7.0?key=12");
     assert_string_equal(addresses(true, "run-1", "", 0),
                         "on HOST, run gputally --local snooze run-1 | "
                         "http://127.0.0.1:9840/#/job/run-1 on HOST");
-    set("node", "socket", "/tmp/a b");
-    set("privacy", "private", "yes");
+    toy_set_in("node", "socket", "/tmp/a b");
+    toy_set_in("privacy", "private", "yes");
     assert_string_equal(addresses(true, "run-1", "", 0),
                         "on HOST, run gputally --socket '/tmp/a b' snooze run-1 | "
                         "`gputally --socket '/tmp/a b' job run-1` on HOST");

@@ -169,7 +169,7 @@ static void warn_below_can_be_turned_off_or_set_for_a_model(void **state)
     live(150 * MINUTE, 3);
     assert_string_equal(wasteful(), "");
     assert_string_equal(story(), "");
-    assert_int_equal(config_set(&toy->config, "policy model made", "warn_below", "4%", NULL), 0);
+    toy_set_in("policy model made", "warn_below", "4%");
     live(ROUND, 3);
     assert_string_equal(wasteful(), "low_use");
     assert_string_equal(story(), "advise low_use;");

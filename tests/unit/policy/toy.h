@@ -304,9 +304,14 @@ static inline void toy_round(usec_t later)
         fail_msg("%s", err.text);
 }
 
+static inline void toy_set_in(const char *section, const char *key, const char *value)
+{
+    assert_int_equal(config_set(&toy->config, section, key, value, NULL), 0);
+}
+
 static inline void toy_set(const char *key, const char *value)
 {
-    assert_int_equal(config_set(&toy->config, "policy", key, value, NULL), 0);
+    toy_set_in("policy", key, value);
 }
 
 /* The entries of those actions, oldest first, as "ACTION ID OUTCOME;". */
