@@ -17,6 +17,8 @@ import uPlot from "./vendor/uplot/uPlot.esm.js";
  * @property {string} label
  * @property {number} start
  * @property {number} step
+ * @property {{short: string, long: string}[]} [names] of the calendar's steps, whose lengths
+ *   differ. `start` is then 0, and `step` is 1.
  * @property {number} height
  * @property {Series[]} series
  * @property {boolean} [stacked] bars on top of each other, or else lines
@@ -62,7 +64,7 @@ function seriesOptions(look, stacked) {
     const fill = look === "unknown" ? gapFill()
       : look === "idle" ? hatch(colour("idle"), colour("idle-stripe"), true) : colour(look);
 
-    return { fill, width: 0, paths: uPlot.paths.bars?.({ size: [0.82, 80], align: 1 }) };
+    return { fill, width: 0, paths: uPlot.paths.bars?.({ size: [0.82, Infinity], align: 1 }) };
   }
   return {
     stroke: colour(look), fill: look === "busy" ? colour("busy-wash") : undefined, width: 1.6,
@@ -107,6 +109,19 @@ function tickText(time, spacing) {
   if (spacing >= 86400 || format.minute(time) === "00:00") return format.day(time);
   return format.minute(time);
 }
+
+/**
+ * Each name stands under the middle of its step.
+ * @param {() => Model} model @returns {uPlot.Axis}
+ */
+const namedAxis = (model) => ({
+  splits: (plot, _axis, _first, steps) => {
+    const every = Math.ceil(steps / Math.max(Math.floor(plot.width / 90), 1));
+
+    return Array.from({ length: Math.ceil(steps / every) }, (_, i) => i * every + 0.41);
+  },
+  values: (_plot, places) => places.map((at) => model().names?.[Math.floor(at)]?.short ?? ""),
+});
 
 /** @extends {Widget<Model>} */
 class Chart extends Widget {
@@ -177,6 +192,7 @@ class Chart extends Widget {
       axes: [{
         ...axis, size: 24, space: 72, grid: { show: false }, incrs: TIME_STEPS,
         values: (_plot, times, _axis, _space, spacing) => times.map((at) => tickText(at, spacing)),
+        ...first.names && namedAxis(model),
       }, {
         ...axis, size: stacked ? 60 : 42, grid: { stroke: colour("line"), width: 1 }, splits,
         values: (_plot, values) => values.map(model().axis),
@@ -208,8 +224,8 @@ class Chart extends Widget {
         h(`i.key.${look}${stacked ? ".bar" : ""}`), `${label} `,
         h("b", {}, at === null ? overall : text(values[at])))),
       !stacked && first.includes(null) && h("span", {}, h("i.key.unknown.bar"), "Gap"),
-      at !== null && h("span.when", {}, step < 60 ? format.second(time)
-        : `${format.day(time)}, ${format.minute(time)}`));
+      at !== null && h("span.when", {}, this.model.names?.[at].long ?? (step < 60
+        ? format.second(time) : `${format.date(time)}, ${format.minute(time)}`)));
   }
 
   /** @param {KeyboardEvent} event */

@@ -70,15 +70,17 @@ export const epoch = (time) => Date.parse(time) / 1000;
 export const between = (from, to) => duration(from ? epoch(to) - epoch(from) : null);
 
 const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
+const DATE = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
 const MINUTE = new Intl.DateTimeFormat("en", { timeStyle: "short", hourCycle: "h23" });
 const SECOND = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
-/** In the reader's time zone, as are the next three. */
+/** In the reader's time zone, as are the next four. It has no year, and is for an axis. */
 export const day = ifKnown((seconds) => DAY.format(seconds * 1000));
+export const date = ifKnown((seconds) => DATE.format(seconds * 1000));
 export const minute = ifKnown((seconds) => MINUTE.format(seconds * 1000));
 export const second = ifKnown((seconds) => SECOND.format(seconds * 1000));
 /** @param {string} time RFC 3339 */
-export const moment = (time) => `${day(epoch(time))}, ${minute(epoch(time))}`;
+export const moment = (time) => `${date(epoch(time))}, ${minute(epoch(time))}`;
 
 /**
  * A MIG instance's number follows its GPU's.
