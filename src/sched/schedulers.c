@@ -19,6 +19,30 @@ const struct scheduler *scheduler_find(const char *name)
     return NULL;
 }
 
+const struct scheduler *scheduler_of_site(const struct config *config, struct error *err)
+{
+    const struct scheduler *found = scheduler_find(config->policy.scheduler);
+
+    if (found)
+        return found;
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
+        if (!schedulers[i]->installed || !schedulers[i]->installed(config))
+            continue;
+        if (found) {
+            error_set(err, "this machine has the commands of both %s and %s", found->name,
+                      schedulers[i]->name);
+            errno = EEXIST;
+            return NULL;
+        }
+        found = schedulers[i];
+    }
+    if (!found) {
+        error_set(err, "no scheduler's commands are found on this machine");
+        errno = ENOENT;
+    }
+    return found;
+}
+
 enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,
                                     struct error *why)
 {

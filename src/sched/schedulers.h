@@ -4,6 +4,7 @@
 #define GPUTALLY_SCHED_SCHEDULERS_H
 
 #include "sched/listing.h"
+#include "sched/nodes.h"
 #include "util/config.h"
 
 /* How a line that policy tells a job begins; and the last one, before it is stopped. */
@@ -57,10 +58,20 @@ struct scheduler {
     /* What `private = auto` follows; NULL if it has no such setting. `in_use` if its jobs have been
      * seen on this machine. `why` gets the setting, or the failure. It does not run as root. */
     enum job_privacy (*privacy)(const struct config *config, bool in_use, struct error *why);
+
+    /* Whether this machine has its commands. It runs nothing. */
+    bool (*installed)(const struct config *config);
+    /* Adds the machines that run its jobs, once each, whether they are up or down. Some sites show
+     * them only to root. */
+    int (*nodes)(const struct config *config, scheduler_nodes *nodes, struct error *err);
 };
 
 /* NULL unless that is a scheduler whose queue can be read. */
 const struct scheduler *scheduler_find(const char *name);
+
+/* The one that [policy] names, or else the only one whose commands this machine has. NULL, with the
+ * reason, if there is none (errno ENOENT) or there are several. */
+const struct scheduler *scheduler_of_site(const struct config *config, struct error *err);
 
 /* The answer of them all. `in_use` is a list of names. */
 enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,

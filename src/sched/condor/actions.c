@@ -168,4 +168,6 @@ const struct scheduler condor_queue = {"condor",
                                        .stop = stop_job,
                                        .hold = hold_jobs,
                                        .release = release_jobs,
-                                       .holds_requeued = true};
+                                       .holds_requeued = true,
+                                       .installed = condor_pool_installed,
+                                       .nodes = condor_pool_nodes};

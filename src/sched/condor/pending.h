@@ -27,6 +27,11 @@ int condor_match_open(const struct condor_settings *settings, struct error *err)
 const char *condor_match(const struct condor_settings *settings, int slots,
                          const struct listed_job *job, struct listing *listing, bool *partly);
 
+/* ---- pool.c: `installed` and `nodes` of struct scheduler ---- */
+
+bool condor_pool_installed(const struct config *config);
+int condor_pool_nodes(const struct config *config, scheduler_nodes *nodes, struct error *err);
+
 /* ---- supply.c ---- */
 
 /* Gives the listing its nodes, and each running job the size of its slot. `jobs_by_slot` has their

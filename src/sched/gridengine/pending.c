@@ -146,4 +146,39 @@ static int list(const struct config *config, struct listing *listing, struct err
     return status;
 }
 
-const struct scheduler gridengine_queue = {"gridengine", STOP_BY_CANCEL, .list = list};
+/* Other schedulers have a qstat too, but no qhost. */
+static bool installed(const struct config *config)
+{
+    (void)config;
+    return command_exists("qhost");
+}
+
+/* A host has GPUs if it has the resource as its own, by a count or by a sensor: "hc" or "hl". */
+static int list_nodes(const struct config *config, scheduler_nodes *nodes, struct error *err)
+{
+    const char *argv[] = {"qhost", "-F", GRIDENGINE_RESOURCE, "-xml", NULL};
+    char *xml = gridengine_ask(argv, LISTING_TIMEOUT, err), name[HOSTLIST_NAME_SIZE];
+    int status = 0;
+
+    (void)config;
+    if (!xml)
+        return -1;
+    if (!strstr(xml, "</qhost>"))
+        status = error_set(err, "qhost did not print a list of hosts");
+    for (char *host = xml, *end;
+         status == 0 && (host = strstr(host, "<host name=")) && (end = strstr(host, "</host>"));
+         host = end + 1) {
+        *end = '\0';
+        if (sscanf(host, "<host name='%255[^']", name) != 1 || text_equal(name, "global"))
+            continue;
+
+        bool has_gpus = strstr(host, "<resourcevalue name='" GRIDENGINE_RESOURCE "' dominance='h");
+        status = scheduler_nodes_add(nodes, name, name, has_gpus ? NODE_HAS_GPUS : NODE_HAS_NO_GPUS,
+                                     err);
+    }
+    free(xml);
+    return status;
+}
+
+const struct scheduler gridengine_queue = {"gridengine", STOP_BY_CANCEL, .list = list,
+                                           .installed = installed, .nodes = list_nodes};

@@ -111,4 +111,6 @@ const struct scheduler lsf_queue = {"lsf",
                                     .signal = signal_job,
                                     .stop = stop_job,
                                     .hold = hold_jobs,
-                                    .release = release_jobs};
+                                    .release = release_jobs,
+                                    .installed = lsf_installed,
+                                    .nodes = lsf_hosts};

@@ -96,6 +96,10 @@ bool lsf_record_next(char **rest, usec_t now, struct lsf_record *record);
 
 int lsf_list(const struct config *config, struct listing *listing, struct error *err);
 
+/* As `installed` and `nodes` in struct scheduler. */
+bool lsf_installed(const struct config *config);
+int lsf_hosts(const struct config *config, scheduler_nodes *nodes, struct error *err);
+
 /* The output of a command of the scheduler's, to be freed. "No job found" is an empty one. */
 char *lsf_ask(const char *const argv[], struct error *err);
 

@@ -101,4 +101,6 @@ const struct scheduler slurm_queue = {"slurm",
                                       .hold = slurm_lower,
                                       .release = slurm_restore,
                                       .lowers = true,
-                                      .privacy = slurm_privacy};
+                                      .privacy = slurm_privacy,
+                                      .installed = slurm_installed,
+                                      .nodes = slurm_machines};

@@ -15,7 +15,8 @@ bool slurm_installed(const struct config *config);
  * understood. */
 int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err);
 
-/* As `privacy` in struct scheduler. */
+/* As `nodes` and `privacy` in struct scheduler. */
+int slurm_machines(const struct config *config, scheduler_nodes *nodes, struct error *err);
 enum job_privacy slurm_privacy(const struct config *config, bool in_use, struct error *why);
 
 /* ---- What the hook and the daemon's root helper keep for each other, in the folder SOCKET.slurm:
