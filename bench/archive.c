@@ -41,7 +41,11 @@ static void finish_row(struct store *store, struct query *loader, int at)
 
 static struct usage usage_of(usec_t length, int percent)
 {
-    return (struct usage){length, length, length / 100 * percent, .metered = length,
+    return (struct usage){length,
+                          length,
+                          length / 100 * percent,
+                          .metered = length,
+                          .billed = length,
                           .energy = length / MSEC * (60 + 3 * percent)};
 }
 

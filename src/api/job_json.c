@@ -5,6 +5,7 @@
 #include "api/job_now.h"
 #include "core/findings.h"
 #include "core/verdict.h"
+#include "util/config_sections.h"
 #include "util/json.h"
 
 /* The columns of a job's timeline, which all its rows share. */
@@ -25,6 +26,7 @@ static usec_t sampling_error(const struct usage *usage)
 static void set_usage(struct object *object, const struct usage *usage, bool known, int64_t peak)
 {
     object_set(object, "allocated_seconds", json_seconds(usage->allocated, true));
+    object_set(object, "billed_seconds", json_seconds(usage->billed, true));
     object_set(object, "busy_seconds", json_seconds(usage->busy, known));
     object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
     object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
@@ -241,6 +243,23 @@ static json_t *findings_json(const struct job *job)
     return findings;
 }
 
+/* Unknown if any GPU for which it is billed has no price. */
+static void set_cost(struct object *object, const struct config *config, const struct whole *whole)
+{
+    bool priced = config->prices.gpu_hour >= 0, unpriced = false;
+    double cost = 0;
+
+    ARRAY_FOREACH(gpu, &whole->job->gpus) {
+        double price = sections_gpu_price(config, ledger_device(whole->devices, gpu->device)->name);
+
+        priced |= price >= 0;
+        unpriced |= price < 0 && gpu->usage.billed > 0;
+        cost += fmax(price, 0) * (double)gpu->usage.billed / (double)HOUR;
+    }
+    object_set(object, "cost", priced && !unpriced ? json_real(cost) : json_null());
+    object_set(object, "currency", json_text(config->prices.currency));
+}
+
 static void set_verdict(struct object *object, const struct whole *whole)
 {
     object_set(object, "partial", json_boolean(whole_is_partial(whole)));
@@ -275,6 +294,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
                json_ratio(job->cpu, job_mean_cores(job, &cores) ? job->cpu_measured : 0));
     set_usage(&object, &usage, stayed_away || usage_method(&usage) != METHOD_UNKNOWN,
               job_peak(job));
+    set_cost(&object, source->config, &stored->whole);
     set_other_work(&object, job->gpus.at, job->gpus.count);
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));

@@ -16,6 +16,7 @@ struct party {
     struct job *job; /* NULL for NOBODY */
     bool holds, present, suspended;
     int64_t weight, share;
+    usec_t billed;
 };
 
 struct piece {
@@ -57,8 +58,7 @@ static void gather_parties(struct piece *piece)
     piece->parties.count = 0;
     piece->ownerless_weight = 0;
     ARRAY_FOREACH(claim, &piece->device->claims) {
-        if (claim->from >= claim->to || claim->to <= piece->from ||
-            (piece->fact->kind == FACT_UNWATCHED && claim->job != piece->fact->amount))
+        if (claim->from >= claim->to || claim->to <= piece->from)
             continue;
         piece->to = min64(piece->to, claim->from > piece->from ? claim->from : claim->to);
         if (claim->from > piece->from)
@@ -122,6 +122,47 @@ static int64_t deal(struct piece *piece, int64_t amount)
         to_jobs += party->job ? party->share : 0;
     }
     return amount - to_jobs;
+}
+
+/* Only the parties of the highest rank pay for a device. So an intruder does not lower the bill of
+ * the job that holds it, and a suspended job does not pay for the job that runs in its place. */
+static int payer_rank(const struct party *party)
+{
+    if (!party->holds)
+        return 0;
+    return job_is(party->job, SCHEDULER_OUTSIDER) ? 1 : party->suspended ? 2 : 3;
+}
+
+/* What the payer at `place` owes up to a book time. It is a running total that is rounded within
+ * each minute, so that every whole minute costs the same, however the time is cut into pieces. */
+static usec_t billed_until(const struct piece *piece, usec_t until, int64_t place, int64_t payers)
+{
+    usec_t wall = until + piece->fact->skew, minute = clock_floor(wall, MINUTE);
+    int64_t share = piece->device->share;
+
+    return minute / MINUTE * ((MINUTE * share / WHOLE_SHARE + place) / payers) +
+           ((wall - minute) * share / WHOLE_SHARE + place) / payers;
+}
+
+/* Divides the piece's time equally among those who pay for it. */
+static void bill(struct piece *piece)
+{
+    int64_t payers = 0, place = 0;
+    int highest = 1;
+
+    ARRAY_FOREACH(party, &piece->parties) {
+        int rank = payer_rank(party);
+
+        payers = rank > highest ? 1 : payers + (rank == highest);
+        highest = rank > highest ? rank : highest;
+    }
+    ARRAY_FOREACH(party, &piece->parties) {
+        if (payer_rank(party) != highest)
+            continue;
+        party->billed = billed_until(piece, piece->to, place, payers) -
+                        billed_until(piece, piece->from, place, payers);
+        place++;
+    }
 }
 
 static bool anyone_weighs(const struct piece *piece)
@@ -357,8 +398,10 @@ static void book_holder(const struct piece *piece, const struct party *party,
 {
     bool shared = piece->parties.count > 1;
     bool doubtful = time->unattributed_busy * 100 > time->covered * NOISE_PERCENT;
-    struct usage usage = {
-        .allocated = time->elapsed, .shared = shared ? time->elapsed : 0, .busy = party->share};
+    struct usage usage = {.allocated = time->elapsed,
+                          .billed = party->billed,
+                          .shared = shared ? time->elapsed : 0,
+                          .busy = party->share};
     int64_t video = video_of(piece, party);
     bool blind = video == VIDEO_UNKNOWN;
     double share = time->busy ? (double)party->share / (double)time->busy : 0;
@@ -386,6 +429,7 @@ static void book_time(struct piece *piece)
     struct device_time time = measure(piece->fact, piece->from, piece->to);
 
     settle_weights(piece);
+    bill(piece);
     time.unattributed_busy = deal(piece, time.busy);
     ARRAY_FOREACH(party, &piece->parties) {
         if (!party->job)
@@ -491,9 +535,11 @@ static void book_unwatched(struct piece *piece)
 
     if (!party || !party->holds)
         return;
+    bill(piece);
     trace(piece, party, 0, 0);
     post_to_job(piece, party->job,
-                (struct usage){.allocated = time.elapsed, .covered = time.covered});
+                (struct usage){
+                    .allocated = time.elapsed, .billed = party->billed, .covered = time.covered});
 }
 
 void booking_apply(struct ledger *ledger, const struct device *device, const struct fact *fact,

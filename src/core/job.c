@@ -215,6 +215,7 @@ void usage_add(struct usage *sum, const struct usage *part, int sign)
     sum->metered += sign * part->metered;
     sum->energy += sign * part->energy;
     sum->suspended += sign * part->suspended;
+    sum->billed += sign * part->billed;
 }
 
 bool usage_is_known(const struct usage *usage)

@@ -65,6 +65,9 @@ struct usage {
     int64_t energy; /* millijoules */
     /* Allocated time in which its scheduler kept it from running. It is not part of `covered`. */
     usec_t suspended;
+    /* Its part of the allocated time, in time of a whole GPU. Sharers divide the device's time,
+     * and an instance counts for its share of its GPU. */
+    usec_t billed;
 };
 
 enum method {

@@ -59,6 +59,7 @@ struct device *ledger_add_device(struct ledger *ledger, usec_t now)
         return NULL;
     ledger->devices.at[ledger->devices.count++] = device;
     device->key = (int64_t)ledger->devices.count;
+    device->share = WHOLE_SHARE;
     device->minor = device->memory_total = device->power_limit = UNKNOWN;
     device->instance = device->condition.remapped_rows = UNKNOWN;
     device->condition.corrected = device->condition.uncorrected = UNKNOWN;
@@ -123,6 +124,14 @@ static void reopen(struct ledger *ledger, struct device *device, usec_t from)
         if (fact->to > from)
             unbook(ledger, device, fact);
     device->dirty = ledger->urgent = true;
+}
+
+void ledger_set_share(struct ledger *ledger, struct device *device, int64_t share)
+{
+    if (share == device->share)
+        return;
+    reopen(ledger, device, -FOREVER);
+    device->share = share;
 }
 
 static struct fact *add_fact(struct ledger *ledger, struct device *device, enum fact_kind kind,

@@ -28,7 +28,10 @@
 
 /* Raise this when the same facts would be booked differently: those that an older release booked
  * can then no longer be taken back, and are treated as settled. */
-#define BOOKING_RULES 1
+#define BOOKING_RULES 2
+
+/* A whole GPU, as a device's `share`. Any number of slices up to 8 divides it. */
+#define WHOLE_SHARE 840
 
 enum claim_kind {
     CLAIM_HOLD,       /* the device is allocated to the job */
@@ -103,6 +106,7 @@ struct device {
     char parent[UUID_SIZE];            /* the GPU of a MIG instance; else empty */
     int64_t index, minor;              /* an instance has those of its GPU */
     int64_t instance;                  /* its place there, or UNKNOWN */
+    int64_t share;                     /* of its GPU, out of WHOLE_SHARE */
     int64_t partitioned;               /* it is a GPU in MIG mode */
     int64_t memory_total, power_limit; /* bytes and milliwatts, or UNKNOWN */
     int64_t idle_power;                /* milliwatts, as last seen while it was held; or 0 */
@@ -159,6 +163,8 @@ void ledger_destroy(struct ledger *ledger);
 struct device *ledger_add_device(struct ledger *ledger, usec_t now);
 /* One that was not present is again. The time for which it was away is not on its books. */
 void ledger_revive_device(struct ledger *ledger, struct device *device, usec_t now);
+/* Says how large a part of its GPU it is. What has settled stays as it was billed. */
+void ledger_set_share(struct ledger *ledger, struct device *device, int64_t share);
 
 static inline struct device *ledger_device(const struct ledger *ledger, int64_t key)
 {

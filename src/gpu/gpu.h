@@ -133,6 +133,7 @@ struct gpu_instance {
     int64_t place; /* its index on its GPU */
     int64_t slice; /* 1 + the id of its "GPU instance"; 0 if unknown */
     int64_t part;  /* the id of its "compute instance" */
+    int64_t share; /* of its GPU's compute slices, out of WHOLE_SHARE */
 };
 
 /* Any may be UNKNOWN. Errors count from the last reset, and remapped rows from the factory. */

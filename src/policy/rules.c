@@ -67,6 +67,8 @@ usec_t rules_least_notice(const struct config *config, const struct listed_job *
     bool named = sections_matching(sections, "policy",
                                    &(struct section_match){{[SECTION_MODEL] = job->kind}}) != 0;
     for (int i = 0; i < sections->count; i++) {
+        if (!section_is_under(&sections->at[i], "policy"))
+            continue;
         match.of[SECTION_MODEL] = sections->at[i].name;
 
         uint64_t possible = sections_matching(sections, "policy", &match);

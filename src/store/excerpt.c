@@ -3,7 +3,7 @@
 #include "store/stretches.h"
 #include "util/text.h"
 
-/* A job's allocation is its first. */
+/* A job's allocated time is its first, and its billed time its second. */
 #define AMOUNTS (sizeof(struct usage) / sizeof(int64_t))
 _Static_assert(sizeof(struct device_time) <= sizeof(struct usage), "a device has no more amounts");
 
@@ -97,13 +97,18 @@ static void cut_amounts(struct store *store, const struct excerpt *excerpt, stru
     int64_t end = until->stretch.key ? portion_of(until->stretch.key, PORTION_DOWNTIME) : INT64_MAX;
 
     if (since->stretch.key && (row->change <= since->change || may_be_mixed(since, row))) {
-        usec_t allocated = row->at[0];
+        usec_t allocated = row->at[0], billed = row->at[1];
 
         memset(row->at, 0, sizeof(row->at));
         if (row->change <= since->change)
             return;
         add_recent(store, row, portion_of(since->stretch.key, PORTION_OWN), end, 1);
-        row->at[0] += min64(unknown_part(store, excerpt, row), allocated - row->at[0]);
+
+        usec_t rest = allocated - row->at[0],
+               unknown = min64(unknown_part(store, excerpt, row), rest);
+        row->at[0] += unknown;
+        if (row->job && rest > 0)
+            row->at[1] += (usec_t)((__int128)(billed - row->at[1]) * unknown / rest);
     } else if (until->stretch.key && row->change > until->change) {
         add_recent(store, row, end, INT64_MAX, -1);
     }

@@ -34,6 +34,7 @@ const struct column device_columns[] = {
     INT("present", present),
     TEXT("parent_uuid", parent),
     INT_OR("instance", instance, UNKNOWN),
+    INT("share", share),
     INT("partitioned", partitioned),
     INT("ailments", condition.ailments),
     INT_OR("corrected_errors", condition.corrected, UNKNOWN),
@@ -203,12 +204,19 @@ const struct column job_gpu_columns[] = {
 
 #define ROW struct usage
 const struct column usage_columns[] = {
-    INT("allocated_us", allocated), INT("covered_us", covered),
-    INT("busy_us", busy),           INT("unheld_busy_us", unheld_busy),
-    INT("shared_us", shared),       INT("sampled_us", sampled),
-    INT("unsplit_us", unsplit),     INT("metered_us", metered),
-    INT("energy_mj", energy),       INT("video_us", video),
-    INT("suspended_us", suspended), {0},
+    INT("allocated_us", allocated),
+    INT("billed_us", billed),
+    INT("covered_us", covered),
+    INT("busy_us", busy),
+    INT("unheld_busy_us", unheld_busy),
+    INT("shared_us", shared),
+    INT("sampled_us", sampled),
+    INT("unsplit_us", unsplit),
+    INT("metered_us", metered),
+    INT("energy_mj", energy),
+    INT("video_us", video),
+    INT("suspended_us", suspended),
+    {0},
 };
 #undef ROW
 

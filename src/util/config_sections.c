@@ -19,10 +19,9 @@ static const struct form {
     enum section_kind kind;
     const char *keys;
 } forms[] = {
-    {"policy", SECTION_PARTITION, POLICY_KEYS},
-    {"policy", SECTION_QOS, POLICY_KEYS},
-    {"policy", SECTION_ACCOUNT, POLICY_KEYS},
-    {"policy", SECTION_MODEL, POLICY_KEYS},
+    {"policy", SECTION_PARTITION, POLICY_KEYS}, {"policy", SECTION_QOS, POLICY_KEYS},
+    {"policy", SECTION_ACCOUNT, POLICY_KEYS},   {"policy", SECTION_MODEL, POLICY_KEYS},
+    {"prices", SECTION_MODEL, "gpu_hour"},
 };
 
 _Static_assert(CONFIG_MOST_SECTIONS <= 64, "a set of sections is a uint64_t");
@@ -41,6 +40,11 @@ struct section_title section_title(const struct config_section *section)
     snprintf(title.text, sizeof(title.text), "%s %s %s", forms[section->form].base,
              section_kind_name(section->kind), section->name);
     return title;
+}
+
+bool section_is_under(const struct config_section *section, const char *base)
+{
+    return text_equal(forms[section->form].base, base);
 }
 
 /* ---- Matching ---- */
@@ -62,7 +66,7 @@ uint64_t sections_matching(const struct config_sections *sections, const char *b
         const struct config_section *section = &sections->at[i];
 
         if (matches(section, text_or_empty(match->of[section->kind])) &&
-            text_equal(forms[section->form].base, base))
+            section_is_under(section, base))
             matching |= UINT64_C(1) << i;
     }
     return matching;
@@ -133,12 +137,25 @@ void sections_policy(const struct config *config, uint64_t matching, struct poli
         out->idle_stop = 2 * out->idle_warn;
 }
 
+double sections_gpu_price(const struct config *config, const char *model)
+{
+    const struct section_match match = {{[SECTION_MODEL] = model}};
+    uint64_t matching = sections_matching(&config->sections, "prices", &match);
+    struct prices prices = config->prices;
+
+    while (matching)
+        apply(take_weakest(&config->sections, &matching), &prices, offsetof(struct config, prices));
+    return prices.gpu_hour;
+}
+
 struct idle_times sections_idle_times(const struct config *config)
 {
     struct idle_times times = {.shortest = FOREVER};
     struct policy_settings settings;
 
     for (int i = -1; i < config->sections.count; i++) {
+        if (i >= 0 && !section_is_under(&config->sections.at[i], "policy"))
+            continue;
         sections_policy(config, i < 0 ? 0 : UINT64_C(1) << i, &settings);
         times.shortest = min64(times.shortest, settings.idle_warn);
         times.longest = max64(times.longest, settings.idle_warn);
@@ -318,7 +335,7 @@ bool sections_print(const struct config_sections *sections, char *out, size_t si
     *out = '\0';
     for (const struct config_section *it = sections->at; it < sections->at + sections->count;
          it++) {
-        if (!text_equal(forms[it->form].base, "policy"))
+        if (!section_is_under(it, "policy"))
             continue;
         text_append(out, size, "[policy %s \"%s\"]\n", section_kind_name(it->kind), it->name);
         for (int i = 0; i < it->count; i++) {

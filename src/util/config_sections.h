@@ -18,6 +18,10 @@ uint64_t sections_matching(const struct config_sections *sections, const char *b
 /* [policy], overridden by those sections. Its idle_stop is always longer than its idle_warn. */
 void sections_policy(const struct config *config, uint64_t matching, struct policy_settings *out);
 
+/* What an hour of a whole GPU of that model costs, or CONFIG_NO_PRICE. Multiply it by billed time.
+ * `model` is a device's name, and may be NULL. */
+double sections_gpu_price(const struct config *config, const char *model);
+
 /* The shortest idle_warn that any job can have; and the longest idle_warn or idle_stop, short of
  * never. They may be a little wider than the truth. */
 struct idle_times {
@@ -32,6 +36,8 @@ int sections_cap_number(const struct config_sections *sections, uint64_t matchin
 /* NULL if the section does not set it. */
 const struct gpu_cap *section_cap(const struct config_section *section);
 
+/* Whether its keys override those of that plain section. */
+bool section_is_under(const struct config_section *section, const char *base);
 /* "partition", and so on. */
 const char *section_kind_name(enum section_kind kind);
 /* As in "policy partition debug". */

@@ -91,6 +91,7 @@ static void seat_instance(struct engine *engine, int64_t whole_key,
     devices_set(engine, device, &device->index, whole->index);
     devices_set(engine, device, &device->instance, instance->place);
     devices_set(engine, device, &device->minor, whole->minor);
+    ledger_set_share(engine->ledger, device, max64(min64(instance->share, WHOLE_SHARE), 1));
     set_name(engine, gpu, instance->uuid, instance->name);
     revive(engine, gpu);
     gpu->slot = (int)whole->index;

@@ -20,7 +20,17 @@ static int read_uuid(const struct nvml *nvml, void *handle, char uuid[UUID_SIZE]
     return code == NV_SUCCESS && !*uuid ? NV_ERROR_UNKNOWN : code;
 }
 
-static void learn(const struct nvml *nvml, struct nvml_mig_place *place)
+/* A profile begins with the number of its compute slices: "3g.40gb", or "1c.3g.40gb" for a part of
+ * that. A GPU has as many slices as it can have instances. Every instance has at least one. */
+static int64_t share_of(const char *name, unsigned slices)
+{
+    const char *profile = strstr(name, "MIG ");
+    int64_t own = profile ? strtol(profile + strlen("MIG "), NULL, 10) : 1;
+
+    return WHOLE_SHARE * max64(min64(own, slices), 1) / slices;
+}
+
+static void learn(const struct nvml *nvml, unsigned slices, struct nvml_mig_place *place)
 {
     char name[NV_NAME_SIZE + 1] = "";
     unsigned slice = 0, part = 0;
@@ -32,11 +42,12 @@ static void learn(const struct nvml *nvml, struct nvml_mig_place *place)
     text_printable(place->instance.name, sizeof(place->instance.name), name);
     place->instance.slice = numbered ? (uint32_t)(slice + 1) : 0;
     place->instance.part = part;
+    place->instance.share = share_of(name, slices);
     place->gpm.last_at = 0;
     place->was_busy = false;
 }
 
-static int look_at(const struct nvml *nvml, void *device, unsigned index,
+static int look_at(const struct nvml *nvml, void *device, unsigned index, unsigned slices,
                    struct nvml_mig_place *place)
 {
     char uuid[UUID_SIZE];
@@ -59,7 +70,7 @@ static int look_at(const struct nvml *nvml, void *device, unsigned index,
     place->instance.place = index;
     TEXT_COPY(place->instance.uuid, uuid);
     if (!known)
-        learn(nvml, place);
+        learn(nvml, slices, place);
     return NV_SUCCESS;
 }
 
@@ -78,7 +89,7 @@ int nvml_mig_list(const struct nvml *nvml, void *device, struct nvml_mig *mig,
         return NV_ERROR_MEMORY;
     for (unsigned i = 0; i < GPU_MAX_INSTANCES && code == NV_SUCCESS; i++) {
         if (i < most)
-            code = look_at(nvml, device, i, &mig->places[i]);
+            code = look_at(nvml, device, i, most, &mig->places[i]);
         else
             mig->places[i].handle = NULL;
         if (mig->places[i].handle)

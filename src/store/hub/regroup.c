@@ -64,10 +64,10 @@ static void drop_allocation(struct store *store, int64_t key)
         "INSERT INTO new_job_hours SELECT * FROM job_hours WHERE job = ?1",
         "INSERT INTO new_job_minutes SELECT m.* FROM job_hours h " MINUTES_OF_HOURS_SQL
         " AND h.job = ?1",
-        "UPDATE new_job_hours SET allocated_us = 0 WHERE job = ?1",
-        "UPDATE new_job_minutes SET allocated_us = 0 WHERE job = ?1",
-        "UPDATE job_gpus SET allocated_us = 0 WHERE job = ?1",
-        "UPDATE jobs SET allocated_us = 0 WHERE key = ?1",
+        "UPDATE new_job_hours SET allocated_us = 0, billed_us = 0 WHERE job = ?1",
+        "UPDATE new_job_minutes SET allocated_us = 0, billed_us = 0 WHERE job = ?1",
+        "UPDATE job_gpus SET allocated_us = 0, billed_us = 0 WHERE job = ?1",
+        "UPDATE jobs SET allocated_us = 0, billed_us = 0 WHERE key = ?1",
     };
 
     for (size_t i = 0; i < COUNT_OF(steps); i++)

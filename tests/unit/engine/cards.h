@@ -179,7 +179,8 @@ static inline void name_card(const struct card *card, char uuid[UUID_SIZE])
 static inline size_t answer_instances(const struct card *card, struct gpu_instance *instances)
 {
     for (int i = 0; i < card->instances; i++) {
-        instances[i] = (struct gpu_instance){.name = "Made-up part", .place = i, .slice = i + 1};
+        instances[i] = (struct gpu_instance){
+            .name = "Made-up part", .place = i, .slice = i + 1, .share = WHOLE_SHARE / 7};
         snprintf(instances[i].uuid, UUID_SIZE, "MIG-%08x-%d", card->serial, i);
     }
     return (size_t)card->instances * sizeof(*instances);
