@@ -46,6 +46,7 @@ static struct usage usage_of(usec_t length, int percent)
                           length / 100 * percent,
                           .metered = length,
                           .billed = length,
+                          .billed_idle = length - length / 100 * percent,
                           .energy = length / MSEC * (60 + 3 * percent)};
 }
 

@@ -29,6 +29,7 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
     object_set(object, "billed_seconds", json_seconds(usage->billed, true));
     object_set(object, "busy_seconds", json_seconds(usage->busy, known));
     object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
+    object_set(object, "billed_idle_seconds", json_seconds(usage->billed_idle, known));
     object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
     object_set(object, "peak_memory_bytes", json_count(peak, UNKNOWN));
     object_set(object, "energy_joules", json_joules(usage->energy, usage->metered > 0));

@@ -16,7 +16,7 @@ struct party {
     struct job *job; /* NULL for NOBODY */
     bool holds, present, suspended;
     int64_t weight, share;
-    usec_t billed;
+    int64_t payer; /* its number among those who pay, from 1; or 0 */
 };
 
 struct piece {
@@ -26,7 +26,7 @@ struct piece {
     int sign;
     usec_t from, to;
     ARRAY(struct party) parties;
-    int64_t ownerless_weight;
+    int64_t ownerless_weight, payers;
 };
 
 void device_time_add(struct device_time *sum, const struct device_time *part, int sign)
@@ -133,36 +133,48 @@ static int payer_rank(const struct party *party)
     return job_is(party->job, SCHEDULER_OUTSIDER) ? 1 : party->suspended ? 2 : 3;
 }
 
-/* What the payer at `place` owes up to a book time. It is a running total that is rounded within
- * each minute, so that every whole minute costs the same, however the time is cut into pieces. */
-static usec_t billed_until(const struct piece *piece, usec_t until, int64_t place, int64_t payers)
+static void choose_payers(struct piece *piece)
 {
-    usec_t wall = until + piece->fact->skew, minute = clock_floor(wall, MINUTE);
-    int64_t share = piece->device->share;
-
-    return minute / MINUTE * ((MINUTE * share / WHOLE_SHARE + place) / payers) +
-           ((wall - minute) * share / WHOLE_SHARE + place) / payers;
-}
-
-/* Divides the piece's time equally among those who pay for it. */
-static void bill(struct piece *piece)
-{
-    int64_t payers = 0, place = 0;
     int highest = 1;
 
-    ARRAY_FOREACH(party, &piece->parties) {
-        int rank = payer_rank(party);
+    ARRAY_FOREACH(party, &piece->parties)
+        highest = (int)max64(highest, payer_rank(party));
+    piece->payers = 0;
+    ARRAY_FOREACH(party, &piece->parties)
+        party->payer = payer_rank(party) == highest ? ++piece->payers : 0;
+}
 
-        payers = rank > highest ? 1 : payers + (rank == highest);
-        highest = rank > highest ? rank : highest;
-    }
-    ARRAY_FOREACH(party, &piece->parties) {
-        if (payer_rank(party) != highest)
-            continue;
-        party->billed = billed_until(piece, piece->to, place, payers) -
-                        billed_until(piece, piece->from, place, payers);
-        place++;
-    }
+/* A payer's part of some of the device's time, in time of a whole GPU. The parts add up exactly. */
+static usec_t payers_part(const struct piece *piece, const struct party *party, usec_t time)
+{
+    return (time * piece->device->share / WHOLE_SHARE + party->payer - 1) / piece->payers;
+}
+
+/* It is a running total that is rounded within each minute, so that every whole minute costs the
+ * same, however the time is cut into pieces. */
+static usec_t billed_until(const struct piece *piece, const struct party *party, usec_t until)
+{
+    usec_t wall = until + piece->fact->skew, minute = clock_floor(wall, MINUTE);
+
+    return minute / MINUTE * payers_part(piece, party, MINUTE) +
+           payers_part(piece, party, wall - minute);
+}
+
+/* Completes the party's usage. `time` is the device's. */
+static void bill(const struct piece *piece, const struct party *party,
+                 const struct device_time *time, struct usage *usage)
+{
+    int64_t minutes = max64(time->elapsed / MINUTE, 1);
+    usec_t work = piece->payers > 1 ? time->busy + time->video : usage_work(usage);
+    usec_t idle = max64(usage->covered - work, 0);
+
+    if (!party->payer)
+        return;
+    usage->billed = billed_until(piece, party, piece->to) - billed_until(piece, party, piece->from);
+    usage->billed_idle =
+        idle == time->elapsed
+            ? usage->billed
+            : min64(minutes * payers_part(piece, party, idle / minutes), usage->billed);
 }
 
 static bool anyone_weighs(const struct piece *piece)
@@ -398,10 +410,8 @@ static void book_holder(const struct piece *piece, const struct party *party,
 {
     bool shared = piece->parties.count > 1;
     bool doubtful = time->unattributed_busy * 100 > time->covered * NOISE_PERCENT;
-    struct usage usage = {.allocated = time->elapsed,
-                          .billed = party->billed,
-                          .shared = shared ? time->elapsed : 0,
-                          .busy = party->share};
+    struct usage usage = {
+        .allocated = time->elapsed, .shared = shared ? time->elapsed : 0, .busy = party->share};
     int64_t video = video_of(piece, party);
     bool blind = video == VIDEO_UNKNOWN;
     double share = time->busy ? (double)party->share / (double)time->busy : 0;
@@ -418,6 +428,7 @@ static void book_holder(const struct piece *piece, const struct party *party,
     }
     if (party->suspended)
         book_suspension(piece, party, share, blind ? 0 : video, &usage);
+    bill(piece, party, time, &usage);
 
     struct job_gpu *gpu = post_to_job(piece, party->job, usage);
     if (gpu && gpu->others_busy != UNKNOWN && usage.covered > 0 && !party->suspended)
@@ -429,7 +440,7 @@ static void book_time(struct piece *piece)
     struct device_time time = measure(piece->fact, piece->from, piece->to);
 
     settle_weights(piece);
-    bill(piece);
+    choose_payers(piece);
     time.unattributed_busy = deal(piece, time.busy);
     ARRAY_FOREACH(party, &piece->parties) {
         if (!party->job)
@@ -532,14 +543,14 @@ static void book_unwatched(struct piece *piece)
 {
     const struct party *party = find_party(piece, piece->fact->amount);
     struct device_time time = measure(piece->fact, piece->from, piece->to);
+    struct usage usage = {.allocated = time.elapsed, .covered = time.covered};
 
     if (!party || !party->holds)
         return;
-    bill(piece);
+    choose_payers(piece);
+    bill(piece, party, &time, &usage);
     trace(piece, party, 0, 0);
-    post_to_job(piece, party->job,
-                (struct usage){
-                    .allocated = time.elapsed, .billed = party->billed, .covered = time.covered});
+    post_to_job(piece, party->job, usage);
 }
 
 void booking_apply(struct ledger *ledger, const struct device *device, const struct fact *fact,

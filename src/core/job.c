@@ -216,6 +216,7 @@ void usage_add(struct usage *sum, const struct usage *part, int sign)
     sum->energy += sign * part->energy;
     sum->suspended += sign * part->suspended;
     sum->billed += sign * part->billed;
+    sum->billed_idle += sign * part->billed_idle;
 }
 
 bool usage_is_known(const struct usage *usage)

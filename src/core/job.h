@@ -68,6 +68,9 @@ struct usage {
     /* Its part of the allocated time, in time of a whole GPU. Sharers divide the device's time,
      * and an instance counts for its share of its GPU. */
     usec_t billed;
+    /* The part of `billed` that was idle: what to rank and price waste by. Sharers divide the time
+     * in which the device did nothing. */
+    usec_t billed_idle;
 };
 
 enum method {

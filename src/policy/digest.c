@@ -16,8 +16,8 @@
 
 struct use {
     char user[USER_NAME_SIZE];
-    usec_t held, covered, idle;
-    usec_t blameless; /* of `idle`, what is exempt */
+    usec_t held, covered, idle; /* in billed time */
+    usec_t blameless;           /* of `idle`, what is exempt */
 };
 
 struct digest {
@@ -33,7 +33,8 @@ static int add_total(const struct job_total *total, void *arg)
 {
     struct digest *digest = arg;
     const char *name = total->user ? total->user : "";
-    usec_t idle = max64(usage_idle(&total->usage), 0);
+    usec_t idle = max64(total->usage.billed_idle, 0);
+    double billed = (double)total->usage.billed / (double)max64(total->usage.allocated, 1);
     struct use *use = NULL;
 
     if (total->outsider)
@@ -46,8 +47,8 @@ static int add_total(const struct job_total *total, void *arg)
     if (policy_exempts(digest->settings, name, total->account ? total->account : "", "", ""))
         use->blameless += idle;
     for (struct use *sum = use; sum; sum = sum == use ? &digest->all : NULL) {
-        sum->held += usage_runnable(&total->usage);
-        sum->covered += total->usage.covered;
+        sum->held += (usec_t)(billed * (double)usage_runnable(&total->usage));
+        sum->covered += max64((usec_t)(billed * (double)total->usage.covered), idle);
         sum->idle += idle;
     }
     return 0;

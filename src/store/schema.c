@@ -1,5 +1,6 @@
 #include "store/schema.h"
 
+#include "store/billed.h"
 #include "store/uptime.h"
 #include "util/log.h"
 #include "util/random.h"
@@ -151,8 +152,6 @@ static const char *const version_1_of_hub[] = {
     "ALTER TABLE " table " ADD COLUMN " column " INTEGER NOT NULL DEFAULT 0"
 #define V2_SUSPENDED(table) V2_NUMBER(table, "suspended_us")
 #define V2_VIDEO(table)     V2_NUMBER(table, "video_us")
-#define V2_BILLED(table)                                                                           \
-    V2_NUMBER(table, "billed_us"), "UPDATE " table " SET billed_us = allocated_us"
 
 static const char *const version_2[] = {
     /* Video engines, co-tenants, and processes started outside a job. */
@@ -204,11 +203,11 @@ static const char *const version_2[] = {
     UPTIME_TABLE_SQL,
 
     /* Billed time. */
-    "ALTER TABLE devices ADD COLUMN share INTEGER NOT NULL DEFAULT 840",
-    V2_BILLED("jobs"),
-    V2_BILLED("job_gpus"),
-    V2_BILLED("job_minutes"),
-    V2_BILLED("job_hours"),
+    BILLED_DEVICES,
+    BILLED_ROWS("minutes"),
+    BILLED_ROWS("hours"),
+    BILLED_TOTALS("job_gpus", "job", "job = job_gpus.job AND device = job_gpus.device"),
+    BILLED_TOTALS("jobs", "key", "job = jobs.key"),
 
     NULL,
 };
@@ -220,7 +219,7 @@ static const char *const version_2_of_node[] = {
     "DROP INDEX jobs_by_end",
     "CREATE INDEX jobs_by_end ON jobs (end_us, start_us, scheduler, user_name, account, "
     "allocated_us, covered_us, busy_us, unheld_busy_us, shared_us, sampled_us, unsplit_us, "
-    "metered_us, energy_mj, video_us, suspended_us, billed_us)",
+    "metered_us, energy_mj, video_us, suspended_us, billed_us, billed_idle_us)",
 
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
@@ -264,7 +263,7 @@ static const char *const version_2_of_node[] = {
     V2_VIDEO("recent_device_minutes"),
     V2_VIDEO("recent_job_minutes"),
     V2_SUSPENDED("recent_job_minutes"),
-    V2_NUMBER("recent_job_minutes", "billed_us"),
+    BILLED_COLUMNS("recent_job_minutes"),
 
     NULL,
 };
@@ -278,9 +277,9 @@ static const char *const version_2_of_hub[] = {
     V2_SUSPENDED("user_minutes"),
     V2_SUSPENDED("user_hours"),
     V2_SUSPENDED("user_days"),
-    V2_BILLED("user_minutes"),
-    V2_BILLED("user_hours"),
-    V2_BILLED("user_days"),
+    BILLED_SUMS("user_minutes", "job_minutes", "60000000"),
+    BILLED_SUMS("user_hours", "job_hours", "3600000000"),
+    BILLED_SUMS("user_days", "job_hours", "86400000000"),
     /* Video engines. */
     V2_VIDEO("device_days"),
     V2_VIDEO("device_weeks"),

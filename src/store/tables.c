@@ -216,6 +216,7 @@ const struct column usage_columns[] = {
     INT("energy_mj", energy),
     INT("video_us", video),
     INT("suspended_us", suspended),
+    INT("billed_idle_us", billed_idle),
     {0},
 };
 #undef ROW
