@@ -13,6 +13,7 @@
  * @property {Answer<any>} answer
  * @property {number} every seconds between requests
  * @property {number} due
+ * @property {string} cause what the answer depends on; it is asked for again when that changes
  * @property {boolean} wanted
  * @property {AbortController | null} request
  */
@@ -62,16 +63,24 @@ async function get(path, signal) {
   };
 }
 
+/** @param {number} status */
+export const isRefusal = (status) => status >= 400 && status < 500;
+
+/** @param {Answer<unknown>} answer */
+export const awaited = ({ data, problem }) => data === null && problem === null;
+
 /** @param {string} path @param {Entry} entry */
 async function refresh(path, entry) {
   const request = entry.request = new AbortController();
   const timer = setTimeout(() => request.abort(), PATIENCE * entry.every * 1000);
   const answer = await get(path, request.signal);
-  const refused = answer.status >= 400 && answer.status < 500;
+  const refused = isRefusal(answer.status);
 
   clearTimeout(timer);
   entry.answer = { ...answer, data: answer.data ?? (refused ? null : entry.answer.data) };
-  entry.due = performance.now() + (answer.problem ? LIVE : entry.every) * 1000;
+  // On a shared beat, so that the answers on one screen are of one moment.
+  const beat = (answer.problem ? LIVE : entry.every) * 1000;
+  entry.due = Math.ceil(performance.now() / beat + 0.2) * beat;
   entry.request = null;
   changes.dispatchEvent(new Event("change"));
 }
@@ -80,16 +89,17 @@ async function refresh(path, entry) {
  * What is known now. `changes` fires when there is more.
  * @param {string} path @param {number} every
  */
-function ask(path, every) {
+function ask(path, every, cause = "") {
   let entry = entries.get(path);
 
   if (!entry) {
     const answer = { data: null, problem: null, status: 0 };
 
-    entry = { answer, every, due: 0, wanted: true, request: null };
+    entry = { answer, every, due: 0, cause, wanted: true, request: null };
     entries.set(path, entry);
     refresh(path, entry);
   }
+  if (entry.cause !== cause && !entry.request) Object.assign(entry, { cause, due: 0 });
   entry.wanted = true;
   return entry.answer;
 }
@@ -121,19 +131,16 @@ export const queue = () => ask("queue", LIVE);
 export const status = (gpus, user) =>
   ask(`status${queryText({ user })}`, gpus < LARGE ? LIVE : 3 * LIVE);
 
-/** @type {(since: string, user?: string) => Answer<UserReport>} */
+/** @type {(since: Known<string>, user?: string) => Answer<UserReport>} */
 export const report = (since, user) =>
   ask(`report${queryText({ by: "user", since, user })}`, STORED);
 
 /** @type {(since: string, user?: string) => Answer<Steps>} */
 export const history = (since, user) => ask(`history${queryText({ since, user })}`, STORED);
 
-/** @type {(filter: Parameters) => Answer<Jobs>} */
-export const jobs = (filter) => ask(`jobs${queryText(filter)}`, STORED);
+/** @type {(filter: Parameters, cause?: string) => Answer<Jobs>} */
+export const jobs = (filter, cause) => ask(`jobs${queryText(filter)}`, STORED, cause);
 
 /** @type {(id: string, key: string | null) => Answer<Job>} */
 export const job = (id, key) =>
   ask(`jobs/${encodeURIComponent(id)}${queryText({ key })}`, 2 * LIVE);
-
-/** @type {(id: string) => Promise<Answer<Job>>} */
-export const findJob = (id) => get(`jobs/${encodeURIComponent(id)}`);

@@ -3,9 +3,12 @@ import * as api from "./api.js";
 import { h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { jobView } from "./job.js";
+import { nodeView } from "./node.js";
 import { overview } from "./overview.js";
-import { notice, seesAll, theirs, userLink } from "./parts.js";
-import { hereWith, jobHref, route, userHref } from "./route.js";
+import { loading, notice, seesAll, theirs, userLink } from "./parts.js";
+import { hereWith, route } from "./route.js";
+import { keepPlace, noteMove } from "./scroll.js";
+import { searchView } from "./search.js";
 import { userView } from "./user.js";
 
 const THEME_KEY = "gputally-theme";
@@ -15,7 +18,7 @@ const systemDark = matchMedia("(prefers-color-scheme: dark)");
 /** @param {string} selector */
 const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 const main = part("main");
-let pathShown = route().path, drawing = false;
+let drawing = false;
 
 /** @param {Summary} summary @returns {import("./parts.js").View} */
 function currentView(summary) {
@@ -24,6 +27,8 @@ function currentView(summary) {
   if (view === "") return overview(summary);
   if (view === "user" && name) return userView(summary);
   if (view === "job" && name) return jobView(summary);
+  if (view === "node" && name) return nodeView(summary);
+  if (view === "search" && name) return searchView(summary);
   return { title: "No such page", body: [h("div.lead", {},
     h("h1", {}, "No such page. Go to ", h("a", { href: "#/" }, "the overview"), "."))] };
 }
@@ -75,14 +80,10 @@ function draw() {
       h("p", {}, "Open this page through the site's login, or use gputally top."),
       h("p", {}, h("small", {}, `The server says: ${problem}.`)))));
   } else {
-    patch(main, !problem && h("p.empty.loading", {}, "Loading…"));
+    patch(main, !problem && loading());
   }
   api.sweep();
-  if (path !== pathShown) {
-    pathShown = path;
-    scrollTo(0, 0);
-    main.focus({ preventScroll: true });
-  }
+  keepPlace();
 }
 
 /** Answers come in bursts, and one drawing serves them all. */
@@ -112,16 +113,11 @@ function setTheme(chosen) {
 }
 
 /** @param {Event} event */
-async function search(event) {
+function search(event) {
   const input = /** @type {HTMLInputElement} */ (part("#search input")), text = input.value.trim();
 
   event.preventDefault();
-  if (!text) return;
-
-  const { data: job } = await api.findJob(text);
-  // Digits that name no job are more likely a mistyped id than a user.
-  location.hash = (job && jobHref(job)) ??
-    (/^[\d._]+$/.test(text) ? `#/job/${text}` : userHref(text));
+  if (text) location.hash = `#/search/${encodeURIComponent(text)}`;
   input.value = "";
 }
 
@@ -130,11 +126,14 @@ part("#theme").addEventListener("click", () =>
   setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
 main.addEventListener("input", ({ target }) => {
   if (!(target instanceof HTMLInputElement) || !target.dataset.option) return;
-  history.replaceState(null, "", hereWith({ [target.dataset.option]: target.value }));
+  history.replaceState(history.state, "", hereWith({ [target.dataset.option]: target.value }));
   drawSoon();
 });
 systemDark.addEventListener("change", () => setTheme());
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => {
+  noteMove();
+  draw();
+});
 api.changes.addEventListener("change", drawSoon);
 document.addEventListener("visibilitychange", api.poll);
 setInterval(api.poll, 1000);

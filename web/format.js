@@ -89,6 +89,9 @@ export const moment = (time) => `${date(epoch(time))}, ${minute(epoch(time))}`;
 export const gpu = ({ index, instance }) =>
   `GPU ${index ?? UNKNOWN}${instance == null ? "" : `:${instance}`}`;
 
+/** @param {Known<string>} name of a GPU's model */
+export const model = (name) => name?.replace(/^(NVIDIA|AMD) /, "") ?? "unknown model";
+
 /** @param {Known<number>} value @param {string} noun */
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 

@@ -48,7 +48,7 @@ export function whereabouts(job, summary) {
 
   return [
     `${job.end ? "Ran" : "Running"} for ${format.between(job.start, job.end ?? summary.time)}, `,
-    `from ${format.moment(job.start)}, on `,
+    `from ${format.moment(job.start)}${job.end ? ` to ${format.moment(job.end)}` : ""}, on `,
     theirs(nodes.length > NAMED_NODES ? `${nodes.length} nodes` : nodes.join(", ")),
     Boolean(job.suspended_seconds) && `; suspended for ${format.duration(job.suspended_seconds)}`,
     job.end_reason === "policy"

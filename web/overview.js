@@ -2,13 +2,13 @@
 import * as api from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { historyCard } from "./history.js";
+import { historyCard, totalsOf } from "./history.js";
 import {
   card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, userLink,
   windowChoice, windowText,
 } from "./parts.js";
-import { route } from "./route.js";
-import { MOST_MEDIUM, tilesCard } from "./tiles.js";
+import { nodeHref, route } from "./route.js";
+import { MOST_MEDIUM, freeAmongFound, tilesCard } from "./tiles.js";
 
 const ROWS = 6; // of each list, until more are asked for
 const NAMED_NODES = 4;
@@ -19,18 +19,25 @@ const waitersOf = (queue) => queue?.users?.filter((waiter) => waiter.jobs > 0) ?
 /** @param {Waiter[]} waiters */
 const gpusWanted = (waiters) => waiters.map((waiter) => waiter.gpus).reduce(format.sum, 0);
 
+/**
+ * Who holds the most idle GPUs now, of those who may be named.
+ * @param {Summary} summary
+ */
+const worstOf = ({ users }) => users.find((each) => each.user !== null && each.idle_gpus > 0);
+
 /** @param {Summary} summary */
-function wasteSentence({ gpus, users }) {
-  const worst = users.find(({ user }) => user !== null);
+function wasteSentence(summary) {
+  const { gpus } = summary, worst = worstOf(summary);
 
   if (gpus.total === 0) return ["No GPU has been seen yet."];
   if (gpus.stale + gpus.failed === gpus.total) return ["No GPU is being measured."];
-  if (gpus.idle === 0) return ["No held GPU is known to be idle."];
-  if (!worst || worst.idle_gpus === 0)
-    return [h("em", {}, format.count(gpus.idle, "GPU")), " held but idle."];
+  if (gpus.idle === 0 && !worst) return ["No held GPU is known to be idle."];
+  if (!worst) return [h("em", {}, format.count(gpus.idle, "GPU")), " held but idle."];
 
   const rest = gpus.idle - worst.idle_gpus;
-  return [userLink(worst.user), " holds ", h("em", {}, format.count(worst.idle_gpus, "idle GPU")),
+  return [userLink(worst.user), " has held ",
+    h("em", {}, format.count(worst.idle_gpus, "GPU"), " idle"),
+    ` for ${worst.idle_gpus > 1 ? "up to " : ""}${format.duration(worst.longest_idle_seconds)}`,
     rest > 0 ? `, and others hold ${format.number(rest)}.` : "."];
 }
 
@@ -55,8 +62,8 @@ function waitSentence(queue) {
     ` and ${format.count(waiters.length - 1, "other")} wait for ${gpus}.`];
 }
 
-/** @param {Summary} summary @param {Queue | null} queue */
-function counts({ gpus, idle_after_seconds: idleAfter }, queue) {
+/** @param {Summary} summary @param {Queue | null} queue @param {Status | null} status */
+function counts({ gpus, idle_after_seconds: idleAfter }, queue, status) {
   const waiters = waitersOf(queue), job = queue?.scheduler === "leases" ? "lease request" : "job";
   const jobs = waiters?.reduce((total, waiter) => total + waiter.jobs, 0);
   const lost = gpus.stale + gpus.failed, measured = gpus.total > lost;
@@ -70,7 +77,7 @@ function counts({ gpus, idle_after_seconds: idleAfter }, queue) {
       figure("Wasteful", format.number(gpus.wasteful), "hardly used, or stalled", "idle"),
     figure("Held", known(gpus.held + gpus.outsider), `of ${format.count(gpus.total, "GPU")}`),
     figure("Free", known(gpus.free),
-      measured && `${format.percent(gpus.free / gpus.total)} of all`),
+      measured && (freeAmongFound(status) || `${format.percent(gpus.free / gpus.total)} of all`)),
     figure("Waited for", format.number(waiters && gpusWanted(waiters)),
       jobs === undefined ? queue && "queue unknown" : `by ${format.count(jobs, job)}`),
     lost > 0 && figure("Not measured", format.number(lost),
@@ -86,7 +93,8 @@ function nodesNotice(adjective, nodes, time) {
       theirs(names), nodes.length > NAMED_NODES && ` and ${nodes.length - NAMED_NODES} more`),
     table(["Node", "Last seen.number", "Problem"], nodes.map(
       ({ node, last_seen: seen, problem }) => ({ key: node, cells: [
-        theirs(node), seen ? `${format.between(seen, time)} ago` : "never", problem,
+        h("a", { href: nodeHref(node) }, theirs(node)),
+        seen ? `${format.between(seen, time)} ago` : "never", problem,
       ] })))));
 }
 
@@ -99,15 +107,17 @@ const troubles = ({ role, nodes, problems, time }) => [
 ];
 
 /**
- * A user's GPU time, in jobs and outside them.
- * @param {UserTotals} row
+ * The first rows, and among them always the user whom the heading names.
+ * @param {UserTotals[]} all @param {Summary} summary
  */
-export function totalsOf(row) {
-  const busy = format.sum(row.busy_seconds, row.outsider_busy_seconds);
-  const idle = format.sum(row.idle_seconds, row.outsider_idle_seconds);
-  const measured = (busy ?? 0) + (idle ?? 0);
+function firstRows(all, summary) {
+  const [rows, more] = firstOf(all, "users", ROWS), user = worstOf(summary)?.user;
 
-  return { busy, idle, measured, use: measured ? (busy ?? 0) / measured : null };
+  if (user && !rows.some((row) => row.user === user)) {
+    rows.splice(Math.max(rows.length, ROWS) - 1, 1, all.find((row) => row.user === user) ??
+      { user, busy_seconds: null, idle_seconds: null, idle_cost: null });
+  }
+  return { rows, more };
 }
 
 /**
@@ -117,14 +127,14 @@ export function totalsOf(row) {
 function ranking(report, summary) {
   const now = new Map(summary.users.map((user) => [user.user, user]));
   const priced = report.rows.some((row) => row.idle_cost != null);
-  const [rows, more] = firstOf(report.rows, "users", ROWS);
+  const { rows, more } = firstRows(report.rows, summary);
   const most = Math.max(1, ...rows.map((row) => totalsOf(row).measured));
   const none = seesAll(summary) ? "Nobody held a GPU" : "You held no GPU";
 
   if (rows.length === 0) return empty(`${none} in the ${windowText()}.`);
   return [table(
     ["User", "Wasted.number", "Wasted and used.bars", "Use.number",
-      ...priced ? ["Idle cost.number.optional"] : [], "Idle now.number"],
+      ...priced ? ["Idle cost.number.optional"] : [], "Idle now.number", "For.number"],
     rows.map((row) => {
       const { busy, idle, use } = totalsOf(row), held = now.get(row.user);
 
@@ -139,6 +149,7 @@ function ranking(report, summary) {
         held?.gpus ? [h(held.idle_gpus ? "b.flag" : "span", {}, format.number(held.idle_gpus)),
           h("span.muted", {}, ` of ${format.number(held.gpus)}`)]
           : h("span.muted", {}, "none held"),
+        Boolean(held?.idle_gpus) && format.duration(held?.longest_idle_seconds),
       ] };
     })), more];
 }
@@ -172,15 +183,29 @@ function waiting(queue, summary) {
 }
 
 /** @param {Summary} summary @returns {import("./parts.js").View} */
+const emptyHub = (summary) => ({ title: summary.name, body: [
+  h("div.lead", {}, h("h1", {}, "This hub has no nodes.")),
+  troubles(summary),
+  card("setup", "Name them in the hub's configuration", null,
+    h("p", {}, "Put your GPU nodes in ", h("code", {}, "/etc/gputally/gputally.conf"), ":"),
+    h("pre", {}, "[hub]\nnodes = gpu[001-128]"),
+    h("p", {}, "Then run ", h("code", {}, "systemctl reload gputally-hub"), ". Each node needs ",
+      h("code", {}, "listen = 0.0.0.0:9840"), " under ", h("code", {}, "[node]"), ". ",
+      h("code", {}, "gputally doctor"), " says why a node does not answer.")),
+] });
+
+/** @param {Summary} summary @returns {import("./parts.js").View} */
 export function overview(summary) {
-  const queue = api.queue();
-  const lower = [tilesCard(summary), historyCard()];
+  if (summary.nodes.length === 0) return emptyHub(summary);
+
+  const queue = api.queue(), status = api.status(summary.gpus.total);
+  const lower = [tilesCard(status, summary), historyCard(summary)];
 
   return { title: summary.name, body: [
     h("div.lead", {}, h("h1", {}, wasteSentence(summary), waitSentence(queue.data)),
       windowChoice()),
     troubles(summary),
-    counts(summary, queue.data),
+    counts(summary, queue.data, status.data),
     h("div.beside", { "data-key": "lists" },
       rankingCard(summary),
       card("queue", ["Waiting ", h("small", {}, queue.data?.scheduler)], null,

@@ -30,6 +30,8 @@ export const jobLink = (job) =>
 /** @param {string} text */
 export const empty = (text) => h("p.empty", {}, text);
 
+export const loading = () => h("p.empty.loading", {}, "Loading…");
+
 /** @param {string} key @param {"bad" | "note"} tone @param {Child[]} text */
 export const notice = (key, tone, ...text) => h(`div.notice.${tone}`, { "data-key": key }, ...text);
 
@@ -46,7 +48,7 @@ export const card = (key, title, aside, ...body) =>
  * @returns {Part[]}
  */
 export function shown({ data, problem }, draw) {
-  if (!data && !problem) return [h("p.empty.loading", {}, "Loading…")];
+  if (!data && !problem) return [loading()];
   return [
     problem && notice("problem", "bad", `${data ? "Out of date" : "Not available"}: ${problem}.`),
     data && draw(data),

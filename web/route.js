@@ -40,6 +40,9 @@ export function hereWith(changed) {
 export const userHref = (user) =>
   `#/user/${encodeURIComponent(user)}${queryText({ since: route().options.get("since") })}`;
 
+/** @param {string} node */
+export const nodeHref = (node) => `#/node/${encodeURIComponent(node)}`;
+
 /**
  * Ids repeat, so the key goes with it. Null for a job that is private.
  * @param {JobName} job

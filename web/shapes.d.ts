@@ -20,6 +20,7 @@ interface UserNow {
 interface Summary {
   role: "node" | "hub"; name: string; version: string; time: string; private: boolean;
   viewer: { user: Known<string>; admin: boolean }; idle_after_seconds: number;
+  utc_offset_seconds: number;
   gpus: Counts; nodes: NodeState[]; users: UserNow[]; problems: string[];
 }
 
@@ -41,6 +42,7 @@ interface Gpu extends Place {
   state: "free" | "held" | "outsider" | "failed" | "stale"; problem: Known<string>;
   utilization: Known<number>; power_watts: Known<number>;
   memory_used_bytes: Known<number>; memory_total_bytes: Known<number>; tenants: Tenant[];
+  others?: Tenant[]; // a user's page moves other users' tenants here
 }
 
 interface Status { gpus: Gpu[] }
@@ -55,20 +57,16 @@ interface Queue {
   users: Known<Waiter[]>;
 }
 
-interface UserTotals {
-  user: Known<string>; jobs: number; allocated_seconds: number; outsider_seconds: number;
+interface Worked {
   busy_seconds: Known<number>; idle_seconds: Known<number>;
-  outsider_busy_seconds: Known<number>; outsider_idle_seconds: Known<number>;
-  idle_cost: Known<number>;
+  outsider_busy_seconds?: Known<number>; outsider_idle_seconds?: Known<number>;
 }
+
+interface UserTotals extends Worked { user: Known<string>; idle_cost: Known<number> }
 
 interface UserReport { currency: Known<string>; rows: UserTotals[] }
 
-interface Step {
-  start: string; busy_seconds: Known<number>; idle_seconds: Known<number>;
-  unknown_seconds: Known<number>;
-  outsider_busy_seconds: Known<number>; outsider_idle_seconds: Known<number>;
-}
+interface Step extends Worked { start: string; unknown_seconds: Known<number> }
 
 interface Steps { step_seconds: number; rows: Step[] }
 

@@ -1,9 +1,8 @@
 // A tile for every GPU. The whole grid is one tab stop, and the arrow keys move within it.
-import * as api from "./api.js";
 import { Widget, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { card, choice, empty, jobLabel, jobLink, shown, theirs, userLink } from "./parts.js";
-import { hereWith, jobHref, route } from "./route.js";
+import { hereWith, jobHref, nodeHref, route } from "./route.js";
 
 /** @typedef {"idle" | "wasteful" | "busy" | "unknown" | "free" | "stale" | "failed"} Kind */
 /** @typedef {{gpus: Gpu[], idleAfter: number, show: string, find: string}} Model */
@@ -37,19 +36,53 @@ function wasteOf({ state, tenants }) {
 }
 
 /** @param {Gpu} gpu @param {number} idleAfter @returns {Kind} */
-function kindOf(gpu, idleAfter) {
+export function kindOf(gpu, idleAfter) {
   if (gpu.state !== "held" && gpu.state !== "outsider") return gpu.state;
   if (idleSeconds(gpu) >= idleAfter) return "idle";
   if (wasteOf(gpu)) return "wasteful";
   return gpu.utilization === null ? "unknown" : "busy";
 }
 
-/** @param {Gpu} gpu @param {Model} model */
-function matches(gpu, { idleAfter, show, find }) {
-  const names = gpu.tenants.flatMap((job) => [job.user, job.id, job.alias]);
+const findText = () => (route().options.get("find") ?? "").trim().toLowerCase();
 
-  return (!show || show === kindOf(gpu, idleAfter) || show === gpu.state) &&
-    (!find || [gpu.node, gpu.name, ...names].some((name) => name?.toLowerCase().includes(find)));
+/** @param {Known<string>[]} names @param {string} find */
+const anyHas = (names, find) => names.some((name) => name?.toLowerCase().includes(find));
+
+/** @param {Tenant} job */
+const namesOf = (job) => [job.user, job.id, job.alias];
+
+/** @param {Gpu} gpu @param {string} find */
+const isFound = (gpu, find) => anyHas([gpu.node, gpu.name, ...gpu.tenants.flatMap(namesOf)], find);
+
+/** @param {Gpu} gpu @param {Model} model */
+const matches = (gpu, { idleAfter, show, find }) =>
+  (!show || show === kindOf(gpu, idleAfter) || show === gpu.state) && isFound(gpu, find);
+
+/**
+ * How many of the free GPUs pass the filter, if there is one.
+ * @param {Status | null} status
+ */
+export function freeAmongFound(status) {
+  const find = findText();
+  const free = status?.gpus.filter((gpu) => gpu.state === "free" && isFound(gpu, find));
+
+  return find && free && `in all; ${format.number(free.length)} with “${find}”`;
+}
+
+/** @param {Gpu[]} gpus */
+const modelsOf = (gpus) => [...new Set(gpus.filter((gpu) => gpu.name).map(
+  (gpu) => format.model(gpu.name)))].join(", ");
+
+/**
+ * @template T
+ * @param {T[]} items @param {(item: T) => string} keyOf
+ */
+function grouped(items, keyOf) {
+  /** @type {Map<string, T[]>} */
+  const groups = new Map();
+
+  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
+  return [...groups];
 }
 
 /** @param {Gpu} gpu @param {Kind} kind */
@@ -75,8 +108,11 @@ const readings = (gpu) => [
 /** @param {Gpu} gpu */
 const tileId = (gpu) => `gpu-${encodeURIComponent(`${gpu.node}/${gpu.uuid ?? gpu.index}`)}`;
 
-/** @param {Gpu} gpu @param {Kind} kind @param {string} size */
-function tileFace(gpu, kind, size) {
+/**
+ * @param {Gpu} gpu @param {Kind} kind @param {string} size
+ * @param {boolean} mixed its node has other models too
+ */
+function tileFace(gpu, kind, size, mixed) {
   if (size === "small") return [];
   if (size === "medium") {
     const state = kind === "idle" ? format.duration(idleSeconds(gpu))
@@ -86,7 +122,8 @@ function tileFace(gpu, kind, size) {
   }
   const jobs = gpu.tenants.map(jobLabel).join(", ");
   return [
-    h("small", {}, format.gpu(gpu)),
+    h("small", {}, format.gpu(gpu), mixed && ` · ${format.model(gpu.name)}`,
+      Boolean(gpu.others?.length) && " · shared"),
     h("b", {}, stateText(gpu, kind)),
     jobs && h("span", {}, theirs(usersText(gpu)), " · ", theirs(jobs)),
     h("small", {}, gpu.problem ?? readings(gpu)),
@@ -95,12 +132,12 @@ function tileFace(gpu, kind, size) {
 
 /** @param {Gpu} gpu @param {Kind} kind */
 function detail(gpu, kind) {
-  const tenants = gpu.tenants.map((tenant) => h("span", {}, userLink(tenant.user), " · ",
-    jobLink(tenant), tenant.intrudes && ", which does not hold it",
+  const tenants = [...gpu.tenants, ...gpu.others ?? []].map((tenant) => h("span", {},
+    userLink(tenant.user), " · ", jobLink(tenant), tenant.intrudes && ", which does not hold it",
     tenant.suspended && ", which is suspended"));
 
   return [
-    h("b", {}, theirs(gpu.node), " ", format.gpu(gpu)),
+    h("b", {}, h("a", { href: nodeHref(gpu.node) }, theirs(gpu.node)), " ", format.gpu(gpu)),
     h("span", {}, h(`i.mark.${kind}`), stateText(gpu, kind)),
     (gpu.problem ?? gpu.warning) && h("span", {}, gpu.problem ?? gpu.warning),
     tenants.length > 0 && kind === "stale" && h("span.muted", {}, "last seen with"),
@@ -159,16 +196,14 @@ class Tiles extends Widget {
     if (!drawn) this.append(this.grid, this.strip);
     this.drawn = model;
 
-    /** @type {Map<string, Gpu[]>} */
-    const nodes = new Map();
-    for (const gpu of gpus) nodes.set(gpu.node, [...nodes.get(gpu.node) ?? [], gpu]);
-    const wanted = [...nodes].filter(([, its]) => its.some((gpu) => matches(gpu, model)));
+    const wanted = grouped(gpus, (gpu) => gpu.node)
+      .filter(([, its]) => its.some((gpu) => matches(gpu, model)));
     this.gpus = new Map(wanted.flatMap(([, its]) => its).map((gpu) => [tileId(gpu), gpu]));
 
     const size = this.gpus.size <= MOST_LARGE ? "large"
       : this.gpus.size <= MOST_MEDIUM ? "medium" : "small";
-    /** @param {Gpu} gpu */
-    const tile = (gpu) => {
+    /** @param {Gpu} gpu @param {boolean} mixed */
+    const tile = (gpu, mixed) => {
       const kind = kindOf(gpu, idleAfter), id = tileId(gpu);
 
       return h(`div.tile.${kind}${gpu.state === "outsider" ? ".outsider" : ""}`, {
@@ -176,19 +211,28 @@ class Tiles extends Widget {
         "aria-disabled": !matches(gpu, model) && "true",
         "aria-selected": id === this.current && "true",
         "aria-label": `${gpu.node} ${format.gpu(gpu)}: ${stateText(gpu, kind)}. ${usersText(gpu)}`,
-      }, tileFace(gpu, kind, size));
+      }, tileFace(gpu, kind, size, mixed));
     };
     this.grid.className = `grid ${size}`;
     this.grid.style.setProperty("--most", String(Math.max(...wanted.map(([, its]) => its.length))));
     this.grid.hidden = wanted.length === 0;
-    patch(this.grid, wanted.map(([node, its]) => {
+    /** @param {[string, Gpu[]]} node */
+    const block = ([node, its]) => {
       const lost = its.every((gpu) => gpu.state === "stale");
+      const mixed = its.some((gpu) => gpu.name !== its[0].name), models = modelsOf(its);
 
       return h(`div.node${lost ? ".lost" : ""}`,
-        { role: "group", "aria-label": node, "data-key": node },
-        h("bdi.name", { title: node }, size === "small" ? shortName(node) : node),
-        h("div.row", {}, its.map(tile)));
-    }));
+        { role: "group", "aria-label": `${node} ${models}`, "data-key": node },
+        h("div.name", { title: `${node} ${models}` }, size === "small" ? theirs(shortName(node))
+          : [theirs(node), " ", h("small", {}, models)]),
+        h("div.row", {}, its.map((gpu) => tile(gpu, mixed))));
+    };
+    // Small blocks have no room for a model, so they stand together under its name.
+    patch(this.grid, size !== "small" ? wanted.map(block)
+      : grouped(wanted, ([, its]) => modelsOf(its)).flatMap(([models, nodes]) => [
+        h("div.model", { "data-key": `model ${models}` }, models || format.model(null)),
+        ...nodes.map(block),
+      ]));
     this.describe();
   }
 
@@ -221,7 +265,9 @@ class Tiles extends Widget {
   }
 
   open() {
-    const href = this.gpus.get(this.current)?.tenants.map(jobHref).find(Boolean);
+    const tenants = this.gpus.get(this.current)?.tenants ?? [];
+    const found = tenants.filter((job) => anyHas(namesOf(job), this.model?.find ?? ""));
+    const href = [...found, ...tenants].map(jobHref).find(Boolean);
 
     if (href) location.hash = href;
   }
@@ -269,44 +315,44 @@ function nearest(tiles, from, direction) {
 }
 
 /**
- * The key to the tiles, whose entries also filter them.
+ * The key to the tiles, whose entries also filter them. It counts those that the text finds.
  * @param {Model} model
  */
-function legend({ gpus, idleAfter, show }) {
+function legend({ gpus: all, idleAfter, show, find }) {
+  const gpus = all.filter((gpu) => isFound(gpu, find));
   const kinds = gpus.flatMap((gpu) =>
     [kindOf(gpu, idleAfter), gpu.state === "outsider" && gpu.state]);
   const entries = Object.entries({ ...KINDS, outsider: "Outside any job" }).map(([kind, text]) =>
     ({ kind, text, total: kinds.filter((other) => other === kind).length }));
+  const listed = entries.filter(({ kind, total }) =>
+    total || kind === show || (find && kind === "free"));
 
   return choice("Show", show, [
-    { value: "", text: ["All ", h("b", {}, format.number(gpus.length))],
+    { value: "", text: [find ? "Found " : "All ", h("b", {}, format.number(gpus.length))],
       href: hereWith({ show: null }) },
-    ...entries.filter(({ kind, total }) => total || kind === show).map(({ kind, text, total }) => ({
+    ...listed.map(({ kind, text, total }) => ({
       value: kind, href: hereWith({ show: kind }),
       text: [h(`i.mark.${kind}`), `${text} `, h("b", {}, format.number(total))],
     })),
   ]);
 }
 
-/** @param {Summary} summary @param {string} [user] only the GPUs that they are on */
-export function tilesCard(summary, user) {
+/**
+ * @param {import("./api.js").Answer<Status>} answer @param {Summary} summary
+ * @param {{user?: string, node?: string}} whose page it is on
+ */
+export function tilesCard(answer, summary, { user, node } = {}) {
   const { options } = route(), find = options.get("find") ?? "";
-  const answer = api.status(summary.gpus.total, user);
-  const names = [...new Set(answer.data?.gpus.map((gpu) => gpu.name).filter(Boolean))];
-  const models = names.length > 2 ? `${names.length} models` : names.join(", ");
-  const many = (answer.data?.gpus.length ?? 0) > MOST_LARGE;
-  const filter = (many || find) && h("input", {
+  const all = answer.data?.gpus ?? [], gpus = node ? all.filter((gpu) => gpu.node === node) : all;
+  const filter = (gpus.length > 1 || find) && h("input", {
     type: "search", value: find, "data-option": "find", "aria-label": "Filter the GPUs",
     placeholder: "Filter by node, user, job or model",
   });
+  const model = {
+    gpus, idleAfter: summary.idle_after_seconds, show: options.get("show") ?? "", find: findText(),
+  };
 
-  return card("gpus", ["GPUs now ", h("small", {}, models)], filter, shown(answer, ({ gpus }) => {
-    const model = {
-      gpus, idleAfter: summary.idle_after_seconds, show: options.get("show") ?? "",
-      find: find.trim().toLowerCase(),
-    };
-
-    if (gpus.length === 0) return empty(user ? "None." : "No GPU has been seen yet.");
-    return [legend(model), new Tiles().set(model)];
-  }));
+  return card("gpus", "GPUs now", filter, shown(answer, () => (gpus.length === 0
+    ? empty(user ? "None." : "No GPU has been seen yet.")
+    : [legend(model), new Tiles().set(model)])));
 }

@@ -1,5 +1,6 @@
 /* The present in a few numbers, however many GPUs there are. */
 #include <stdio.h>
+#include <time.h>
 
 #include "api/live.h"
 #include "api/pull.h"
@@ -184,6 +185,14 @@ static void add_other_releases(json_t **problems, const struct live *live)
     array_add(problems, json_text(line.text));
 }
 
+static json_t *utc_offset_json(void)
+{
+    time_t now = clock_wall() / SECOND;
+    struct tm local;
+
+    return json_integer(localtime_r(&now, &local) ? local.tm_gmtoff : 0);
+}
+
 json_t *summary_json(const struct live *live, const struct viewer *viewer)
 {
     const char *texts[] = {live->driver_problem, live->ledger_problem, live->hub_problem,
@@ -207,6 +216,7 @@ json_t *summary_json(const struct live *live, const struct viewer *viewer)
     object_set(&object, "name", json_text(live->name));
     object_set(&object, "version", json_string(GPUTALLY_VERSION));
     object_set(&object, "time", json_time(clock_wall()));
+    object_set(&object, "utc_offset_seconds", utc_offset_json());
     object_set(&object, "private", json_boolean(live->config->privacy.private));
     object_set(&object, "viewer",
                json_pack("{s:o, s:b}", "user", json_text(viewer->name), "admin", viewer->admin));

@@ -25,7 +25,7 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
          "--disable-features=BackForwardCache,SpareRendererForSitePerProcess,RenderDocument,"
          "ProactivelySwapBrowsingInstance,WebUIOmniboxPopup,InitialWebUI",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-DESKTOP, PHONE = (1280, 900), (360, 740)
+DESKTOP, LAPTOP, PHONE = (1280, 900), (1366, 657), (360, 740)
 QUICK = "[verdict]\nidle_after = 2s\nmin_duration = 2s\n"
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;\'"</b>'
 ODD_ID = "<i>7/8?#%41&"
@@ -82,8 +82,9 @@ class Browser:
         self.driver.quit()
         self.profile.cleanup()
 
-    def emulate(self, size=DESKTOP, theme="light"):
-        """The screen's size, and the theme that the system prefers."""
+    def emulate(self, size=DESKTOP, theme="light", zone=""):
+        """The screen's size, the theme that the system prefers, and another time zone."""
+        self.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": zone})
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
             "width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
@@ -93,6 +94,13 @@ class Browser:
         """Load it afresh, and wait until each part has had its answer."""
         self.driver.get("about:blank")
         self.driver.get(url)
+        return self.settle()
+
+    def go(self, link):
+        """Follow a link within the page."""
+        self.driver.execute_async_script(
+            "addEventListener('hashchange', () => arguments[1](), {once: true});"
+            "location.hash = arguments[0]", link)
         return self.settle()
 
     def settle(self):
@@ -118,6 +126,10 @@ class Browser:
 
     def text(self, selector):
         return "\n".join(self.texts(selector))
+
+    def box(self, selector):
+        """Where the first match is on the screen: its top, bottom, left and right."""
+        return self.each(selector, "it.getBoundingClientRect().toJSON()")[0]
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)

@@ -9,7 +9,7 @@ import types
 
 import pytest
 
-from harness import ALICE, BOB, Daemon, Job
+from harness import BOB, Daemon, Job
 from lessees import Lessees
 from page_rig import MARKUP, ODD_ID, PHONE, QUICK, fetch, url
 from parts import REPO
@@ -67,7 +67,8 @@ def test_the_daemon_serves_each_file_with_a_policy_and_a_validator(scene):
 
 def test_the_overview_says_who_wastes_and_who_waits(scene, browser):
     browser.open(scene.url)
-    assert re.fullmatch(BOB + r" holds 3 idle GPUs\. \w+ waits for 4 GPUs\.", browser.text("h1"))
+    assert re.fullmatch(BOB + r" has held 3 GPUs idle for up to \w+\. \w+ waits for 4 GPUs\.",
+                        browser.text("h1"))
     assert browser.ranking()[0] == BOB and len(browser.waiting()) == 1
     assert browser.tiles() == ["idle"] * 3 + ["busy", "unknown", "free", "failed", "busy"]
     assert "Outsider stay-" in browser.text(".tile.outsider")
@@ -131,15 +132,6 @@ def test_the_keyboard_reaches_a_job_and_reads_its_timeline(scene, browser):
                      browser.text("#timelines .legend"), re.S)
 
 
-def test_the_search_box_finds_a_job_or_a_user(scene, browser):
-    browser.open(scene.url)
-    for text, heading, words in [("11", "Job 11", "Efficient"), (ALICE, ALICE, "Job 11"),
-                                 ("404", "Job 404", "Not available: unknown job '404'")]:
-        browser.find("#search input").send_keys(text + "\n")
-        browser.wait(lambda: browser.text("h1").strip() == heading, heading)
-        assert words in browser.settle().text("main")
-
-
 def test_themes_follow_the_system_until_the_reader_chooses(scene, browser):
     def dark():
         red = re.search(r"\d+", browser.each("body", "getComputedStyle(it).backgroundColor")[0])
@@ -194,6 +186,7 @@ def test_four_thousand_tiles_are_one_tab_stop_and_can_be_narrowed(scene, browser
     with repeated(scene.url, 500) as address:
         tiles = browser.open(address).tiles()
         assert (len(tiles), tiles.count("idle")) == (4000, 1500)
+        assert "A100" in browser.text(".grid .model")
         assert browser.each(".grid", "it.offsetHeight")[0] < 1200
         assert sum(browser.each("main *", "it.tabIndex >= 0")) < 30
 

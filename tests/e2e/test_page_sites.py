@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_hub_shows_one_job_on_two_nodes_and_a_stale_node_as_stale(site, browse
     wait_for(lambda: hub.get("/api/v1/summary")[1]["gpus"]["idle"] == 2, "both to be idle")
     wait_for(lambda: hub.wait_for_node(site.nodes[2])["problem"], "the driver's problem")
     browser.open(url(hub))
-    assert browser.text("h1").startswith(BOB + " holds 2 idle GPUs.")
+    assert browser.text("h1").startswith(BOB + " has held 2 GPUs idle for up to ")
     assert browser.ranking() == [BOB] and "EUR" in browser.text("#ranking tbody")
     assert browser.text("#stale summary") == "1 stale node: " + absent
     assert browser.text("#troubled summary") == "1 troubled node: n3"
@@ -78,7 +79,7 @@ def test_a_hub_shows_one_job_on_two_nodes_and_a_stale_node_as_stale(site, browse
     nodes[1].kill()
     browser.wait(lambda: browser.tiles() == ["idle", "free", "stale", "stale"], "stale tiles")
     browser.wait(lambda: "2 stale nodes" in browser.text("#stale"), "the notice")
-    assert browser.text("h1").startswith(BOB + " holds 1 idle GPU.")
+    assert browser.text("h1").startswith(BOB + " has held 1 GPU idle for ")
     browser.find(".tile.stale").click()
     browser.wait(lambda: browser.texts(".timeline h3 bdi") == ["n1 GPU 0", "n2 GPU 0"], "the job")
     assert "does not answer" in browser.text("main .notice")
@@ -103,14 +104,16 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
         # As after the browser's own prompt, it remembers the login for the plain address.
         browser.driver.get(nginx.url().replace("//", "//{}:{}@".format(BOB, PASSWORD)) + "icon.svg")
         browser.open(nginx.url())
-        assert browser.text("h1").startswith(BOB + " holds 1 idle GPU, and others hold 1.")
+        assert re.match(BOB + r" has held 1 GPU idle for \w+, and others hold 1\.",
+                        browser.text("h1"))
         assert "Private. You are " + BOB in browser.text("main")
         assert browser.ranking() == [BOB] and browser.tiles() == ["idle", "idle"]
         assert ALICE not in browser.driver.page_source and "hers" not in browser.text("#gpus")
 
         browser.find(".tile").click()
         browser.wait(lambda: browser.text(".verdict b") == "Never used", "their own job")
-        for link, words in ("#/job/hers", "Not available"), ("#/user/" + ALICE, "are private"):
+        for link, words in [("#/job/hers", "Not available"), ("#/search/hers", "Only your own"),
+                            ("#/user/" + ALICE, "are private"), ("#/search/" + ALICE, "Only your")]:
             browser.script("location.hash = arguments[0]", link)
             browser.wait(lambda: words in browser.text("main"), link)
             assert browser.texts(".figure") == []
@@ -118,8 +121,11 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
     assert browser.open(url(hub)).text("h1") == "This site is private."
 
 
-def test_a_visitor_through_an_unknown_proxy_is_told_what_to_do(site, browser):
+def test_a_hub_with_no_nodes_and_one_behind_an_unknown_proxy_say_what_to_set(site, browser):
     address = url(site.hub(nodes=[]))
+    assert browser.open(address).text("h1") == "This hub has no nodes."
+    assert browser.text("main pre").startswith("[hub]\nnodes = ")
+
     command = browser.driver.execute_cdp_cmd
     command("Network.enable", {})
     command("Network.setExtraHTTPHeaders", {"headers": {"X-Forwarded-For": "192.0.2.7"}})
