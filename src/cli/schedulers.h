@@ -26,8 +26,9 @@ struct scheduler_cli {
     /* For doctor: its partitions, accounts or QOS, one in each line, to be freed. Empty if its jobs
      * have no such thing, and NULL if they cannot be listed. */
     char *(*names)(const struct config *config, enum section_kind kind, struct error *err);
-    /* Whether policy's actions can work. Only if [policy] names the scheduler. */
-    doctor_check *doctor_policy;
+    /* What can be checked of the whole cluster, and of policy's actions. It runs on the machine of
+     * a hub that reads this scheduler's queue. */
+    doctor_check *doctor_hub;
     const struct chain_submitter *chain;
 };
 

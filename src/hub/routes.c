@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "api/settings.h"
 #include "hub/hub.h"
 #include "util/field.h"
 #include "util/json.h"
@@ -95,7 +96,12 @@ static void get_health(struct request *request, void *arg)
     object_set(&object, "node", json_string(hub->name));
     object_set(&object, "pid", json_integer(getpid()));
     object_set(&object, "uid", json_integer(geteuid()));
+    object_set(&object, "started_by", json_integer(hub->starter));
     object_set(&object, "config", json_text(hub->config.path));
+    object_set(&object, "settings",
+               request->viewer.sees_all ? settings_digests(&hub->service->file, true)
+                                        : json_null());
+    object_set(&object, "state_dir", json_text(hub->config.hub.state_dir));
     object_set(&object, "listen", json_text(hub->tcp_address));
     object_set(&object, "auth", json_string(hub->config.hub.auth ? "munge" : "none"));
     object_set(&object, "public", json_boolean(hub->config.hub.public));

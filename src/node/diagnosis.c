@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "api/cost.h"
+#include "api/settings.h"
 #include "gpu/loader.h"
 #include "node/driver.h"
 #include "node/helper.h"
@@ -141,8 +142,13 @@ json_t *diagnosis_json(struct node *node, bool sees_all)
     object_set(&object, "pid_namespace",
                json_count(stat("/proc/self/ns/pid", &st) == 0 ? (int64_t)st.st_ino : 0, 0));
     object_set(&object, "config", json_text(node->config.path));
+    object_set(&object, "settings",
+               sees_all && node->options.service
+                   ? settings_digests(&node->options.service->file, false)
+                   : json_null());
     object_set(&object, "listen", json_text(node->options.tcp_address));
     object_set(&object, "hub_problem", json_text(pulls_problem(node)));
+    object_set(&object, "hub_has_asked", json_boolean(pulls_have_come(node)));
     object_set(&object, "privacy", privacy_watch_json(node->privacy));
     plugins_describe(node, &object, sees_all);
     object_set(&object, "driver", driver_json(node, pids, count));

@@ -372,6 +372,11 @@ const char *pulls_problem(const struct node *node)
     return pulls && node_now(node) - pulls->other_asked <= MEMORY ? pulls->other_release.text : "";
 }
 
+bool pulls_have_come(const struct node *node)
+{
+    return node->pulls && node->pulls->next_due;
+}
+
 usec_t pulls_held_until(const struct node *node)
 {
     return node->pulls ? node->pulls->held_until : 0;

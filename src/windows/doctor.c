@@ -18,8 +18,8 @@ static const struct remedy {
      "reinstall NVIDIA's driver."},
     {"no_permission", "no_permission", "Run this as an administrator, as HTCondor's service is."},
     {"no_devices", "no_devices", "Look for the GPU in Device Manager, and enable it."},
-    {"hung", "hung", "See whether nvidia-smi hangs too, and reboot."},
-    {NULL, "driver_error", "See whether nvidia-smi works, and reinstall NVIDIA's driver."},
+    {"hung", "hung", "Check whether nvidia-smi hangs too, and reboot."},
+    {NULL, "driver_error", "Check whether nvidia-smi works, and reinstall NVIDIA's driver."},
 };
 
 static void check_driver(const struct doctor *doctor)
@@ -51,7 +51,7 @@ static void check_calls(const struct doctor *doctor, size_t index, const json_t 
         doctor_say(doctor, busy ? LEVEL_FAULT : LEVEL_WARNING, "unsupported",
                    "unsupported on GPU %zu: %s; HTCondor gets no figure for its %s", index, call,
                    busy ? "busy time" : "memory");
-        doctor_fix(doctor, "A newer driver may have it; some GPUs never do.");
+        doctor_fix(doctor, "Try a newer driver. Some GPUs do not support this at all.");
     }
 }
 
@@ -69,7 +69,8 @@ static void check_gpus(struct doctor *doctor)
             good++;
             check_calls(doctor, i, gpu);
         } else if (text_equal(health, "untried")) {
-            doctor_say(doctor, LEVEL_NOTE, "gpu_untried", "GPU %zu was not tried after that", i);
+            doctor_say(doctor, LEVEL_NOTE, "gpu_untried",
+                       "GPU %zu was not checked, because another GPU hangs", i);
         } else {
             doctor_say(doctor, LEVEL_FAULT,
                        text_equal(health, "failed") ? "gpu_failed" : "gpu_hung", "GPU %zu: %s", i,

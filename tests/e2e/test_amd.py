@@ -6,10 +6,10 @@ import pytest
 
 from amdnode import MI300X, RADEON, RESERVE, AmdNode
 from gridengine_rig import GPUS, Cell
+from diagnosis import Diagnosis
 from harness import BOB, GIB, Daemon, check_near, run, wait_for
 from openlava_rig import Lava
 from simnode import SimNode
-from test_doctor import Diagnosis
 
 VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
              "GPU_DEVICE_ORDINAL")
@@ -276,6 +276,15 @@ def test_doctor_names_amdgpu_when_it_has_not_taken_the_cards(amd):
     diagnosis = Diagnosis(daemon, prefix=amd.prefix)
     assert diagnosis.faults == {"amdgpu_not_loaded"}
     assert "modprobe amdgpu" in diagnosis["amdgpu_not_loaded"]["fix"]
+
+
+def test_doctor_says_what_is_missed_of_amds_gpus(amd, uids):
+    amd.add()
+    amd.plug("0000:0f:00.0", "0x1002", None)
+    daemon = amd.start()
+    daemon.stop()
+    diagnosis = Diagnosis(daemon, prefix=[*amd.prefix, "--setuid", str(uids[0])])
+    assert {"amd_untaken", "amd_not_root"} <= diagnosis.warnings
 
 
 def test_an_lsf_job_is_steered_to_its_amd_gpu(amd, folder):

@@ -123,7 +123,7 @@ def test_doctor_names_what_is_wrong_and_its_fix(site):
     hub.wait_for_node(stopped.start())
     assert findings(0)["nodes"]["text"] == "2 of 2 answer"
     assert "2 of 2 answer" in run([GPUTALLY, "--socket", hub.socket, "doctor"]).stdout
-    assert "no hub" in run([GPUTALLY, "--hub", stopped.address, "doctor"]).stdout
+    assert "not a hub" in run([GPUTALLY, "--hub", stopped.address, "doctor"]).stdout
 
     site.munge.stop()
     hub.wait_for_node(stopped, "stale")

@@ -1,7 +1,6 @@
 """gputally doctor tells each cause of "no numbers" from the others, and gives its fix."""
 
 import ctypes.util
-import json
 import os
 import shutil
 import signal
@@ -11,29 +10,11 @@ import pytest
 
 import parts
 import wire
+from diagnosis import Diagnosis
 from harness import ALICE, GPUTALLY, Daemon, environment, run, wait_for
 from mounts import Mounts
 
 OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-
-
-class Diagnosis:
-    def __init__(self, daemon, env=None, prefix=(), **options):
-        done = run([*prefix, *daemon.cli_argv("doctor", "--json")], env, **options)
-        assert done.stderr == ""
-        self.json = json.loads(done.stdout)
-        self.findings = self.json["findings"]
-        faults = [it for it in self.findings if it["level"] == "fault"]
-        assert done.returncode == (1 if faults else 0)
-        assert self.json["faults"] == len(faults) and all(it["fix"] for it in faults)
-        self.faults = {it["code"] for it in faults}
-
-    def all(self, code):
-        return [it for it in self.findings if it["code"] == code]
-
-    def __getitem__(self, code):
-        assert len(self.all(code)) == 1, self.findings
-        return self.all(code)[0]
 
 
 @pytest.fixture
@@ -85,6 +66,8 @@ def test_a_healthy_node_has_no_fault_and_shows_its_cost(plain):
     assert cost["calls_per_gpu_minute"] > 0 and cost["call_seconds_per_gpu_minute"] > 0
     # It is unknown while the daemon's child is in the driver.
     assert wait_for(lambda: Diagnosis(daemon).json["cost"]["pss_bytes"]) > 100000
+    assert seen.json["unchecked"] == len(seen.all("slurm_conf")) == 1
+    daemon.config = "/dev/null"
     text = daemon.cli("doctor", env=sim.env).stdout
     assert "driver calls per GPU-minute" in text and "\nNo fault" in text
 
@@ -284,7 +267,8 @@ def test_a_hung_gpu_gets_no_second_stuck_process(plain):
 @pytest.mark.parametrize("hang, code", [("Init:forever", "hung"), ("Samples:forever", "gpu_hung")])
 def test_a_hung_driver_does_not_hang_doctor(plain, hang, code):
     sim, daemon = plain(start=False, hang=hang)
-    assert code in Diagnosis(daemon, sim.env).faults
+    seen = Diagnosis(daemon, sim.env)
+    assert code in seen.faults and bool(seen.all("gpu_untried")) == (code == "gpu_hung")
     wait_for(lambda: not sim.truth()["blocked"], "the probe to be gone")
 
 
@@ -318,6 +302,7 @@ def test_pids_that_the_daemon_cannot_see(plain):
     sim.load("util=50,mem=8G,for=forever")
     daemon.start()
     wait_for(lambda: any("1 of the 1 PIDs on GPU 0 are not in /proc" in it["text"]
+                         and it["code"] in ("unseen_pids", "pid_namespace")
                          for it in Diagnosis(daemon).findings))
 
 
@@ -337,6 +322,8 @@ def test_who_holds_the_device_nodes(plain, machine, uids):
     holder.stdout.readline()
     assert {"pid": holder.pid, "uid": uids[0], "user": ALICE, "name": "sh",
             "devices": "/dev/nvidia0 /dev/nvidiactl"} in Diagnosis(daemon, sim.env).json["holders"]
+    assert any(it["text"].startswith("PID {} ".format(holder.pid))
+               for it in Diagnosis(daemon, sim.env).all("holder"))
     seen = Diagnosis(daemon, sim.env, uid=uids[1])
     assert seen.json["holders"] == [] and "only root" in seen["holders_unseen"]["text"]
 
@@ -351,7 +338,9 @@ def test_slurms_hooks(plain, folder, lines, code):
     sim, daemon = plain(start=False)
     put(folder / "slurm.conf", "\n".join(["ClusterName=c", *lines]).replace("{}", GPUTALLY))
     seen = Diagnosis(daemon, sim.env)
-    assert [it["code"] for it in seen.findings if it["check"] == "slurm"] == [code]
+    # This file names no controller, so none can say whether it has read the hooks.
+    assert [it["code"] for it in seen.findings if it["check"] == "slurm"] == (
+        [code, "slurm_conf"] if code == "hooks" else [code])
 
 
 def test_slurm_that_does_not_answer(node, folder):
@@ -373,3 +362,30 @@ def test_a_check_that_hangs_is_given_up(plain, folder):
     with open(str(folder / "slurm.conf"), "r+b", buffering=0):
         seen = Diagnosis(daemon, sim.env)
     assert seen["unchecked"]["check"] == "slurm" and seen.findings[-1]["check"] == "holders"
+    assert seen.json["unchecked"] == 1
+
+
+def test_a_gpu_or_the_driver_that_an_admin_has_taken_away(plain):
+    sim, daemon = plain()
+    daemon.cli("gpu", "withdraw", "1")
+    seen = Diagnosis(daemon, sim.env)
+    assert seen.faults == set() and "gpu restore" in seen["gpu_withdrawn"]["fix"]
+    daemon.cli("gpu", "detach")
+    seen = Diagnosis(daemon, sim.env)
+    assert seen.faults == {"driver_detached"} and "gpu attach" in seen["driver_detached"]["fix"]
+
+
+def test_a_socket_and_a_spool_that_a_user_cannot_reach(plain, uids):
+    sim, daemon = plain()
+    daemon.stop()
+    assert "only root" in Diagnosis(daemon, sim.env, uid=uids[0])["spool_unseen"]["text"]
+    daemon.socket = str(daemon.state / "spool/sock")
+    assert "daemon_unreachable" in Diagnosis(daemon, sim.env, uid=uids[0]).faults
+
+
+def test_a_small_disk(plain, machine):
+    sim, daemon = plain(start=False)
+    daemon.state.mkdir()
+    machine.tmpfs(daemon.state, "8m")
+    daemon.argv[:0] = machine.prefix
+    assert "little_room" in Diagnosis(daemon.start().ready(), sim.env, machine.prefix).warnings

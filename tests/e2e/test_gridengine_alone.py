@@ -87,8 +87,8 @@ def test_doctor_names_each_setting_that_is_wrong(folder):
         *) printf '%s\\n' 'load_sensor /a/gridengine-sensor' 'prolog gputally gridengine prolog' \\
             'epilog root@gputally --socket /other gridengine epilog' ;;
         esac""")
-    assert codes() == ["gridengine_" + name for name in (
-        "resource", "sensor_silent", "no_hook", "other_socket")]
+    assert codes() == ["gridengine_resource", "gridengine_sensor_silent", "gridengine_no_hook",
+                       "gridengine_other_socket"]
 
 
 def test_setup_changes_nothing_that_it_could_not_read(folder):

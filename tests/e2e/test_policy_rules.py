@@ -5,15 +5,10 @@ import pytest
 from harness import ALICE, wait_for
 from policy_rig import head_of, ids, open_to_hub
 from slurm_rig import Cluster
-from test_doctor import Diagnosis
 from test_policy_node import IDLE, await_entries, lease_load
 from test_service import reload
 
 QUICK = "[policy model {}]\nidle_warn = 1s\nidle_stop = 3s\n"
-
-
-def texts(seen, code):
-    return [finding["text"] for finding in seen.all(code)]
 
 
 def test_a_section_is_reloaded_obeyed_and_replayed(leasing, uids, folder):
@@ -31,32 +26,6 @@ def test_a_section_is_reloaded_obeyed_and_replayed(leasing, uids, folder):
     wait_for(lambda: replay(QUICK.format(model.lower())) == 1, "the stop", interval=0.5)
     assert replay("") == replay(QUICK.format("another")) == 0
     assert replay("exempt_users = [x; {}]\n".format(ALICE) + QUICK.format(model)) == 0
-
-
-def test_doctor_names_what_does_not_exist(node):
-    _, daemon = node(config="[policy]\nexempt_users = Root {}, none such, \"0\"\n"
-                     "exempt_qos = long\n"
-                     "[privacy]\nadmin_group = root; no such group\n".format(ALICE)
-                     + QUICK.format("NVIDIA") + QUICK.format("Z900"))
-    seen = Diagnosis(daemon.ready())
-    assert texts(seen, "unknown_name") == [
-        "exempt_users has no effect for 'none such': no such user is known here",
-        "exempt_users has no effect for '0': no such user is known here",
-        "admin_group has no effect for 'no such group': no such group is known here",
-        "[policy model Z900] has no effect: no GPU has 'Z900' in its name"]
-    assert "qos names cannot be checked: long" in seen["names_unchecked"]["text"]
-
-
-def test_doctor_says_if_no_warning_arrives_or_no_snooze_can(node):
-    _, daemon = node()
-    plain = daemon.ready().config.read_text() + "[policy]\nscheduler = condor\nmode = enforce\n"
-
-    def codes(more):
-        daemon.config.write_text(plain + more)
-        return {it["code"] for it in Diagnosis(daemon).findings if it["check"] == "warnings"}
-    assert codes("") == {"no_warnings", "snooze_local"}
-    assert codes("idle_stop = never\n") == set()
-    assert codes("notify_command = /bin/true\n[hub]\nlisten = 0.0.0.0:9850\n") == set()
 
 
 SLURM = """\

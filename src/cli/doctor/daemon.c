@@ -1,4 +1,4 @@
-/* The daemon and its files: configuration, spool and ledger. And what it costs. */
+/* The daemon and its files, the spool and the ledger. And what it costs. */
 #include <math.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -18,27 +18,6 @@
 
 #define LITTLE_ROOM (16 << 20)
 
-void doctor_check_config(const struct doctor *doctor)
-{
-    const struct cli *cli = doctor->cli;
-    const char *ours = cli->config.path, *theirs = field_text(doctor->health, "config");
-    const char *wanted = cli->config_flag ? cli->config_flag : CONFIG_DEFAULT_PATH;
-
-    if (*cli->config_error.text) {
-        doctor_say(doctor, LEVEL_FAULT, "bad_config", "%s", cli->config_error.text);
-        if (access(wanted, R_OK) < 0 && errno == EACCES)
-            doctor_fix(doctor, "Let every user read the file: gputally finds the daemon by it.");
-        else
-            doctor_fix(doctor, "Correct the file: gputallyd does not start with it.");
-        doctor_fix(doctor, "The checks below use the default settings.");
-        return;
-    }
-    doctor_say(doctor, LEVEL_OK, "config", "%s", *ours ? ours : "no file; the defaults apply");
-    if (doctor->health && !text_equal(ours, theirs))
-        doctor_say(doctor, LEVEL_NOTE, "config_differs", "the daemon has read %s",
-                   *theirs ? theirs : "no file");
-}
-
 void doctor_check_daemon(const struct doctor *doctor)
 {
     const json_t *health = doctor->health;
@@ -51,8 +30,9 @@ void doctor_check_daemon(const struct doctor *doctor)
             table_cell(json_object_get(health, "cost"), "uptime_seconds", CELL_DURATION).text,
             doctor->cli->socket);
         if (!text_equal(field_text(health, "version"), GPUTALLY_VERSION)) {
-            doctor_say(doctor, LEVEL_WARNING, "daemon_version",
-                       "this program is " GPUTALLY_VERSION);
+            doctor_say(
+                doctor, LEVEL_WARNING, "daemon_version",
+                "the daemon is from another release than this command, which is " GPUTALLY_VERSION);
             doctor_fix(doctor, "Restart the daemon after an upgrade.");
         }
         if (*field_text(health, "hub_problem")) {
@@ -62,16 +42,18 @@ void doctor_check_daemon(const struct doctor *doctor)
         }
     } else if (why == ENOENT || why == ECONNREFUSED) {
         doctor_say(doctor, LEVEL_FAULT, "daemon_stopped", "%s", doctor->silence.text);
-        doctor_fix(doctor, "Start it: `systemctl start gputallyd`; if it stops again, its log says "
-                           "why. If it listens elsewhere, give --socket. `gputally run` needs no "
-                           "daemon.");
+        doctor_fix(
+            doctor,
+            "Run `systemctl start gputallyd`. If it stops again, see `journalctl -u gputallyd`. If "
+            "it uses another socket, give --socket. `gputally run` works without a daemon.");
     } else if (why == EACCES) {
         doctor_say(doctor, LEVEL_FAULT, "daemon_unreachable", "%s", doctor->silence.text);
-        doctor_fix(doctor, "Let every user search the folders above the socket.");
+        doctor_fix(doctor, "Let every user enter the folders above the socket (chmod a+x).");
     } else {
         doctor_say(doctor, LEVEL_FAULT, "daemon_silent", "%s", doctor->silence.text);
-        doctor_fix(doctor, "See with ps whether it is stopped (T) or waits for a disk (D), and "
-                           "restart it.");
+        doctor_fix(
+            doctor,
+            "`ps` shows whether it is stopped (T) or waits for a disk (D). Then restart it.");
     }
 }
 
@@ -86,15 +68,17 @@ void doctor_check_spool(const struct doctor *doctor)
         snprintf(spool, sizeof(spool), "%s/" SPOOL_FOLDER, state);
     if (spool_count(spool, &waiting, &bad) < 0 && errno == EACCES && !doctor->health)
         doctor_say(doctor, LEVEL_NOTE, "spool_unseen",
-                   "only root can see whether events wait in %s", spool);
+                   "only root can see whether job events are waiting in %s", spool);
     if (waiting > 0) {
-        doctor_say(doctor, LEVEL_WARNING, "spool_waiting", "%d event%s of jobs wait%s in %s",
-                   waiting, waiting == 1 ? "" : "s", waiting == 1 ? "s" : "", spool);
-        doctor_fix(doctor, "None is lost: the daemon books them once it runs and can write.");
+        doctor_say(doctor, LEVEL_WARNING, "spool_waiting", "%d event%s of jobs %s waiting in %s",
+                   waiting, waiting == 1 ? "" : "s", waiting == 1 ? "is" : "are", spool);
+        doctor_fix(
+            doctor,
+            "None is lost. The daemon records them when it is running and can write its ledger.");
     }
     if (bad > 0) {
-        doctor_say(doctor, LEVEL_WARNING, "spool_bad", "%d unreadable event%s set aside in %s", bad,
-                   bad == 1 ? " is" : "s are", spool);
+        doctor_say(doctor, LEVEL_WARNING, "spool_bad", "%d job event%s in %s could not be read",
+                   bad, bad == 1 ? "" : "s", spool);
         doctor_fix(doctor, "The daemon's log says why. Remove the files that end in .bad.");
     }
 }
@@ -170,14 +154,14 @@ void doctor_check_ledger(const struct doctor *doctor)
     else
         doctor_say(doctor, LEVEL_OK, "ledger", "%s", path);
     if (room < LITTLE_ROOM)
-        doctor_fix(doctor, "Make room on that disk. A daemon that runs keeps the books in memory "
-                           "until then, so do not restart it.");
+        doctor_fix(doctor, "Free some space on that disk. Do not restart the daemon before that: "
+                           "it keeps in memory what it cannot write.");
     else if (strstr(problem.text, "newer"))
         doctor_fix(doctor, "Install that release again, or give this one another state directory.");
     else if (*problem.text)
         doctor_fix(doctor,
-                   "See to the disk. If the file is damaged, stop the daemon, and restore "
-                   "%s* from a backup, or move them aside to start afresh.",
+                   "Check the disk. If the file is damaged, stop the daemon. Then restore the "
+                   "files %s* from a backup, or move them away to start with an empty ledger.",
                    path);
 }
 

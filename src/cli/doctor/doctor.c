@@ -12,7 +12,6 @@
 #include "util/units.h"
 
 #define HARDWARE_USUAL_LENGTH (5 * MINUTE)
-#define START_UP_WAIT         (6 * SECOND) /* by when a daemon knows whether its driver hangs */
 
 static bool has_stale_gpu(const json_t *driver)
 {
@@ -39,7 +38,7 @@ static bool is_undecided(const json_t *driver)
 /* Returns false if the socket turns out to be a hub's. */
 static bool gather(struct doctor *doctor)
 {
-    usec_t deadline = clock_boot() + START_UP_WAIT;
+    usec_t deadline = clock_boot() + DOCTOR_START_UP_WAIT;
 
     for (;;) {
         int status = client_request(doctor->cli->socket, "/api/v1/health", NULL, CLIENT_TIMEOUT,
@@ -67,11 +66,25 @@ static bool gather(struct doctor *doctor)
     return true;
 }
 
-/* GPU nodes and login nodes often share one file, with its hub line. */
-static bool wants_node_checks(const struct cli *cli)
+/* A hub on this machine is checked even if it is stopped, or if the machine is also a node. */
+static struct endpoint find_hub(const struct cli *cli)
 {
-    return !cli->server.hub ||
-           (cli->hub_from_file &&
+    const struct config *config = &cli->config;
+
+    if (!cli->server.hub && !cli->server_named &&
+        (access(config->hub.socket, F_OK) == 0 ||
+         (*config->hub.nodes && access(config->hub.state_dir, F_OK) == 0)))
+        return (struct endpoint){.hub = true, .path = config->hub.socket};
+    return cli->server;
+}
+
+/* GPU nodes and login nodes often share one file, with its hub line. */
+static bool wants_node_checks(const struct doctor *doctor)
+{
+    const struct cli *cli = doctor->cli;
+
+    return !doctor->hub_server.hub ||
+           (!cli->server_named &&
             (access(cli->socket, F_OK) == 0 || access(cli->config.node.state_dir, F_OK) == 0));
 }
 
@@ -100,11 +113,12 @@ static void run_check(struct doctor *doctor, const char *name, doctor_check *che
     if (!check || command_guard_until(run_in_child, &call, &doctor->notes->deadline) == 0)
         return;
     if (errno == ETIMEDOUT) {
-        doctor_say(doctor, LEVEL_WARNING, "unchecked", "this check made no progress for %s",
+        doctor_say(doctor, LEVEL_UNCHECKED, "unchecked", "this check made no progress for %s",
                    duration_format(DOCTOR_STEP_TIMEOUT).text);
-        doctor_fix(doctor, "Look for a hung file system, name service or scheduler.");
+        doctor_fix(doctor, "Look for a file system, a name service or a scheduler that hangs.");
     } else {
-        doctor_say(doctor, LEVEL_WARNING, "unchecked", "this check could not be run to its end");
+        doctor_say(doctor, LEVEL_UNCHECKED, "unchecked", "this check could not be completed");
+        doctor_fix(doctor, "Run doctor again. If this happens again, please report it as a bug.");
     }
 }
 
@@ -121,6 +135,8 @@ static void check_node(struct doctor *doctor)
     run_check(doctor, "pids", doctor_check_namespace);
     for (size_t i = 0; cli_schedulers[i]; i++)
         run_check(doctor, cli_schedulers[i]->name, cli_schedulers[i]->doctor);
+    run_check(doctor, "policy", doctor_check_policy);
+    run_check(doctor, "policy", doctor_check_notify);
     run_check(doctor, "privacy", doctor_check_privacy);
     run_check(doctor, "holders", doctor_check_holders);
     run_check(doctor, "cost", doctor_check_cost);
@@ -128,13 +144,24 @@ static void check_node(struct doctor *doctor)
 
 static void check_hub(struct doctor *doctor)
 {
-    doctor_gather_hub(doctor);
     run_check(doctor, "hub", doctor_check_hub);
     if (!doctor->hub)
         return;
+    run_check(doctor, "config", doctor_check_hub_config);
     run_check(doctor, "store", doctor_check_hub_store);
     run_check(doctor, "nodes", doctor_check_hub_nodes);
     run_check(doctor, "queue", doctor_check_hub_queue);
+    run_check(doctor, "nodes", doctor_check_listed_nodes);
+    run_check(doctor, "jobs", doctor_check_booked_jobs);
+    run_check(doctor, "policy", doctor_check_hub_policy);
+    run_check(doctor, "policy", doctor_check_hub_notify);
+    for (size_t i = 0; doctor->hub_config && cli_schedulers[i]; i++) {
+        const struct scheduler_cli *it = cli_schedulers[i];
+
+        if (text_equal(it->name, field_text(doctor->hub_queue, "scheduler")) &&
+            !doctor_has_said(doctor, "queue_unread"))
+            run_check(doctor, it->name, it->doctor_hub);
+    }
     run_check(doctor, "privacy", doctor_check_hub_privacy);
     run_check(doctor, "munge", doctor_check_hub_identity);
 }
@@ -170,7 +197,7 @@ static int take_options(const struct cli *cli, int argc, char **argv, bool *hard
 int verb_doctor(struct cli *cli, int argc, char **argv)
 {
     struct hardware_options options = {.length = HARDWARE_USUAL_LENGTH};
-    struct doctor doctor = {.cli = cli, .hub_server = cli->server};
+    struct doctor doctor = {.cli = cli, .hub_server = find_hub(cli)};
     bool hardware = false;
 
     if (take_options(cli, argc, argv, &hardware, &options))
@@ -183,24 +210,24 @@ int verb_doctor(struct cli *cli, int argc, char **argv)
         return cli_fail("out of memory");
     signal(SIGCHLD, SIG_DFL);
 
-    bool is_node = wants_node_checks(cli) && gather(&doctor);
+    bool is_node = wants_node_checks(&doctor) && gather(&doctor);
+    if (doctor.hub_server.hub)
+        doctor_gather_hub(&doctor);
     run_check(&doctor, "config", doctor_check_config);
     if (is_node)
         check_node(&doctor);
     if (doctor.hub_server.hub)
         check_hub(&doctor);
     run_check(&doctor, "names", doctor_check_names);
-    run_check(&doctor, "warnings", doctor_check_warnings);
-    for (size_t i = 0; cli_schedulers[i]; i++)
-        if (cli->config.policy.mode != POLICY_MODE_OFF &&
-            strcmp(cli_schedulers[i]->name, cli->config.policy.scheduler) == 0)
-            run_check(&doctor, "policy", cli_schedulers[i]->doctor_policy);
 
     int status = doctor_print(&doctor, options.as_json);
     munmap(doctor.notes, sizeof(struct notes));
     json_decref(doctor.health);
     json_decref(doctor.probe);
     json_decref(doctor.hub);
+    json_decref(doctor.hub_status);
+    json_decref(doctor.hub_queue);
+    json_decref(doctor.hub_policy);
     json_decref(doctor.cost);
     return status;
 }

@@ -12,16 +12,19 @@
 #define DOCTOR_MOST_FINDINGS 256
 #define DOCTOR_MOST_HOLDERS  256
 #define DOCTOR_STEP_TIMEOUT  (8 * SECOND)
+/* By then a daemon knows whether its driver hangs, and a hub whether its nodes answer. */
+#define DOCTOR_START_UP_WAIT (6 * SECOND)
+#define DOCTOR_POLICY_LOG    "/api/v1/policy/log?limit=1"
 
 #define DOCTOR_FIX_RELEASES                                                                        \
-    "Upgrade the older one, and restart it. The node keeps its books meanwhile, and the hub then " \
-    "catches up."
+    "Upgrade the older one, and restart it. No data is lost: the hub fetches it afterwards."
 
 enum level {
     LEVEL_OK,
     LEVEL_NOTE,
-    LEVEL_WARNING, /* some figures are, or may be, missing */
-    LEVEL_FAULT,
+    LEVEL_WARNING,   /* some figures are, or may be, missing */
+    LEVEL_UNCHECKED, /* a warning that a fault could not be looked for */
+    LEVEL_FAULT,     /* the books will be wrong or missing, or a setting cannot do its job */
 };
 
 struct finding {
@@ -54,8 +57,13 @@ struct doctor {
     json_t *hub;                /* its health; NULL if it gave none */
     struct error hub_silence;
     int hub_errno;
-    json_t *cost;      /* the figures of the daemon's cost, or NULL */
-    const char *check; /* the one that is running */
+    json_t *hub_status, *hub_queue, *hub_policy; /* its other answers, or NULL */
+    struct error hub_status_error, hub_policy_error;
+    int hub_policy_status;
+    const struct config *hub_config; /* as its file is now; NULL unless that can be read here */
+    struct error hub_config_error;   /* what is wrong in that file, or empty */
+    json_t *cost;                    /* the figures of the daemon's cost, or NULL */
+    const char *check;               /* the one that is running */
     struct notes *notes;
 };
 
@@ -98,6 +106,11 @@ void doctor_fix(const struct doctor *doctor, const char *format, ...) PRINTF_LIK
  * if one of them takes longer than DOCTOR_STEP_TIMEOUT. */
 void doctor_begin_step(const struct doctor *doctor);
 
+/* Whether one of these codes, with spaces between them, has been said; or anything by that check.
+ */
+bool doctor_has_said(const struct doctor *doctor, const char *codes);
+bool doctor_has_checked(const struct doctor *doctor, const char *check);
+
 /* Prints the findings, and returns the exit status. */
 int doctor_print(const struct doctor *doctor, bool as_json);
 
@@ -113,11 +126,13 @@ json_t *doctor_cost(const struct doctor *doctor);
 doctor_check doctor_check_config, doctor_check_daemon, doctor_check_spool, doctor_check_ledger,
     doctor_check_driver, doctor_check_gpus, doctor_check_calls, doctor_check_namespace,
     doctor_check_holders, doctor_check_privacy, doctor_check_cost, doctor_check_names,
-    doctor_check_warnings;
+    doctor_check_policy, doctor_check_notify;
 
 void doctor_gather_hub(struct doctor *doctor);
 /* All but the first are only for a hub that has answered. */
 doctor_check doctor_check_hub, doctor_check_hub_store, doctor_check_hub_nodes,
-    doctor_check_hub_queue, doctor_check_hub_privacy, doctor_check_hub_identity;
+    doctor_check_hub_queue, doctor_check_hub_privacy, doctor_check_hub_identity,
+    doctor_check_hub_config, doctor_check_hub_policy, doctor_check_hub_notify,
+    doctor_check_listed_nodes, doctor_check_booked_jobs;
 
 #endif

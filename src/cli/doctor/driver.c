@@ -19,18 +19,23 @@ static void compare_views(const struct doctor *doctor)
         return;
     if (text_equal(fault, "none"))
         doctor_say(doctor, LEVEL_NOTE, "environment_differs",
-                   "unlike the daemon, this shell loads %s, which works", library);
+                   "this shell loads %s, which works; the daemon does not load it", library);
     else
         doctor_say(doctor, LEVEL_NOTE, "environment_differs",
-                   "the daemon's view is what counts; in this shell, %s",
-                   field_text(ours, "problem"));
+                   "only in this shell, and not for the daemon: %s", field_text(ours, "problem"));
     if (text_equal(fault, "none") && *field_text(theirs, "problem"))
-        doctor_fix(doctor, "Give the daemon this shell's LD_LIBRARY_PATH and access to the "
-                           "devices. It tries again by itself, at least once a minute.");
+        doctor_fix(doctor, "Give the daemon the same LD_LIBRARY_PATH as this shell, and access to "
+                           "the devices. It tries the driver again at least once a minute.");
 }
 
 void doctor_check_driver(const struct doctor *doctor)
 {
+    if (field_is(doctor->driver, "detached")) {
+        doctor_say(doctor, LEVEL_FAULT, "driver_detached",
+                   "nothing is measured, because `gputally gpu detach` has closed the driver");
+        doctor_fix(doctor, "When your work on the GPUs is done, run `gputally gpu attach`.");
+        return;
+    }
     if (!doctor->driver || *field_text(doctor->driver, "problem"))
         explain_fault(doctor);
     else if (!*field_text(doctor->driver, "library"))

@@ -5,7 +5,7 @@
 #include "util/json.h"
 #include "util/text.h"
 
-static const char *const level_names[] = {"ok", "note", "warning", "fault"};
+static const char *const level_names[] = {"ok", "note", "warning", "warning", "fault"};
 
 void doctor_say(const struct doctor *doctor, enum level level, const char *code, const char *format,
                 ...)
@@ -13,8 +13,15 @@ void doctor_say(const struct doctor *doctor, enum level level, const char *code,
     struct notes *notes = doctor->notes;
     va_list args;
 
-    if (notes->count == DOCTOR_MOST_FINDINGS)
-        return;
+    /* The last place is used again, and keeps the worst level that it has had. */
+    if (notes->count == DOCTOR_MOST_FINDINGS) {
+        struct finding *last = &notes->findings[notes->count - 1];
+
+        if (level < last->level)
+            return;
+        *last->fix = '\0';
+        notes->count--;
+    }
 
     struct finding *finding = &notes->findings[notes->count];
     va_start(args, format);
@@ -45,6 +52,22 @@ void doctor_begin_step(const struct doctor *doctor)
     doctor->notes->deadline = clock_boot() + DOCTOR_STEP_TIMEOUT;
 }
 
+bool doctor_has_said(const struct doctor *doctor, const char *codes)
+{
+    for (size_t i = 0; i < doctor->notes->count; i++)
+        if (text_in_list(codes, doctor->notes->findings[i].code))
+            return true;
+    return false;
+}
+
+bool doctor_has_checked(const struct doctor *doctor, const char *check)
+{
+    for (size_t i = 0; i < doctor->notes->count; i++)
+        if (text_equal(check, doctor->notes->findings[i].check))
+            return true;
+    return false;
+}
+
 static int count_at(const struct notes *notes, enum level level)
 {
     int count = 0;
@@ -52,6 +75,11 @@ static int count_at(const struct notes *notes, enum level level)
     for (size_t i = 0; i < notes->count; i++)
         count += notes->findings[i].level == level;
     return count;
+}
+
+static int count_warnings(const struct notes *notes)
+{
+    return count_at(notes, LEVEL_WARNING) + count_at(notes, LEVEL_UNCHECKED);
 }
 
 static void print_json(const struct doctor *doctor)
@@ -68,11 +96,11 @@ static void print_json(const struct doctor *doctor)
                                       json_count(it->uid, NO_UID), "user", json_text(it->user),
                                       "name", it->name, "devices", it->devices));
 
-    json_t *report =
-        json_pack("{s:i, s:i, s:o, s:s, s:O?, s:o, s:O?}", "faults", count_at(notes, LEVEL_FAULT),
-                  "warnings", count_at(notes, LEVEL_WARNING), "findings", findings, "seen_by",
-                  doctor->health ? "daemon" : "doctor", "driver", doctor->driver, "holders",
-                  holders, "cost", doctor->cost);
+    json_t *report = json_pack("{s:i, s:i, s:i, s:o, s:s, s:O?, s:o, s:O?}", "faults",
+                               count_at(notes, LEVEL_FAULT), "warnings", count_warnings(notes),
+                               "unchecked", count_at(notes, LEVEL_UNCHECKED), "findings", findings,
+                               "seen_by", doctor->health ? "daemon" : "doctor", "driver",
+                               doctor->driver, "holders", holders, "cost", doctor->cost);
     cli_print_json(report);
     json_decref(report);
 }
@@ -80,7 +108,7 @@ static void print_json(const struct doctor *doctor)
 /* Lines are not wrapped, so that grep finds a phrase and a path can be copied. */
 static void print_text(const struct notes *notes)
 {
-    int faults = count_at(notes, LEVEL_FAULT), warnings = count_at(notes, LEVEL_WARNING);
+    int faults = count_at(notes, LEVEL_FAULT), warnings = count_warnings(notes);
     int width = 8;
 
     for (size_t i = 0; i < notes->count; i++)
@@ -93,6 +121,8 @@ static void print_text(const struct notes *notes)
     }
     if (faults)
         printf("\n%d fault%s", faults, faults == 1 ? "" : "s");
+    else if (count_at(notes, LEVEL_UNCHECKED))
+        fputs("\nSome checks could not be made", stdout);
     else
         fputs("\nNo fault", stdout);
     if (warnings)

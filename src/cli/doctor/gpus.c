@@ -20,20 +20,23 @@ static const struct loss {
     const char *what;
 } losses[] = {
     {"samples", "utilization", NULL, LEVEL_FAULT,
-     "busy time is unknown, so jobs get only their allocation and memory"},
+     "busy time is unknown, so job reports show only allocated time and memory"},
     {"samples", NULL, "utilization", LEVEL_WARNING,
-     "busy time is sampled by spot readings, which can miss short work"},
+     "busy time is estimated from single readings, which can miss short work"},
     {"compute_processes", NULL, NULL, LEVEL_WARNING,
-     "processes are not seen, so outsiders and each job's own memory are unknown"},
+     "processes are not seen, so use outside jobs and each job's own memory are unknown"},
     {"process_utilization", NULL, NULL, LEVEL_WARNING,
-     "busy time cannot be split between jobs that share a GPU; a sole holder's is not affected"},
+     "busy time cannot be split between jobs that share a GPU; a job that has the GPU to itself is "
+     "not affected"},
     {"memory", NULL, NULL, LEVEL_WARNING, "the GPU's used and total memory are unknown"},
-    {"energy", "power", NULL, LEVEL_WARNING, "energy is unknown, and no job is found stalled"},
+    {"energy", "power", NULL, LEVEL_WARNING,
+     "energy is unknown, and stalled jobs cannot be detected"},
     {"energy", NULL, "power", LEVEL_NOTE, "energy is estimated from readings of power"},
-    {"throttling", NULL, NULL, LEVEL_NOTE, "advice cannot name throttling"},
+    {"throttling", NULL, NULL, LEVEL_NOTE, "reports cannot show throttling"},
     {"video", NULL, NULL, LEVEL_NOTE, "work on the video engines is not seen, and counts as idle"},
-    {"graphics_processes", NULL, NULL, LEVEL_NOTE, "processes that only draw are not seen"},
-    {"mps_processes", NULL, NULL, LEVEL_NOTE, "clients of an MPS server are not told apart"},
+    {"graphics_processes", NULL, NULL, LEVEL_NOTE, "graphics processes are not seen"},
+    {"mps_processes", NULL, NULL, LEVEL_NOTE,
+     "the clients of an MPS server cannot be measured separately"},
 };
 
 /* None while the driver as a whole is at fault, which has been said once. */
@@ -71,7 +74,8 @@ static void check_gpu(const struct doctor *doctor, const json_t *gpu)
     bool failed = text_equal(health, "failed"), sick = text_equal(health, "unhealthy");
 
     if (text_equal(health, "untried")) {
-        doctor_say(doctor, LEVEL_NOTE, "gpu_untried", "GPU %lld was not tried after that",
+        doctor_say(doctor, LEVEL_NOTE, "gpu_untried",
+                   "GPU %lld was not checked, because another GPU hangs",
                    field_integer(gpu, "index"));
         return;
     }
@@ -85,7 +89,7 @@ static void check_gpu(const struct doctor *doctor, const json_t *gpu)
                    failed ? "has failed" : "does not answer", problem);
 
     if (text_equal(health, "withdrawn"))
-        doctor_fix(doctor, "`gputally gpu restore` puts it back.");
+        doctor_fix(doctor, "To use it again, run `gputally gpu restore`.");
     else if (strstr(problem, "taken its place"))
         doctor_fix(doctor, "It leaves the list once the job or the lease that holds it has ended.");
     else if (vendor->fix_for_gpu && (fix = vendor->fix_for_gpu(health, problem)))
@@ -93,9 +97,9 @@ static void check_gpu(const struct doctor *doctor, const json_t *gpu)
     else
         doctor_fix(doctor, "Look for %s in dmesg. Drain the node, then reset the GPU or reboot.%s",
                    gpu_vendors[vendor_of(gpu)]->module,
-                   sick ? "" : " Its time is booked as a gap meanwhile.");
+                   sick ? "" : " Until then, its use is recorded as unknown.");
     if (failed && *uuid && strstr(problem, "does not list"))
-        doctor_fix(doctor, "If it has been taken out, run `gputally gpu withdraw %s`.", uuid);
+        doctor_fix(doctor, "If the card has been removed, run `gputally gpu withdraw %s`.", uuid);
 }
 
 void doctor_check_gpus(const struct doctor *doctor)
@@ -117,8 +121,9 @@ void doctor_check_gpus(const struct doctor *doctor)
     if (!*pids)
         return;
     doctor_say(doctor, LEVEL_WARNING, "stuck_children",
-               "the daemon has left processes stuck in the driver: PID%s", pids);
-    doctor_fix(doctor, "Each ends when its call returns. Restarting the daemon only adds more.");
+               "some of the daemon's processes hang in the driver: PID%s", pids);
+    doctor_fix(doctor, "Each ends when the driver answers it. Do not restart the daemon, since "
+                       "that only adds more.");
 }
 
 static bool lists(const json_t *gpu, const char *call)
@@ -171,7 +176,8 @@ static void check_loss(const struct doctor *doctor, const struct loss *loss, int
                loss->call, loss->lacking ? " and " : "", loss->lacking ? loss->lacking : "",
                loss->what);
     if (loss->level > LEVEL_NOTE)
-        doctor_fix(doctor, "%s", fix ? fix : "A newer driver may have it; some GPUs never do.");
+        doctor_fix(doctor, "%s",
+                   fix ? fix : "Try a newer driver. Some GPUs do not support this at all.");
 }
 
 void doctor_check_calls(const struct doctor *doctor)
@@ -204,7 +210,7 @@ static void find_blindness(const struct doctor *doctor, char *evidence, size_t s
         else if (listed == 0 && !lacks(doctor, gpu, "compute_processes") &&
                  field_real(gpu, "utilization") >= SURELY_BUSY &&
                  field_real(gpu, "memory_used_bytes") >= SURELY_IN_USE)
-            text_append(evidence, size, "GPU %lld is at work, but the driver lists no process",
+            text_append(evidence, size, "GPU %lld is busy, but the driver lists no process",
                         field_integer(gpu, "index"));
     }
     if (!*evidence && json_is_false(json_object_get(doctor->health, "sees_caller")))
@@ -223,11 +229,11 @@ void doctor_check_namespace(const struct doctor *doctor)
     find_blindness(doctor, evidence, sizeof(evidence));
     if (inode == 0 || inode == HOST_PID_NAMESPACE) {
         if (*evidence) {
-            doctor_say(doctor, LEVEL_WARNING, "unseen_pids", "%s, so that use has no owner",
-                       evidence);
+            doctor_say(doctor, LEVEL_WARNING, "unseen_pids",
+                       "%s, so that use is recorded with no user", evidence);
             doctor_fix(doctor,
-                       "If it lasts, see whether /proc is mounted with hidepid, or a dead "
-                       "process's children hold the GPU. WSL has a PID namespace of its own.");
+                       "If this continues, check whether /proc is mounted with hidepid, or whether "
+                       "the children of a dead process have the GPU open. On WSL this is normal.");
         } else if (inode) {
             doctor_say(doctor, LEVEL_OK, "pids", "%s is in the host's PID namespace", who);
         }
@@ -238,8 +244,8 @@ void doctor_check_namespace(const struct doctor *doctor)
                    who, evidence);
     else
         doctor_say(doctor, LEVEL_WARNING, "own_namespace",
-                   "%s is not in the host's PID namespace; nothing is seen to be missing, but a "
-                   "process outside it would be",
+                   "%s is not in the host's PID namespace, so it would not see a GPU process "
+                   "outside its own namespace",
                    who);
     doctor_fix(doctor, "Run gputallyd on the host, or give its container the host's PIDs "
                        "(--pid=host, or hostPID: true).");

@@ -1,4 +1,5 @@
-/* Who has a GPU's node open: what stands in the way of a reset, or of unloading the module. */
+/* Who has a GPU's device file open: what stands in the way of a reset, or of unloading the module.
+ */
 #include <dirent.h>
 #include <fnmatch.h>
 #include <unistd.h>
@@ -69,7 +70,7 @@ void doctor_check_holders(const struct doctor *doctor)
     for (int vendor = 1; vendor < gpu_vendor_count; vendor++)
         vendors |= (unsigned)doctor_has_gpu_of(doctor, vendor) << vendor;
 
-    const char *nodes = vendors > 1 ? "a GPU's node" : vendor_doctors[0]->device_nodes[0];
+    const char *nodes = vendors > 1 ? "a GPU's device file" : vendor_doctors[0]->device_nodes[0];
     while (processes && (entry = readdir(processes))) {
         struct holder holder = {0};
         int64_t pid;
@@ -95,11 +96,11 @@ void doctor_check_holders(const struct doctor *doctor)
     /* With hidepid, other users' processes are not even listed. */
     if (geteuid() != 0)
         doctor_say(doctor, LEVEL_NOTE, "holders_unseen",
-                   "%sonly root can see which of other users' processes hold %s",
-                   count ? "" : "none of yours; ", nodes);
+                   "%sonly root can see whether other users' processes have %s open",
+                   count ? "" : "none of your processes; ", nodes);
     else if (hidden > 0)
         doctor_say(doctor, LEVEL_NOTE, "holders_unseen",
-                   "%d process%s may not be looked into, and may hold %s", hidden,
+                   "%d process%s cannot be inspected, and may have %s open", hidden,
                    hidden == 1 ? "" : "es", nodes);
     else if (count == 0)
         doctor_say(doctor, LEVEL_OK, "holder", "no process has %s open", nodes);

@@ -7,6 +7,7 @@
 #include "cli/client.h"
 #include "cli/schedulers.h"
 #include "cli/table.h"
+#include "engine/devices.h"
 #include "sched/schedulers.h"
 #include "util/config_sections.h"
 #include "util/field.h"
@@ -27,6 +28,7 @@ struct source {
     bool asked;
     char *lines;      /* a name in each; NULL for users and groups, which are looked up singly */
     struct error why; /* it cannot be learnt, if this is not empty */
+    char *booked;     /* then those that jobs in the books have had, or NULL */
     char unchecked[512];
 };
 
@@ -42,20 +44,45 @@ static const char *sort_name(int sort)
     return sort == SORT_USER ? "user" : sort == SORT_GROUP ? "group" : section_kind_name(sort);
 }
 
-static char *lines_of_models(const json_t *gpus, struct error *err)
+/* That field of each row; NULL if there is no row. */
+static char *lines_of(const json_t *rows, const char *field)
 {
-    size_t count = json_array_size(gpus), size = 0;
+    size_t count = json_array_size(rows), size = 0;
     char *lines = NULL;
     FILE *out = count ? open_memstream(&lines, &size) : NULL;
 
-    if (!out) {
-        error_set(err, "no GPU is seen");
+    if (!out)
         return NULL;
-    }
     for (size_t i = 0; i < count; i++)
-        fprintf(out, "%s\n", field_text(json_array_get(gpus, i), "name"));
+        fprintf(out, "%s\n", field_text(json_array_get(rows, i), field));
     fclose(out);
     return lines;
+}
+
+static char *ask_books(const struct doctor *doctor, const char *key)
+{
+    struct endpoint daemon = {.path = doctor->cli->socket};
+    char target[64];
+    json_t *report;
+
+    snprintf(target, sizeof(target), "/api/v1/report?by=%s", key);
+    doctor_begin_step(doctor);
+    client_ask(doctor->hub ? &doctor->hub_server : &daemon, target, NULL, CLIENT_TIMEOUT, &report,
+               NULL);
+
+    char *lines = lines_of(json_object_get(report, "rows"), key);
+    json_decref(report);
+    return lines;
+}
+
+/* Whether the file is also that of a hub on another machine, which can check more. */
+static bool is_shared(const struct checker *checker)
+{
+    const struct doctor *doctor = checker->doctor;
+
+    return !doctor->hub_config &&
+           (doctor->hub_server.hub || field_is(doctor->health, "hub_has_asked") ||
+            scheduler_find(checker->config->policy.scheduler));
 }
 
 /* A file that is shared by a cluster's machines names models that this one lacks. */
@@ -65,14 +92,14 @@ static char *ask_models(const struct checker *checker, struct error *err)
     json_t *status = NULL;
     char *lines = NULL;
 
-    if (doctor->hub)
-        client_ask(&doctor->hub_server, "/api/v1/status", NULL, CLIENT_TIMEOUT, &status, err);
-    else if (doctor->hub_server.hub || scheduler_find(checker->config->policy.scheduler))
+    if (doctor->hub_status)
+        status = json_incref(doctor->hub_status);
+    else if (doctor->hub || is_shared(checker))
         error_set(err, "only the hub knows all of the cluster's GPUs");
     else
         client_request(doctor->cli->socket, "/api/v1/status", NULL, CLIENT_TIMEOUT, &status, err);
-    if (status)
-        lines = lines_of_models(json_object_get(status, "gpus"), err);
+    if (status && !(lines = lines_of(json_object_get(status, "gpus"), "name")))
+        error_set(err, "no GPU is seen");
     json_decref(status);
     return lines;
 }
@@ -82,7 +109,7 @@ static char *ask_scheduler(const struct config *config, enum section_kind kind, 
     for (const struct scheduler_cli *const *it = cli_schedulers; *it; it++)
         if ((*it)->names && text_equal((*it)->name, config->policy.scheduler))
             return (*it)->names(config, kind, err);
-    error_set(err, "[policy] names no scheduler that could be asked");
+    error_set(err, "no scheduler is set under [policy]");
     return NULL;
 }
 
@@ -130,15 +157,19 @@ static bool exists(struct checker *checker, int sort, const char *name, bool by_
                                               : ask_scheduler(checker->config, sort, &why);
         if (!source->lines)
             source->why = why;
+        if (!source->lines && sort != SECTION_MODEL)
+            source->booked = ask_books(checker->doctor, sort_name(sort));
     }
-    if (source->lines)
+    if (source->booked)
+        found = has_line(source->booked, name);
+    else if (source->lines)
         found = sort == SECTION_MODEL ? strcasestr(source->lines, name) != NULL
                                       : has_line(source->lines, name);
     else if (sort == SORT_GROUP)
         found = !name[strspn(name, DIGITS)] || getgrnam(name);
     else if (sort == SORT_USER && !*source->why.text)
         found = user_exists(source, name, by_name);
-    if (*source->why.text)
+    if (*source->why.text && !found)
         text_append(source->unchecked, sizeof(source->unchecked), "%s%s",
                     *source->unchecked ? ", " : "", name);
     checker->found += found;
@@ -151,17 +182,17 @@ static void say_missing(struct checker *checker, const char *where, int sort, co
 
     checker->missing++;
     if (sort == SECTION_MODEL)
-        doctor_say(checker->doctor, LEVEL_WARNING, "unknown_name",
+        doctor_say(checker->doctor, LEVEL_FAULT, "unknown_name",
                    "%s has no effect: no GPU has '%s' in its name", where, name);
     else if (lines && !*lines)
-        doctor_say(checker->doctor, LEVEL_WARNING, "unknown_name",
+        doctor_say(checker->doctor, LEVEL_FAULT, "unknown_name",
                    "%s has no effect for '%s': with this scheduler, a job has no %s", where, name,
                    sort_name(sort));
     else
-        doctor_say(checker->doctor, LEVEL_WARNING, "unknown_name",
+        doctor_say(checker->doctor, LEVEL_FAULT, "unknown_name",
                    "%s has no effect for '%s': no such %s is known here", where, name,
                    sort_name(sort));
-    doctor_fix(checker->doctor, "Correct the name in %s, or remove it, and reload.",
+    doctor_fix(checker->doctor, "Correct or remove the name in %s, and reload the daemon.",
                checker->config->path);
 }
 
@@ -188,12 +219,83 @@ static void check_list(struct checker *checker, const char *key, int sort, const
     }
 }
 
+static bool has_gpu_called(const json_t *gpus, const char *word)
+{
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        const json_t *gpu = json_array_get(gpus, i), *place = json_object_get(gpu, "instance");
+        struct device device = {.index = (int)field_integer(gpu, "index"),
+                                .instance = json_is_integer(place) ? (int)json_integer_value(place)
+                                                                   : UNKNOWN};
+
+        TEXT_COPY(device.uuid, field_text(gpu, "uuid"));
+        TEXT_COPY(device.parent, field_text(gpu, "parent_uuid"));
+        if (device_is_called(&device, word))
+            return true;
+    }
+    return false;
+}
+
+/* In a file that nodes share, it may name another node's GPU. */
+static void check_excluded(const struct doctor *doctor)
+{
+    const struct config *config = &doctor->cli->config;
+    bool alone = !doctor->hub_server.hub && !field_is(doctor->health, "hub_has_asked");
+    char list[CONFIG_TEXT_SIZE], *rest = NULL;
+    json_t *status = NULL;
+
+    TEXT_COPY(list, config->leases.exclude_gpus);
+    if (*list && doctor->health)
+        client_request(doctor->cli->socket, "/api/v1/status", NULL, CLIENT_TIMEOUT, &status, NULL);
+
+    const json_t *gpus = json_object_get(status, "gpus");
+    for (char *word = strtok_r(list, ", \t", &rest); word && json_array_size(gpus) > 0;
+         word = strtok_r(NULL, ", \t", &rest)) {
+        if (has_gpu_called(gpus, word))
+            continue;
+        doctor_say(doctor, alone ? LEVEL_FAULT : LEVEL_WARNING, "unknown_name",
+                   "exclude_gpus has no effect for '%s': this node has no such GPU", word);
+        doctor_fix(doctor, "Correct it in %s. `gputally --local status --json` lists the GPUs.",
+                   config->path);
+    }
+    json_decref(status);
+}
+
+/* For a file that gives some model its own price. */
+static void check_prices(const struct checker *checker)
+{
+    char *rest = checker->sources[SECTION_MODEL].lines, missing[1024] = "";
+
+    for (const char *model; (model = strsep(&rest, "\n"));)
+        if (*model && sections_gpu_price(checker->config, model) == CONFIG_NO_PRICE &&
+            !strstr(missing, model))
+            text_append(missing, sizeof(missing), "%s%s", *missing ? ", " : "", model);
+    if (!*missing)
+        return;
+    doctor_say(checker->doctor, LEVEL_FAULT, "no_price",
+               "some GPU models have a price, but these have none, so their cost is unknown: %s",
+               missing);
+    doctor_fix(checker->doctor, "Set gpu_hour under [prices], which applies to all other models.");
+}
+
+static void say_unchecked(const struct checker *checker, int sort)
+{
+    const struct source *source = &checker->sources[sort];
+
+    doctor_say(checker->doctor, is_shared(checker) ? LEVEL_NOTE : LEVEL_UNCHECKED,
+               "names_unchecked", "these %s names cannot be checked: %s (%s%s)", sort_name(sort),
+               source->unchecked, source->why.text,
+               source->booked ? "; and no job so far has had them" : "");
+    doctor_fix(checker->doctor, is_shared(checker) ? "Run doctor as root on the hub's machine."
+                                                   : "Check their spelling yourself.");
+}
+
 void doctor_check_names(const struct doctor *doctor)
 {
     static struct config usual;
-    const struct config *config = &doctor->cli->config;
+    const struct config *config = doctor->hub_config ? doctor->hub_config : &doctor->cli->config;
     const struct policy_settings *policy = &config->policy;
     struct checker checker = {doctor, .config = config};
+    bool has_prices = false;
 
     config_defaults(&usual);
     check_list(&checker, "exempt_users", SORT_USER, policy->exempt_users, true);
@@ -210,15 +312,18 @@ void doctor_check_names(const struct doctor *doctor)
         snprintf(where, sizeof(where), "[%s]", section_title(section).text);
         if (!exists(&checker, section->kind, section->name, true))
             say_missing(&checker, where, section->kind, section->name);
+        has_prices |= section_is_under(section, "prices");
     }
-    for (struct source *source = checker.sources; source < checker.sources + SORTS; source++) {
-        if (*source->unchecked)
-            doctor_say(
-                doctor, LEVEL_NOTE, "names_unchecked", "these %s names cannot be checked: %s (%s)",
-                sort_name((int)(source - checker.sources)), source->unchecked, source->why.text);
-        free(source->lines);
+    if (has_prices)
+        check_prices(&checker);
+    for (int sort = 0; sort < SORTS; sort++) {
+        if (*checker.sources[sort].unchecked)
+            say_unchecked(&checker, sort);
+        free(checker.sources[sort].lines);
+        free(checker.sources[sort].booked);
     }
+    check_excluded(doctor);
     if (checker.found && !checker.missing)
-        doctor_say(doctor, LEVEL_OK, "names", "%s of the configuration's lists and sections found",
+        doctor_say(doctor, LEVEL_OK, "names", "%s in the configuration checked, and found",
                    table_count(checker.found, "name").text);
 }

@@ -11,8 +11,8 @@ static void check(const struct doctor *doctor, const json_t *health)
 
     if (*problem) {
         doctor_say(doctor, LEVEL_WARNING, "privacy_unknown",
-                   "%s, %s; whether the scheduler hides jobs cannot be learnt: %s", seen,
-                   private ? "to be safe" : "as it last said", problem);
+                   "%s, %s; the scheduler cannot be asked whether it hides jobs: %s", seen,
+                   private ? "to be safe" : "as before", problem);
         doctor_fix(doctor,
                    "Let the daemon's account read the scheduler's configuration and run its "
                    "commands, or set private to yes or no under [privacy]. Then reload it.");
@@ -20,9 +20,11 @@ static void check(const struct doctor *doctor, const json_t *health)
         doctor_say(doctor, LEVEL_OK, "privacy", "%s: %s", seen, field_text(privacy, "reason"));
     }
     if (field_is(health, "public"))
-        doctor_say(doctor, LEVEL_NOTE, "hub_public", "%s",
-                   private ? "public = yes has no effect, since the site is private"
-                           : "public = yes, so anyone who reaches its port reads all of the books");
+        doctor_say(
+            doctor, LEVEL_NOTE, "hub_public", "%s",
+            private
+                ? "public = yes has no effect, since the site is private"
+                : "public = yes, so anyone who can reach the hub's port can read all of its data");
 }
 
 void doctor_check_privacy(const struct doctor *doctor)

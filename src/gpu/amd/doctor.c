@@ -13,7 +13,7 @@ static void check_device(const struct doctor *doctor, const struct amdgpu_device
 
     if (!gpu && device->integrated)
         doctor_say(doctor, LEVEL_NOTE, "amd_integrated",
-                   "the processor's own graphics at %s is left out, as the node has another GPU",
+                   "the integrated GPU at %s is not measured, because the node has another GPU",
                    device->address);
     /* The sensors of one that does not answer could hang this check too. */
     if (!text_equal(field_text(gpu, "health"), "good"))
@@ -29,9 +29,10 @@ static void check_device(const struct doctor *doctor, const struct amdgpu_device
                    device->minor);
     }
     if (device->partition == 0) {
-        doctor_say(doctor, LEVEL_WARNING, "amd_partitioned",
-                   "the GPU at %s is partitioned, so its jobs get only their allocation and memory",
-                   device->address);
+        doctor_say(
+            doctor, LEVEL_WARNING, "amd_partitioned",
+            "the GPU at %s is partitioned, so job reports show only allocated time and memory",
+            device->address);
         doctor_fix(doctor, "If partitions are not needed, set its compute partition to SPX.");
     }
     if (device->partition != GPU_WHOLE || !amdgpu_sysfs_is_instinct(device))
@@ -66,8 +67,7 @@ static void check(const struct doctor *doctor)
     if (measured == 0)
         return;
     doctor_say(doctor, LEVEL_OK, "amd",
-               "%d measured through the kernel's files; busy time is from a gauge, read four "
-               "times a second",
+               "%d measured through the kernel's files; utilization is read four times a second",
                measured);
     if (doctor->health ? field_integer(doctor->health, "uid") : geteuid()) {
         doctor_say(doctor, LEVEL_WARNING, "amd_not_root",
@@ -82,9 +82,11 @@ static bool explain_fault(const struct doctor *doctor)
 
     if (!text_equal(fault, "amdgpu_not_loaded"))
         return false;
-    doctor_say(doctor, LEVEL_FAULT, fault, "%s", field_text(doctor->driver, "problem"));
-    doctor_fix(doctor, "Run `modprobe amdgpu`, and see that /etc/modprobe.d does not blacklist "
-                       "it. If it is loaded, dmesg says why it failed, often for its firmware.");
+    doctor_say(doctor, LEVEL_FAULT, "amdgpu_not_loaded", "%s",
+               field_text(doctor->driver, "problem"));
+    doctor_fix(doctor,
+               "Run `modprobe amdgpu`, and check that /etc/modprobe.d does not blacklist "
+               "it. If it is loaded, dmesg says why it failed; often its firmware is missing.");
     return true;
 }
 

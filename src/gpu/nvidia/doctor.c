@@ -111,7 +111,7 @@ static void explain_no_library(const struct doctor *doctor, const struct machine
         doctor_fix(doctor, "That file is gone: reinstall the driver, and run ldconfig.");
     else if (glob(USUAL_PLACES, GLOB_BRACE, NULL, &found) == 0) {
         doctor_fix(doctor,
-                   "There is one at %s: name its folder in /etc/ld.so.conf.d, and run ldconfig.",
+                   "There is one at %s: add its folder to /etc/ld.so.conf.d, and run ldconfig.",
                    found.gl_pathv[0]);
         globfree(&found);
     } else if (machine->has_pci && machine->cards == 0 && !*machine->module)
@@ -127,9 +127,9 @@ static void explain_stub(const struct doctor *doctor)
 {
     doctor_say(doctor, LEVEL_FAULT, "stub", "%s", field_text(doctor->driver, "problem"));
     doctor_fix(doctor,
-               "Take its folder out of LD_LIBRARY_PATH%s and /etc/ld.so.conf.d, run ldconfig, and "
-               "see that the driver's own " NVML_LIBRARY " is installed.",
-               doctor->health ? " (the daemon's; restart it)" : "");
+               "Remove its folder from LD_LIBRARY_PATH%s and from /etc/ld.so.conf.d, and run "
+               "ldconfig. Check that the driver's own " NVML_LIBRARY " is installed.",
+               doctor->health ? " (the daemon's, and then restart it)" : "");
 }
 
 static void explain_not_loaded(const struct doctor *doctor, const struct machine *machine)
@@ -144,7 +144,8 @@ static void explain_not_loaded(const struct doctor *doctor, const struct machine
     }
     doctor_say(doctor, LEVEL_FAULT, "not_loaded", "%s", field_text(doctor->driver, "problem"));
     if (machine->has_pci && machine->cards == 0)
-        doctor_fix(doctor, "No NVIDIA GPU is on the PCI bus; if one should be, see lspci first.");
+        doctor_fix(doctor,
+                   "No NVIDIA GPU is on the PCI bus; if you expect one, check with lspci first.");
     doctor_fix(doctor, "Run `modprobe nvidia`. If that fails, the module is not built for this "
                        "kernel (dkms status), or Secure Boot refuses it (dmesg).");
 }
@@ -159,8 +160,8 @@ static void explain_mismatch(const struct doctor *doctor, const struct machine *
                library, version && strchr(version, '.') ? version : "of an unknown version",
                *machine->module ? machine->module : "of another");
     doctor_fix(doctor,
-               "After an upgrade of the driver, reboot, or stop all that holds the GPUs and "
-               "reload the nvidia modules. Otherwise remove that stray library.");
+               "After an upgrade of the driver, reboot, or stop every program that uses the GPUs "
+               "and reload the nvidia modules. If there was no upgrade, remove that library.");
 }
 
 static void explain_permission(const struct doctor *doctor)
@@ -196,7 +197,7 @@ static bool explain_fault(const struct doctor *doctor)
     } else if (text_equal(fault, "no_permission")) {
         explain_permission(doctor);
     } else if (text_equal(fault, "no_devices")) {
-        doctor_say(doctor, LEVEL_FAULT, fault, "%s", problem);
+        doctor_say(doctor, LEVEL_FAULT, "no_devices", "%s", problem);
         doctor_fix(doctor,
                    "A job or a container sees only the GPUs that it was given. On the host, "
                    "look for NVRM in dmesg.");
@@ -206,8 +207,9 @@ static bool explain_fault(const struct doctor *doctor)
                            "look for Xid 119 in dmesg, and reboot.");
     } else {
         doctor_say(doctor, LEVEL_FAULT, "driver_error", "%s", problem);
-        doctor_fix(doctor, "See whether nvidia-smi works, and look for NVRM in dmesg. A container "
-                           "that has lost its devices needs a restart.");
+        doctor_fix(doctor,
+                   "Check whether nvidia-smi works, and look for NVRM in dmesg. A container "
+                   "that has lost its devices needs a restart.");
     }
     return true;
 }
@@ -228,14 +230,15 @@ static void check_other_drivers(const struct doctor *doctor)
             return;
     if (nouveau && to_blame) {
         doctor_say(doctor, LEVEL_FAULT, "nouveau_loaded",
-                   "nouveau is loaded: it keeps NVIDIA's driver off the GPUs, and has no NVML");
+                   "nouveau is loaded: NVIDIA's driver cannot use the GPUs, and nouveau cannot be "
+                   "measured");
         doctor_fix(doctor, "Put `blacklist nouveau` in /etc/modprobe.d, rebuild the initramfs, "
                            "install NVIDIA's driver, and reboot.");
     } else if (*machine.other_driver) {
         doctor_say(doctor, to_blame ? LEVEL_FAULT : LEVEL_NOTE, "other_driver",
                    "the kernel driver %s has an NVIDIA GPU, which cannot be measured",
                    machine.other_driver);
-        doctor_fix(doctor, "Unless that is meant, unbind the GPU from it and bind it to nvidia.");
+        doctor_fix(doctor, "Unless you want that, unbind the GPU from it and bind it to nvidia.");
     } else if (nouveau) {
         doctor_say(doctor, LEVEL_NOTE, "nouveau_harmless", "nouveau is loaded, but has no GPU");
     } else if (nouveau_is_installed()) {
@@ -254,23 +257,24 @@ static void check_events(const struct doctor *doctor)
 }
 
 #define THEN_RESET                                                                                 \
-    " in dmesg. Drain the node, then reset the GPU with `nvidia-smi -r`, or reboot. Its time is "  \
-    "booked as a gap meanwhile."
+    " in dmesg. Drain the node, then reset the GPU with `nvidia-smi -r`, or reboot. Until then, "  \
+    "its use is recorded as unknown."
 
 static const char *fix_for_gpu(const char *health, const char *problem)
 {
     if (text_equal(health, "unhealthy"))
         return strstr(problem, "MIG")
                    ? "Make instances with `nvidia-smi mig`, or turn MIG off."
-                   : "Once it is empty: `gputally gpu detach`, `nvidia-smi -r`, `gputally gpu "
-                     "attach`. If that does not mend it, call the vendor.";
+                   : "When no job uses it, run `gputally gpu detach`, `nvidia-smi -r` and "
+                     "`gputally gpu attach`. If that does not help, contact the vendor.";
     if (strstr(problem, "version mismatch") || strstr(problem, "not loaded"))
         return "Load or reload the nvidia modules, or reboot.";
     if (strstr(problem, "PCI bus"))
         return "Look for NVRM and that address in dmesg, then reboot. If the card is not meant to "
                "be used here, bind it to vfio-pci or pci-stub.";
     if (strstr(problem, "permission"))
-        return "Allow its /dev/nvidia node, by its mode and in the device cgroup.";
+        return "Allow access to its /dev/nvidia file, both by the file's mode and in the device "
+               "cgroup.";
     return text_equal(health, "failed") ? "Look for Xid 79" THEN_RESET
                                         : "Look for Xid 119" THEN_RESET;
 }
@@ -278,7 +282,8 @@ static const char *fix_for_gpu(const char *health, const char *problem)
 static const char *fix_for_call(const char *call, enum level level)
 {
     if (text_equal(call, "samples") && level == LEVEL_FAULT)
-        return "NVML has no such figure for MIG before Hopper, for instances that share a slice, "
+        return "The driver does not give busy time for MIG on GPUs older than the H100, for "
+               "instances that share a slice, "
                "or for some virtual GPUs. If MIG is not needed, turn it off with `nvidia-smi -mig "
                "0`.";
     if (text_equal(call, "compute_processes"))

@@ -67,8 +67,8 @@ static void check_sensor(const struct doctor *doctor, const struct gridengine_ho
     } else if (!lists_resource(entry, "load_values")) {
         doctor_say(doctor, LEVEL_WARNING, "gridengine_sensor_silent",
                    "the load sensor is set, but has reported nothing");
-        doctor_fix(doctor, "Wait for two load reports. Then see whether sge_execd runs, and what "
-                           "its messages file says.");
+        doctor_fix(doctor, "Wait for two load reports. Then check that sge_execd is running, and "
+                           "read its messages file.");
     }
 }
 
@@ -88,7 +88,7 @@ static void check_hook(const struct doctor *doctor, const char *where, const cha
                    verb ? " as root" : "", stage == stages[0] ? "GPU of their own" : "report");
     else if (named && named < verb && !text_after(named, socket))
         doctor_say(doctor, LEVEL_FAULT, "gridengine_other_socket",
-                   "the %s of %s calls another daemon than that on %s", stage, where,
+                   "the %s of %s calls another daemon, not the one on %s", stage, where,
                    doctor->cli->socket);
     else
         return;
@@ -140,9 +140,9 @@ void gridengine_doctor(const struct doctor *doctor)
     if (!command_exists("qconf") || gethostname(host.name, sizeof(host.name) - 1) < 0)
         return;
     if (!(host.global = qconf(doctor, "-sconf", "global", &err))) {
-        doctor_say(doctor, LEVEL_WARNING, "gridengine_conf", "the settings cannot be checked: %s",
+        doctor_say(doctor, LEVEL_UNCHECKED, "gridengine_conf", "the settings cannot be checked: %s",
                    err.text);
-        doctor_fix(doctor, "Source the cell's settings.sh, and see that `qconf -sconf` works on "
+        doctor_fix(doctor, "Source the cell's settings.sh, and check that `qconf -sconf` works on "
                            "this host.");
         return;
     }

@@ -180,5 +180,6 @@ const struct scheduler_cli lsf_cli = {
     .setup = lsf_setup,
     .doctor = lsf_doctor,
     .names = list_names,
+    .doctor_hub = lsf_doctor,
     .chain = &lsf_chain,
 };

@@ -48,7 +48,7 @@ static void check_elim(const struct doctor *doctor, const struct lsf_site *site)
         return;
     }
     if (!*site->server_dir) {
-        doctor_say(doctor, LEVEL_WARNING, "lsf_conf", "the elim cannot be checked");
+        doctor_say(doctor, LEVEL_UNCHECKED, "lsf_conf", "the elim cannot be checked");
         doctor_fix(doctor, "Set LSF_SERVERDIR.");
         return;
     }
@@ -62,8 +62,8 @@ static void check_elim(const struct doctor *doctor, const struct lsf_site *site)
                    site->resource, elims.other, site->resource);
     else
         doctor_say(doctor, LEVEL_FAULT, "lsf_no_elim",
-                   "no elim that lim runs is in %s, so jobs that ask for %s pend", site->server_dir,
-                   site->resource);
+                   "%s has no elim that lim would run, so jobs that ask for %s stay pending",
+                   site->server_dir, site->resource);
     doctor_fix(doctor, "Install the elim as " SEE_SETUP "; it can keep yours running.");
 }
 
@@ -71,7 +71,8 @@ static void check_resource(const struct doctor *doctor, const struct lsf_site *s
 {
     if (site->released) {
         doctor_say(doctor, LEVEL_FAULT, "lsf_release",
-                   "%s lacks RELEASE = N in %s, so a stopped job's GPU is promised to another",
+                   "%s does not have RELEASE = N in %s, so the GPU of a suspended job is given to "
+                   "another job",
                    site->resource, site->shared);
         doctor_fix(doctor, "Use the row that " SEE_SETUP ".");
     }
@@ -91,17 +92,19 @@ static void check_queue(const struct doctor *doctor, const struct lsf_site *site
     lsf_rusage_parse(queue->res_req, site->resource, &rusage, NULL);
     if (rusage.expires) {
         doctor_say(doctor, LEVEL_FAULT, "lsf_duration",
-                   "queue %s reserves %s with a duration, after which a running job's GPU is "
-                   "promised to another",
+                   "queue %s reserves %s with a duration, after which the GPU of a running job is "
+                   "given to another job",
                    queue->name, site->resource);
-        doctor_fix(doctor, "Take duration out of its RES_REQ, and out of users' own requests.");
+        doctor_fix(doctor, "Remove duration from its RES_REQ, and from users' own requests.");
     }
     if (rusage.amount > 1) {
         doctor_say(doctor, LEVEL_WARNING, "lsf_queue_amount",
                    "queue %s reserves %g GPUs, so on OpenLava even a job that asks for one waits "
                    "until %g are free",
                    queue->name, rusage.amount, rusage.amount);
-        doctor_fix(doctor, "Take rusage out of its RES_REQ, and let each job ask.");
+        doctor_fix(
+            doctor,
+            "Remove rusage from its RES_REQ, and let each job ask for the GPUs that it needs.");
     }
     if (!lsf_is_our_starter(queue->starter)) {
         doctor_say(doctor, rusage.named || !any_starter ? LEVEL_FAULT : LEVEL_NOTE,
@@ -109,7 +112,7 @@ static void check_queue(const struct doctor *doctor, const struct lsf_site *site
                    "queue %s does not have gputally's starter, so its jobs are not told which GPU "
                    "is theirs",
                    queue->name);
-        doctor_fix(doctor, "If it reaches GPU hosts, add the lines that " SEE_SETUP ".");
+        doctor_fix(doctor, "If its jobs can run on GPU hosts, add the lines that " SEE_SETUP ".");
     } else if (!text_in_list(queue->requeue, LSF_REQUEUE_STATUS)) {
         doctor_say(doctor, LEVEL_FAULT, "lsf_no_requeue",
                    "queue %s does not requeue on status %s, so a job that finds no free GPU fails",
@@ -130,7 +133,7 @@ static void check_site(const struct doctor *doctor, const struct lsf_site *site)
             doctor, LEVEL_FAULT, "lsf_dropped_row",
             "in %s, the row for %s does not have one value for each column, so lim ignores it",
             site->shared, site->dropped);
-        doctor_fix(doctor, "If you added a RELEASE column, take it out again, and use the separate "
+        doctor_fix(doctor, "If you added a RELEASE column, remove it again, and use the separate "
                            "section that " SEE_SETUP ".");
         return;
     }
@@ -151,11 +154,11 @@ static void check_site(const struct doctor *doctor, const struct lsf_site *site)
     }
     if (!site->declared) {
         doctor_say(doctor, site->native ? LEVEL_OK : LEVEL_NOTE, "lsf_accounting",
-                   "%s, so its jobs are accounted for but given no leases",
+                   "%s, so gputally measures its jobs, but does not choose their GPUs",
                    site->native ? "LSF assigns GPUs itself"
                                 : "the scheduler has no resource for GPUs");
         if (!site->native)
-            doctor_fix(doctor, "To hand out GPUs, add what " SEE_SETUP ".");
+            doctor_fix(doctor, "To let gputally choose them, add what " SEE_SETUP ".");
         return;
     }
     check_resource(doctor, site);
@@ -163,7 +166,8 @@ static void check_site(const struct doctor *doctor, const struct lsf_site *site)
     ARRAY_FOREACH(queue, &site->queues)
         check_queue(doctor, site, queue, any_starter);
     if (!*site->queue_file)
-        doctor_say(doctor, LEVEL_NOTE, "lsf_conf", "lsb.queues is not here to be checked");
+        doctor_say(doctor, LEVEL_NOTE, "lsf_conf",
+                   "lsb.queues is not on this machine, so the queues are not checked");
     for (size_t i = before; i < doctor->notes->count; i++)
         sound &= doctor->notes->findings[i].level != LEVEL_FAULT;
     if (sound)
@@ -177,8 +181,11 @@ void lsf_doctor(const struct doctor *doctor)
     struct lsf_site site;
     struct error err;
 
+    /* The hub's machine may also be a node. */
+    if (doctor_has_checked(doctor, doctor->check))
+        return;
     if (lsf_site_read(&site, doctor->cli->config.lsf.resource, &err) < 0) {
-        doctor_say(doctor, LEVEL_WARNING, "lsf_conf", "the settings cannot be checked: %s",
+        doctor_say(doctor, LEVEL_UNCHECKED, "lsf_conf", "the settings cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Run this as root, or set LSF_ENVDIR to the right folder.");
     } else if (*site.conf) {

@@ -28,7 +28,7 @@ static bool ask(struct asking *self, const char *name, const char *option, const
 
     const char *program = *self->site->bin_dir && access(path, X_OK) == 0 ? path : name;
     if (!command_exists(program)) {
-        doctor_say(self->doctor, LEVEL_WARNING, "lsf_conf",
+        doctor_say(self->doctor, LEVEL_UNCHECKED, "lsf_conf",
                    "%s is not found, so only the scheduler's files are checked", name);
         doctor_fix(self->doctor, "Source the scheduler's profile, and run this again.");
         return false;
@@ -69,12 +69,12 @@ static bool check_lim(struct asking *self)
 
     const char *heading = strstr(self->result.out, "DYNAMIC  RELEASE");
     if (!heading)
-        return not_applied(self, "the lim that runs does not know the resource", site->resource);
+        return not_applied(self, "the running lim does not know the resource", site->resource);
     if (sscanf(heading + strcspn(heading, "\n"), "%*s %*s %*s %*s %7s %7s", dynamic, release) ==
             2 &&
         (text_in_list_any_case("yes", dynamic) != site->dynamic ||
          text_in_list_any_case("yes", release) != site->released))
-        return not_applied(self, "the lim that runs has an older row of lsf.shared for",
+        return not_applied(self, "the running lim has an older row of lsf.shared for",
                            site->resource);
     return true;
 }
@@ -118,9 +118,8 @@ static bool check_mbatchd(struct asking *self)
     /* This holds for any host, if mbatchd knows the name, even before it has a value. */
     snprintf(requirement, sizeof(requirement), "select[type==any || %s>=0]", self->site->resource);
     return ask(self, "bhosts", "-R", requirement, "Bad resource requirement") &&
-           (*self->result.out ||
-            not_applied(self, "the mbatchd that runs does not know the resource",
-                        self->site->resource));
+           (*self->result.out || not_applied(self, "the running mbatchd does not know the resource",
+                                             self->site->resource));
 }
 
 static bool check_queue(struct asking *self, const struct lsf_queue *queue)
@@ -132,7 +131,8 @@ static bool check_queue(struct asking *self, const struct lsf_queue *queue)
     lsf_queue_setting(self->result.out, "JOB_STARTER", starter, sizeof(starter));
     lsf_queue_setting(self->result.out, "REQUEUE_EXIT_VALUES", requeue, sizeof(requeue));
     return (lsf_is_our_starter(starter) && text_in_list(requeue, LSF_REQUEUE_STATUS)) ||
-           not_applied(self, "the mbatchd that runs lacks the settings in lsb.queues for queue",
+           not_applied(self,
+                       "the running mbatchd does not have the settings in lsb.queues for queue",
                        queue->name);
 }
 

@@ -15,7 +15,7 @@
 /* The slurm.conf settings that run the hook, beside whatever the site runs already. */
 int slurm_setup(const struct setup_request *request, FILE *out, struct error *err);
 char *slurm_names(const struct config *config, enum section_kind kind, struct error *err);
-doctor_check slurm_doctor, slurm_doctor_policy;
+doctor_check slurm_doctor, slurm_doctor_hub;
 extern const struct chain_submitter slurm_chain;
 
 /* ---- The Prolog and Epilog that a site's slurm.conf has now. */

@@ -1,9 +1,41 @@
 /* Whether Slurm tells us of its jobs, answers when it is asked, and lets us lower a job. */
 #include "cli/table.h"
 #include "sched/slurm/cli.h"
+#include "sched/slurm/commands.h"
 #include "sched/slurm/lowering.h"
+#include "util/text.h"
 
-static void check_hooks(const struct doctor *doctor, const struct slurm_hooks *hooks)
+#define ADD_HOOKS                                                                                  \
+    "Add the lines that `gputally setup slurm` prints, and run `scontrol reconfigure`."
+
+/* The settings of the controller that runs. `site` is NULL where its scripts are not here to be
+ * read, and any script then counts. */
+static int ask_controller(const struct doctor *doctor, const struct config *config,
+                          const struct slurm_site *site, struct slurm_hooks *hooks,
+                          struct error *err)
+{
+    char key[64], value[SLURM_SCRIPT_SIZE];
+
+    doctor_begin_step(doctor);
+
+    char *out =
+        slurm_tools_output(config, (const char *[]){"scontrol", "show", "config", NULL}, NULL, err);
+    if (!out)
+        return -1;
+    *hooks = (struct slurm_hooks){.conf = "slurm.conf"};
+    for (char *line, *rest = out; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "%63s = %1023[^\n]", key, value) != 2 || text_equal(value, "(null)"))
+            continue;
+        key[strcspn(key, "[")] = '\0';
+        hooks->alloc |= text_equal(key, "PrologFlags") && strstr(value, "Alloc");
+        if (text_in_list("Prolog Epilog", key) && (!site || slurm_scripts_call_hook(site, value)))
+            *(*key == 'P' ? &hooks->in_prolog : &hooks->in_epilog) = true;
+    }
+    free(out);
+    return 0;
+}
+
+static bool check_settings(const struct doctor *doctor, const struct slurm_hooks *hooks)
 {
     if (!hooks->in_prolog || !hooks->in_epilog) {
         doctor_say(doctor, LEVEL_FAULT, "hooks_missing",
@@ -11,21 +43,54 @@ static void check_hooks(const struct doctor *doctor, const struct slurm_hooks *h
                    hooks->in_prolog   ? "Epilog"
                    : hooks->in_epilog ? "Prolog"
                                       : "Prolog or Epilog");
-        doctor_fix(doctor,
-                   "Add what `gputally setup slurm` prints, and run `scontrol reconfigure`.");
+        doctor_fix(doctor, ADD_HOOKS);
     } else if (!hooks->alloc) {
         doctor_say(doctor, LEVEL_FAULT, "no_alloc_flag",
-                   "PrologFlags in %s lacks Alloc, so a job holds its GPUs unseen until its first "
-                   "step starts here",
+                   "PrologFlags in %s does not have Alloc, so a job's GPUs are not recorded until "
+                   "its first step starts on the node",
                    hooks->conf);
         doctor_fix(doctor, "Add Alloc to PrologFlags, and run `scontrol reconfigure`.");
-    } else if (*field_text(doctor->health, "last_hook")) {
-        doctor_say(doctor, LEVEL_OK, "hooks", "%s runs the hooks; the last came at %s", hooks->conf,
-                   table_cell(doctor->health, "last_hook", CELL_TIME).text);
-    } else {
-        doctor_say(doctor, LEVEL_OK, "hooks", "%s runs the hooks%s", hooks->conf,
-                   doctor->health ? "; none has come since the daemon started" : "");
     }
+    return hooks->in_prolog && hooks->in_epilog && hooks->alloc;
+}
+
+static void say_unasked(const struct doctor *doctor, const struct error *why)
+{
+    doctor_say(doctor, LEVEL_UNCHECKED, "slurm_conf",
+               "the settings of the running Slurm cannot be checked: %s", why->text);
+    doctor_fix(doctor, "Check that `scontrol show config` works on this machine.");
+}
+
+static void check_applied(const struct doctor *doctor)
+{
+    const struct config *config = &doctor->cli->config;
+    struct slurm_hooks running;
+    struct slurm_site site;
+    struct error err;
+
+    if (slurm_scripts_read(config, &site, &err) < 0 ||
+        ask_controller(doctor, config, &site, &running, &err) < 0) {
+        say_unasked(doctor, &err);
+    } else if (!running.in_prolog || !running.in_epilog || !running.alloc) {
+        doctor_say(doctor, LEVEL_FAULT, "slurm_not_applied",
+                   "%s has the hooks, but the running slurmctld does not", site.conf);
+        doctor_fix(doctor, "Copy the file to the controller and to every node, and run `scontrol "
+                           "reconfigure`.");
+    }
+}
+
+static void check_hooks(const struct doctor *doctor, const struct slurm_hooks *hooks)
+{
+    if (!check_settings(doctor, hooks))
+        return;
+    if (*field_text(doctor->health, "last_hook"))
+        doctor_say(doctor, LEVEL_OK, "hooks", "%s has the hooks; one last ran at %s", hooks->conf,
+                   table_cell(doctor->health, "last_hook", CELL_TIME).text);
+    else
+        doctor_say(doctor, LEVEL_OK, "hooks", "%s has the hooks%s", hooks->conf,
+                   doctor->health ? "; none has run since the daemon started" : "");
+    if (!*field_text(doctor->health, "slurm_problem"))
+        check_applied(doctor);
 }
 
 void slurm_doctor(const struct doctor *doctor)
@@ -35,7 +100,7 @@ void slurm_doctor(const struct doctor *doctor)
     struct error err;
 
     if (slurm_hooks_check(&doctor->cli->config, &hooks, &err) < 0) {
-        doctor_say(doctor, LEVEL_WARNING, "slurm_conf", "the hooks cannot be checked: %s",
+        doctor_say(doctor, LEVEL_UNCHECKED, "slurm_conf", "the hooks cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Run this as root, or set conf under [slurm] to the right file.");
     } else if (hooks.configured) {
@@ -43,8 +108,8 @@ void slurm_doctor(const struct doctor *doctor)
     }
     if (*problem && (hooks.configured || *field_text(doctor->health, "last_hook"))) {
         doctor_say(doctor, LEVEL_FAULT, "slurm_silent",
-                   "Slurm does not answer the daemon, so jobs lack their names, and their output "
-                   "files the report: %s",
+                   "Slurm does not answer the daemon, so jobs are recorded without names, and get "
+                   "no report in their output: %s",
                    problem);
         doctor_fix(doctor, "Try `scontrol ping`. If Slurm's commands or slurm.conf are in an "
                            "unusual place, set bin_dir or conf under [slurm].");
@@ -58,9 +123,11 @@ static void check_lever(const struct doctor *doctor, const struct slurm_priority
 
     if (priority->multifactor && !priority->weighted) {
         doctor_say(
-            doctor, LEVEL_WARNING, "slurm_no_weights",
-            "every PriorityWeight is 0, so all jobs have the lowest priority and none can be "
-            "lowered: the cap has no effect, and a user with older pending jobs is not stopped");
+            doctor,
+            doctor->hub_config->policy.mode == POLICY_MODE_ENFORCE ? LEVEL_FAULT : LEVEL_WARNING,
+            "slurm_no_weights",
+            "every PriorityWeight is 0, so no job's priority can be lowered: max_gpus_per_user has "
+            "no effect, and an idle job is not stopped if its owner has older pending jobs");
         doctor_fix(doctor, "Set a weight that gives a new job some priority, such as "
                            "PriorityWeightJobSize=1000, and run `scontrol reconfigure`.");
         return;
@@ -68,22 +135,25 @@ static void check_lever(const struct doctor *doctor, const struct slurm_priority
     if (priority->multifactor && priority->site_plugin)
         error_set(&err, "a PrioritySiteFactorPlugin sets the SiteFactor");
     else if (priority->multifactor)
-        factors = slurm_site_factors(&doctor->cli->config, &err);
+        factors = slurm_site_factors(doctor->hub_config, &err);
     if (factors) {
-        doctor_say(doctor, LEVEL_OK, "slurm_lowering", "jobs are lowered by their SiteFactor");
+        doctor_say(doctor, LEVEL_OK, "slurm_lowering",
+                   "policy lowers a job's priority through its SiteFactor");
     } else {
-        doctor_say(doctor, LEVEL_NOTE, "slurm_by_nice",
-                   "jobs are lowered by their Nice, which their owners can set back: %s", err.text);
-        doctor_fix(doctor,
-                   "Owners cannot undo a SiteFactor. That needs priority/multifactor with no "
-                   "such plugin, and sprio on the hub.");
+        doctor_say(
+            doctor, LEVEL_NOTE, "slurm_by_nice",
+            "policy lowers a job's priority through its Nice value, which the owner can undo: %s",
+            err.text);
+        doctor_fix(doctor, "To let it use the SiteFactor, which owners cannot change, set "
+                           "PriorityType=priority/multifactor with no PrioritySiteFactorPlugin, "
+                           "and install sprio on the hub's machine.");
     }
     json_decref(factors);
 }
 
-void slurm_doctor_policy(const struct doctor *doctor)
+static void check_lowering(const struct doctor *doctor)
 {
-    const struct config *config = &doctor->cli->config;
+    const struct config *config = doctor->hub_config;
     struct slurm_priority priority;
     struct error example, err;
     int tiers = slurm_priority_ask(config, &priority, &err);
@@ -95,15 +165,29 @@ void slurm_doctor_policy(const struct doctor *doctor)
         tiers = slurm_find_tiers(config, &example, &err);
     }
     if (tiers < 0) {
-        doctor_say(doctor, LEVEL_NOTE, "slurm_priority_unknown",
-                   "whether jobs can be lowered is unknown: %s", err.text);
-        doctor_fix(doctor, "Run this on the hub's machine.");
+        say_unasked(doctor, &err);
     } else if (tiers) {
         doctor_say(doctor, LEVEL_WARNING, "slurm_tiers",
-                   "%s, which differ in PriorityTier: a lowered job in the higher one still starts "
-                   "before every job in the other",
+                   "%s, which differ in PriorityTier: a job in the higher tier starts first, even "
+                   "if policy has lowered its priority",
                    example.text);
-        doctor_fix(doctor, "For the cap to work between them, give them one PriorityTier, and rank "
-                           "them by PriorityJobFactor.");
+        doctor_fix(doctor, "To make max_gpus_per_user work between them, give them the same "
+                           "PriorityTier, and order them by PriorityJobFactor.");
     }
+}
+
+void slurm_doctor_hub(const struct doctor *doctor)
+{
+    const struct policy_settings *policy = &doctor->hub_config->policy;
+    struct slurm_hooks running;
+    struct error err;
+
+    if (ask_controller(doctor, doctor->hub_config, NULL, &running, &err) < 0) {
+        say_unasked(doctor, &err);
+        return;
+    }
+    if (!doctor_has_said(doctor, "hooks_missing no_alloc_flag slurm_not_applied"))
+        check_settings(doctor, &running);
+    if (*policy->scheduler && policy->mode != POLICY_MODE_OFF)
+        check_lowering(doctor);
 }

@@ -288,6 +288,6 @@ const struct scheduler_cli slurm_cli = {
     .setup = slurm_setup,
     .doctor = slurm_doctor,
     .names = slurm_names,
-    .doctor_policy = slurm_doctor_policy,
+    .doctor_hub = slurm_doctor_hub,
     .chain = &slurm_chain,
 };
