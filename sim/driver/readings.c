@@ -72,6 +72,31 @@ int nvmlDeviceGetUtilizationRates(struct sim_gpu *gpu, struct nvml_utilization *
     return NV_SUCCESS;
 }
 
+static int read_video_rate(enum sim_call call, struct sim_gpu *gpu, unsigned engine,
+                           unsigned *percent, unsigned *period)
+{
+    struct sim_load *owner;
+    int result = gate_device(call, gpu, percent && period);
+    if (result)
+        return result;
+    if (gpu->knobs[KNOB_MIG])
+        return NV_ERROR_NOT_SUPPORTED;
+    *period = gate_sim.state->period;
+    *percent =
+        ring_video(&gate_sim, gpu, engine, state_now() / gate_sim.state->period - 1, &owner) / 100;
+    return NV_SUCCESS;
+}
+
+int nvmlDeviceGetEncoderUtilization(struct sim_gpu *gpu, unsigned *percent, unsigned *period)
+{
+    return read_video_rate(CALL_DeviceGetEncoderUtilization, gpu, VIDEO_ENCODER, percent, period);
+}
+
+int nvmlDeviceGetDecoderUtilization(struct sim_gpu *gpu, unsigned *percent, unsigned *period)
+{
+    return read_video_rate(CALL_DeviceGetDecoderUtilization, gpu, VIDEO_DECODER, percent, period);
+}
+
 /* -1 for another kind of ring. */
 static int video_engine_of(int type)
 {

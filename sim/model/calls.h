@@ -23,6 +23,7 @@
     X(DeviceGetMemoryInfo) X(DeviceGetMemoryInfo_v2) \
     X(DeviceGetUtilizationRates) X(DeviceGetSamples) X(DeviceGetProcessUtilization) \
     X(DeviceGetProcessesUtilizationInfo) \
+    X(DeviceGetEncoderUtilization) X(DeviceGetDecoderUtilization) \
     X(DeviceGetComputeRunningProcesses) \
     X(DeviceGetComputeRunningProcesses_v2) \
     X(DeviceGetComputeRunningProcesses_v3) \

@@ -38,6 +38,21 @@ def test_video_is_work_and_each_sharer_has_its_own(node, library):
     check_near(daemon.books(0)["video_seconds"], reports["encodes"]["video_seconds"], 1, "GPU 0")
 
 
+def test_video_is_work_where_the_driver_keeps_no_samples(node):
+    sim, daemon = node(gpus=3, fail="Samples:not_supported",
+                       config="[verdict]\nmin_duration = 5s\n")
+    daemon.ready()
+    loads = {"encodes": "enc=90", "decodes": "dec=80", "sleeps": "util=0"}
+    jobs = {name: Job(daemon, sim, name, load + ",mem=1G,for=forever", gpus=gpu)
+            for gpu, (name, load) in enumerate(loads.items())}
+    for name in "encodes", "decodes":
+        daemon.wait_for_job(name, lambda job: (job["video_seconds"] or 0) > 8)
+    reports = {name: job.cancel() for name, job in jobs.items()}
+    assert {name: job["verdict"] == "never_used" for name, job in reports.items()} == {
+        "encodes": False, "decodes": False, "sleeps": True}
+    assert {job["method"] for job in reports.values()} == {"sampled"}
+
+
 def test_an_instance_has_its_decoders_work_from_gpm(node):
     sim, daemon = divided(node, ["3,2"], model="h100")
     job = Job(daemon, sim, "decodes", "dec=80,mem=1G,for=4s", gpus=uuids(sim, 0)[1]).finish()

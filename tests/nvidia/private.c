@@ -18,7 +18,7 @@
     X(DeviceGetTotalEnergyConsumption) X(DeviceGetPowerUsage) X(DeviceGetEnforcedPowerLimit) \
     X(DeviceGetCurrentClocksThrottleReasons) X(DeviceGetFieldValues) X(DeviceGetMigMode) \
     X(DeviceGetMaxMigDeviceCount) X(GpmQueryDeviceSupport) X(DeviceGetAccountingPids) \
-    X(DeviceRegisterEvents)
+    X(DeviceRegisterEvents) X(DeviceGetEncoderUtilization) X(DeviceGetDecoderUtilization)
 /* clang-format on */
 
 static void *real, *simulated;

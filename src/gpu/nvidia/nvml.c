@@ -258,7 +258,7 @@ static int dispatch(const struct gpu_request *request, union gpu_answer *answer,
         break;
     case GPU_VIDEO:
         /* Its rings are read as the kernels' is, and are no better than that one. */
-        code = card->ring.spot ? NV_ERROR_NOT_SUPPORTED
+        code = card->ring.spot ? nvml_video_read_rates(&nvml, device, answer->rows, &count)
                                : nvml_video_read(&nvml, device, &card->video, request->argument,
                                                  answer->rows, &count);
         each = sizeof(*answer->rows);

@@ -92,6 +92,8 @@ static void find_all(struct nvml *nvml)
     find(nvml, &nvml->memory_v2, "nvmlDeviceGetMemoryInfo_v2");
     find(nvml, &nvml->infos, "nvmlDeviceGetProcessesUtilizationInfo");
     find(nvml, &nvml->rate, "nvmlDeviceGetUtilizationRates");
+    find(nvml, &nvml->video_rates[0], "nvmlDeviceGetEncoderUtilization");
+    find(nvml, &nvml->video_rates[1], "nvmlDeviceGetDecoderUtilization");
     find(nvml, &nvml->samples, "nvmlDeviceGetSamples");
     find(nvml, &nvml->rows, "nvmlDeviceGetProcessUtilization");
     if (!find(nvml, &nvml->throttle, "nvmlDeviceGetCurrentClocksThrottleReasons"))

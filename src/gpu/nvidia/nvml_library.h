@@ -26,6 +26,7 @@ struct nvml {
     int (*memory_v1)(void *device, struct nvml_memory_v1 *memory);
     int (*memory_v2)(void *device, struct nvml_memory_v2 *memory);
     int (*rate)(void *device, struct nvml_utilization *rate);
+    int (*video_rates[2])(void *device, unsigned *percent, unsigned *period); /* encoder, decoder */
     int (*samples)(void *device, int type, unsigned long long after, int *value_type,
                    unsigned *count, struct nvml_sample *samples);
     int (*rows)(void *device, struct nvml_process_row *rows, unsigned *count,

@@ -73,6 +73,29 @@ static size_t share_out(const struct nvml_video_row *from, size_t count,
     return count + 1;
 }
 
+int nvml_video_read_rates(const struct nvml *nvml, void *device, struct gpu_row *rows,
+                          size_t *count)
+{
+    int result = NV_ERROR_NOT_SUPPORTED;
+
+    rows[0] = (struct gpu_row){0};
+    for (size_t engine = 0; engine < COUNT_OF(nvml->video_rates); engine++) {
+        unsigned percent = 0, period;
+        int code = NVML(nvml->video_rates[engine], device, &percent, &period);
+
+        if (nvml_library_is_refusal(code))
+            continue;
+        if (code != NV_SUCCESS)
+            return code;
+        result = code;
+        if (percent <= 100)
+            rows[0].percent = max64(rows[0].percent, percent);
+    }
+    rows[1] = (struct gpu_row){.pid = UNKNOWN, .percent = rows[0].percent};
+    *count = 2;
+    return result;
+}
+
 int nvml_video_read(const struct nvml *nvml, void *device, struct nvml_video *video, int64_t after,
                     struct gpu_row *rows, size_t *count)
 {
@@ -81,6 +104,8 @@ int nvml_video_read(const struct nvml *nvml, void *device, struct nvml_video *vi
     int code = read_rings(nvml, device, video, after, means, &newest);
     size_t found;
 
+    if (code == NV_ERROR_NOT_SUPPORTED)
+        return nvml_video_read_rates(nvml, device, rows, count);
     *count = 1;
     rows[0] = (struct gpu_row){0};
     for (int engine = 0; engine < NV_VIDEO_ENGINES; engine++)

@@ -12,5 +12,8 @@ struct nvml_video {
 /* As GPU_VIDEO. */
 int nvml_video_read(const struct nvml *nvml, void *device, struct nvml_video *video, int64_t after,
                     struct gpu_row *rows, size_t *count);
+/* The same from one reading of the present moment, for a GPU whose rings are of no use. */
+int nvml_video_read_rates(const struct nvml *nvml, void *device, struct gpu_row *rows,
+                          size_t *count);
 
 #endif
