@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/doctor/doctor.h"
+#include "sched/change.h"
 #include "sched/script.h"
 
 #define CLI_MOST_SCHEDULERS 16
@@ -21,6 +22,9 @@ struct scheduler_cli {
     bool (*distrusts_environment)(int argc, char **argv);
     /* `gputally setup NAME`. It prints valid settings, or nothing if it fails. */
     int (*setup)(const struct setup_request *request, FILE *out, struct error *err);
+    /* For `setup node` and `setup hub`: makes those settings, of which every compute node must then
+     * have the program. */
+    int (*apply)(const struct setup_request *request, struct changes *changes, struct error *err);
     /* It says nothing on a machine that does not have the scheduler. */
     doctor_check *doctor;
     /* For doctor: its partitions, accounts or QOS, one in each line, to be freed. Empty if its jobs

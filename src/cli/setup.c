@@ -1,32 +1,20 @@
-/* gputally setup SCHEDULER: prints that scheduler's settings for this installation. */
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
+/* gputally setup: a machine of a cluster, or a scheduler's settings for this installation. */
+#include "cli/setup.h"
 
-#include "cli/schedulers.h"
-#include "util/file.h"
 #include "util/text.h"
 
-static int set_up(const struct cli *cli, const struct scheduler_cli *scheduler,
-                  const char *write_dir, struct error *err)
-{
-    char program[PATH_MAX], config_path[PATH_MAX], folder[PATH_MAX];
-    struct setup_request request = {.config = &cli->config, .program = program};
-    struct config plain;
+static const struct verb parts[] = {{"node", .run = setup_node}, {"hub", .run = setup_hub}};
 
-    if (file_own_path(program, sizeof(program)) < 0)
-        return error_errno(err, "cannot find this program's path");
-    if (*cli->config.path && !text_equal(cli->config.path, CONFIG_DEFAULT_PATH))
-        request.config_path = file_absolute(cli->config.path, config_path);
-    /* A hook has neither our flags nor our environment: it knows only what the file says. */
-    if (config_load(&plain, request.config_path, err) < 0)
-        return -1;
-    if (!text_equal(cli->socket, plain.node.socket))
-        request.socket = cli->socket;
-    /* Resolved if it exists, so that it can be compared with the site's patterns. */
-    if (write_dir)
-        request.write_dir = realpath(write_dir, folder) ? folder : file_absolute(write_dir, folder);
-    return scheduler->setup(&request, stdout, err);
+static int print_settings(const struct cli *cli, const struct scheduler_cli *scheduler,
+                          const char *write_dir)
+{
+    static struct machine machine;
+    struct error err;
+
+    if (machine_describe(&machine, cli, write_dir, &err) < 0 ||
+        scheduler->setup(&machine.request, stdout, &err) < 0)
+        return cli_fail("%s", err.text);
+    return EXIT_OK;
 }
 
 int verb_setup(struct cli *cli, int argc, char **argv)
@@ -34,8 +22,10 @@ int verb_setup(struct cli *cli, int argc, char **argv)
     static const struct option options[] = {{"write", required_argument, NULL, 'w'}, {0}};
     const char *write_dir = NULL;
     char names[128] = "";
-    struct error err;
 
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (argc > 1 && text_equal(argv[1], parts[i].name))
+            return parts[i].run(cli, argc - 1, argv + 1);
     while (cli_option(cli, argc, argv, options) != -1)
         write_dir = optarg;
     if (write_dir && !*write_dir)
@@ -46,10 +36,11 @@ int verb_setup(struct cli *cli, int argc, char **argv)
         if (!it->setup)
             continue;
         if (optind == argc - 1 && text_equal(argv[optind], it->name))
-            return set_up(cli, it, write_dir, &err) < 0 ? cli_fail("%s", err.text) : EXIT_OK;
+            return print_settings(cli, it, write_dir);
         text_append(names, sizeof(names), "%s%s", *names ? ", " : "", it->name);
     }
     if (optind == argc - 1)
-        return cli_usage(cli, "unknown scheduler '%.64s'; there is: %s", argv[optind], names);
-    return cli_usage(cli, "name one scheduler: %s", names);
+        return cli_usage(cli, "unknown scheduler '%.64s'; there is: %s; or say node or hub",
+                         argv[optind], names);
+    return cli_usage(cli, "name node, hub, or one scheduler: %s", names);
 }

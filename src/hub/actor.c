@@ -25,7 +25,7 @@ static struct config config;
 static struct account account;
 
 /* A child's end shows as the end of `alive`, which none of its commands inherits. */
-static void await(pid_t child, int alive)
+static void await(pid_t child, int alive, usec_t last_time)
 {
     struct pollfd fds[2] = {{alive, POLLIN, 0}, {LINE, POLLRDHUP, 0}};
     usec_t deadline = clock_boot() + WORK_TIME;
@@ -33,15 +33,16 @@ static void await(pid_t child, int alive)
     while (!fds[0].revents && clock_boot() < deadline) {
         if (poll(fds, 2, clock_ms_until(deadline)) > 0 && fds[1].revents) {
             fds[1].fd = -1;
-            deadline = min64(deadline, clock_boot() + LAST_WORK_TIME);
+            deadline = min64(deadline, clock_boot() + last_time);
         }
     }
-    if (!fds[0].revents)
+    if (!fds[0].revents && last_time)
         log_warning("policy: a round has taken too long, and is given up");
     kill(-child, SIGKILL);
     waitpid(child, NULL, fds[0].revents ? 0 : WNOHANG);
 }
 
+/* With no scheduler, the work is to find the nodes. */
 static void work(const char *scheduler, int document)
 {
     int alive[2];
@@ -55,8 +56,10 @@ static void work(const char *scheduler, int document)
     if (child == 0) {
         setpgid(0, 0);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        if (getppid() == parent)
+        if (getppid() == parent && scheduler)
             actor_work(&config, &account, scheduler, document, LINE);
+        else if (getppid() == parent)
+            actor_find_nodes(&config, LINE);
         _exit(0);
     }
     close(alive[1]);
@@ -64,7 +67,7 @@ static void work(const char *scheduler, int document)
         log_warning("policy: cannot start a round: %s", strerror(errno));
     } else {
         setpgid(child, child);
-        await(child, alive[0]);
+        await(child, alive[0], scheduler ? LAST_WORK_TIME : 0);
     }
     close(alive[0]);
     /* Those that were given up earlier. */
@@ -99,6 +102,8 @@ static void serve(void)
             poll(&(struct pollfd){LINE, POLLIN, 0}, 1, -1);
         } else if (message.word == ACTOR_RELOAD) {
             reload();
+        } else if (message.word == ACTOR_FIND_NODES) {
+            work(NULL, -1);
         } else if (message.word == ACTOR_ROUND || message.word == ACTOR_LIST) {
             work(message.word == ACTOR_ROUND ? config.policy.scheduler : message.scheduler,
                  document);

@@ -20,8 +20,10 @@ enum actor_word {
     ACTOR_ROUND = 1, /* with the cluster's status */
     ACTOR_LIST,      /* the queue of `scheduler`, and no more */
     ACTOR_RELOAD,
+    ACTOR_FIND_NODES,
     /* From the actor. */
     ACTOR_QUEUE, /* with the answer of /api/v1/queue */
+    ACTOR_NODES, /* with {scheduler, hosts: {HOST: whether it surely has GPUs}}, or {problem} */
     ACTOR_DONE,
     ACTOR_RELEASED, /* its last word, if it leaves no hold behind */
 };
@@ -55,6 +57,9 @@ json_t *actor_read_document(int document);
 /* Lists the queue and sends it. Then, given a document, runs a round of policy. */
 void actor_work(const struct config *config, const struct account *account, const char *scheduler,
                 int document, int line);
+
+/* Asks the site's scheduler for its nodes, and sends them. */
+void actor_find_nodes(const struct config *config, int line);
 
 int actor_release_all(const struct config *config, const struct account *account);
 

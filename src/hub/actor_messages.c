@@ -65,7 +65,8 @@ int actor_receive(int line, struct actor_message *message, int *document)
         memcpy(document, CMSG_DATA(&control.header), sizeof(*document));
     if (got == sizeof(*message) && !(whole.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) &&
         memchr(message->scheduler, '\0', sizeof(message->scheduler)) &&
-        (*document >= 0) == (message->word == ACTOR_ROUND || message->word == ACTOR_QUEUE))
+        (*document >= 0) == (message->word == ACTOR_ROUND || message->word == ACTOR_QUEUE ||
+                             message->word == ACTOR_NODES))
         return 1;
     if (*document >= 0)
         close(*document);

@@ -96,6 +96,39 @@ void actor_work(const struct config *config, const struct account *account, cons
         log_warning("policy: %s", err.text);
 }
 
+static json_t *hosts_json(const scheduler_nodes *nodes)
+{
+    struct object hosts = object_new();
+
+    /* Several of its nodes may be one machine. */
+    for (enum node_gpus gpus = NODE_MAY_HAVE_GPUS; gpus <= NODE_HAS_GPUS; gpus++)
+        ARRAY_FOREACH(node, nodes)
+            if (node->gpus == gpus)
+                object_set(&hosts, node->host, json_boolean(gpus == NODE_HAS_GPUS));
+    return object_done(&hosts);
+}
+
+void actor_find_nodes(const struct config *config, int line)
+{
+    scheduler_nodes nodes = {0};
+    struct error err = {"this scheduler does not name its nodes"};
+    const struct scheduler *scheduler = scheduler_of_site(config, &err);
+    json_t *answer;
+
+    if (!scheduler)
+        error_set(&err, "%s; see [policy] scheduler and the hub's PATH", err.text);
+    if (scheduler && scheduler->nodes && scheduler->nodes(config, &nodes, &err) == 0)
+        answer = json_pack("{s:s, s:o}", "scheduler", scheduler->name, "hosts", hosts_json(&nodes));
+    else
+        answer = json_pack("{s:o}", "problem", json_text(err.text));
+
+    char *text = json_take_text(answer);
+    if (text)
+        actor_send(line, (struct actor_message){.word = ACTOR_NODES}, text);
+    free(text);
+    array_free(&nodes);
+}
+
 static int release_all(const struct scheduler *scheduler, void *arg)
 {
     const struct work *work = arg;

@@ -122,7 +122,6 @@ static void ignore_dns_message(int warning, const char *message)
 
 static int set_up(struct collector *collector, struct error *err)
 {
-    const struct config *config = collector->setup.config;
     struct event_base *base = collector->base = event_base_new();
     struct rlimit files = {1024, 1024};
 
@@ -131,7 +130,7 @@ static int set_up(struct collector *collector, struct error *err)
     TAILQ_INIT(&collector->answered);
     getrlimit(RLIMIT_NOFILE, &files);
     collector->most_asked = (size_t)max64((int64_t)files.rlim_cur - SPARE_DESCRIPTORS, 1);
-    if (collector_each_address(config->hub.nodes, add_target, collector, err) < 0)
+    if (collector_each_address(collector->setup.nodes, add_target, collector, err) < 0)
         return -1;
     if (!base || !(collector->dns = evdns_base_new(base, 0)) ||
         evutil_make_socket_nonblocking(STDIN_FILENO) < 0 ||

@@ -8,7 +8,7 @@
  *   round   length_us
  *   store   problem, or null
  *   forgot  pseudonym, jobs, running, entries; or problem
- * `at` is a node's place in [hub] nodes. The parent sends the names of users to forget, each as
+ * `at` is a node's place in the list. The parent sends the names of users to forget, each as
  * [user], and closes the line to stop it. */
 #ifndef GPUTALLY_HUB_COLLECTOR_H
 #define GPUTALLY_HUB_COLLECTOR_H
@@ -27,6 +27,7 @@
 
 struct collector_setup {
     const struct config *config;
+    const char *nodes;  /* a host list */
     const char *ledger; /* for store_open_hub() */
     const char *books;  /* the folder of the journal and of the orders to forget */
     uid_t node_uids[2]; /* that the nodes' credentials may come from, besides NODE_UID */

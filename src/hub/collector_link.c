@@ -115,8 +115,11 @@ static void on_end(struct bufferevent *line, short what, void *arg)
 
 int collector_link_open(struct hub *hub, struct error *err)
 {
-    struct collector_setup setup = {
-        &hub->config, hub->ledger, hub->books, {hub->node_uids[0], hub->node_uids[1]}};
+    struct collector_setup setup = {&hub->config,
+                                    hub->list.text,
+                                    hub->ledger,
+                                    hub->books,
+                                    {hub->node_uids[0], hub->node_uids[1]}};
     int line;
     pid_t pid =
         command_fork_connected(SOCK_STREAM, (int[]){COMMAND_SOCKET, -1, STDERR_FILENO}, &line);

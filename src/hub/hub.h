@@ -23,6 +23,15 @@ struct member {
     bool private;                /* by its own configuration */
 };
 
+/* [hub] nodes, with the scheduler's nodes in the place of `auto`. */
+struct node_list {
+    char *text;
+    json_t *found;        /* for each of those hosts, in how many answers in a row it was missing */
+    struct error problem; /* empty unless the scheduler has failed to name any */
+    bool changed;         /* since node_list_apply() */
+    bool exact;           /* after a reload, the next answer drops missing hosts at once */
+};
+
 struct hub {
     struct service *service;
     struct config config;
@@ -44,6 +53,7 @@ struct hub {
     struct privacy_watch *privacy;
     struct event *timer;
 
+    struct node_list list;
     ARRAY(struct member) members;
     struct error store_problem; /* empty while the store is being written */
     usec_t round_time;          /* wall clock; 0 before the first has ended */
@@ -69,9 +79,20 @@ void collector_link_close(struct hub *hub, usec_t patience);
 /* Answers the request once the store has forgotten that user. */
 void collector_link_forget(struct hub *hub, struct request *request, const char *user);
 
+/* ---- node_list.c: which nodes there are ---- */
+
+/* Makes the members. */
+int node_list_start(struct hub *hub, struct error *err);
+void node_list_release(struct hub *hub);
+/* Makes the members follow the configuration and the scheduler. No collector may be running. */
+int node_list_apply(struct hub *hub, struct error *err);
+void node_list_reload(struct hub *hub);
+/* Takes the document of ACTOR_NODES. */
+void node_list_take(struct hub *hub, const json_t *answer);
+
 /* ---- members.c: the nodes' present state ---- */
 
-/* Follows [hub] nodes, keeping what is known of those that stay. */
+/* Follows the list of nodes, keeping what is known of those that stay. */
 int members_list(struct hub *hub, struct error *err);
 void members_release(struct hub *hub);
 /* For a node that has not answered this hub, with `devices` as the store has them. */

@@ -66,7 +66,7 @@ int members_list(struct hub *hub, struct error *err)
 
     memset(&hub->members, 0, sizeof(hub->members));
 
-    int result = collector_each_address(hub->config.hub.nodes, add_member, hub, err);
+    int result = collector_each_address(hub->list.text, add_member, hub, err);
     for (size_t i = 0; i < count; i++) {
         ARRAY_FOREACH(member, &hub->members) {
             if (!text_equal(member->status.address, old[i].status.address))

@@ -8,6 +8,7 @@
 #include "hub/actor.h"
 #include "hub/hub.h"
 #include "sched/schedulers.h"
+#include "util/field.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -15,9 +16,12 @@
 /* How long past its time a pull is waited for, before a round goes ahead without it. */
 #define PULL_PATIENCE (10 * SECOND)
 
+/* After which the scheduler is asked for its nodes again, though no answer has come. */
+#define FINDING_PATIENCE (10 * MINUTE)
+
 struct policy {
     int line;
-    struct event *readable, *timer, *patience;
+    struct event *readable, *timer, *patience, *finder;
     const struct scheduler *scheduler; /* named, or last seen on the nodes; or NULL */
     struct queue_status queue;
     usec_t read_at; /* on the boot clock */
@@ -133,6 +137,30 @@ static void take_queue(struct policy *policy, json_t *json)
     json_decref(json);
 }
 
+static void find_nodes(evutil_socket_t fd, short what, void *arg)
+{
+    const struct hub *hub = arg;
+
+    (void)fd;
+    (void)what;
+    if (!scheduler_nodes_port(hub->config.hub.nodes))
+        return;
+    timer_set(hub->policy->finder, FINDING_PATIENCE);
+    if (actor_send(hub->policy->line, (struct actor_message){.word = ACTOR_FIND_NODES}, NULL) < 0)
+        log_warning("cannot ask the scheduler for its nodes: %s", strerror(errno));
+}
+
+static void take_nodes(struct hub *hub, json_t *json)
+{
+    struct policy *policy = hub->policy;
+
+    if (!policy->scheduler && (policy->scheduler = scheduler_find(field_text(json, "scheduler"))))
+        start_work(hub);
+    timer_set(policy->finder, hub->config.policy.interval);
+    node_list_take(hub, json);
+    json_decref(json);
+}
+
 /* Only root could start another actor, so the hub ends, and its service manager starts both. */
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
@@ -145,6 +173,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     if (got == 0) {
         policy->lost = true;
         event_base_loopbreak(hub->base);
+    } else if (got > 0 && message.word == ACTOR_NODES) {
+        take_nodes(hub, actor_read_document(document));
     } else if (got > 0 && document >= 0) {
         take_queue(policy, actor_read_document(document));
     } else if (got > 0 && message.word == ACTOR_DONE) {
@@ -171,6 +201,7 @@ void policy_reload(struct hub *hub)
 {
     if (actor_send(hub->policy->line, (struct actor_message){.word = ACTOR_RELOAD}, NULL) < 0)
         log_warning("policy keeps its settings: %s", strerror(errno));
+    timer_set(hub->policy->finder, 0);
     timer_set(hub->policy->timer, 0);
 }
 
@@ -191,10 +222,12 @@ int policy_begin(struct hub *hub, struct error *err)
 
     if (!(policy->timer = evtimer_new(hub->base, on_timer, hub)) ||
         !(policy->patience = evtimer_new(hub->base, on_patience, hub)) ||
+        !(policy->finder = evtimer_new(hub->base, find_nodes, hub)) ||
         !(policy->readable =
               event_new(hub->base, policy->line, EV_READ | EV_PERSIST, on_readable, hub)) ||
         event_add(policy->readable, NULL) < 0)
         return error_memory(err);
+    timer_set(policy->finder, 0);
     timer_set(policy->timer, 0);
     return 0;
 }
@@ -227,7 +260,7 @@ void policy_destroy(struct hub *hub)
     if (!policy)
         return;
 
-    struct event *events[] = {policy->readable, policy->timer, policy->patience};
+    struct event *events[] = {policy->readable, policy->timer, policy->patience, policy->finder};
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);

@@ -6,6 +6,7 @@
 #include "hub/hub.h"
 #include "util/field.h"
 #include "util/json.h"
+#include "util/text.h"
 
 static struct cost measure(const struct hub *hub)
 {
@@ -49,6 +50,8 @@ static int gather(void *arg, struct live *live, bool for_metrics)
                      "node %s is private and the hub is not, so the hub shows its jobs to everyone",
                      member->status.name);
     }
+    if (!live->warning[0])
+        TEXT_COPY(live->warning, hub->list.problem.text);
     if (hub->config.privacy.private && *privacy_watch_problem(hub->privacy))
         snprintf(live->warning, sizeof(live->warning), "the hub is private, to be safe: %.200s",
                  privacy_watch_problem(hub->privacy));
@@ -115,6 +118,7 @@ static void get_health(struct request *request, void *arg)
                json_pack("{s:o, s:o}", "seconds", json_seconds(hub->round_length, hub->round_time),
                          "time", json_time_or_never(hub->round_time)));
     object_set(&object, "nodes", live_nodes_json(&live));
+    object_set(&object, "nodes_problem", json_text(hub->list.problem.text));
     object_set(&object, "cost", cost_json(&live.cost, true));
     live_release(&live);
     request_reply(request, object_done(&object));

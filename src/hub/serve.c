@@ -12,12 +12,24 @@
 #define STOP_WAIT   (3 * SECOND)
 #define RELOAD_WAIT (100 * MSEC)
 
+/* The collector has a copy of the settings and of the nodes, so another takes its place. */
+static void renew_collector(struct hub *hub)
+{
+    struct error err;
+
+    collector_link_close(hub, RELOAD_WAIT);
+    if (node_list_apply(hub, &err) < 0 || collector_link_open(hub, &err) < 0)
+        log_error("%s", err.text);
+}
+
 static void on_beat(evutil_socket_t fd, short what, void *arg)
 {
     struct hub *hub = arg;
 
     (void)fd;
     (void)what;
+    if (hub->list.changed)
+        renew_collector(hub);
     if (!hub->line)
         collector_link_open(hub, &hub->store_problem);
     members_age(hub);
@@ -30,15 +42,13 @@ static void warn_of_settings(const struct hub *hub)
         log_warning("auth = none: whatever answers at a node's address is believed");
     if (geteuid() == 0)
         log_warning("all of the hub runs as root");
-    if (hub->members.count == 0)
-        log_warning("[hub] nodes names no node");
+    if (!hub->config.hub.nodes[0])
+        log_warning("[hub] nodes names no node; `gputally setup hub` sets it");
 }
 
-/* The collector has a copy of the settings, so another takes its place. */
 static void on_reload(evutil_socket_t fd, short what, void *arg)
 {
     struct hub *hub = arg;
-    struct error err;
 
     (void)fd;
     (void)what;
@@ -47,9 +57,8 @@ static void on_reload(evutil_socket_t fd, short what, void *arg)
     gate_reload(hub->router.gate);
     privacy_watch_reload(hub->privacy);
     policy_reload(hub);
-    collector_link_close(hub, RELOAD_WAIT);
-    if (members_list(hub, &err) < 0 || collector_link_open(hub, &err) < 0)
-        log_error("%s", err.text);
+    node_list_reload(hub);
+    renew_collector(hub);
     warn_of_settings(hub);
 }
 
@@ -95,7 +104,7 @@ static int set_up(struct hub *hub, const int listeners[2], struct error *err)
             return -1;
     /* Whatever needs root comes before this. */
     if (account_become(&hub->account, hub->books, err) < 0 || check_file(hub, err) < 0 ||
-        members_list(hub, err) < 0)
+        node_list_start(hub, err) < 0)
         return -1;
     hub->privacy = privacy_watch_create(hub->base, hub->tasks, &hub->config, hub->books);
     if (!hub->privacy || routes_start(hub) < 0)
@@ -140,7 +149,7 @@ static void tear_down(struct hub *hub)
     tasks_destroy(hub->tasks);
     server_destroy(hub->server);
     array_free(&hub->router.routes);
-    members_release(hub);
+    node_list_release(hub);
     if (hub->timer)
         event_free(hub->timer);
     if (hub->base)

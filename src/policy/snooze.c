@@ -66,7 +66,10 @@ static int find(const struct policy_books *books, const node_statuses *nodes,
     if (policy_governs(books->config, books->is_node, found->own->scheduler))
         return 200;
     if (books->is_node)
-        return error_status(err, 409, "the hub decides about job %s: give --hub", snooze->id);
+        return error_status(err, 409,
+                            "the hub decides about job %s: give --hub, or ask your admin to run "
+                            "`gputally setup node` here",
+                            snooze->id);
     return error_status(err, 409,
                         "the hub has no policy for job %s; for a lease, give --local on its node",
                         snooze->id);

@@ -26,4 +26,10 @@ typedef ARRAY(struct scheduler_node) scheduler_nodes;
 int scheduler_nodes_add(scheduler_nodes *nodes, const char *name, const char *host,
                         enum node_gpus gpus, struct error *err);
 
+/* In [hub] nodes, this stands for the scheduler's nodes with GPUs. It may have a port. */
+#define NODES_AUTO "auto"
+
+/* The port that goes with NODES_AUTO in such a list, or 0 if the list does not have that word. */
+int scheduler_nodes_port(const char *list);
+
 #endif

@@ -59,6 +59,8 @@ struct scheduler {
      * seen on this machine. `why` gets the setting, or the failure. It does not run as root. */
     enum job_privacy (*privacy)(const struct config *config, bool in_use, struct error *why);
 
+    /* One of its commands, and the variables that they may need, which a service does not have. */
+    const char *command, *variables;
     /* Whether this machine has its commands. It runs nothing. */
     bool (*installed)(const struct config *config);
     /* Adds the machines that run its jobs, once each, whether they are up or down. Some sites show

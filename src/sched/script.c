@@ -70,22 +70,13 @@ bool script_is_ours(const char *path, const char *heading)
 
 static int write_script(const char *path, const char *heading, const char *text, struct error *err)
 {
-    char temporary[PATH_MAX + 8];
     struct stat st;
 
     if (lstat(path, &st) == 0 && !script_is_ours(path, heading))
         return error_set(err, "%s exists, and gputally did not write it", path);
-    snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path);
-    int fd = mkstemp(temporary);
-    if (fd < 0)
-        return error_errno(err, "cannot write %s", path);
-    bool written =
-        file_write_all(fd, text, strlen(text)) == 0 && fchmod(fd, 0755) == 0 && fsync(fd) == 0;
-    if (close(fd) == 0 && written && rename(temporary, path) == 0)
-        return 0;
-    error_errno(err, "cannot write %s", path);
-    unlink(temporary);
-    return -1;
+    if (file_replace(path, text, 0755, err) < 0)
+        return -1;
+    return chmod(path, 0755) < 0 ? error_errno(err, "cannot make %s a program", path) : 0;
 }
 
 static bool is_written(const struct script *script)
@@ -97,13 +88,17 @@ static bool is_written(const struct script *script)
     return written;
 }
 
+bool script_is_in_place(const struct script *script)
+{
+    return is_written(script) && (!script->text || access(script->path, X_OK) == 0);
+}
+
 int scripts_write(const struct script *scripts, size_t count, const char *folder,
                   const char *heading, struct error *err)
 {
     for (const struct script *it = scripts; it < scripts + count; it++)
-        if ((!is_written(it) || (it->text && access(it->path, X_OK) < 0)) &&
-            (file_make_dirs(folder, 0755, err) < 0 ||
-             write_script(it->path, heading, it->text, err) < 0))
+        if (!script_is_in_place(it) && (file_make_dirs(folder, 0755, err) < 0 ||
+                                        write_script(it->path, heading, it->text, err) < 0))
             return -1;
     return 0;
 }

@@ -42,6 +42,8 @@ void script_put_commented(FILE *out, const char *text);
 /* Whether it is a plain file that begins with `heading`. */
 bool script_is_ours(const char *path, const char *heading);
 
+/* Whether scripts_write() would leave it alone. */
+bool script_is_in_place(const struct script *script);
 /* Makes the folder, and replaces each script that differs in one step, with mode 755. Refuses to
  * replace a file that lacks the heading. */
 int scripts_write(const struct script *scripts, size_t count, const char *folder,

@@ -96,7 +96,8 @@ def test_help_has_the_verbs_of_the_code():
         ("gputally", ("cli/main.c", "sched/*/*.c"), r'\{"([a-z-]+)", verb_'),
         ("gputally gpu", ("cli/gpu.c",), r'\{"([a-z-]+)", \w+, (?:true|false)'),
         ("gputally policy", ("cli/policy.c",), r'\{"([a-z-]+)", \w+\}'),
-        ("gputally setup", ("sched/*/*.c",), r"\.setup = ([a-z]+)_setup"),
+        ("gputally setup", ("sched/*/*.c", "cli/setup.c"),
+         r"(?:\.setup = |\.run = setup_)([a-z]+)"),
         ("gputally condor", ("sched/condor/cli.c",), part),
         ("gputally lsf", ("sched/lsf/cli.c",), part),
         ("gputally gridengine", ("sched/gridengine/cli.c",), part),
@@ -127,7 +128,7 @@ def test_help_has_the_options_of_the_code():
 def test_each_verb_takes_the_options_in_its_help():
     def sample(value):
         known = {"DUR": "1m", "FILE": "/dev/null", "SIZE": "1G", "TIME": "today",
-                 "REASON": "failed"}
+                 "REASON": "failed", "TYPE": "leases"}
         return value.split("|")[0] if "|" in value else known.get(value, "2")
 
     for command, page in pages().items():

@@ -169,5 +169,7 @@ const struct scheduler condor_queue = {"condor",
                                        .hold = hold_jobs,
                                        .release = release_jobs,
                                        .holds_requeued = true,
+                                       .command = "condor_status",
+                                       .variables = "CONDOR_CONFIG",
                                        .installed = condor_pool_installed,
                                        .nodes = condor_pool_nodes};

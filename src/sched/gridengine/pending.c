@@ -180,5 +180,11 @@ static int list_nodes(const struct config *config, scheduler_nodes *nodes, struc
     return status;
 }
 
-const struct scheduler gridengine_queue = {"gridengine", STOP_BY_CANCEL, .list = list,
-                                           .installed = installed, .nodes = list_nodes};
+const struct scheduler gridengine_queue = {
+    "gridengine",
+    STOP_BY_CANCEL,
+    .list = list,
+    .command = "qhost",
+    .variables = "SGE_ROOT SGE_CELL SGE_CLUSTER_NAME SGE_QMASTER_PORT SGE_EXECD_PORT",
+    .installed = installed,
+    .nodes = list_nodes};

@@ -201,6 +201,7 @@ static int put_script(FILE *out, const struct site *site, const char *why_blind,
                 text_printable(reason, sizeof(reason), why_blind));
     fputs("scratch=$(mktemp -d)\ntrap 'rm -r \"$scratch\"' EXIT\ncd \"$scratch\"\ngpus=$(", out);
     script_put_program(out, site->request);
+    fputs(site->request->socket ? "" : " --local", out);
     fputs(" status --csv | sed 1d | grep -c .)\n", out);
     if (put_sensor(out, site, err) < 0)
         return -1;

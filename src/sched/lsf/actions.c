@@ -112,5 +112,7 @@ const struct scheduler lsf_queue = {"lsf",
                                     .stop = stop_job,
                                     .hold = hold_jobs,
                                     .release = release_jobs,
+                                    .command = "bhosts",
+                                    .variables = "LSF_ENVDIR LSF_BINDIR LSF_LIBDIR LSF_SERVERDIR",
                                     .installed = lsf_installed,
                                     .nodes = lsf_hosts};

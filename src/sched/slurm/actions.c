@@ -102,5 +102,7 @@ const struct scheduler slurm_queue = {"slurm",
                                       .release = slurm_restore,
                                       .lowers = true,
                                       .privacy = slurm_privacy,
+                                      .command = "squeue",
+                                      .variables = "SLURM_CONF SLURM_CONF_SERVER",
                                       .installed = slurm_installed,
                                       .nodes = slurm_machines};

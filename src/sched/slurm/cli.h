@@ -14,6 +14,7 @@
 
 /* The slurm.conf settings that run the hook, beside whatever the site runs already. */
 int slurm_setup(const struct setup_request *request, FILE *out, struct error *err);
+int slurm_apply(const struct setup_request *request, struct changes *changes, struct error *err);
 char *slurm_names(const struct config *config, enum section_kind kind, struct error *err);
 doctor_check slurm_doctor, slurm_doctor_hub;
 extern const struct chain_submitter slurm_chain;
@@ -61,6 +62,9 @@ bool slurm_scripts_is_program(const char *path);
 
 /* Whether one of the pattern's files is the program, or a script that calls its hook. */
 bool slurm_scripts_call_hook(const struct slurm_site *site, const char *pattern);
+
+/* Whether these PrologFlags have Alloc, or a flag that implies it. */
+bool slurm_scripts_run_at_allocation(const char *flags);
 
 /* Whether this machine's slurm.conf runs the hook. It reads the scripts too, so it can block on a
  * hung file system. Fails only if there is a slurm.conf that cannot be read. */

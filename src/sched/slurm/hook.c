@@ -286,6 +286,7 @@ const struct scheduler_cli slurm_cli = {
     .is_hook = true,
     .is_caller = is_caller,
     .setup = slurm_setup,
+    .apply = slurm_apply,
     .doctor = slurm_doctor,
     .names = slurm_names,
     .doctor_hub = slurm_doctor_hub,

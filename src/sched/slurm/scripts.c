@@ -141,9 +141,18 @@ static bool stage_calls_hook(const struct slurm_site *site, enum slurm_stage sta
     return false;
 }
 
-int slurm_hooks_check(const struct config *config, struct slurm_hooks *hooks, struct error *err)
+bool slurm_scripts_run_at_allocation(const char *flags)
 {
     static const char *const imply_alloc[] = {"Alloc", "Contain", "X11", "RunInJob"};
+
+    for (size_t i = 0; i < COUNT_OF(imply_alloc); i++)
+        if (slurm_conf_has(flags, imply_alloc[i]))
+            return true;
+    return false;
+}
+
+int slurm_hooks_check(const struct config *config, struct slurm_hooks *hooks, struct error *err)
+{
     struct slurm_site site;
     int result = slurm_scripts_read(config, &site, err);
 
@@ -154,7 +163,6 @@ int slurm_hooks_check(const struct config *config, struct slurm_hooks *hooks, st
         return -1;
     hooks->in_prolog = stage_calls_hook(&site, STAGE_PROLOG);
     hooks->in_epilog = stage_calls_hook(&site, STAGE_EPILOG);
-    for (size_t i = 0; i < COUNT_OF(imply_alloc); i++)
-        hooks->alloc |= slurm_conf_has(site.flags, imply_alloc[i]);
+    hooks->alloc = slurm_scripts_run_at_allocation(site.flags);
     return 0;
 }

@@ -1,31 +1,15 @@
 /* What an earlier run installed is first taken out of the site's settings, and then the hook is put
  * in afresh. So a second run changes nothing, and a moved program or socket is followed. */
-#include "sched/slurm/cli.h"
+#include "sched/slurm/setup.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "sched/slurm/conf.h"
 #include "util/file.h"
 #include "util/text.h"
-
-#define HEADING SCRIPT_HEADING("slurm")
-#define KEEPS   "# Keeps: "
-
-struct stage_plan {
-    struct slurm_scripts lines;   /* the site's own, which stay in slurm.conf */
-    char kept[SLURM_SCRIPT_SIZE]; /* the site's own, which the wrapper runs; or empty */
-};
-
-struct plan {
-    struct slurm_site site;
-    struct stage_plan stages[STAGE_COUNT];
-    /* Our lines: a wrapper, or with no text the program. Empty if the site's call the hook already.
-     */
-    struct script hooks[STAGE_COUNT];
-    char folder[PATH_MAX];
-};
 
 static void put_hook(FILE *out, const struct setup_request *request)
 {
@@ -61,9 +45,9 @@ static char *wrapper_text(const struct setup_request *request, enum slurm_stage 
 
     if (!out)
         return NULL;
-    fputs(HEADING, out);
+    fputs(SLURM_HEADING, out);
     if (*kept)
-        fprintf(out, KEEPS "%s\n", kept);
+        fprintf(out, SLURM_KEEPS "%s\n", kept);
     /* The site's scripts stay outside the job's hold: a GPU health check is not the job's work. */
     if (stage == STAGE_EPILOG)
         put_hook(out, request);
@@ -81,14 +65,47 @@ static char *wrapper_text(const struct setup_request *request, enum slurm_stage 
 /* Whether the file is such a script. If so, `kept` is the pattern that it was made with. */
 static bool wrapper_read(const char *path, char kept[SLURM_SCRIPT_SIZE])
 {
-    char start[sizeof(HEADING KEEPS) + SLURM_SCRIPT_SIZE];
+    char start[sizeof(SLURM_HEADING SLURM_KEEPS) + SLURM_SCRIPT_SIZE];
 
-    if (!script_is_ours(path, HEADING) || file_read(path, start, sizeof(start)) < 0)
+    if (!script_is_ours(path, SLURM_HEADING) || file_read(path, start, sizeof(start)) < 0)
         return false;
-    const char *pattern = text_after(start, HEADING KEEPS);
+    const char *pattern = text_after(start, SLURM_HEADING SLURM_KEEPS);
     snprintf(kept, SLURM_SCRIPT_SIZE, "%.*s", pattern ? (int)strcspn(pattern, "\n") : 0,
              pattern ? pattern : "");
     return true;
+}
+
+struct note {
+    const char *key, *wrapper;
+    char *kept;
+    bool found;
+};
+
+static void read_note(const struct slurm_line *line, void *arg)
+{
+    struct note *note = arg;
+
+    if (!text_equal(slurm_conf_value(line, note->key), note->wrapper))
+        return;
+
+    char *text = file_load(line->file, SLURM_CONF_MAX_BYTES, NULL, NULL), *rest = text, *own = NULL;
+    for (int number = 0; number < line->number; number++)
+        own = strsep(&rest, "\n");
+    if (own && (own = strstr(own, SLURM_KEEPS)))
+        note->found =
+            text_copy(note->kept, SLURM_SCRIPT_SIZE, text_trim(own + strlen(SLURM_KEEPS)));
+    free(text);
+}
+
+/* The same for a wrapper that slurm.conf names and this machine lacks, as a new node does. */
+static bool wrapper_recall(const char *conf, enum slurm_stage stage, const char *path,
+                           char kept[SLURM_SCRIPT_SIZE])
+{
+    struct note note = {slurm_scripts_key(stage), path, kept, false};
+
+    *kept = '\0';
+    return access(path, F_OK) < 0 && slurm_conf_read(conf, read_note, &note, NULL) == 0 &&
+           note.found;
 }
 
 /* Slurm reads the value as a glob, after its own parser has had its turn. */
@@ -97,7 +114,7 @@ static bool can_stand_in_conf(const char *path)
     return text_is_printable(path) && !strpbrk(path, "*?[\\\"");
 }
 
-static void take_out_ours(struct plan *plan, enum slurm_stage stage)
+static void take_out_ours(struct slurm_plan *plan, enum slurm_stage stage)
 {
     const struct slurm_scripts *now = &plan->site.scripts[stage];
     struct stage_plan *own = &plan->stages[stage];
@@ -106,14 +123,15 @@ static void take_out_ours(struct plan *plan, enum slurm_stage stage)
         char path[PATH_MAX];
 
         slurm_conf_beside(plan->site.conf, now->pattern[i], path);
-        if (!*own->kept && wrapper_read(path, own->kept))
+        if (!*own->kept && (wrapper_read(path, own->kept) ||
+                            wrapper_recall(plan->site.conf, stage, path, own->kept)))
             slurm_conf_beside(path, "", plan->folder);
         else if (!slurm_scripts_is_program(path))
             memcpy(own->lines.pattern[own->lines.count++], now->pattern[i], SLURM_SCRIPT_SIZE);
     }
 }
 
-static int plan_stage(const struct setup_request *request, struct plan *plan,
+static int plan_stage(const struct setup_request *request, struct slurm_plan *plan,
                       enum slurm_stage stage, struct error *err)
 {
     const struct slurm_site *site = &plan->site;
@@ -144,7 +162,7 @@ static int plan_stage(const struct setup_request *request, struct plan *plan,
 }
 
 /* A wrapper that matched one of the site's patterns would run twice, or call itself for ever. */
-static int check_apart(const struct plan *plan, const char *wrapper, struct error *err)
+static int check_apart(const struct slurm_plan *plan, const char *wrapper, struct error *err)
 {
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
         const struct stage_plan *own = &plan->stages[stage];
@@ -162,7 +180,8 @@ static int check_apart(const struct plan *plan, const char *wrapper, struct erro
     return 0;
 }
 
-static int make_plan(const struct setup_request *request, struct plan *plan, struct error *err)
+static int make_plan(const struct setup_request *request, struct slurm_plan *plan,
+                     struct error *err)
 {
     if (slurm_scripts_read(request->config, &plan->site, err) < 0)
         return -1;
@@ -182,7 +201,26 @@ static int make_plan(const struct setup_request *request, struct plan *plan, str
     return 0;
 }
 
-static void print_advice(FILE *out, const struct plan *plan)
+struct slurm_plan *slurm_plan_make(const struct setup_request *request, struct error *err)
+{
+    struct slurm_plan *plan = calloc(1, sizeof(*plan));
+
+    if (!plan)
+        error_memory(err);
+    else if (make_plan(request, plan, err) == 0)
+        return plan;
+    slurm_plan_free(plan);
+    return NULL;
+}
+
+void slurm_plan_free(struct slurm_plan *plan)
+{
+    for (int stage = 0; plan && stage < STAGE_COUNT; stage++)
+        free(plan->hooks[stage].text);
+    free(plan);
+}
+
+static void print_advice(FILE *out, const struct slurm_plan *plan)
 {
     const struct slurm_site *site = &plan->site;
 
@@ -200,17 +238,23 @@ static void print_advice(FILE *out, const struct plan *plan)
     scripts_show(out, plan->hooks, STAGE_COUNT, plan->folder);
 }
 
-static void print_setting(FILE *out, enum slurm_stage stage, const char *value)
+void slurm_plan_put_setting(FILE *out, enum slurm_stage stage, const char *value)
 {
     const char *quote = strpbrk(value, " \t") ? "\"" : "";
 
     fprintf(out, "%s=%s", slurm_scripts_key(stage), quote);
     for (; *value; value++)
         fprintf(out, "%s%c", *value == '#' || *value == '\\' ? "\\" : "", *value);
-    fprintf(out, "%s\n", quote);
+    fputs(quote, out);
 }
 
-static void print_stage(FILE *out, const struct plan *plan, enum slurm_stage stage)
+static void print_setting(FILE *out, enum slurm_stage stage, const char *value)
+{
+    slurm_plan_put_setting(out, stage, value);
+    fputc('\n', out);
+}
+
+static void print_stage(FILE *out, const struct slurm_plan *plan, enum slurm_stage stage)
 {
     const struct stage_plan *own = &plan->stages[stage];
     const struct script *hook = &plan->hooks[stage];
@@ -235,21 +279,17 @@ static void print_flags(FILE *out, const char *flags)
 
 int slurm_setup(const struct setup_request *request, FILE *out, struct error *err)
 {
-    struct plan *plan = calloc(1, sizeof(*plan));
+    struct slurm_plan *plan = slurm_plan_make(request, err);
+    int result = plan ? 0 : -1;
 
-    if (!plan)
-        return error_memory(err);
-    int result = make_plan(request, plan, err);
-    if (result == 0 && request->write_dir)
-        result = scripts_write(plan->hooks, STAGE_COUNT, plan->folder, HEADING, err);
+    if (plan && request->write_dir)
+        result = scripts_write(plan->hooks, STAGE_COUNT, plan->folder, SLURM_HEADING, err);
     if (result == 0) {
         print_advice(out, plan);
         print_stage(out, plan, STAGE_PROLOG);
         print_stage(out, plan, STAGE_EPILOG);
         print_flags(out, plan->site.flags);
     }
-    for (int stage = 0; stage < STAGE_COUNT; stage++)
-        free(plan->hooks[stage].text);
-    free(plan);
+    slurm_plan_free(plan);
     return result;
 }
