@@ -51,7 +51,7 @@ static void begin_job(const struct history *history, struct seat *seat)
     ledger_arrive(ledger, seat->device, seat->job->key, seat->start);
     ARRAY_FOREACH(gpu, &seat->job->gpus) {
         gpu->peak_memory = random_below(80 * GIB);
-        ledger_note_memory(seat->device, seat->job, seat->start, gpu->peak_memory);
+        ledger_note_memory(ledger, seat->device, seat->job, seat->start, gpu->peak_memory);
     }
 }
 
@@ -75,7 +75,7 @@ static void drain(const struct history *history, struct seat *seat, usec_t now)
                           (60 + (seat->job ? 3 * seat->percent : 0)) * (MINUTE / MSEC));
     if (!seat->job)
         return;
-    job_note_cpu(seat->job, now, 3 * (now - seat->start), ledger->thresholds.cpu_idle_cores);
+    levels_note_host(ledger, seat->job, now, 3 * (now - seat->start), 24 * GIB);
     if (seat->end <= now) {
         ledger_end_job(ledger, seat->job, seat->end);
         plan_turn(history, seat);

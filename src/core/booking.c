@@ -203,31 +203,35 @@ static void settle_weights(struct piece *piece)
     }
 }
 
+struct posting *booking_posting(struct ledger *ledger, const struct posting *empty)
+{
+    for (size_t back = 1; back <= ledger->postings.count && back <= POSTING_SEARCH; back++) {
+        struct posting *old = &ledger->postings.at[ledger->postings.count - back];
+
+        if (old->minute == empty->minute && old->minutes == empty->minutes &&
+            old->job == empty->job && old->device == empty->device &&
+            old->portion == empty->portion)
+            return old;
+    }
+
+    struct posting *added = array_push(&ledger->postings);
+    if (added)
+        *added = *empty;
+    ledger->broken |= !added;
+    return added;
+}
+
 static void post(const struct piece *piece, int64_t job, struct device_time time,
                  struct usage usage)
 {
     struct ledger *ledger = piece->ledger;
-    usec_t minute = clock_floor(piece->from + piece->fact->skew, MINUTE);
-    int64_t minutes = max64((piece->to - piece->from) / MINUTE, 1);
-    struct posting *posting = NULL;
+    struct posting *posting = booking_posting(
+        ledger, &(struct posting){clock_floor(piece->from + piece->fact->skew, MINUTE),
+                                  max64((piece->to - piece->from) / MINUTE, 1), piece->device->key,
+                                  job, .portion = piece->fact->portion});
 
-    for (size_t back = 1; !posting && back <= ledger->postings.count && back <= POSTING_SEARCH;
-         back++) {
-        struct posting *old = &ledger->postings.at[ledger->postings.count - back];
-
-        if (old->minute == minute && old->minutes == minutes && old->job == job &&
-            old->device == piece->device->key && old->portion == piece->fact->portion)
-            posting = old;
-    }
-    if (!posting && !(posting = array_push(&ledger->postings))) {
-        ledger->broken = true;
+    if (!posting)
         return;
-    }
-    posting->minute = minute;
-    posting->minutes = minutes;
-    posting->device = piece->device->key;
-    posting->job = job;
-    posting->portion = piece->fact->portion;
     device_time_add(&posting->time, &time, piece->sign);
     usage_add(&posting->usage, &usage, piece->sign);
     device_time_add(&ledger_device(ledger, posting->device)->total, &time, piece->sign);

@@ -9,4 +9,7 @@
 void booking_apply(struct ledger *ledger, const struct device *device, const struct fact *fact,
                    int sign);
 
+/* The posting for the same rows as `empty`, added if need be. NULL if memory is short. */
+struct posting *booking_posting(struct ledger *ledger, const struct posting *empty);
+
 #endif

@@ -9,6 +9,7 @@
 /* How much of a GPU its kernels fill: `share` of its SMs, or else of its power limit, at `use`. */
 struct load {
     bool tiny, by_sms;
+    bool tiny_by_limit; /* by its share of the power limit alone */
     double use, share, watts, limit;
 };
 

@@ -95,6 +95,10 @@ static void prune(struct evidence *found)
         if (edge == &shape->tail && found->abandoned)
             continue;
         if (few && is_cpu_phase(found, *edge) && edge->time <= 2 * shape->longest) {
+            usec_t began = edge == &shape->lead ? found->job->start_wall : shape->tail_wall;
+
+            pauses_keep(&shape->long_pauses,
+                        (struct pause){began + edge->time, edge->time, edge->cpu});
             shape->cpu_phases++;
             shape->cpu_phased += edge->time;
             tally_add(&shape->paused, *edge, 1);
@@ -218,6 +222,15 @@ static struct load load_of(const struct evidence *found, const struct job_gpu *g
     /* The video engines draw little, however hard they work, and are no SMs. */
     if (gpu->usage.video > gpu->usage.busy / 10)
         return load;
+    if (load.limit > 0 && load.watts > 0 && draw.busy >= gpu->usage.busy / 2) {
+        load.use = draw_use(draw);
+        load.share = load.watts / load.limit;
+        load.tiny_by_limit =
+            load.share < (load.use >= 0.95 ? TINY_POWER_FULL : TINY_POWER) * load.use;
+        load.tiny = load.tiny_by_limit ||
+                    (load.use >= found->ledger->thresholds.efficient && load.share < load.use &&
+                     draw_is_near_idle(load.watts, load.limit, (double)device->idle_power / 1000));
+    }
     if (gpu->profiled > 0 && gpu->profiled >= gpu->usage.covered / 2) {
         double whole = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
 
@@ -225,12 +238,6 @@ static struct load load_of(const struct evidence *found, const struct job_gpu *g
         load.use = whole;
         load.share = (double)gpu->sm_busy / (double)gpu->profiled;
         load.tiny = found->working_use >= MOSTLY_BUSY && load.share < TINY_SMS * whole;
-    } else if (load.limit > 0 && load.watts > 0 && draw.busy >= gpu->usage.busy / 2) {
-        load.use = draw_use(draw);
-        load.share = load.watts / load.limit;
-        load.tiny = load.share < (load.use >= 0.95 ? TINY_POWER_FULL : TINY_POWER) * load.use ||
-                    (load.use >= found->ledger->thresholds.efficient && load.share < load.use &&
-                     draw_is_near_idle(load.watts, load.limit, (double)device->idle_power / 1000));
     }
     return load;
 }

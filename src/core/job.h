@@ -149,7 +149,8 @@ struct job {
 
     int64_t host_memory_peak;  /* bytes, without page cache; or UNKNOWN */
     int64_t host_memory_bound; /* the most that a peak between two readings can have been; or 0 */
-    usec_t suspended_since;    /* 0 while it is not; UNKNOWN if no process of it has been seen */
+    struct series host_memory_series; /* MiB */
+    usec_t suspended_since; /* 0 while it is not; UNKNOWN if no process of it has been seen */
 
     /* How its processes are found. */
     int64_t pid, pid_start;   /* the root of its process tree; for a stay, its first process */

@@ -267,6 +267,7 @@ void ledger_backdate_job(struct ledger *ledger, struct job *job, usec_t start)
         series_shift(&gpu->memory, by);
     }
     series_shift(&job->cpu_series, by);
+    series_shift(&job->host_memory_series, by);
     job->start_wall += stretch_wall_at(ledger, start) - stretch_wall_at(ledger, job->start);
     job->start = start;
     job->end_wall = max64(job->end_wall, job->start_wall);

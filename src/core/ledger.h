@@ -11,6 +11,7 @@
 
 #include "core/condition.h"
 #include "core/job.h"
+#include "core/levels.h"
 #include "core/ring.h"
 #include "core/stretch.h"
 #include "util/config.h"
@@ -131,6 +132,7 @@ struct posting {
     int64_t portion;
     struct device_time time;
     struct usage usage;
+    struct levels levels;
 };
 
 /* Something that happened once. */
@@ -237,7 +239,8 @@ void ledger_add_intrusion(struct ledger *ledger, const struct device *device,
                           const struct job *holder, const struct job *intruder, usec_t at);
 
 /* The job has that many bytes on the device, or UNKNOWN, from now on. This is for its timeline. */
-void ledger_note_memory(const struct device *device, struct job *job, usec_t now, int64_t bytes);
+void ledger_note_memory(struct ledger *ledger, const struct device *device, struct job *job,
+                        usec_t now, int64_t bytes);
 
 /* Books every fact that is not booked, and finds the jobs that are final. */
 void ledger_book(struct ledger *ledger);

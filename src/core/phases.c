@@ -57,6 +57,30 @@ static void add_bursts(struct phases *phases, const struct lull *lull, struct ta
     phases->longest = max64(phases->longest, sum.time / (bursts + 1));
 }
 
+void pauses_keep(struct pauses *pauses, struct pause pause)
+{
+    struct pause *shortest = pauses->at;
+
+    for (int i = 1; i < KEPT_PAUSES; i++)
+        shortest = pauses->at[i].time < shortest->time ? &pauses->at[i] : shortest;
+    if (pause.time > shortest->time)
+        *shortest = pause;
+}
+
+static void add_long_pause(struct phases *phases, const struct thresholds *limits,
+                           const struct lull *lull)
+{
+    struct pause pause = {phases->stirred_wall - phases->spell.time, lull->sum.time, 0};
+
+    if ((tally_use(lull->sum) < UNNEEDED || lull->still >= lull->sum.time / 2) &&
+        cpus_are_working(limits, tally_cores(lull->sum))) {
+        phases->cpu_phases++;
+        phases->cpu_phased += pause.time;
+        pause.cpu = lull->sum.cpu;
+    }
+    pauses_keep(&phases->long_pauses, pause);
+}
+
 /* Work has begun, or begun again. */
 static void end_lull(struct phases *phases, const struct thresholds *limits)
 {
@@ -76,12 +100,8 @@ static void end_lull(struct phases *phases, const struct thresholds *limits)
     } else {
         tally_add(&phases->paused, lull.sum, 1);
         phases->longest = max64(phases->longest, lull.sum.time);
-        if (lull.sum.time > 0 && lull.sum.time >= limits->cycle_pause - frame_length(limits) &&
-            (tally_use(lull.sum) < UNNEEDED || lull.still >= lull.sum.time / 2) &&
-            cpus_are_working(limits, tally_cores(lull.sum))) {
-            phases->cpu_phases++;
-            phases->cpu_phased += lull.sum.time;
-        }
+        if (lull.sum.time > 0 && lull.sum.time >= limits->cycle_pause - frame_length(limits))
+            add_long_pause(phases, limits, &lull);
     }
 }
 
@@ -201,6 +221,7 @@ struct phase_shape phases_shape(const struct phases *from, const struct threshol
         phases.cpu_phases = 0;
     shape.lead = phases.lead;
     shape.paused = phases.paused;
+    shape.long_pauses = phases.long_pauses;
     shape.bursts = phases.bursts;
     shape.longest = phases.longest;
     shape.cpu_phases = phases.cpu_phases;

@@ -8,6 +8,7 @@
 #include "util/config.h"
 
 #define MOSTLY_BUSY 0.3 /* the use from which a GPU's draw says something about its kernels */
+#define KEPT_PAUSES 8
 
 /* Measured time, the GPU's work in it, and the job's CPU time. */
 struct tally {
@@ -27,6 +28,16 @@ struct draw {
     usec_t time, busy;
     int64_t energy;
 };
+
+/* When the longest pauses were, in no order. */
+struct pauses {
+    struct pause {
+        usec_t end_wall, time;
+        usec_t cpu; /* 0 unless it was a CPU phase */
+    } at[KEPT_PAUSES];
+};
+
+void pauses_keep(struct pauses *pauses, struct pause pause);
 
 /* Zeroed, it has seen nothing. It is stored as a list of numbers, none negative, so every member is
  * an int64_t and a new one goes at the end. */
@@ -54,6 +65,8 @@ struct phases {
 
     int64_t spells; /* of any length, that followed a lull */
 
+    struct pauses long_pauses; /* that lasted `cycle_pause` */
+
     struct recent recent; /* for policy, so only while the job runs */
 };
 
@@ -74,6 +87,7 @@ struct phase_shape {
     struct tally lead, paused, tail;
     int64_t bursts, cpu_phases;
     usec_t longest, cpu_phased;
+    struct pauses long_pauses;
     usec_t tail_wall; /* when the tail began */
     bool hardly_used; /* all its work was a few blips */
 };

@@ -1,5 +1,6 @@
 #include "core/series.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,30 @@ bool series_mean(const struct series *series, usec_t from, usec_t to, double *me
         return false;
     *mean = sum / (double)known;
     return true;
+}
+
+static void combine(struct series *series, const struct series *other, bool add)
+{
+    struct series both = {.width = max64(series->width, other->width)};
+
+    for (usec_t from = 0; from < SERIES_BUCKETS * both.width; from += both.width) {
+        double one = 0, another = 0;
+        bool known = series_mean(series, from, from + both.width, &one);
+
+        if (series_mean(other, from, from + both.width, &another) || known)
+            series_add(&both, from, from + both.width, add ? one + another : fmax(one, another), 1);
+    }
+    *series = both;
+}
+
+void series_add_up(struct series *series, const struct series *other)
+{
+    combine(series, other, true);
+}
+
+void series_keep_higher(struct series *series, const struct series *other)
+{
+    combine(series, other, false);
 }
 
 void series_format(const struct series *series, char text[SERIES_TEXT_SIZE])

@@ -28,6 +28,10 @@ void series_shift(struct series *series, usec_t by);
 /* The mean between two times. False if less than half of that span was measured. */
 bool series_mean(const struct series *series, usec_t from, usec_t to, double *mean);
 
+/* The sum of two quantities, or the higher of them, where either is known. */
+void series_add_up(struct series *series, const struct series *other);
+void series_keep_higher(struct series *series, const struct series *other);
+
 /* The stored form: "WIDTH_MS:" and then, for each bucket, its mean rounded to a whole number, with
  * "@PERCENT" if only that much of it was measured, or nothing if none was. Commas separate them. */
 void series_format(const struct series *series, char text[SERIES_TEXT_SIZE]);

@@ -15,24 +15,27 @@ static bool is_booked_to_its_end(const struct ledger *ledger, const struct job *
 }
 
 /* A level of memory stands until the next is seen, but not through a gap. */
-static void feed_memory(const struct device *device, const struct job *job, struct job_gpu *gpu,
-                        usec_t until)
+static void feed_memory(struct ledger *ledger, const struct device *device, const struct job *job,
+                        struct job_gpu *gpu, usec_t until)
 {
     usec_t from = max64(gpu->memory_until, device->cursor.covered_since);
+    double mib = (double)gpu->memory_now / (1 << 20);
 
-    if (gpu->memory_now != UNKNOWN)
-        series_add(&gpu->memory, from - job->start, min64(until, job->end) - job->start,
-                   (double)gpu->memory_now / (1 << 20), 1);
+    if (gpu->memory_now != UNKNOWN) {
+        series_add(&gpu->memory, from - job->start, min64(until, job->end) - job->start, mib, 1);
+        levels_post(ledger, job, device->key, LEVEL_MEMORY, from, until, mib);
+    }
     gpu->memory_until = max64(gpu->memory_until, until);
 }
 
-void ledger_note_memory(const struct device *device, struct job *job, usec_t now, int64_t bytes)
+void ledger_note_memory(struct ledger *ledger, const struct device *device, struct job *job,
+                        usec_t now, int64_t bytes)
 {
     struct job_gpu *gpu = job_find_gpu(job, device->key);
 
     if (!gpu)
         return;
-    feed_memory(device, job, gpu, now);
+    feed_memory(ledger, device, job, gpu, now);
     gpu->memory_now = bytes;
 }
 
@@ -53,7 +56,7 @@ void ledger_book(struct ledger *ledger)
         ARRAY_FOREACH(gpu, &job->gpus) {
             const struct device *device = ledger_device(ledger, gpu->device);
 
-            feed_memory(device, job, gpu, device->cursor.until);
+            feed_memory(ledger, device, job, gpu, device->cursor.until);
         }
         if (is_booked_to_its_end(ledger, job)) {
             job->final = 1;

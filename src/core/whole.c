@@ -45,22 +45,6 @@ static void overlay(struct series *series, const struct series *other)
                        other->at[i].sum / (double)other->at[i].known, 1);
 }
 
-/* The sum of two quantities, where either is known. */
-static void add_up(struct series *series, const struct series *other)
-{
-    usec_t width = max64(series->width, other->width);
-    struct series sum = {0};
-
-    for (usec_t from = 0; from < SERIES_BUCKETS * width; from += width) {
-        double one = 0, another = 0;
-        bool known = series_mean(series, from, from + width, &one);
-
-        if (series_mean(other, from, from + width, &another) || known)
-            series_add(&sum, from, from + width, one + another, 1);
-    }
-    *series = sum;
-}
-
 static void shift(struct series *series, usec_t by)
 {
     /* Shifting blurs, and what is less than a bucket's tenth cannot be seen. */
@@ -111,7 +95,9 @@ static void merge_cpu(struct job *job, struct job *part, usec_t later, usec_t le
     double one, another;
 
     shift(&part->cpu_series, later);
-    (same_node ? overlay : add_up)(&job->cpu_series, &part->cpu_series);
+    shift(&part->host_memory_series, later);
+    (same_node ? overlay : series_add_up)(&job->cpu_series, &part->cpu_series);
+    (same_node ? overlay : series_keep_higher)(&job->host_memory_series, &part->host_memory_series);
     job->cpu_idle = min64(job->cpu_idle, part->cpu_idle);
     if (job->cpu == UNKNOWN || part->cpu == UNKNOWN) {
         job->cpu = UNKNOWN;
@@ -232,6 +218,11 @@ void whole_judge(struct whole *whole, const struct thresholds *thresholds)
         whole->job->verdict != VERDICT_UNKNOWN)
         return;
     verdict_judge(whole->devices, whole->job);
+}
+
+usec_t whole_length(const struct whole *whole)
+{
+    return length_of(whole->job);
 }
 
 bool whole_is_partial(const struct whole *whole)

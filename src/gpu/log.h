@@ -11,11 +11,14 @@ enum log_field {
     LOG_POWER,    /* watts */
     LOG_LIMIT,    /* watts */
     LOG_CORES,
-    LOG_NUMBERS, /* the rest are text */
+    LOG_SMS,        /* from 0 to 1 */
+    LOG_IDLE_POWER, /* watts */
+    LOG_NUMBERS,    /* the rest are text */
     LOG_TIME = LOG_NUMBERS,
     LOG_NODE,
     LOG_GPU,
     LOG_MODEL,
+    LOG_STATE,
     LOG_FIELDS,
 };
 

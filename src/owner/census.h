@@ -20,6 +20,7 @@ struct census_reading {
     usec_t at;             /* when `cpu` was measured: before now if its cgroup has gone */
     /* As in struct memory_peak; 0 if they are unknown. */
     int64_t memory_peak, memory_bound;
+    int64_t memory; /* what it needs now, or 0 */
 };
 
 struct census *census_create(void);

@@ -189,6 +189,7 @@ void tally_read(struct tally *tally)
         memory_peak_update(&tally->meter.memory, tally->meter.memory_folder, tally->meter.v2, now);
     reading->memory_peak = tally->meter.memory.bytes;
     reading->memory_bound = tally->meter.memory.bound;
+    reading->memory = tally->meter.memory.last.needed;
     reading->first_start = tally->family.first_start;
     reading->deputy = family_deputy(&tally->family);
     reading->processes = family_alive(&tally->family);

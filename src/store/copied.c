@@ -16,16 +16,22 @@ static const struct column changed[] = {NUMBER("change"), {0}};
 static const struct {
     const char *name, *primary;
     usec_t step;
-    const struct column *lists[4];
+    const struct column *lists[5];
 } plans[COPIED_TABLES] = {
     {"devices", "key", 0, {device_columns, changed}},
     {"jobs", "key", 0, {job_columns, usage_columns, idleness, changed}},
     {"job_gpus", "job,device", 0, {of_job, job_gpu_columns, usage_columns, changed}},
     {"incidents", "job,at_us,device,kind,number", 0, {incident_columns, moved, changed}},
     {"device_hours", "start_us,device", HOUR, {of_time, device_time_columns, changed}},
-    {"job_hours", "job,start_us,device", HOUR, {of_job, of_time, usage_columns, changed}},
+    {"job_hours",
+     "job,start_us,device",
+     HOUR,
+     {of_job, of_time, usage_columns, level_columns, changed}},
     {"device_minutes", "start_us,device", MINUTE, {of_time, device_time_columns, changed}},
-    {"job_minutes", "start_us,job,device", MINUTE, {of_job, of_time, usage_columns, changed}},
+    {"job_minutes",
+     "start_us,job,device",
+     MINUTE,
+     {of_job, of_time, usage_columns, level_columns, changed}},
 };
 
 const struct copied *copied_table(enum copied_table table)

@@ -152,8 +152,16 @@ static void read_whole(struct store *store, struct stored_job *stored)
     while (db_row(store, rows) && (part = tables_read_job(store, rows))) {
         usec_t clock = read_node(store, part->key, node);
 
-        ARRAY_FOREACH(gpu, &part->gpus)
-            gpu->device = add_device(store, &stored->whole, gpu->device, node);
+        if (array_reserve(&stored->shares, part->gpus.count + 1) < 0)
+            db_fail_memory(store);
+        for (size_t i = 0; i < part->gpus.count && !store->failed; i++) {
+            int64_t device = part->gpus.at[i].device;
+
+            part->gpus.at[i].device = add_device(store, &stored->whole, device, node);
+            stored->shares.at[stored->shares.count++] =
+                (struct stored_share){part->key,        device,         part->gpus.at[i].device,
+                                      part->start_wall, part->end_wall, clock};
+        }
         read_incidents(store, stored, part->key, node);
         if (whole_add_part(&stored->whole, part, node, clock) < 0)
             db_fail_memory(store);
@@ -244,6 +252,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
             }
             whole_release(&stored.whole);
             array_free(&stored.incidents);
+            array_free(&stored.shares);
         }
     }
     ledger_destroy(site);

@@ -13,24 +13,34 @@ struct adders {
     struct query *minutes, *hours, *recent;
 };
 
+/* As db_list(), for all the amounts of a device's row or a job's. */
+static void list_amounts(char sql[DB_SQL_SIZE], bool of_job, const char *format)
+{
+    db_list(sql, of_job ? usage_columns : device_time_columns, format);
+    if (of_job) {
+        text_append(sql, DB_SQL_SIZE, ",");
+        db_list(sql, level_columns, format);
+    }
+}
+
 /* Adds ?1 / ?2 of each amount to the row of time ?3, device ?4 and, for a job's table, job ?6. ?5
  * is the change, or in a table of what is recent the portion. */
 static struct query *adder(struct store *store, bool recent, bool of_job, const char *rows)
 {
-    const struct column *columns = of_job ? usage_columns : device_time_columns;
+    int count = of_job ? tables_count(usage_columns) + tables_count(level_columns)
+                       : tables_count(device_time_columns);
     const char *key = of_job ? "start_us,device,job" : "start_us,device";
     char sql[DB_SQL_SIZE];
-    int number = 7;
 
     snprintf(sql, sizeof(sql), "INSERT INTO %s%s_%s (%s,%s,", recent ? "recent_" : "",
              of_job ? "job" : "device", rows, recent ? "portion" : "change", key);
-    db_list(sql, columns, "@");
+    list_amounts(sql, of_job, "@");
     text_append(sql, sizeof(sql), ") VALUES (?5,?3,?4%s", of_job ? ",?6" : "");
-    for (const struct column *column = columns; column->name; column++)
-        text_append(sql, sizeof(sql), ",?%d / ?2 * ?1", number++);
+    for (int i = 0; i < count; i++)
+        text_append(sql, sizeof(sql), ",?%d / ?2 * ?1", 7 + i);
     text_append(sql, sizeof(sql), ") ON CONFLICT (%s%s) DO UPDATE SET %s", key,
                 recent ? ",portion" : "", recent ? "" : "change = ?5,");
-    db_list(sql, columns, "@ = @ + excluded.@");
+    list_amounts(sql, of_job, "@ = @ + excluded.@");
     return db_prepare(store, sql);
 }
 
@@ -49,7 +59,8 @@ static void add_rows(struct store *store, struct query *add, const struct postin
     if (posting->job == NOBODY)
         db_put(add, 7, device_time_columns, &posting->time);
     else
-        db_put(add, 7, usage_columns, &posting->usage);
+        db_put(add, db_put(add, 7, usage_columns, &posting->usage), level_columns,
+               &posting->levels);
     for (usec_t from = max64(posting->minute, first);
          (from = minutes_next_kept(store, from, since)) < end && !store->failed;) {
         usec_t row = clock_floor(from, row_length), to = min64(row + row_length, end);
@@ -87,7 +98,8 @@ void rows_add_postings(struct store *store, const struct ledger *ledger, usec_t 
 
     ARRAY_FOREACH(posting, &ledger->postings)
         if (memcmp(&posting->time, &nothing.time, sizeof(nothing.time)) != 0 ||
-            memcmp(&posting->usage, &nothing.usage, sizeof(nothing.usage)) != 0)
+            memcmp(&posting->usage, &nothing.usage, sizeof(nothing.usage)) != 0 ||
+            memcmp(&posting->levels, &nothing.levels, sizeof(nothing.levels)) != 0)
             skipped |=
                 add_posting(store, &adders[posting->job != NOBODY], posting,
                             stretch_find(ledger, posting->portion / PORTIONS), since, change);
@@ -125,16 +137,15 @@ void rows_add_downtime(struct store *store, const struct stretch *stretch, usec_
  * them in. Rows that have been dropped stay so. */
 static void apply_recent(struct store *store, bool of_job, usec_t step, const int64_t values[4])
 {
-    const struct column *columns = of_job ? usage_columns : device_time_columns;
     const char *kind = of_job ? "job" : "device", *key = of_job ? "device,job" : "device";
     char sql[DB_SQL_SIZE];
 
     snprintf(sql, sizeof(sql), "INSERT INTO %s_%s (start_us,change,%s,", kind,
              step == HOUR ? "hours" : "minutes", key);
-    db_list(sql, columns, "@");
+    list_amounts(sql, of_job, "@");
     text_append(sql, sizeof(sql), ") SELECT start_us - start_us %% %lld,?4,%s,", (long long)step,
                 key);
-    db_list(sql, columns, "?3 * sum(@)");
+    list_amounts(sql, of_job, "?3 * sum(@)");
     text_append(sql, sizeof(sql), " FROM recent_%s_minutes WHERE portion BETWEEN ?1 AND ?2", kind);
     if (of_job)
         text_append(sql, sizeof(sql), " AND job IN (SELECT key FROM jobs)");
@@ -145,7 +156,7 @@ static void apply_recent(struct store *store, bool of_job, usec_t step, const in
                     " AND start_us >= (SELECT coalesce(hours_since_us, 0) FROM ledger)");
     text_append(sql, sizeof(sql),
                 " GROUP BY 1,%s ON CONFLICT (start_us,%s) DO UPDATE SET change = ?4,", key, key);
-    db_list(sql, columns, "@ = @ + excluded.@");
+    list_amounts(sql, of_job, "@ = @ + excluded.@");
     db_run(store, db_bind(store, sql, values, 4));
 }
 

@@ -152,6 +152,10 @@ static const char *const version_1_of_hub[] = {
     "ALTER TABLE " table " ADD COLUMN " column " INTEGER NOT NULL DEFAULT 0"
 #define V2_SUSPENDED(table) V2_NUMBER(table, "suspended_us")
 #define V2_VIDEO(table)     V2_NUMBER(table, "video_us")
+#define V2_LEVELS(table)                                                                           \
+    V2_NUMBER(table, "memory_sum"), V2_NUMBER(table, "memory_ticks"), V2_NUMBER(table, "cpu_sum"), \
+        V2_NUMBER(table, "cpu_ticks"), V2_NUMBER(table, "host_memory_sum"),                        \
+        V2_NUMBER(table, "host_memory_ticks")
 
 static const char *const version_2[] = {
     /* Video engines, co-tenants, and processes started outside a job. */
@@ -198,6 +202,11 @@ static const char *const version_2[] = {
     "ALTER TABLE jobs ADD COLUMN findings TEXT",
     "ALTER TABLE job_gpus ADD COLUMN phases TEXT",
     "ALTER TABLE devices ADD COLUMN idle_power_mw INTEGER",
+
+    /* A job's CPU use and memory over time. */
+    "ALTER TABLE jobs ADD COLUMN host_memory_series TEXT NOT NULL DEFAULT '0:'",
+    V2_LEVELS("job_minutes"),
+    V2_LEVELS("job_hours"),
 
     /* Retention and forgetting. */
     UPTIME_TABLE_SQL,
@@ -262,6 +271,7 @@ static const char *const version_2_of_node[] = {
     "PRIMARY KEY (start_us, device, job, portion)) WITHOUT ROWID",
     V2_VIDEO("recent_device_minutes"),
     V2_VIDEO("recent_job_minutes"),
+    V2_LEVELS("recent_job_minutes"),
     V2_SUSPENDED("recent_job_minutes"),
     BILLED_COLUMNS("recent_job_minutes"),
 

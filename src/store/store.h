@@ -97,10 +97,19 @@ struct stored_incident {
     char other_id[JOB_TEXT_SIZE], other_user[USER_NAME_SIZE]; /* of the job that it names, if any */
 };
 
+/* Where the rows of one part of a job on one device are. */
+struct stored_share {
+    int64_t part, device; /* keys in the store */
+    int64_t gpu;          /* the device's key in the whole */
+    usec_t start, end;    /* by its node's clock */
+    usec_t clock;         /* as in struct part */
+};
+
 struct stored_job {
     struct whole whole; /* its incidents' devices are keyed as the job's are */
     int64_t place;
     ARRAY(struct stored_incident) incidents;
+    ARRAY(struct stored_share) shares;
 };
 
 #define STORE_MAX_INCIDENTS 32 /* shown for one job */

@@ -152,6 +152,7 @@ const struct column job_columns[] = {
     INT("cpu_measured_us", cpu_measured),
     INT("cpu_idle_us", cpu_idle),
     SERIES("cpu_series", cpu_series),
+    SERIES("host_memory_series", host_memory_series),
     INT("start_book_us", start),
     INT_OR("end_book_us", end, FOREVER),
     INT("cpu_book_us", cpu_until),
@@ -217,6 +218,18 @@ const struct column usage_columns[] = {
     INT("video_us", video),
     INT("suspended_us", suspended),
     INT("billed_idle_us", billed_idle),
+    {0},
+};
+#undef ROW
+
+#define ROW struct levels
+const struct column level_columns[] = {
+    INT("memory_sum", at[LEVEL_MEMORY].sum),
+    INT("memory_ticks", at[LEVEL_MEMORY].ticks),
+    INT("cpu_sum", at[LEVEL_CPU].sum),
+    INT("cpu_ticks", at[LEVEL_CPU].ticks),
+    INT("host_memory_sum", at[LEVEL_HOST_MEMORY].sum),
+    INT("host_memory_ticks", at[LEVEL_HOST_MEMORY].ticks),
     {0},
 };
 #undef ROW

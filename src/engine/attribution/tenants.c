@@ -286,7 +286,8 @@ static void note_memory(struct engine *engine, const struct gpu *gpu, struct job
     if (!used)
         return;
     if (mine.processes == 0 && (used->seen || tenants_under_mps(gpu))) {
-        ledger_note_memory(gpu->device, job, now, tenants_under_mps(gpu) ? UNKNOWN : 0);
+        ledger_note_memory(engine->ledger, gpu->device, job, now,
+                           tenants_under_mps(gpu) ? UNKNOWN : 0);
         return;
     }
     /* Where the driver cannot size a process, a sole tenant has what the empty device does not. */
@@ -295,7 +296,7 @@ static void note_memory(struct engine *engine, const struct gpu *gpu, struct job
         mine.bytes = max64(gpu->memory_used - gpu->memory_floor, 0);
     if (mine.processes == 0 && gpu->hidden_at > job->start)
         mine.bytes = UNKNOWN;
-    ledger_note_memory(gpu->device, job, now, mine.bytes);
+    ledger_note_memory(engine->ledger, gpu->device, job, now, mine.bytes);
     if (mine.bytes > used->peak_memory || (mine.bytes == UNKNOWN && used->peak_memory == 0)) {
         used->peak_memory = mine.bytes;
         ledger_touch_job(engine->ledger, job);

@@ -43,7 +43,7 @@ static int read_cpu(struct engine *engine, struct job *job)
     if ((gone && job->has_processes) || suspended)
         job_skip_cpu(job, at);
     else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid))
-        job_note_cpu(job, at, reading.cpu, engine->config->verdict.cpu_idle_cores);
+        levels_note_host(engine->ledger, job, at, reading.cpu, reading.memory);
     if (reading.processes > 0 && job->suspended_since == UNKNOWN)
         job->suspended_since = 0;
     if (reading.memory_peak > 0) {
