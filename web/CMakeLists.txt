@@ -3,6 +3,7 @@ set(files
     index.html icon.svg page.css tiles.css
     api.js app.js chart.js dom.js format.js history.js job.js overview.js parts.js route.js tiles.js
     calendar.js list.js node.js scroll.js search.js user.js
+    job.css zoom.js
     vendor/uplot/LICENSE vendor/uplot/uPlot.esm.js vendor/uplot/uPlot.min.css)
 set(source ${CMAKE_CURRENT_BINARY_DIR}/page_files.c)
 

@@ -144,3 +144,13 @@ export const jobs = (filter, cause) => ask(`jobs${queryText(filter)}`, STORED, c
 /** @type {(id: string, key: string | null) => Answer<Job>} */
 export const job = (id, key) =>
   ask(`jobs/${encodeURIComponent(id)}${queryText({ key })}`, 2 * LIVE);
+
+/** @type {(job: Job, parameters: Parameters) => string} */
+const pathOf = ({ id, key }, parameters) =>
+  `jobs/${encodeURIComponent(id ?? "")}${queryText({ key, ...parameters })}`;
+
+/** @type {(job: Job, window: Parameters) => Answer<Job>} */
+export const jobPart = (run, window) => ask(pathOf(run, window), run.end ? STORED : 2 * LIVE);
+
+/** @type {(job: Job, window: Parameters) => string} */
+export const jobSeriesUrl = (run, window) => `api/v1/${pathOf(run, { ...window, format: "csv" })}`;

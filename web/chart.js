@@ -1,5 +1,5 @@
 // Figures over time, drawn by uPlot, with a legend that reads out the step under the pointer or
-// the arrow keys.
+// the arrow keys. A time to zoom to is chosen by dragging, or with Shift and those keys.
 import { Widget, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import uPlot from "./vendor/uplot/uPlot.esm.js";
@@ -25,9 +25,13 @@ import uPlot from "./vendor/uplot/uPlot.esm.js";
  * @property {number} top of the axis
  * @property {(value: number) => string} axis
  * @property {(value: number) => string} [rightAxis] another reading of the same heights
+ * @property {{from: number, to: number, label: string}[]} [spans] times that are marked
+ * @property {(from: number, to: number) => void} [zoom] Charts that have it share their cursor.
  */
 
 const DASHES = { busy: [], idle: [], unknown: [], memory: [6, 3], power: [1.5, 2.5] };
+const LEAST_DRAG = 8; // pixels
+const SPAN_STRIP = 20; // and those above the plot, for the spans' labels
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600,
   43200, 86400, 172800, 432000, 864000, 2592000];
 
@@ -103,6 +107,33 @@ function drawGaps(plot, { start, step, series }) {
   plot.ctx.restore();
 }
 
+/** @param {uPlot} plot @param {Model} model */
+function drawSpans(plot, { spans = [] }) {
+  const { ctx, bbox } = plot, px = devicePixelRatio, right = bbox.left + bbox.width;
+  const edge = (/** @type {number} */ time) =>
+    Math.round(Math.min(Math.max(plot.valToPos(time, "x", true), bbox.left), right));
+  let written = 0;
+
+  ctx.save();
+  ctx.font = `600 ${11 * px}px ${colour("font")}`;
+  ctx.textAlign = "left";
+  ctx.textBaseline = "alphabetic";
+  for (const { from, to, label } of [...spans].sort((a, b) => a.from - b.from)) {
+    const left = edge(from), width = Math.max(edge(to) - left, 2 * px);
+    const length = ctx.measureText(label).width, at = Math.min(left, right - length);
+
+    ctx.fillStyle = colour("idle-wash");
+    ctx.fillRect(left, bbox.top, width, bbox.height);
+    ctx.fillStyle = colour("idle");
+    ctx.fillRect(left, bbox.top - 4 * px, width, 3 * px);
+    if (at < written) continue;
+    ctx.fillStyle = colour("idle-text");
+    ctx.fillText(label, at, bbox.top - 8 * px);
+    written = at + length + 8 * px;
+  }
+  ctx.restore();
+}
+
 /** @param {number} time @param {number} spacing */
 function tickText(time, spacing) {
   if (spacing < 60) return format.second(time);
@@ -130,8 +161,15 @@ class Chart extends Widget {
   /** @type {uPlot | null} */
   plot = null;
   drawn = "";
+  shape = "";
   /** @type {number | null} */
   chosen = null;
+  /** @type {number | null} the step at which a selection began */
+  anchor = null;
+  /** @type {number | null} where the pointer went down */
+  pressed = null;
+  /** @type {number[] | null} its first time and its last */
+  selected = null;
   resizing = new ResizeObserver(() => requestAnimationFrame(() => this.fit()));
 
   constructor() {
@@ -140,8 +178,13 @@ class Chart extends Widget {
     this.canvas.addEventListener("focus", () => this.legend.setAttribute("aria-live", "polite"));
     this.canvas.addEventListener("blur", () => {
       this.legend.removeAttribute("aria-live");
-      this.plot?.setCursor({ left: -10, top: -10 });
+      this.anchor = null;
+      this.choose(null);
     });
+    this.canvas.addEventListener("pointerdown", (event) => this.onPress(event));
+    this.canvas.addEventListener("pointermove", (event) => this.onDrag(event));
+    this.canvas.addEventListener("pointerup", () => this.endSelection(true));
+    this.canvas.addEventListener("pointercancel", () => this.endSelection(false));
   }
 
   disconnectedCallback() {
@@ -153,11 +196,15 @@ class Chart extends Widget {
   /** @param {Model} model */
   draw(model) {
     const theme = document.documentElement.dataset.theme ?? "", data = plotData(model);
-    const drawn = `${theme} ${model.top} ${model.rightAxis?.(1)} ${data}`;
+    const drawn = `${model.top} ${model.rightAxis?.(1)} ${data} ${
+      JSON.stringify(model.spans)}`;
+    const shape = `${theme} ${model.series.length} ${model.height} ${Boolean(model.spans?.length)}`;
 
     if (!this.canvas.isConnected) this.append(this.legend, this.canvas);
-    this.canvas.setAttribute("aria-label", `${model.label}. The arrow keys read each step.`);
-    if (!this.plot || !this.drawn.startsWith(theme)) {
+    this.canvas.classList.toggle("zooms", Boolean(model.zoom));
+    this.canvas.setAttribute("aria-label", `${model.label}. The arrow keys read each step.${
+      model.zoom ? " With Shift they select a time, and Enter zooms to it." : ""}`);
+    if (!this.plot || shape !== this.shape) {
       this.plot?.destroy();
       this.plot = new uPlot(this.options(model), data, this.canvas);
       this.resizing.observe(this);
@@ -165,6 +212,7 @@ class Chart extends Widget {
       this.plot.setData(data);
     }
     this.drawn = drawn;
+    this.shape = shape;
     this.readOut();
   }
 
@@ -182,11 +230,16 @@ class Chart extends Widget {
       stroke: colour("muted"), font: `11px ${colour("font")}`, ticks: { show: false }, gap: 6,
     };
     const splits = () => [0, model().top / 2, model().top];
+    const above = first.spans?.length ? SPAN_STRIP : 8;
 
     return {
-      width: this.clientWidth, height: first.height, padding: [8, first.rightAxis ? 0 : 18, 0, 0],
-      legend: { show: false },
-      cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
+      width: this.clientWidth, height: first.height + above - 8,
+      padding: [above, first.rightAxis ? 0 : 18, 0, 0], legend: { show: false },
+      cursor: {
+        y: false, points: { show: false }, drag: { x: false, y: false },
+        bind: { mousedown: () => null, dblclick: () => null },
+        ...first.zoom && { sync: { key: "zooms", scales: ["x", null] } },
+      },
       series: [{}, ...stacked ? series.reverse() : series],
       scales: { y: { range: () => [0, model().top] } },
       axes: [{
@@ -197,10 +250,11 @@ class Chart extends Widget {
         ...axis, size: stacked ? 60 : 42, grid: { stroke: colour("line"), width: 1 }, splits,
         values: (_plot, values) => values.map(model().axis),
       }, {
-        ...axis, size: 52, show: Boolean(first.rightAxis), side: 1, scale: "y", splits,
+        ...axis, size: 58, show: Boolean(first.rightAxis), side: 1, scale: "y", splits,
         grid: { show: false }, values: (_plot, values) => values.map(model().rightAxis ?? String),
       }],
       hooks: {
+        drawClear: [(plot) => drawSpans(plot, model())],
         drawAxes: [(plot) => stacked || drawGaps(plot, model())],
         setCursor: [(plot) => {
           const left = plot.cursor.left ?? -1, { start, step } = model();
@@ -218,21 +272,80 @@ class Chart extends Widget {
     const { start, step, series, stacked } = this.model, { values: first } = series[0];
     const at = this.chosen !== null && this.chosen in first ? this.chosen : null;
     const time = start + (at ?? 0) * step;
+    const marked = new Set(this.model.spans?.filter(({ from, to }) =>
+      at === null || (from <= time + step / 2 && time + step / 2 < to)).map(({ label }) => label));
 
     patch(this.legend,
       series.map(({ label, look, values, text, overall }) => h("span", {},
         h(`i.key.${look}${stacked ? ".bar" : ""}`), `${label} `,
         h("b", {}, at === null ? overall : text(values[at])))),
       !stacked && first.includes(null) && h("span", {}, h("i.key.unknown.bar"), "Gap"),
+      [...marked].map((label) => h("span.marked", {}, h("i.key.finding.bar"), label)),
       at !== null && h("span.when", {}, this.model.names?.[at].long ?? (step < 60
         ? format.second(time) : `${format.date(time)}, ${format.minute(time)}`)));
   }
 
+  /**
+   * Moves the cursor to that step, and the end of any selection with it.
+   * @param {number | null} wanted
+   */
+  choose(wanted) {
+    const { model, plot, anchor } = this;
+
+    if (!model || !plot) return;
+
+    const at = Math.min(Math.max(wanted ?? 0, 0), model.series[0].values.length - 1);
+    const x = (/** @type {number} */ steps) => plot.valToPos(model.start + steps * model.step, "x");
+    const left = x(Math.min(anchor ?? 0, at));
+
+    plot.setCursor(wanted === null ? { left: -10, top: -10 } : { left: x(at + 0.5), top: 1 });
+    plot.setSelect({
+      left, width: anchor === null ? 0 : x(Math.max(anchor, at) + 1) - left,
+      top: 0, height: plot.over.clientHeight,
+    }, false);
+    this.selected = anchor === null ? null : [Math.min(anchor, at), Math.max(anchor, at) + 1]
+      .map((steps) => model.start + steps * model.step);
+  }
+
+  /** @param {boolean} zoom */
+  endSelection(zoom) {
+    const { selected } = this;
+
+    this.anchor = this.pressed = null;
+    if (!selected) return;
+    this.choose(null);
+    if (zoom) this.model?.zoom?.(selected[0], selected[1]);
+  }
+
+  /** @param {number} clientX */
+  stepAt(clientX) {
+    if (!this.model || !this.plot) return 0;
+
+    const time = this.plot.posToVal(clientX - this.plot.over.getBoundingClientRect().left, "x");
+    return Math.floor((time - this.model.start) / this.model.step);
+  }
+
+  /** @param {PointerEvent} event */
+  onPress(event) {
+    if (!this.model?.zoom || event.button !== 0 || event.target !== this.plot?.over) return;
+    this.pressed = event.clientX;
+    this.plot.over.setPointerCapture(event.pointerId);
+  }
+
+  /** @param {PointerEvent} event */
+  onDrag(event) {
+    if (this.pressed === null) return;
+    if (Math.abs(event.clientX - this.pressed) >= LEAST_DRAG)
+      this.anchor ??= this.stepAt(this.pressed);
+    this.choose(this.stepAt(event.clientX));
+  }
+
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    if (!this.model || !this.plot || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!this.model || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key === "Enter" || event.key === "Escape") this.endSelection(event.key === "Enter");
 
-    const { start, step, series } = this.model, last = series[0].values.length - 1;
+    const last = this.model.series[0].values.length - 1;
     const wanted = {
       ArrowLeft: (this.chosen ?? last + 1) - 1, ArrowRight: (this.chosen ?? -1) + 1,
       Home: 0, End: last,
@@ -240,9 +353,8 @@ class Chart extends Widget {
 
     if (wanted === undefined) return;
     event.preventDefault();
-
-    const middle = start + (Math.min(Math.max(wanted, 0), last) + 0.5) * step;
-    this.plot.setCursor({ left: this.plot.valToPos(middle, "x"), top: 1 });
+    this.anchor = event.shiftKey && this.model.zoom ? this.anchor ?? this.chosen ?? wanted : null;
+    this.choose(wanted);
   }
 }
 customElements.define("time-chart", Chart);

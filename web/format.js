@@ -83,6 +83,17 @@ export const second = ifKnown((seconds) => SECOND.format(seconds * 1000));
 export const moment = (time) => `${date(epoch(time))}, ${minute(epoch(time))}`;
 
 /**
+ * From one time to another, with the date again only if it differs.
+ * @param {number} from @param {number} to @param {boolean} [exact] to the second
+ */
+export function period(from, to, exact = false) {
+  const time = exact ? second : minute;
+
+  return `${date(from)}, ${time(from)} to ${date(to) === date(from) ? "" : `${date(to)}, `}${
+    time(to)}`;
+}
+
+/**
  * A MIG instance's number follows its GPU's.
  * @param {Place} place
  */

@@ -85,10 +85,11 @@ interface JobGpu extends Place, Usage {
   uuid: Known<string>; node: string; name: Known<string>; held: boolean;
   memory_total_bytes: Known<number>;
   utilization_timeline: Timeline; memory_bytes_timeline: Timeline; power_watts_timeline: Timeline;
+  finding_spans: { kind: string; start: string; end: string }[];
 }
 
 interface JobEvent extends Place {
-  time: string; kind: string; text: string; job?: Known<string>; user?: Known<string>;
+  node: string; time: string; kind: string; text: string; job?: Known<string>; user?: Known<string>;
 }
 
 interface Finding { kind: string; text: string; gpu_seconds: Known<number> }
@@ -102,6 +103,8 @@ interface Job extends JobName, Usage {
   wasteful: Known<string>;
   partial: boolean; stale?: boolean; cpus: Known<number>; cpu_cores_used: Known<number>;
   gpus: JobGpu[]; events: JobEvent[]; timeline_step_seconds: number; cpu_cores_timeline: Timeline;
+  timeline_start: string; timeline_end: string; host_memory_bytes_timeline: Timeline;
+  elapsed_seconds: number; energy_coverage: Known<number>;
 }
 
 interface Jobs { jobs: Job[]; next_before: Known<number> }

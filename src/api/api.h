@@ -61,7 +61,8 @@ static inline int api_gather(const struct api *api, struct live *live, bool for_
 /* A handler, whose `arg` is a struct workers. */
 void workers_submit(struct request *request, void *arg);
 void workers_stop(struct workers *workers);
-/* Prints the status on a line, and then the answer, which it takes over; or else the error. */
+/* Prints the status on a line, and then the answer, which it takes over; or else the error.
+ * An answer that is a string is lines of CSV. */
 void worker_print(int status, json_t *answer, const struct error *err);
 
 /* ---- readers.c: the child that answers a query, on its own read-only connection ---- */

@@ -4,14 +4,10 @@
 
 #include "api/job_now.h"
 #include "core/findings.h"
+#include "core/spans.h"
 #include "core/verdict.h"
 #include "util/config_sections.h"
 #include "util/json.h"
-
-/* The columns of a job's timeline, which all its rows share. */
-struct axis {
-    usec_t step, length;
-};
 
 /* A 95% bound on the error of a busy time, if its samples were independent. Work with a rhythm of
  * its own can be further out. A ring has six samples a second, and spot readings are four. */
@@ -60,9 +56,9 @@ static void set_other_work(struct object *object, const struct job_gpu *gpus, si
     object_set(object, "outside_seconds", json_seconds(outside, outside != UNKNOWN));
 }
 
-static struct axis axis_of(const struct job *job)
+struct axis job_json_axis(const struct job *job)
 {
-    struct axis axis = {job->cpu_series.width, 0};
+    struct axis axis = {job->start_wall, .step = job->cpu_series.width};
 
     ARRAY_FOREACH(gpu, &job->gpus) {
         axis.step = max64(axis.step, max64(gpu->utilization.width, gpu->power.width));
@@ -86,14 +82,25 @@ static json_t *series_json(const struct series *series, struct axis axis, double
 {
     json_t *values = json_array();
 
-    for (usec_t from = 0; from < axis.length; from += axis.step) {
+    for (usec_t from = axis.skipped, end = from + axis.length; from < end; from += axis.step) {
         double mean;
 
-        array_add(&values, series_mean(series, from, min64(from + axis.step, axis.length), &mean)
+        array_add(&values, series_mean(series, from, min64(from + axis.step, end), &mean)
                                ? json_real((double)(int64_t)(mean + 0.5) / unit)
                                : json_null());
     }
     return values;
+}
+
+static json_t *spans_json(const struct evidence *found, const struct job_gpu *gpu)
+{
+    struct spans spans = spans_of_gpu(found, gpu, spans_end(found->job, gpu));
+    json_t *list = json_array();
+
+    for (const struct span *span = spans.at; span < spans.at + spans.count; span++)
+        array_add(&list, json_pack("{s:s, s:o, s:o}", "kind", finding_name(span->kind), "start",
+                                   json_time(span->from), "end", json_time(span->to)));
+    return list;
 }
 
 static const char *node_or_own(const struct source *source, const char *node)
@@ -102,8 +109,10 @@ static const char *node_or_own(const struct source *source, const char *node)
 }
 
 static json_t *gpu_json(const struct source *source, const struct device *device,
-                        const struct job *job, const struct job_gpu *gpu, const struct axis *axis)
+                        const struct evidence *found, const struct job_gpu *gpu,
+                        const struct axis *axis)
 {
+    const struct job *job = found->job;
     usec_t idle = job_gpu_idle_for(job, gpu);
     struct object object = object_new();
 
@@ -127,6 +136,7 @@ static json_t *gpu_json(const struct source *source, const struct device *device
         object_set(&object, "power_watts_timeline", series_json(&gpu->power, *axis, 1));
         object_set(&object, "memory_bytes_timeline",
                    series_json(&gpu->memory, *axis, 1.0 / (1 << 20)));
+        object_set(&object, "finding_spans", spans_json(found, gpu));
     }
     return object_done(&object);
 }
@@ -141,13 +151,16 @@ static bool is_listed(const struct job_gpu *gpu)
 static json_t *gpus_json(const struct source *source, const struct whole *whole,
                          const struct axis *axis)
 {
+    struct evidence found = {.job = whole->job};
     json_t *gpus = json_array();
 
+    if (axis && whole->devices)
+        found = evidence_gather(whole->devices, whole->job);
     for (int held = 1; held >= 0; held--)
         ARRAY_FOREACH(gpu, &whole->job->gpus)
             if (gpu->held == held && is_listed(gpu))
                 array_add(&gpus, gpu_json(source, ledger_device(whole->devices, gpu->device),
-                                          whole->job, gpu, axis));
+                                          &found, gpu, axis));
     return gpus;
 }
 
@@ -270,11 +283,11 @@ static void set_verdict(struct object *object, const struct whole *whole)
     object_set(object, "findings", findings_json(whole->job));
 }
 
-json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline)
+json_t *job_json_on(const struct source *source, const struct stored_job *stored,
+                    const struct axis *axis)
 {
     const struct job *job = stored->whole.job;
     struct usage usage = job_usage(job);
-    struct axis axis = axis_of(job);
     struct object object = object_new();
     bool stayed_away = job->gpus.count == 0 && job->holds_where_seen && !job->unsure;
     double cores;
@@ -286,6 +299,7 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
     object_set(&object, "final", json_boolean(job->final));
     object_set(&object, "start", json_time(job->start_wall));
     object_set(&object, "end", json_time(job->end_wall));
+    object_set(&object, "elapsed_seconds", json_seconds(whole_length(&stored->whole), true));
     set_scheduling(&object, job);
     object_set(&object, "pid", json_count(job->pid, 0));
     object_set(&object, "leased", json_boolean(job->leased));
@@ -300,11 +314,22 @@ json_t *job_json(const struct source *source, const struct stored_job *stored, b
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));
     object_set(&object, "wasteful", json_text(waste_name(job_now_waste(source, &stored->whole))));
-    object_set(&object, "gpus", gpus_json(source, &stored->whole, timeline ? &axis : NULL));
+    object_set(&object, "gpus", gpus_json(source, &stored->whole, axis));
     object_set(&object, "events", events_json(source, stored));
-    if (timeline) {
-        object_set(&object, "timeline_step_seconds", json_seconds(axis.step, true));
-        object_set(&object, "cpu_cores_timeline", series_json(&job->cpu_series, axis, 100));
+    if (axis) {
+        object_set(&object, "timeline_start", json_time(axis->start));
+        object_set(&object, "timeline_end", json_time(axis->start + axis->length));
+        object_set(&object, "timeline_step_seconds", json_seconds(axis->step, true));
+        object_set(&object, "cpu_cores_timeline", series_json(&job->cpu_series, *axis, 100));
+        object_set(&object, "host_memory_bytes_timeline",
+                   series_json(&job->host_memory_series, *axis, 1.0 / (1 << 20)));
     }
     return object_done(&object);
+}
+
+json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline)
+{
+    struct axis axis = job_json_axis(stored->whole.job);
+
+    return job_json_on(source, stored, timeline ? &axis : NULL);
 }

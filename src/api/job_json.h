@@ -19,6 +19,19 @@ struct source {
     bool entitled;              /* to the job that is asked for, whosever it is */
 };
 
+/* The columns of a job's timeline, which all its rows share. */
+struct axis {
+    usec_t start;   /* wall clock */
+    usec_t skipped; /* of its series, before that */
+    usec_t step, length;
+};
+
+/* That of its whole life. */
+struct axis job_json_axis(const struct job *job);
+
+/* With NULL for `axis`, it has no timelines. */
+json_t *job_json_on(const struct source *source, const struct stored_job *stored,
+                    const struct axis *axis);
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline);
 
 /* incidents.c: an event's fields, but for those about another job. `device` may be NULL. */

@@ -21,7 +21,7 @@ static int query_by_id(const struct source *source, const struct evkeyvalq *para
     else if (parameters_integer(parameters, "key", 1, INT64_MAX, &filter.key, err) == 0)
         status = query_job(source, filter, answer, err);
     free(id);
-    return status;
+    return status == 200 ? query_job_in_detail(source, parameters, answer, err) : status;
 }
 
 static const struct query_route {
@@ -34,8 +34,8 @@ static const struct query_route {
     {"/api/v1/jobs", ACCESS_READER, query_jobs,
      "id, user, account, node, scope, running, outsiders, verdict, idle, wasteful, since, until, "
      "timelines, limit, before"},
-    {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key"},
-    {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key"},
+    {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
+    {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
     {"/api/v1/report", ACCESS_READER, query_report,
      "by, since, until, user, gpu_hour_price, kwh_price"},
     {"/api/v1/history", ACCESS_READER, query_history, "since, until, user"},
@@ -63,9 +63,13 @@ static const struct query_route *query_at(const char *path)
     return NULL;
 }
 
-bool queries_are_quick(const char *path)
+bool queries_are_quick(const char *path, const char *query)
 {
-    return query_at(path) && query_at(path)->answer == query_by_id;
+    struct evkeyvalq parameters;
+    bool plain = parameters_parse(&parameters, query, "scope, key", NULL) == 0;
+
+    parameters_free(&parameters);
+    return plain && query_at(path) && query_at(path)->answer == query_by_id;
 }
 
 /* Says so if the store is behind. A job that it lacks may then merely not be stored yet. */

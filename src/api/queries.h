@@ -22,7 +22,7 @@
 /* Adds a route for each of these answers, with that handler. */
 int queries_add_routes(struct router *router, server_handler *answer, void *arg);
 /* Whether it is a look-up by index, which is always quick. The others can take long. */
-bool queries_are_quick(const char *path);
+bool queries_are_quick(const char *path, const char *query);
 
 /* `query` is the part of the URL after the question mark. */
 int queries_answer(const struct source *source, const char *path, const char *query,
@@ -42,6 +42,9 @@ typedef int query_fn(const struct source *source, const struct evkeyvalq *parame
 
 query_fn query_jobs, query_report, query_history, query_incidents, query_replay, query_digest,
     query_post_digests;
+
+/* Takes over the job in *answer, and gives what `since`, `until` and `format` ask for. */
+query_fn query_job_in_detail;
 
 struct audience {
     struct whose only;

@@ -9,9 +9,11 @@
 void worker_print(int status, json_t *answer, const struct error *err)
 {
     json_t *body = status == 200 ? answer : server_error_json(err->text);
-    char *text = json_write(body);
+    char *text = json_is_string(body) ? NULL : json_write(body);
 
-    if (text)
+    if (json_is_string(body))
+        printf("%d\n%s", status, json_string_value(body));
+    else if (text)
         printf("%d\n%s\n", status, text);
     /* The answer ends here, and not when all this has been freed. */
     fclose(stdout);
@@ -36,6 +38,14 @@ static bool is_whole(struct evbuffer *body)
            evbuffer_copyout_from(body, &last, &end, 1) == 1 && end == '\n';
 }
 
+static const char *type_of(struct evbuffer *body)
+{
+    char first = 0;
+
+    evbuffer_copyout(body, &first, 1);
+    return first == '{' ? "application/json" : "text/csv; charset=utf-8";
+}
+
 static void dispatch(struct workers *workers);
 
 static void on_answer(struct evbuffer *output, void *arg)
@@ -45,7 +55,7 @@ static void on_answer(struct evbuffer *output, void *arg)
     int64_t status;
 
     if (line && integer_parse(line, 200, 599, &status, NULL) == 0 && is_whole(output))
-        request_reply_as(worker->request, (int)status, "application/json", output);
+        request_reply_as(worker->request, (int)status, type_of(output), output);
     else if (output)
         request_fail(worker->request, 500, "the query's process failed");
     else

@@ -22,7 +22,8 @@ struct exchange {
     const char *target;
     char *body; /* NULL for a GET */
     usec_t timeout;
-    ARRAY(char) text; /* what came back */
+    ARRAY(char) text;   /* what came back */
+    const char *header; /* with which the answer begins, if it is CSV */
 };
 
 void client_add_text(char *target, size_t size, const char *text)
@@ -95,10 +96,11 @@ static int take_body(struct exchange *it, struct error *err)
 
     if (status < 0)
         return not_whole(it->server, err);
-    if (status == 200 && (*text != '{' || text[strlen(text) - 1] != '}')) {
+    if (status == 200 && (it->header ? !text_after(text, it->header)
+                                     : *text != '{' || text[strlen(text) - 1] != '}')) {
         errno = ECONNRESET;
-        return error_set(err, "what listens on %s is not %s: its answer is no JSON object", where,
-                         endpoint_who(it->server));
+        return error_set(err, "what listens on %s is not %s: its answer is no %s", where,
+                         endpoint_who(it->server), it->header ? "such CSV" : "JSON object");
     }
     if (status != 200 && *refusal.text)
         error_set(err, "%s", refusal.text);
@@ -166,8 +168,8 @@ static int ask(struct exchange *it, struct error *err)
 int client_ask_text(const struct endpoint *server, const char *target, const json_t *body,
                     usec_t timeout, char **text, struct error *err)
 {
-    struct exchange it = {
-        server, target, body ? json_dumps(body, JSON_COMPACT) : NULL, timeout, {0}};
+    struct exchange it = {server, target, body ? json_dumps(body, JSON_COMPACT) : NULL,
+                          .timeout = timeout};
     int status = body && !it.body ? error_memory(err) : ask(&it, err), saved = errno;
 
     *text = status == 200 ? it.text.at : NULL;
@@ -175,6 +177,18 @@ int client_ask_text(const struct endpoint *server, const char *target, const jso
         array_free(&it.text);
     free(it.body);
     errno = saved;
+    return status;
+}
+
+int client_ask_csv(const struct endpoint *server, const char *target, const char *header,
+                   char **text, struct error *err)
+{
+    struct exchange it = {server, target, .timeout = QUERY_TIMEOUT, .header = header};
+    int status = ask(&it, err);
+
+    *text = status == 200 ? it.text.at : NULL;
+    if (status != 200)
+        array_free(&it.text);
     return status;
 }
 

@@ -20,6 +20,10 @@ int client_ask(const struct endpoint *server, const char *target, const json_t *
 int client_ask_text(const struct endpoint *server, const char *target, const json_t *body,
                     usec_t timeout, char **text, struct error *err);
 
+/* The same, for CSV that begins with `header`. */
+int client_ask_csv(const struct endpoint *server, const char *target, const char *header,
+                   char **text, struct error *err);
+
 /* client_ask() of this machine's daemon. */
 int client_request(const char *socket_path, const char *target, const json_t *body, usec_t timeout,
                    json_t **answer, struct error *err);

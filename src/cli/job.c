@@ -35,43 +35,69 @@ static void mention_namesakes(const struct cli *cli, const char *id, const json_
     json_decref(answer);
 }
 
+static int print_series(const struct cli *cli, char target[TARGET_SIZE])
+{
+    struct error err;
+    char *text;
+
+    client_add_parameter(target, TARGET_SIZE, "format", "csv");
+    if (client_ask_csv(&cli->server, target, "time,", &text, &err) != 200)
+        return cli_fail("%s", err.text);
+    fputs(text, stdout);
+    free(text);
+    return EXIT_OK;
+}
+
 int verb_job(struct cli *cli, int argc, char **argv)
 {
     static const struct option options[] = {
         {"cluster", required_argument, NULL, 'c'},
         {"key", required_argument, NULL, 'k'},
-        {"json", no_argument, NULL, 'j'},
+        {"since", required_argument, NULL, 's'},
+        {"until", required_argument, NULL, 'u'},
+        FORMAT_OPTIONS,
         {0},
     };
-    const char *cluster = NULL, *key = NULL;
+    const char *cluster = NULL, *key = NULL, *since = NULL, *until = NULL;
     char target[TARGET_SIZE] = "/api/v1/jobs/";
-    bool as_json = false;
+    bool as_json = false, as_csv = false;
     json_t *job;
     int option;
 
     while ((option = cli_option(cli, argc, argv, options)) != -1) {
         cluster = option == 'c' ? optarg : cluster;
         key = option == 'k' ? optarg : key;
-        as_json |= option == 'j';
+        since = option == 's' ? optarg : since;
+        until = option == 'u' ? optarg : until;
+        as_json |= option == FORMAT_JSON;
+        as_csv |= option == FORMAT_CSV;
     }
+    if (as_json && as_csv)
+        return cli_usage(cli, "give --json or --csv, not both");
     if (optind != argc - 1 || !*argv[optind])
         return cli_usage(cli, "give one job's id");
     if (strlen(argv[optind]) >= JOB_TEXT_SIZE)
         return cli_usage(cli, "a job's id has at most %d bytes", JOB_TEXT_SIZE - 1);
     client_add_text(target, sizeof(target), argv[optind]);
     if (cli_add_filter(cli, target, "--cluster", "scope", cluster) ||
-        cli_add_filter(cli, target, "--key", "key", key))
+        cli_add_filter(cli, target, "--key", "key", key) ||
+        cli_add_window(cli, target, sizeof(target), since, until))
         return EXIT_USAGE;
-    if (!(job = cli_get(cli, target, cli->server.hub ? QUERY_TIMEOUT : CLIENT_TIMEOUT)))
+    if (!(job = cli_get(cli, target,
+                        cli->server.hub || since || until ? QUERY_TIMEOUT : CLIENT_TIMEOUT)))
         return EXIT_FAILED;
     cli_warn_if_behind(job);
-    if (as_json)
+
+    int status = as_csv ? print_series(cli, target) : EXIT_OK;
+    if (as_json) {
         cli_print_json(job);
-    else
+    } else if (!as_csv) {
+        json_object_set_new(job, JOB_TEXT_ZOOMED, json_boolean(since || until));
         job_text_print(stdout, job);
+    }
     fflush(stdout);
     if (!cluster && !key && (cli->server.hub || !as_json))
         mention_namesakes(cli, argv[optind], job);
     json_decref(job);
-    return EXIT_OK;
+    return status;
 }

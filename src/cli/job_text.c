@@ -140,8 +140,8 @@ static void print_facts(FILE *out, const json_t *job)
     int said = 0;
 
     if (end)
-        fprintf(out, LABEL "%s, from %s%s\n", "Ran for", duration_format(end - start).text,
-                time_format_local(start).text,
+        fprintf(out, LABEL "%s, from %s to %s%s\n", "Ran for", duration_format(end - start).text,
+                time_format_local(start).text, time_format_local(end).text,
                 field_is(job, "final") ? "" : "; its last seconds are not booked yet");
     else
         fprintf(out, LABEL "since %s; the figures are so far\n", "Running",
@@ -301,6 +301,30 @@ static struct cell next_line_name(const json_t *job, const json_t *held, size_t 
     return name;
 }
 
+/* Against its allocation, or else its peak. Returns the field that is full, or NULL. */
+static const char *print_host_line(FILE *out, int width, const json_t *job)
+{
+    const char *full = field_real(job, "host_memory_allocated_bytes") > 0
+                           ? "host_memory_allocated_bytes"
+                           : "host_memory_peak_bytes";
+    const json_t *line = json_object_get(job, "host_memory_bytes_timeline");
+
+    for (size_t i = 0; i < json_array_size(line) && field_real(job, full) > 0; i++) {
+        if (json_is_number(json_array_get(line, i))) {
+            print_line(out, width, "RAM", "", line, field_real(job, full));
+            return full;
+        }
+    }
+    return NULL;
+}
+
+static void print_zoom(FILE *out, const json_t *job)
+{
+    fprintf(out, "  Zoomed to the time from %s to %s:\n",
+            table_cell(job, "timeline_start", CELL_TIME).text,
+            table_cell(job, "timeline_end", CELL_TIME).text);
+}
+
 static void print_timeline(FILE *out, const json_t *job, const json_t *held)
 {
     const json_t *cpu = json_object_get(job, "cpu_cores_timeline");
@@ -311,6 +335,8 @@ static void print_timeline(FILE *out, const json_t *job, const json_t *held)
     if (json_array_size(cpu) == 0)
         return;
     fputc('\n', out);
+    if (field_is(job, JOB_TEXT_ZOOMED))
+        print_zoom(out, job);
     for (size_t i = 0; i < json_array_size(held);)
         width = (int)max64(width, (int64_t)strlen(next_line_name(job, held, &i).text));
     for (size_t i = 0; i < json_array_size(held);) {
@@ -327,10 +353,14 @@ static void print_timeline(FILE *out, const json_t *job, const json_t *held)
     cores = cores > 0 ? cores : most;
     if (with_cpu)
         print_line(out, width, "CPU", "", cpu, cores);
+
+    const char *host_full = print_host_line(out, width, job);
     fprintf(out, "  A mark is %s: . idle, 1-9 tenths%s, # full",
             DURATION(job, "timeline_step_seconds"), with_memory ? "" : " busy");
     if (with_cpu)
-        fprintf(out, " (CPU: %.0f core%s)", cores, cores > 1 ? "s" : "");
+        fprintf(out, " (CPU: %.0f core%s%s%s)", cores, cores > 1 ? "s" : "",
+                host_full ? "; RAM: " : "",
+                host_full ? table_cell(job, host_full, CELL_BYTES).text : "");
     fputs(", ? unknown\n\n", out);
 }
 
@@ -371,9 +401,10 @@ static void print_notes(FILE *out, const json_t *job)
         const json_t *gpu = json_array_get(gpus, i);
 
         if (!field_is(gpu, "held") && field_real(gpu, "allocated_seconds") == 0)
-            fprintf(out, LABEL "It was also on GPU %s, which it does not hold: %s busy, %s\n",
+            fprintf(out, LABEL "It was also on GPU %s, which it does not hold: %s busy, %s of %s\n",
                     "Unheld", gpu_name(job, gpu).text, DURATION(gpu, "unheld_busy_seconds"),
-                    table_cell(gpu, "peak_memory_bytes", CELL_BYTES).text);
+                    table_cell(gpu, "peak_memory_bytes", CELL_BYTES).text,
+                    table_cell(gpu, "memory_total_bytes", CELL_BYTES).text);
         if (field_real(gpu, "brief_processes") > 0)
             fprintf(out, LABEL "Processes that came and went on GPU %s between two looks: %.0f\n",
                     "Brief", gpu_name(job, gpu).text, field_real(gpu, "brief_processes"));

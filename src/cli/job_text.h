@@ -4,6 +4,9 @@
 
 #include "cli/table.h"
 
+/* Set this field of a job if its timelines show only a part of its life. */
+#define JOB_TEXT_ZOOMED "zoomed"
+
 /* Plain ASCII but for users' own text, so that it reads the same in a file, a mail or a terminal.
  */
 void job_text_print(FILE *out, const json_t *job);

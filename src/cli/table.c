@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "util/array.h"
+#include "util/csv.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -194,20 +195,6 @@ void table_print(FILE *out, const char *indent, const struct table_column *colum
     array_free(&cells.texts);
 }
 
-/* A spreadsheet takes a cell that begins with one of these for a formula, unless an apostrophe
- * comes first. */
-static void print_csv_text(const char *text)
-{
-    char safe[4096];
-    bool formula = *text && strchr("=+-@", *text);
-    bool quoted = strpbrk(text_printable(safe, sizeof(safe), text), ",;\"");
-
-    printf("%s%s", quoted ? "\"" : "", formula ? "'" : "");
-    for (const char *c = safe; *c; c++)
-        printf(*c == '"' ? "\"%c" : "%c", *c);
-    printf("%s", quoted ? "\"" : "");
-}
-
 static void print_csv_value(const json_t *value)
 {
     char list[4096] = "";
@@ -217,7 +204,7 @@ static void print_csv_value(const json_t *value)
     } else if (json_is_boolean(value)) {
         fputs(json_is_true(value) ? "true" : "false", stdout);
     } else if (json_is_string(value)) {
-        print_csv_text(json_string_value(value));
+        csv_print_text(stdout, json_string_value(value));
     } else {
         for (size_t i = 0; i < json_array_size(value); i++) {
             const json_t *item = json_array_get(value, i);
@@ -225,7 +212,7 @@ static void print_csv_value(const json_t *value)
             text_append(list, sizeof(list), "%s%s", i ? " " : "",
                         json_is_string(item) ? json_string_value(item) : field_text(item, "uuid"));
         }
-        print_csv_text(list);
+        csv_print_text(stdout, list);
     }
 }
 

@@ -30,6 +30,11 @@ usec_t evidence_spin(const struct job_gpu *gpu)
     return phases->spin.time + (phases->spin_break ? 0 : max64(unread - gpu->rhythm.idle, 0));
 }
 
+bool evidence_has_sms(const struct job_gpu *gpu)
+{
+    return gpu->profiled > 0 && gpu->profiled >= gpu->usage.covered / 2;
+}
+
 bool evidence_untouched(const struct evidence *found, const struct job_gpu *gpu)
 {
     const struct thresholds *limits = &found->ledger->thresholds;

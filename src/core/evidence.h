@@ -49,6 +49,9 @@ bool evidence_cpus_worked(const struct evidence *found, struct tally tally);
 /* For how long it has now been fully busy at low power. */
 usec_t evidence_spin(const struct job_gpu *gpu);
 
+/* Whether enough of its time there has figures for the SMs. */
+bool evidence_has_sms(const struct job_gpu *gpu);
+
 /* Whether it held the device, and did more than a trace of work there. */
 bool evidence_used(const struct evidence *found, const struct job_gpu *gpu);
 bool evidence_untouched(const struct evidence *found, const struct job_gpu *gpu);

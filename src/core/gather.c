@@ -231,7 +231,7 @@ static struct load load_of(const struct evidence *found, const struct job_gpu *g
                     (load.use >= found->ledger->thresholds.efficient && load.share < load.use &&
                      draw_is_near_idle(load.watts, load.limit, (double)device->idle_power / 1000));
     }
-    if (gpu->profiled > 0 && gpu->profiled >= gpu->usage.covered / 2) {
+    if (evidence_has_sms(gpu)) {
         double whole = (double)gpu->usage.busy / (double)max64(gpu->usage.covered, 1);
 
         load.by_sms = true;

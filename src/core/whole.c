@@ -222,7 +222,13 @@ void whole_judge(struct whole *whole, const struct thresholds *thresholds)
 
 usec_t whole_length(const struct whole *whole)
 {
-    return length_of(whole->job);
+    const struct job *job = whole->job;
+    usec_t booked = 0;
+
+    ARRAY_FOREACH(gpu, &job->gpus)
+        booked = max64(booked, max64(gpu->usage.allocated,
+                                     whole->parts == 1 ? gpu->rhythm.until - job->start : 0));
+    return job->end == FOREVER && job->gpus.count > 0 ? booked : length_of(job);
 }
 
 bool whole_is_partial(const struct whole *whole)

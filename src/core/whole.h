@@ -29,7 +29,7 @@ int whole_add_part(struct whole *whole, struct job *part, const char *node, usec
 /* Follows the last part. A job of one part keeps the verdict of its node. */
 void whole_judge(struct whole *whole, const struct thresholds *thresholds);
 
-/* For how much of its life it has figures. */
+/* How long it has run, as far as its GPUs' time is booked. */
 usec_t whole_length(const struct whole *whole);
 
 /* Whether it also runs on nodes whose parts are missing, and so cannot be judged. */

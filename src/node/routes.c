@@ -101,7 +101,7 @@ static void query(struct request *request, void *arg)
 {
     struct node *node = arg;
 
-    if (queries_are_quick(request->path))
+    if (queries_are_quick(request->path, request->query))
         events_route_job(node, request);
     else if (node->engine->stand_in)
         request_fail(request, 404, "a private measurement has no route %.64s", request->path);

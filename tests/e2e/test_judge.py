@@ -122,7 +122,7 @@ def test_a_log_through_the_end_of_summer_time(zone):
     (tool(2), "no header"),
     ("index, utilization.gpu [%]\n0, 5 %\n", "no column of time"),
     ("timestamp, utilization.memory [%]\n", "no column of GPU utilization"),
-    (OWN + "\n" + own(["", ""]), "none of its rows gives a utilization"),
+    (TOOL + "\n" + tool(2).replace("100 %", "[N/A]"), "none of its rows gives a utilization"),
     (OWN + "\n" + own([0.5, 45]), "line 3: utilization is '45', which is not"),
     (OWN + "\n" + own([0.5, 0.5]) + own([0.5]), "line 4 is earlier"),
     (OWN + "\n03/04/2026 09:30,n1,0,0.5,,,,\n", "line 2: '03/04/2026 09:30' is not a time"),

@@ -23,6 +23,9 @@ static const struct log_column own_columns[] = {
     {"power_watts", LOG_POWER, 1},
     {"power_limit_watts", LOG_LIMIT, 1},
     {"cpu_cores", LOG_CORES, 1},
+    {"state", LOG_STATE, 0},
+    {"sm_activity", LOG_SMS, 1},
+    {"idle_watts", LOG_IDLE_POWER, 1},
     {0},
 };
 
@@ -41,6 +44,8 @@ static const struct {
     [LOG_CAPACITY] = {1e13, "an amount of memory", {{"MiB", MIB}, {"GiB", 1024 * MIB}}},
     [LOG_POWER] = {1e4, "a power of up to 10000 W", {{"W", 1}}},
     [LOG_LIMIT] = {1e4, "a power of up to 10000 W", {{"W", 1}}},
+    [LOG_SMS] = {1, "a share from 0 to 1", {{"%", 0.01}}},
+    [LOG_IDLE_POWER] = {1e4, "a power of up to 10000 W", {{"W", 1}}},
     [LOG_CORES] = {1e4, "a number of cores up to 10000", {{0}}},
 };
 
@@ -196,7 +201,7 @@ static int read_number(struct rows *rows, enum log_field field, double *value, s
     if (is_unknown(cell))
         return 0;
     if (comma && rows->separator != ',' && !strchr(cell, '.') && !strchr(comma + 1, ',') &&
-        (field == LOG_USE || field == LOG_CORES || strspn(comma + 1, DIGITS) != 3))
+        (quantities[field].most <= 1 || field == LOG_CORES || strspn(comma + 1, DIGITS) != 3))
         *comma = '.';
 
     double number = strtod(cell, &rest), unit = *rest ? NAN : column->unit;
@@ -249,6 +254,8 @@ static int read_row(struct rows *rows, struct row *row, struct error *err)
                          rows->count, rows->width);
     row->node = cell_of(rows, LOG_NODE);
     row->gpu = without_point(cell_of(rows, LOG_GPU));
+    row->suspended = strcasecmp(cell_of(rows, LOG_STATE), "suspended") == 0;
+    row->running = strcasecmp(cell_of(rows, LOG_STATE), "running") == 0;
     row->model = is_unknown(cell_of(rows, LOG_MODEL)) ? "" : cell_of(rows, LOG_MODEL);
     for (enum log_field field = 0; field < LOG_NUMBERS; field++)
         if (read_number(rows, field, &row->numbers[field], err) < 0)

@@ -17,6 +17,7 @@ struct row {
     usec_t time;
     const char *node, *gpu, *model;
     double numbers[LOG_NUMBERS];
+    bool suspended, running; /* the job, at that time */
 };
 
 /* Zeroed but for `file`, it is ready for rows_open(). */

@@ -12,7 +12,8 @@
 #define MISSED_READINGS 10                    /* in a row are a gap */
 #define A_CONTEXT       (100.0 * 1024 * 1024) /* bytes; an empty card shows less */
 
-/* A row speaks of the time since the one before, so a GPU's first row waits for its second. */
+/* A row speaks of the time since the one before, so a GPU's first row waits for its second, unless
+ * it has no figures and only gives the start. */
 struct track {
     char name[UUID_SIZE];
     struct device *device;
@@ -20,7 +21,8 @@ struct track {
     int64_t rows;
     usec_t interval; /* the last that was no gap */
     usec_t setback;  /* by the end of summer time */
-    double rounding; /* percent-microseconds that are yet to be booked */
+    bool
+        exported; /* by `job --csv`, so it began with such a row, and its memory is the job's own */
 };
 
 /* Each node has its own books, in which book time is the wall clock's. */
@@ -108,15 +110,15 @@ static void book_cpu(const struct reader *reader, struct job *job, usec_t from, 
     job->cores = fmax(cores, 0);
 }
 
-/* The books take whole percents, so what is rounded off is carried to the next row. */
-static int percent_of(struct track *track, double use, usec_t span)
+/* The books take whole percents, so a row is the two next to its own, each for a part of it. */
+static void add_use(struct steps *steps, usec_t to, double use)
 {
-    double owed = 100 * use * (double)span + track->rounding;
-    double percent =
-        fmin(fmax(round(owed / (double)span), floor(100 * use + 1e-9)), ceil(100 * use - 1e-9));
+    double percent = floor(100 * use + 1e-9);
+    usec_t higher = llround(fmax(100 * use - percent, 0) * (double)(to - steps->until));
 
-    track->rounding = owed - percent * (double)span;
-    return (int)percent;
+    if (use >= 0 && higher > 0)
+        steps_extend(steps, steps->until + higher, (int)percent + 1);
+    steps_extend(steps, to, use < 0 ? PERCENT_GAP : (int)percent);
 }
 
 static void book_row(struct reader *reader, struct place *place, struct track *track,
@@ -135,13 +137,20 @@ static void book_row(struct reader *reader, struct place *place, struct track *t
         device->memory_total = (int64_t)number[LOG_CAPACITY];
     if (number[LOG_LIMIT] > 0)
         device->power_limit = (int64_t)(1000 * number[LOG_LIMIT]);
+    if (number[LOG_IDLE_POWER] > 0)
+        device->idle_power = (int64_t)(1000 * number[LOG_IDLE_POWER]);
     gpu->memory_now = number[LOG_MEMORY] < 0 ? UNKNOWN : (int64_t)number[LOG_MEMORY];
     gpu->peak_memory = max64(gpu->peak_memory, gpu->memory_now);
-    gpu->seen |=
-        number[LOG_MEMORY] >= A_CONTEXT || fmax(number[LOG_USE], video) > reader->limits.idle;
+    gpu->seen |= number[LOG_MEMORY] >= (track->exported ? 1 : A_CONTEXT) ||
+                 fmax(number[LOG_USE], video) > reader->limits.idle;
+    if (row->suspended && number[LOG_USE] < 0)
+        gpu->usage.suspended += span;
+    if (number[LOG_SMS] >= 0 && number[LOG_USE] >= 0) {
+        gpu->profiled += span;
+        gpu->sm_busy += llround(number[LOG_SMS] * (double)span);
+    }
     book_cpu(reader, place->job, from, row->time, number[LOG_CORES]);
-    steps_extend(&steps, row->time,
-                 number[LOG_USE] < 0 ? PERCENT_GAP : percent_of(track, number[LOG_USE], span));
+    add_use(&steps, row->time, number[LOG_USE]);
     ledger_add_time(place->ledger, device, &steps);
     if (video >= 0)
         ledger_add_video(place->ledger, device, from,
@@ -156,7 +165,12 @@ static void book_row(struct reader *reader, struct place *place, struct track *t
 
 static int book_first_row(struct reader *reader, struct place *place, struct track *track)
 {
-    if (hold(reader, place, track->device, track->last.time - track->interval) < 0)
+    const double *number = track->last.numbers;
+
+    track->exported = !reader->rows->readings && number[LOG_USE] < 0 && number[LOG_MEMORY] < 0 &&
+                      number[LOG_POWER] < 0 && number[LOG_CORES] < 0;
+    if (hold(reader, place, track->device,
+             track->last.time - (track->exported ? 0 : track->interval)) < 0)
         return -1;
     book_row(reader, place, track, &track->last);
     return 0;
@@ -245,6 +259,7 @@ static int add_row(struct reader *reader, struct row *row, struct error *err)
 
 static int end_place(struct reader *reader, struct place *place)
 {
+    bool running = false;
     usec_t end = 0;
 
     ARRAY_FOREACH(track, &place->tracks) {
@@ -252,6 +267,7 @@ static int end_place(struct reader *reader, struct place *place)
         if (track->rows == 1 && book_first_row(reader, place, track) < 0)
             return -1;
         end = max64(end, track->last.time);
+        running |= track->last.running;
         if (reader->rows->readings)
             reader->limits.spot_interval = track->interval;
     }
@@ -262,7 +278,8 @@ static int end_place(struct reader *reader, struct place *place)
         else
             ledger_add_gap(place->ledger, track->device, end);
     }
-    ledger_end_job(place->ledger, place->job, end);
+    if (!running)
+        ledger_end_job(place->ledger, place->job, end);
     ledger_book(place->ledger);
     place->ledger->thresholds = reader->limits;
     verdict_judge(place->ledger, place->job);
@@ -309,7 +326,8 @@ int series_judge(struct rows *rows, const char *name, const struct thresholds *l
     TEXT_COPY(reader.label.id, name);
     while ((result = rows_next(rows, &row, err)) > 0 && (result = add_row(&reader, &row, err)) == 0)
         continue;
-    if (result == 0 && !reader.any_use)
+    /* A series is also how a job of unknown use is exported. */
+    if (result == 0 && !reader.any_use && (rows->readings || !reader.gpus))
         result = error_set(err, reader.gpus ? "none of its rows gives a utilization"
                                             : "it has a header, and no rows");
     if (result == 0 && put_together(&reader, whole) < 0)
