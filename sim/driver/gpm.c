@@ -9,7 +9,8 @@
 
 struct gpm_sample {
     int64_t at;
-    double counters[4]; /* microseconds: busy, of all multiprocessors and tensor cores, decoding */
+    /* Microseconds: busy, of all multiprocessors and tensor cores, decoding and encoding. */
+    double counters[5];
 };
 
 static bool has_gpm(const struct sim_gpu *gpu)
@@ -53,6 +54,7 @@ static int take(const struct sim_gpu *gpu, unsigned slice_id, struct gpm_sample 
         sample->counters[1] += load->sm_busy - ahead * load->sm_percent / 100;
         sample->counters[2] += load->tensor_busy - ahead * load->tensor_percent / 100;
         sample->counters[3] += load->video_engine == VIDEO_DECODER ? load->video_busy : 0;
+        sample->counters[4] += load->video_engine == VIDEO_ENCODER ? load->video_busy : 0;
     }
     return NV_SUCCESS;
 }
@@ -81,6 +83,7 @@ static void answer(struct nvml_gpm_metric *metric, const struct gpm_sample *earl
                   : metric->id == NV_GPM_MULTIPROCESSORS ? 1
                   : metric->id == NV_GPM_TENSOR_CORES    ? 2
                   : metric->id == NV_GPM_FIRST_DECODER   ? 3
+                  : metric->id == NV_GPM_FIRST_ENCODER   ? 4
                                                          : -1;
 
     metric->status = counter < 0 ? NV_ERROR_NOT_SUPPORTED : NV_SUCCESS;

@@ -1,5 +1,7 @@
 """Work on the video engines, on the simulator and on NVIDIA's real library."""
 
+import pytest
+
 from harness import Job, check_near, wait_for
 from nvidia_rig import on_every_library
 from test_mig import divided, uuids
@@ -53,8 +55,9 @@ def test_video_is_work_where_the_driver_keeps_no_samples(node):
     assert {job["method"] for job in reports.values()} == {"sampled"}
 
 
-def test_an_instance_has_its_decoders_work_from_gpm(node):
-    sim, daemon = divided(node, ["3,2"], model="h100")
-    job = Job(daemon, sim, "decodes", "dec=80,mem=1G,for=4s", gpus=uuids(sim, 0)[1]).finish()
-    check_near(job["video_seconds"], true_video(sim, "decodes"), 0.5, "decoding")
+@pytest.mark.parametrize("engine, driver", [("dec", "550.54.15"), ("enc", "575.57.08")])
+def test_an_instance_has_its_video_work_from_gpm(node, engine, driver):
+    sim, daemon = divided(node, ["3,2"], model="h100", driver=driver)
+    job = Job(daemon, sim, "video", engine + "=80,mem=1G,for=4s", gpus=uuids(sim, 0)[1]).finish()
+    check_near(job["video_seconds"], true_video(sim, "video"), 0.5, engine)
     assert job["busy_seconds"] == 0

@@ -5,6 +5,9 @@
 /* When they wrap is not documented, so a longer difference is not believed. */
 #define LONGEST_SPAN (90 * SECOND)
 #define UNITS        8 /* of decoders and of JPEG engines, as far as metrics are defined */
+#define ENCODERS     4
+/* Older drivers do not know the encoders' ids. */
+#define FIRST_WITH_ENCODERS 575
 
 bool nvml_gpm_is_supported(const struct nvml *nvml, void *device, struct nvml_gpm *gpm)
 {
@@ -30,17 +33,18 @@ static int64_t millionths(const struct nvml_gpm_metric *metric)
 static int compare(const struct nvml *nvml, const struct nvml_gpm *gpm,
                    struct gpu_activity *activity)
 {
-    /* The encoder is left out: older drivers do not know its id. */
-    uint32_t ids[4 + 2 * UNITS] = {NV_GPM_BUSY, NV_GPM_MULTIPROCESSORS, NV_GPM_TENSOR_CORES,
-                                   NV_GPM_OPTICAL_FLOW};
+    uint32_t ids[4 + 2 * UNITS + ENCODERS] = {NV_GPM_BUSY, NV_GPM_MULTIPROCESSORS,
+                                              NV_GPM_TENSOR_CORES, NV_GPM_OPTICAL_FLOW};
     static struct nvml_gpm_request request;
 
     for (uint32_t unit = 0; unit < UNITS; unit++) {
         ids[4 + unit] = NV_GPM_FIRST_DECODER + unit;
         ids[4 + UNITS + unit] = NV_GPM_FIRST_JPEG + unit;
     }
+    for (uint32_t unit = 0; unit < ENCODERS; unit++)
+        ids[4 + 2 * UNITS + unit] = NV_GPM_FIRST_ENCODER + unit;
     request.version = NV_GPM_VERSION;
-    request.count = COUNT_OF(ids);
+    request.count = COUNT_OF(ids) - (nvml->release < FIRST_WITH_ENCODERS ? ENCODERS : 0);
     request.earlier = gpm->last;
     request.later = gpm->next;
     for (size_t i = 0; i < COUNT_OF(ids); i++)

@@ -1,6 +1,7 @@
 #include "gpu/nvidia/nvml_library.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "gpu/loader.h"
 #include "util/text.h"
@@ -176,6 +177,7 @@ void nvml_library_open(struct nvml *nvml, struct gpu_driver *driver)
     if (find(nvml, &version, "nvmlSystemGetDriverVersion") &&
         version(text, NV_VERSION_SIZE) == NV_SUCCESS)
         TEXT_COPY(driver->version, text);
+    nvml->release = strtol(text, NULL, 10);
     if (devices == 0)
         FAIL(FAULT_NO_DEVICES, "the driver is running, but shows this process no GPU");
     else if (devices > GPU_MAX_DEVICES)

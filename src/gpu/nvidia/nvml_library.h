@@ -15,6 +15,7 @@ struct nvml_list {
 
 struct nvml {
     void *library;
+    long release; /* of the driver, as 550; 0 if it is unknown */
     int (*handle)(unsigned index, void **device);
     int (*uuid)(void *device, char *text, unsigned size);
     int (*name)(void *device, char *text, unsigned size);
