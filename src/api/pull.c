@@ -91,7 +91,7 @@ int pull_ask_parse(const char *text, size_t size, struct pull_ask *ask, struct e
     }
     json_decref(json);
     if (!good)
-        return error_set(err, "this is not what a gputally-hub asks");
+        return error_set(err, "this request is not from a gputally-hub");
     ask->size = min64(max64(ask->size, 0), PULL_PAGE_LIMIT);
     ask->interval = min64(max64(ask->interval, 0), HOUR);
     return 0;
@@ -157,7 +157,7 @@ int pull_answer_parse(char *text, struct pull_answer *answer, struct error *err)
 
     *answer = (struct pull_answer){.live = live};
     if (!rest || !take_head(answer, head))
-        error_set(err, "its answer is not that of a gputallyd");
+        error_set(err, "the answer is not from a gputallyd");
     else if (strlen(live) > PULL_LIVE_LIMIT)
         error_set(err, "its status is longer than the limit of %d KiB", PULL_LIVE_LIMIT >> 10);
     else if (!(answer->page.tables = json_parse(rest, strlen(rest), NULL)) ||

@@ -172,7 +172,7 @@ static void set_aside(int folder, const char *name, const char *path, const stru
 
     snprintf(bad, sizeof(bad), "%s.bad", name);
     renameat(folder, name, folder, bad);
-    log_warning("%s/%s is no event, and is set aside: %s", path, bad, why->text);
+    log_warning("%s/%s is not a valid event, and is set aside: %s", path, bad, why->text);
 }
 
 struct entry {

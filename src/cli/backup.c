@@ -57,8 +57,8 @@ static int find_state_dir(const struct cli *cli, char folder[PATH_MAX], struct e
     char other[PATH_MAX];
 
     if (cli->server_named && !socket)
-        return error_set(err, "a hub is backed up on its own machine, and not through its URL; "
-                              "give --local for this machine's node");
+        return error_set(err, "a hub cannot be backed up through its URL: run this on its own "
+                              "machine. To back up this node, give --local");
     if (cli->server_named)
         return state_dir_of_hub(config, socket, folder) || state_dir_of_node(config, socket, folder)
                    ? 0

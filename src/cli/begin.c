@@ -96,7 +96,7 @@ static int parse(const struct cli *cli, int argc, char **argv, const struct opti
     if (status != EXIT_OK || (status = cli_no_arguments(cli, argc, argv)) != EXIT_OK)
         return status;
     if (*cli->config_error.text)
-        log_warning("going on with the default settings: %s", cli->config_error.text);
+        log_warning("continuing with the default settings: %s", cli->config_error.text);
     return label->id[0] ? EXIT_OK : cli_usage(cli, "--id is required");
 }
 
@@ -111,7 +111,7 @@ static int tell(const struct cli *cli, const struct arguments *arguments)
     if (result == ANNOUNCE_FAILED)
         return cli_fail("%s", err.text);
     if (result == ANNOUNCE_SPOOLED)
-        log_warning("%s; it will be told when it is back", err.text);
+        log_warning("%s; the event is saved, and it will be told when it is back", err.text);
     else if (arguments->json)
         cli_print_json(job);
     else if (event->kind == EVENT_END && !arguments->quiet)

@@ -100,7 +100,8 @@ static int check_option(const char *word, const struct chain_submitter *submitte
     char name[32];
 
     if (*word == '-' && strcspn(word, BLANKS) < strcspn(word, "="))
-        return error_set(err, "take the quotes off '%.64s', which they make into one word", word);
+        return error_set(err, "remove the quotes around '%.64s', because they make it one word",
+                         word);
     text_copy(name, sizeof(name), word);
     name[strcspn(name, "=")] = '\0';
     if (submitter->short_options && name[0] == '-' && name[1] && name[1] != '-')
@@ -182,7 +183,7 @@ static int find_key(const char **name, struct error *err)
         }
         text_append(known, sizeof(known), "%s%s", key ? ", " : "", word);
     }
-    return error_set(err, "unknown key '%.64s'; there is: %s", *name, known);
+    return error_set(err, "unknown key '%.64s'; the keys are: %s", *name, known);
 }
 
 static int take_setting(struct parser *parser, char *line, struct error *err)

@@ -55,7 +55,8 @@ static int hand_in(struct submission *self, const char *const argv[], struct err
                          result.errors);
     if (*result.errors)
         log_info("%s", result.errors);
-    return found ? 0 : error_set(err, "%s named no job, and may have submitted one", argv[0]);
+    return found ? 0
+                 : error_set(err, "%s printed no job id, but may have submitted a job", argv[0]);
 }
 
 /* Submits the command that has been made, and empties it. */

@@ -84,7 +84,7 @@ static int receive_answer(int fd, usec_t deadline, struct exchange *it)
 static int not_whole(const struct endpoint *server, struct error *err)
 {
     errno = ECONNRESET;
-    return error_set(err, "what listens on %s gave no whole answer", endpoint_where(server));
+    return error_set(err, "the server on %s gave no complete answer", endpoint_where(server));
 }
 
 /* Leaves only the body in the text, and returns the status. */
@@ -105,7 +105,7 @@ static int take_body(struct exchange *it, struct error *err)
     if (status != 200 && *refusal.text)
         error_set(err, "%s", refusal.text);
     else if (status != 200)
-        error_set(err, "what listens on %s refused the request with HTTP status %d", where, status);
+        error_set(err, "the server on %s refused the request with HTTP status %d", where, status);
     return status;
 }
 
@@ -138,8 +138,8 @@ static int ask_once(struct exchange *it, bool identify, struct error *err)
         return -1;
     if (identify && !(credential = seal(fd, it, &why))) {
         error_set(err,
-                  "%s must know who asks, and no credential can be made here: %s; run munged with "
-                  "the cluster's key, or ask on that machine",
+                  "%s needs to know who you are, but no credential can be made here: %s; run "
+                  "munged with the cluster's key, or run this command on that machine",
                   who, why.text);
         status = 401;
     } else if (send_request(fd, it, credential) == 0 && receive_answer(fd, deadline, it) == 0) {

@@ -65,7 +65,7 @@ static int parse_url(struct endpoint *hub, const char *text, struct error *err)
     for (char *end = slash + strlen(slash); end > slash && end[-1] == '/';)
         *--end = '\0';
     if (!is_made_of(slash, ALPHANUMERIC "/.-_~%+:,@"))
-        return error_set(err, "its path may hold no space, query or fragment");
+        return error_set(err, "its path cannot have a space, ? or #");
     TEXT_COPY(hub->prefix, slash);
     *slash = '\0';
     return parse_authority(hub, copy, url ? 80 : CONFIG_HUB_PORT, err);
@@ -79,7 +79,7 @@ int endpoint_parse(struct endpoint *hub, const char *text, struct error *err)
     if (*text == '/' || text_after(text, "./") || text_after(text, "../"))
         hub->path = text;
     else if (parse_url(hub, text, &why) < 0)
-        return error_set(err, "'%.100s' is no hub's address: %s", text, why.text);
+        return error_set(err, "'%.100s' is not a valid address for a hub: %s", text, why.text);
     return 0;
 }
 

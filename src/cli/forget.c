@@ -14,15 +14,16 @@ static int confirm(const struct cli *cli, const char *name)
     char line[2 * USER_NAME_SIZE];
 
     if (!isatty(STDIN_FILENO))
-        return cli_usage(cli,
-                         "this cannot be undone, and there is no terminal to ask at: add --yes");
+        return cli_usage(
+            cli,
+            "this cannot be undone, and there is no terminal on which to confirm it; add --yes");
     fprintf(stderr,
             "This gives %s's jobs to a pseudonym, in the books of %s on %s.\n"
             "The totals stay. It cannot be undone. Type the name again to go on: ",
             name, endpoint_who(&cli->server), endpoint_where(&cli->server));
     if (fgets(line, sizeof(line), stdin) && text_equal(text_trim(line), name))
         return EXIT_OK;
-    return cli_fail("that is not the name; nothing was changed");
+    return cli_fail("you did not type the user's name, so nothing was changed");
 }
 
 /* Only a socket says who asks, so on the hub's own machine its URL stands for that. */
@@ -31,9 +32,10 @@ static int find_socket(struct cli *cli)
     if (cli->server.path)
         return EXIT_OK;
     if (!cli->hub_from_file || access(cli->config.hub.socket, F_OK) < 0)
-        return cli_fail("the hub takes this only on its own socket: run `gputally --hub %s forget` "
-                        "on its machine",
-                        cli->config.hub.socket);
+        return cli_fail(
+            "the hub accepts this only on its own socket: run `gputally --hub %s forget` "
+            "on its machine",
+            cli->config.hub.socket);
     cli->server = (struct endpoint){.hub = true, .path = cli->config.hub.socket};
     return EXIT_OK;
 }

@@ -95,9 +95,10 @@ static int detach(const struct cli *cli, const struct order *order)
     if (!answer)
         return EXIT_FAILED;
     if (json_array_size(pids) > 0)
-        status = cli_fail("the daemon has let go, but its process %lld is stuck in the driver and "
-                          "cannot be killed; that may take a reboot",
-                          (long long)json_integer_value(json_array_get(pids, 0)));
+        status = cli_fail(
+            "the daemon has closed the driver, but its process %lld is stuck in the driver and "
+            "cannot be killed; you may need to reboot",
+            (long long)json_integer_value(json_array_get(pids, 0)));
     else
         printf("Detached. Nothing is measured until `gputally gpu attach`, or %s.\n",
                table_cell(answer, "until", CELL_TIME).text);
@@ -229,7 +230,7 @@ static int parse(const struct cli *cli, const struct action *action, int argc, c
 
     while ((option = cli_option(cli, argc, argv, options)) != -1) {
         if (!strchr(action->options, option))
-            return cli_usage(cli, "that option does not go with %s", action->name);
+            return cli_usage(cli, "that option cannot be used with %s", action->name);
         if (option == 'f' && duration_parse(optarg, &order->duration, &err) < 0)
             return cli_usage(cli, "--for: %s", err.text);
         order->format = option == FORMAT_JSON || option == FORMAT_CSV ? option : order->format;

@@ -30,7 +30,7 @@ static void mention_namesakes(const struct cli *cli, const char *id, const json_
             text_append(scopes, sizeof(scopes), "%s%s", count++ ? ", " : "", scope.text);
     }
     if (count)
-        log_warning("this is the latest job %s%s%s; --cluster picks that of %s", id,
+        log_warning("this is the latest job %s%s%s; use --cluster to see the one of %s", id,
                     *field_text(job, "scope") ? ", of " : "", field_text(job, "scope"), scopes);
     json_decref(answer);
 }

@@ -79,8 +79,8 @@ static int release_all(struct cli *cli, int argc, char **argv)
     if (cli_no_arguments(cli, argc, argv))
         return EXIT_USAGE;
     if (!(host.scheduler = scheduler_find(cli->config.policy.scheduler)))
-        return cli_fail("the configuration names no scheduler under [policy]. A node's holds on "
-                        "requests for leases end with its daemon");
+        return cli_fail("the configuration names no scheduler under [policy]. To release the lease "
+                        "requests that a node holds, restart its daemon");
     snprintf(books, sizeof(books), "%s/" CONFIG_HUB_BOOKS,
              state_dir ? state_dir : cli->config.hub.state_dir);
     host.state_dir = books;

@@ -56,7 +56,7 @@ static void print_log(const json_t *answer, bool cut)
     if (json_array_size(entries) == 0)
         puts("No decision is recorded.");
     else if (cut && json_array_size(entries) == SHOWN)
-        printf("These are the last %d; --limit gives more.\n", SHOWN);
+        printf("These are the last %d; use --limit to see more.\n", SHOWN);
     for (size_t i = json_array_size(entries); i-- > 0;)
         print_entry(json_array_get(entries, i));
 }

@@ -158,7 +158,7 @@ int policy_verb_replay(struct cli *cli, int argc, char **argv)
         cli_add_window(cli, target, sizeof(target), since, until))
         return EXIT_USAGE;
     if (!since)
-        return cli_usage(cli, "say from when, as in --since 7d");
+        return cli_usage(cli, "give a start time, as in --since 7d");
     if (file && config_load(&trial, file, &err) < 0)
         return cli_fail("%s", err.text);
     if (file)

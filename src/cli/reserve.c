@@ -78,7 +78,7 @@ int verb_reserve(struct cli *cli, int argc, char **argv)
     if (cli_no_arguments(cli, argc, argv))
         return EXIT_USAGE;
     if (!order->duration)
-        return cli_usage(cli, "say for how long, as in --for 2h");
+        return cli_usage(cli, "give a duration, as in --for 2h");
     if (extended && (lease.given || order->adopt))
         return cli_usage(cli, "--extend takes only --for");
     if (extended) {

@@ -257,7 +257,7 @@ int verb_run(struct cli *cli, int argc, char **argv)
     if (arguments.lease.given && lease_options_check(cli, &arguments.lease))
         return EXIT_USAGE;
     if (*cli->config_error.text)
-        log_warning("going on with the default settings: %s", cli->config_error.text);
+        log_warning("continuing with the default settings: %s", cli->config_error.text);
     /* Opened now, so that a bad path is found before hours of work and not after. */
     if (arguments.report_path && (arguments.report_fd = open_report(arguments.report_path)) < 0)
         return cli_fail("cannot write the report to %s: %s", arguments.report_path,

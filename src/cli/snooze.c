@@ -36,7 +36,7 @@ int verb_snooze(struct cli *cli, int argc, char **argv)
     if (optind != argc - 1 || !*argv[optind])
         return cli_usage(cli, "give one job's id");
     if (!length_text || !reason || !*reason)
-        return cli_usage(cli, "say for how long and why, with --for and --reason");
+        return cli_usage(cli, "give a duration with --for, and a reason with --reason");
     if (duration_parse(length_text, &length, &err) < 0)
         return cli_usage(cli, "--for: %s", err.text);
 

@@ -105,7 +105,7 @@ static int parse(const struct cli *cli, int argc, char **argv, struct question *
     if (question->by && !text_in_list("user node gpu", question->by))
         return cli_usage(cli, "--by: '%s' is not user, node or gpu", question->by);
     if (question->by && !text_equal(question->by, "gpu") && (question->node || question->user))
-        return cli_usage(cli, "--node and --user choose GPUs, so they do not go with --by %s",
+        return cli_usage(cli, "--node and --user choose GPUs, so they cannot be used with --by %s",
                          question->by);
     return cli_no_arguments(cli, argc, argv) ||
                    cli_add_filter(cli, question->target, "--node", "node", question->node) ||

@@ -56,11 +56,12 @@ static int begin_run(const struct occasion *it)
 
     const struct job *outer = jobs_by_ancestry(engine, &owner.proc);
     if ((outer && outer->end == FOREVER) || (owner.scheduler && !engine->stand_in))
-        return REFUSE(409, "this process is in a job already, which is booked in full");
+        return REFUSE(409,
+                      "this process is in a job already, and its GPU use is recorded for that job");
     ARRAY_FOREACH(job, &engine->ledger->jobs)
         if ((*job)->end == FOREVER && job_is(*job, SCHEDULER_RESERVE) &&
             (*job)->label.uid == (int64_t)it->sender->uid)
-            return REFUSE(409, "this user's work is booked to the reservation %s",
+            return REFUSE(409, "this user's GPU use is recorded for the reservation %s",
                           (*job)->label.id);
     if (jobs_check_room(engine, it->sender->uid, it->err) < 0)
         return 429;

@@ -285,7 +285,7 @@ void gate_vet(struct gate *gate, struct request *request, enum naming naming)
     /* A proxy that runs as root and was never configured would show its visitors everything. */
     else if (config->privacy.private && request_header(request, config->privacy.proxy_header))
         request_fail(request, 403,
-                     "%s is believed only from the site's proxy; see proxy_user and "
+                     "%s is accepted only from the site's proxy; see proxy_user and "
                      "proxy_secret_file under [privacy]",
                      config->privacy.proxy_header);
     else if (request->uid != NO_UID)
@@ -306,7 +306,7 @@ void gate_reload(struct gate *gate)
     struct error err;
 
     if (proxy_load(&gate->proxy, gate->config, &err) < 0)
-        log_error("%s; the proxy is known as it was before", err.text);
+        log_error("%s; the old proxy settings still apply", err.text);
 }
 
 struct gate *gate_create(struct event_base *base, struct tasks *tasks, const struct config *config,

@@ -51,7 +51,8 @@ static int remove_if_dead(const struct sockaddr_un *address, struct error *err)
     if (lstat(address->sun_path, &st) < 0)
         return 0;
     if (!S_ISSOCK(st.st_mode))
-        return error_set(err, "%s exists and is no socket; it is left as it is", address->sun_path);
+        return error_set(err, "%s exists and is not a socket, so it is not replaced",
+                         address->sun_path);
 
     usec_t deadline = clock_boot() + ORPHAN_WAIT;
     enum listener listener;

@@ -56,22 +56,24 @@ static int check_caller(const struct router *router, enum route_access access,
 
     if (access == ACCESS_HUB && !request_is_sealed(request) &&
         (request->remote || router->config->privacy.private))
-        return error_status(err, 403, "this node gives its books %s only under MUNGE",
+        return error_status(err, 403, "this node sends its data %s only with MUNGE",
                             request->remote ? "to another machine" : "on a private site");
     if ((access == ACCESS_READER || access == ACCESS_SEES_ALL) && !viewer->known &&
         !viewer->sees_all)
         return error_status(
-            err, 401, "%s, and this request does not say whose it is; %s",
+            err, 401, "%s, and this request does not say who sent it; %s",
             router->config->privacy.private
                 ? "this site keeps jobs private"
                 : "the hub asks other machines for a credential, unless public = yes under [hub]",
             advice_for(request, "use the command line, or the site's login page"));
     if (access == ACCESS_SEES_ALL && !viewer->sees_all)
-        return error_status(err, 403, "this site keeps jobs private, and this shows everyone's");
+        return error_status(
+            err, 403, "this site keeps jobs private, and this answer would show every user's jobs");
     if (access == ACCESS_KNOWN && !viewer->known)
-        return error_status(err, 401, "this needs to know who asks: use the Unix socket, or MUNGE");
+        return error_status(err, 401,
+                            "this request must identify you: use the Unix socket, or MUNGE");
     if (access == ACCESS_SOCKET && request->uid == NO_UID)
-        return error_status(err, 403, "the books are changed only on the Unix socket");
+        return error_status(err, 403, "changes are accepted only on the Unix socket");
     if (access == ACCESS_OWNER && request->uid != 0 && request->uid != router->owner)
         return error_status(err, 403,
                             "permission denied: only root, or whoever started the daemon, may do "
@@ -91,7 +93,7 @@ const struct route *router_admit(const struct router *router, struct request *re
             proxy_suspects_rebinding(router->config, request) || proxy_has_relayed(request);
     }
     if (router->is_node && request->remote && (!route || route->access > ACCESS_HUB))
-        request_fail(request, 403, "this node gives its books only to its own machine; %s",
+        request_fail(request, 403, "this node gives its data only to its own machine; %s",
                      advice_for(request, "ask the hub, or use an SSH tunnel"));
     else if (!request->vetted)
         gate_vet(router->gate, request, naming_of(route, router->config->privacy.private));

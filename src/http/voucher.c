@@ -63,8 +63,9 @@ int voucher_check(const char *payload, size_t size, const struct voucher *reques
     if (names_server(names, server))
         return 0;
     snprintf(named, sizeof(named), "%.*s", (int)strcspn(names, " \n"), names);
-    return error_set(err,
-                     "it was made for %s, and this is %s; if that name leads here, add it to "
-                     "host_names under [privacy]",
-                     text_printable(named, sizeof(named), named), server->address);
+    return error_set(
+        err,
+        "it was made for %s, and this is %s; if that is a name of this machine, add it to "
+        "host_names under [privacy]",
+        text_printable(named, sizeof(named), named), server->address);
 }

@@ -37,7 +37,7 @@ static void await(pid_t child, int alive, usec_t last_time)
         }
     }
     if (!fds[0].revents && last_time)
-        log_warning("policy: a round has taken too long, and is given up");
+        log_warning("policy: a round took too long, and was cancelled");
     kill(-child, SIGKILL);
     waitpid(child, NULL, fds[0].revents ? 0 : WNOHANG);
 }

@@ -36,7 +36,7 @@ void collector_link_forget(struct hub *hub, struct request *request, const char 
     if (!text || !hub->line || hub->forgets.count >= MOST_FORGETS ||
         array_reserve(&hub->forgets, 1) < 0 ||
         evbuffer_add_printf(bufferevent_get_output(hub->line), "%s\n", text) < 0)
-        request_fail(request, 503, "the hub cannot write its store just now; try again");
+        request_fail(request, 503, "the hub cannot write to its database just now; try again");
     else
         hub->forgets.at[hub->forgets.count++] = request;
     free(text);

@@ -214,7 +214,7 @@ void members_take(struct hub *hub, struct member *member, const char *name, int6
     struct error err;
 
     if (read_member(&fresh, state, name, &err) < 0) {
-        error_set(&err, "its status is not that of a gputallyd: %s", err.text);
+        error_set(&err, "its status is not valid: %s", err.text);
         members_fail(member, err.text);
         forget_state(&fresh);
         json_decref(state);

@@ -239,8 +239,8 @@ int policy_end(struct hub *hub, struct error *err)
     int line = hub->policy->line, document, got = -1;
 
     if (hub->policy->lost)
-        return error_set(
-            err, "the actor has died; start the hub again, or run `gputally policy release-all`");
+        return error_set(err, "the hub's process gputally-actor has died; start the hub again, or "
+                              "run `gputally policy release-all`");
     shutdown(line, SHUT_WR);
     while (got != 0 && message.word != ACTOR_RELEASED && clock_boot() < deadline) {
         poll(&(struct pollfd){line, POLLIN, 0}, 1, clock_ms_until(deadline));

@@ -39,7 +39,7 @@ static void on_beat(evutil_socket_t fd, short what, void *arg)
 static void warn_of_settings(const struct hub *hub)
 {
     if (!hub->config.hub.auth)
-        log_warning("auth = none: whatever answers at a node's address is believed");
+        log_warning("auth = none: the hub trusts any program that answers at a node's address");
     if (geteuid() == 0)
         log_warning("all of the hub runs as root");
     if (!hub->config.hub.nodes[0])

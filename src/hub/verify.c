@@ -76,7 +76,7 @@ static int check_answer(struct target *target, char *text, struct pull_answer *a
     if (pull_answer_parse(text, answer, err) < 0)
         return -1;
     if (!text_equal(answer->nonce, target->nonce))
-        error_set(err, "its answer is not believed: it was made for another ask");
+        error_set(err, "its answer is not believed: it was made for another request");
     else if (store_check_page(&answer->page, err) == 0 &&
              claim_name(target, answer->node, err) == 0)
         return 0;
@@ -95,7 +95,7 @@ static char *body_of(char *response, size_t size, struct error *err)
         return response;
     if (status < 0)
         error_set(err, size ? "its answer is cut short, or is not HTTP"
-                            : "it closed the connection unanswered");
+                            : "it closed the connection without an answer");
     else if (*refusal.text && !marked && (status == 400 || status == 403))
         error_set(err, PULL_RELEASES_DIFFER ": the node is older than the hub's " GPUTALLY_VERSION);
     else if (*refusal.text)

@@ -17,7 +17,7 @@
 static void set_problem(struct collector *collector, const char *problem)
 {
     if (*problem && !text_equal(problem, collector->store_problem.text))
-        log_error("%s; the nodes keep their rows meanwhile", problem);
+        log_error("%s; the nodes keep their data until then", problem);
     else if (!*problem && collector->store_problem.text[0])
         log_info("the store is being written again");
     TEXT_COPY(collector->store_problem.text, problem);
@@ -176,7 +176,8 @@ static void conclude(struct target *target)
                     "is added",
                     target->name);
     else if (delivery->replaces)
-        log_warning("%s has a new ledger: its open jobs end at its last sample, and a gap follows",
+        log_warning("%s has a new ledger: its running jobs are ended at its last sample, and the "
+                    "time since then is recorded as unknown",
                     target->name);
     target->standing = delivery->standing;
     target->suspect = false;

@@ -25,7 +25,7 @@ static void on_service_stored(struct node *node, const struct books_wait *wait, 
     /* One that has left the node by now has no status. */
     devices_parse_known(node_engine(node), field_text(request->body, "gpus"), &list, NULL);
     if (problem)
-        request_fail(request, 503, "%s, so this holds only until the daemon restarts", problem);
+        request_fail(request, 503, "%s, so this applies only until the daemon restarts", problem);
     else
         request_reply(request, json_pack("{s:o}", "gpus", status_gpus_json(node->engine, &list)));
 }

@@ -138,7 +138,7 @@ static int save(struct node *node, enum store_depth depth, struct error *err)
         return 0;
     }
     if (!engine->store_problem.text[0])
-        log_error("%s; the books are kept in memory meanwhile", why.text);
+        log_error("%s; new data is kept in memory until then", why.text);
     engine->store_problem = why;
     return error_set(err, "%s", why.text);
 }
@@ -358,7 +358,7 @@ int books_finish(struct node *node, struct error *err)
                    (books->child && store_sync(node->options.ledger_path, &why) < 0));
     for (int stage = FOR_TASK; stage >= FOR_COMMIT; stage--)
         release(node, stage, failed ? why.text : NULL);
-    return failed ? error_set(err, "stopping with books unsaved: %s", why.text) : 0;
+    return failed ? error_set(err, "stopping with data that is not saved: %s", why.text) : 0;
 }
 
 void books_close(struct node *node)

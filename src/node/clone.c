@@ -46,8 +46,8 @@ bool clone_check(struct node *node)
         node_fail(node, "the ledger is another machine's, and a new one cannot be begun");
         return true;
     }
-    log_warning("the ledger was that of %s, which has other GPUs, so this machine is a clone. It "
-                "begins its own books; the copied ones are now in %s",
+    log_warning("the ledger belonged to %s, which has other GPUs, so this machine is a clone. It "
+                "starts a new ledger; the copied one is now in %s",
                 owner, aside);
     /* What the engine has to say is of the other machine's GPUs. */
     array_free(&engine->effects.log);

@@ -248,7 +248,7 @@ static void abandon(struct node *node, struct gpu_request call)
     struct child *stuck = &driver->stuck[call.index + 1];
 
     if (call.index == GPU_NO_DEVICE)
-        log_warning("the driver's %s call hangs; going on without it", gpu_call_name(call.call));
+        log_warning("the driver's %s call hangs; continuing without it", gpu_call_name(call.call));
     else
         log_warning("GPU %d is stale: the driver's %s call hangs", call.index,
                     gpu_call_name(call.call));

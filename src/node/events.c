@@ -60,7 +60,7 @@ static int apply_spooled(const struct job_event *event, void *arg)
         return -1;
     /* Said once, as it is about to go. */
     if (++spool->applied <= spool->durable && status != 200)
-        log_warning("a spooled event was of no use: %s", err.text);
+        log_warning("a saved job event could not be used: %s", err.text);
     return 0;
 }
 
@@ -214,7 +214,7 @@ static void on_event_stored(struct node *node, const struct books_wait *wait, co
     struct waiter waiter = {wait->arg, wait->key, wait->since};
 
     if (problem)
-        request_fail(wait->arg, 503, "%s, so this is booked only in the daemon's memory for now",
+        request_fail(wait->arg, 503, "%s, so this is recorded only in the daemon's memory for now",
                      problem);
     else if (kind_of(wait->arg) == EVENT_END && due_time(node, &waiter) > node_now(node))
         wait_for(node, wait->arg, wait->key, wait->since);

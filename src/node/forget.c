@@ -198,7 +198,7 @@ void forget_route(struct request *request, void *arg)
     struct error err;
 
     if (node->engine->stand_in) {
-        request_fail(request, 404, "a private measurement keeps no books");
+        request_fail(request, 404, "a private measurement has no ledger");
     } else if (forgets->request) {
         request_fail(request, 503, "another user is being forgotten; try again");
     } else if (forgetting_make(&forgets->order, user, node_now(node), &err) < 0) {

@@ -117,7 +117,7 @@ static void on_grant_stored(struct node *node, const struct books_wait *wait, co
         jobs_end(engine, job, job->start);
     if (!job || job->end != FOREVER) {
         request_fail(wait->arg, 503, "no lease can be recorded: %s",
-                     problem ? problem : "it ended before it was on the disk");
+                     problem ? problem : "it ended before it could be saved");
     } else if (problem == books_slow) {
         request_reply(wait->arg, place_json(1, problem));
     } else {
@@ -181,7 +181,7 @@ static void on_change_stored(struct node *node, const struct books_wait *wait, c
     const struct job *job = ledger_job(node->engine->ledger, wait->key);
 
     if (problem)
-        request_fail(wait->arg, 503, "%s, so this holds only until the daemon restarts", problem);
+        request_fail(wait->arg, 503, "%s, so this applies only until the daemon restarts", problem);
     else
         request_reply(wait->arg, job ? grant_json(node_engine(node), job) : json_object());
 }

@@ -152,7 +152,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     if (policy->child && node_now(node) - policy->began > ROUND_TIME) {
-        log_warning("policy: a round has hung, and is given up");
+        log_warning("policy: a round took too long, and was cancelled");
         end_child(node);
     }
     if (wants_round(node) && !policy->child)

@@ -58,7 +58,7 @@ static void note_other_release(struct node *node, const char *problem)
     pulls->other_asked = node_now(node);
     if (pulls->other_logged && pulls->other_asked - pulls->other_logged < MEMORY)
         return;
-    log_warning("%s; the node keeps its books until both have the same", problem);
+    log_warning("%s; the node keeps its data until both have the same release", problem);
     pulls->other_logged = pulls->other_asked;
 }
 

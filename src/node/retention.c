@@ -42,7 +42,7 @@ static int make_room(struct node *node, struct retention *retention, usec_t held
         if (store_size(node->store) <= most)
             break;
         if (!retention->crowded)
-            log_warning("the ledger has half of its tmpfs; old minutes are dropped, and then old "
+            log_warning("the ledger fills half of its tmpfs; old minutes are dropped, and then old "
                         "jobs that a hub has stored");
         retention->crowded = true;
         stretch_expire(node->engine->ledger, node_now(node) - LEAST_KEPT);

@@ -89,7 +89,7 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
     if (sampling_is_due(node_engine(node))) {
         /* Half a change cannot be mended, so go back to the last commit, as after a crash. */
         if (node->engine->ledger->broken && books_load(node, NULL) == 0) {
-            log_error("memory ran out; carrying on from the last commit");
+            log_error("memory ran out; continuing from the last saved state");
             driver_restart(node);
         }
         /* Before any look, or the process of a job whose begin was spooled would be an outsider. */

@@ -40,11 +40,11 @@ static struct cause cause_of(struct round *round, const struct listed_job *job)
 
 static const char *release_text(enum policy_reason reason)
 {
-    return reason == REASON_UNDER_CAP ? "its owner would no longer have more GPUs than the cap"
+    return reason == REASON_UNDER_CAP ? "its owner would no longer have more GPUs than the limit"
            : reason == REASON_NOBODY_WAITS
-               ? "no other user who is under the cap is waiting for its GPUs"
+               ? "no other user who is under the GPU limit is waiting for its GPUs"
            : reason == REASON_SPARE_GPUS ? "otherwise some GPUs would not be used"
-                                         : "the cap is not enforced";
+                                         : "the GPU limit is not enforced";
 }
 
 /* Returns 1 if it is released. `action` is NULL for a job that is not waiting for GPUs. */

@@ -21,7 +21,7 @@ static int tell(const struct round *round, int job, const char *prefix, const ch
     snprintf(line, sizeof(line), "%s%s", prefix, text);
     if (listed && host->scheduler->tell)
         return host->scheduler->tell(host->config, listed, line, err);
-    error_set(err, "it has no output to write in");
+    error_set(err, "it has no output file or terminal");
     return 1;
 }
 
@@ -206,7 +206,7 @@ static const char *why_spared(enum policy_reason reason)
         return "its deadline has passed, but many jobs became idle together, so there may be an "
                "outage";
     case REASON_NO_HELP:
-        return "its deadline has passed, but an earlier stop did not help, so the brake is on";
+        return "its deadline has passed, but stops are paused, because an earlier one did not help";
     default:
         return "its deadline has passed, but no other user's job is sure to start on its GPUs";
     }

@@ -67,7 +67,7 @@ static int find(const struct policy_books *books, const node_statuses *nodes,
         return 200;
     if (books->is_node)
         return error_status(err, 409,
-                            "the hub decides about job %s: give --hub, or ask your admin to run "
+                            "only the hub can snooze job %s: give --hub, or ask your admin to run "
                             "`gputally setup node` here",
                             snooze->id);
     return error_status(err, 409,
@@ -133,7 +133,7 @@ static int grant(struct store *journal, const struct policy_books *books, const 
 
     usec_t most = found->settings->max_snooze, left = most - db_int(row, 1), budget = FOREVER;
     if (most == 0)
-        return error_status(err, 400, "this site gives no snoozes%s; ask an administrator",
+        return error_status(err, 400, "this site does not allow snoozes%s; ask an administrator",
                             books->config->policy.max_snooze ? " to such a job" : "");
     if (snooze->length > left)
         return error_status(err, 400, "a job can be snoozed for %s in all, so %s can have %s more",
@@ -190,10 +190,10 @@ int policy_snooze(const struct policy_books *books, const node_statuses *nodes,
     if (!*snooze->id || strlen(snooze->id) >= JOB_TEXT_SIZE || !text_is_printable(snooze->id))
         return error_status(err, 400, "a job's id is text of 1 to %d bytes", JOB_TEXT_SIZE - 1);
     if (snooze->length < SECOND)
-        return error_status(err, 400, "a snooze is of 1s or more");
+        return error_status(err, 400, "a snooze must be at least 1s");
     if (!snooze->reason[strspn(snooze->reason, " ")] ||
         strlen(snooze->reason) >= SNOOZE_REASON_SIZE || !text_is_printable(snooze->reason))
-        return error_status(err, 400, "the reason is one line of 1 to %d bytes",
+        return error_status(err, 400, "the reason must be one line of 1 to %d bytes",
                             SNOOZE_REASON_SIZE - 1);
     if (books->config->policy.mode == POLICY_MODE_OFF)
         return error_status(err, 409, "policy is off here, so there is nothing to snooze");

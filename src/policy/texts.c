@@ -36,13 +36,15 @@ static const struct {
      "we cannot measure whether job {title} is using its GPUs, so it will not be stopped for being "
      "idle. Please check that it still needs them. See {page} for details."},
     {"low_use", JOB_FIELDS,
-     "job {title} is wasteful: {evidence}. If you no longer need it, please end it. Otherwise it "
+     "job {title} makes little use of its GPUs: {evidence}. If you no longer need it, please end "
+     "it. Otherwise it "
      "may fit on a smaller or shared GPU. See {page} for details."},
     {"stalled", JOB_FIELDS,
      "job {title} seems to hang: {evidence}. Please check that it is making progress, and end it "
      "if it is not. See {page} for details."},
     {"wasteful_outsider", JOB_FIELDS,
-     "one of your processes on {node} is wasteful: {evidence}. The process is not part of any job. "
+     "one of your processes on {node} makes poor use of a GPU: {evidence}. The process is not part "
+     "of any job. "
      "If you no longer need it, please end it."},
     {"checkpoint", JOB_FIELDS,
      "job {title} is being sent a signal as a last warning: {evidence}, and another user is "

@@ -22,13 +22,13 @@ static int open_file(const char *state_dir, struct error *err)
     int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC), fd = -1;
 
     if (folder >= 0 && !is_ours_alone(folder)) {
-        error_set(err, "others than root can write in %s, so no job is stopped", state_dir);
+        error_set(err, "users other than root can write in %s, so no job is stopped", state_dir);
     } else if (folder < 0 || (fd = openat(folder, WARNED_FILE,
                                           O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0) {
         error_errno(err, "cannot open %s/warned", state_dir);
     } else if (!is_ours_alone(fd)) {
         close(fd);
-        fd = error_set(err, "others than root can write %s/warned; delete it", state_dir);
+        fd = error_set(err, "users other than root can write %s/warned; delete it", state_dir);
     }
     if (folder >= 0)
         close(folder);

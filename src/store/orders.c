@@ -128,12 +128,13 @@ static int read_file(struct orders *orders, const char *path, struct error *err)
     if (!file)
         return errno == ENOENT ? 0 : error_errno(err, "cannot read %s", path);
     for (int number = 1; result >= 0 && fgets(line, sizeof(line), file); number++)
-        result = parse_line(line, &order)
-                     ? orders_add(orders, &order, err)
-                     : error_set(err,
-                                 "%s:%d: this is no order to forget; mend the line, or move the "
-                                 "file away to have it written anew from the books",
-                                 path, number);
+        result =
+            parse_line(line, &order)
+                ? orders_add(orders, &order, err)
+                : error_set(err,
+                            "%s:%d: this line is not a valid request to forget a user; correct it, "
+                            "or move the file away, and it will be written again from the ledger",
+                            path, number);
     if (ferror(file))
         result = error_errno(err, "cannot read %s", path);
     fclose(file);

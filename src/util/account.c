@@ -151,7 +151,7 @@ int account_give_folder(const struct account *account, const char *folder, struc
     int fd = open_past_roots_links(folder), result = -1;
     DIR *entries = fd >= 0 && fstat(fd, &st) == 0 ? fdopendir(fd) : NULL;
     if (!entries && errno == ENOTDIR)
-        error_set(err, "%s is no folder, or lies behind a link that root did not make", folder);
+        error_set(err, "%s is not a folder, or its path has a link that root does not own", folder);
     else if (entries && (st.st_mode & S_ISVTX))
         error_set(err, "%s is shared, so it is not given to %s; use a folder of its own", folder,
                   account->name);

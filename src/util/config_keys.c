@@ -140,7 +140,7 @@ static void explain_unknown(const char *section, const char *name, struct error 
     else if (*homes)
         error_set(err, "'%s' belongs under %s", name, homes);
     else if (!*section)
-        error_set(err, "'%.64s' stands before any [section]", name);
+        error_set(err, "'%.64s' comes before any [section]", name);
     else if (meant)
         error_set(err, "unknown key '%.64s' in [%s]; did you mean %s?", name, section, meant);
     else

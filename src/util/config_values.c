@@ -196,14 +196,15 @@ int config_parse_retention(const char *text, void *value, struct error *err)
 
     /* In much of the world, 3.650d is ten years. */
     if (text[whole] == '.' && strspn(text + whole + 1, DIGITS) == 3)
-        return error_set(err, "'%.64s' is ambiguous: leave out a point that marks thousands", text);
+        return error_set(err, "'%.64s' is ambiguous: do not use a point as a thousands separator",
+                         text);
     if (strcasecmp(text, "forever") != 0 && duration_parse(text, &keep, err) < 0)
         return isdigit((unsigned char)*text)
                    ? -1
                    : error_set(err, "'%.64s' is not forever, or a duration such as 90d or 24mo",
                                text);
     if (keep < 2 * HOUR)
-        return error_set(err, "'%.64s' is shorter than the least allowed, 2h", text);
+        return error_set(err, "'%.64s' is shorter than the minimum, 2h", text);
     *(usec_t *)value = keep;
     return 0;
 }
@@ -292,7 +293,7 @@ int config_parse_window(const char *text, void *value, struct error *err)
     if (duration_parse(text, value, err) < 0)
         return -1;
     if (*(usec_t *)value < 100 * MSEC)
-        return error_set(err, "'%.64s' is shorter than the least allowed, 100ms", text);
+        return error_set(err, "'%.64s' is shorter than the minimum, 100ms", text);
     return 0;
 }
 

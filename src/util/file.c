@@ -87,7 +87,7 @@ int file_make_dirs(const char *path, mode_t mode, struct error *err)
     char part[PATH_MAX];
 
     if (!*path || snprintf(part, sizeof(part), "%s", path) >= (int)sizeof(part))
-        return error_set(err, "'%.64s' is no usable name for a folder", path);
+        return error_set(err, "'%.64s' is not a valid name for a folder", path);
     for (char *slash = strchr(part + 1, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (make_dir(part, 0755) < 0)

@@ -184,7 +184,7 @@ bool service_reload(struct service *service, struct config *config)
     if (good)
         take_changes(service, fresh, config);
     else
-        log_error("%s; the old settings stay", err.text);
+        log_error("%s; the old settings stay in use", err.text);
     free(fresh);
     /* `systemctl status` shows it. */
     snprintf(state, sizeof(state), "STATUS=%s%s", good ? "" : "Not reloaded: ",

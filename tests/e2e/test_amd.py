@@ -247,7 +247,7 @@ def test_both_vendors_on_one_node(amd, folder, uids):
         assert sees(daemon, "--gpus", 1) == "/5/0/5"
         assert sees(daemon, "--gpus", 1, "--model", "amd") == first.uuid + "/0//unset"
         assert sees(daemon, "--gpus", 2) == "{},{}/0,1//unset".format(first.uuid, second.uuid)
-        assert "one vendor's" in daemon.cli("run", "--gpus", 3, "--", "true", check=False).stderr
+        assert "one vendor" in daemon.cli("run", "--gpus", 3, "--", "true", check=False).stderr
 
         sim.load("util=100,mem=1G,for=forever", gpu=0)
         second.work(30)

@@ -27,7 +27,7 @@ def test_a_wrong_config_line_gives_its_file_line_and_reason(folder):
         ("[node]\nkeep_minutes = 14 fortnights\n", 2, "14 fortnights"),
         ("[node]\nkeep_jobs = 120M\n", 2, "120min for minutes, or 120mo for months"),
         ("[hub]\nkeep_jobs = 120m\n", 2, "120min for minutes, or 120mo for months"),
-        ("[hub]\nkeep_jobs = 3.650d\n", 2, "a point that marks thousands"),
+        ("[hub]\nkeep_jobs = 3.650d\n", 2, "a thousands separator"),
         ("[hub]\nkeep_jobs = UNLIMITED\n", 2, "is not forever"),
         ("[policy]\nidle_stop = 02:00\n", 2, "write 2h00m or 2m00s"),
         ("[node]\nstate_dir = books\n", 2, "not an absolute path"),
@@ -87,7 +87,7 @@ def test_the_daemons_wrong_arguments_are_named(folder):
         (["--listen", "127.0.0.1:99999"], 2, "127.0.0.1:99999"),
         (["--config", folder / "none"], 1, str(folder / "none")),
         (["--socket", folder / ("s" * 120)], 1, "longer than the limit"),
-        (["--socket", folder / "gputally.conf"], 1, "is no socket"),
+        (["--socket", folder / "gputally.conf"], 1, "is not a socket"),
         (["--state-dir", folder / "gputally.conf"], 1, "gputally.conf"),
     ]:
         done = run(argv + more)

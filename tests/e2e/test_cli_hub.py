@@ -68,7 +68,7 @@ def test_one_user_holds_gpus_idle_and_another_waits(site, uids, folder):
     assert "of {} on n1, n2\n".format(ALICE) in text and "never_used" in text
     assert all("{} n2:1 |".format(line) in text for line in ("GPU", "Mem"))
     assert re.search(r"^  n2 +1 ", text, re.M)
-    assert "--cluster picks that of west" in hub.cli("job", "8").stderr
+    assert "--cluster to see the one of west" in hub.cli("job", "8").stderr
     ended = hub.json("job", "8", "--cluster", "west")
     assert (ended["node"], ended["state"]) == ("n2", "ended")
     assert hub.json("job", "8", "--key", ended["key"])["scope"] == "west"

@@ -50,7 +50,7 @@ def test_every_form_of_address(server):
     assert ask("localhost:{}".format(server.port)).returncode == 0
     for wrong, reason in [
         ("https://{}", "no TLS"), ("ftp://{}", "only http://"), ("http://me:pw@{}", "password"),
-        ("{}0000", "port"), ("{}/a b", "no space"), ("{}/?x=1", "query"), ("http://", "HOST:PORT"),
+        ("{}0000", "port"), ("{}/a b", "a space"), ("{}/?x=1", "? or #"), ("http://", "HOST:PORT"),
         ("a b:1", "HOST:PORT"), ("[::1", "HOST:PORT"), ("x" * 300, "limit"),
     ]:
         done = ask(wrong.format(server.address))
@@ -101,8 +101,9 @@ def test_a_hub_that_is_away_or_silent():
 
 def test_half_an_answer_is_never_printed(server):
     for server.answer, reason in [
-        (answer(b'{"gpus":[{}', length=99), "no whole answer"), (b"", "no whole answer"),
-        (b"SSH-2.0\r\n\r\n", "no whole answer"), (answer(b"<html>log in</html>"), "is not the hub"),
+        (answer(b'{"gpus":[{}', length=99), "no complete answer"), (b"", "no complete answer"),
+        (b"SSH-2.0\r\n\r\n", "no complete answer"),
+        (answer(b"<html>log in</html>"), "is not the hub"),
         (answer(b"<html>", 502), "HTTP status 502"), (answer(b"", 302), "HTTP status 302"),
         (answer({"error": "no\x1b[2J\nway"}, 403), "no?[2J?way"),
     ]:

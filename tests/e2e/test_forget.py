@@ -116,8 +116,8 @@ def test_a_name_with_no_records_exits_1(site):
                 for name in ("zedla", "zelda")] == [1, 0]
         again = server.cli("forget", "--yes", "zelda", check=False)
         assert (again.returncode, again.stdout) == (1, "")
-        assert "nothing of that name" in again.stderr
-        assert ("nodes that are away" in again.stderr) == (server is hub)
+        assert "no such user is in" in again.stderr
+        assert ("nodes that are down" in again.stderr) == (server is hub)
 
 
 def test_a_file_of_orders_that_cannot_be_read_is_reported_and_kept(node):
@@ -126,7 +126,7 @@ def test_a_file_of_orders_that_cannot_be_read_is_reported_and_kept(node):
     (daemon.state / "forgotten").write_text("zelda\n")
     assert daemon.launch().process.wait(60) == 1
     daemon.process = None
-    assert "forgotten:1: this is no order to forget" in daemon.log()
+    assert "forgotten:1: this line is not a valid request" in daemon.log()
     assert (daemon.state / "forgotten").read_text() == "zelda\n"
 
 

@@ -98,7 +98,7 @@ def test_roots_books_are_handed_over_and_links_are_not_followed(site, folder):
     books.symlink_to(precious)
     os.lchown(str(books), usual_uid(), -1)
     done = run(hub.argv)
-    assert done.returncode == 1 and "a link that root did not make" in done.stderr, done.stderr
+    assert done.returncode == 1 and "a link that root does not own" in done.stderr, done.stderr
     assert {path.stat().st_uid for path in (precious, *precious.iterdir())} == {0}
 
 

@@ -35,9 +35,9 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
             "is not believed: MUNGE": books,
             "is from uid {}".format(uids[0]): lambda ask: munge.seal(books(ask), uids[0]),
             "Invalid credential": lambda ask: foreign.seal(books(ask)),
-            "made for another ask": lambda ask: munge.seal(stale),
+            "made for another request": lambda ask: munge.seal(stale),
             "Replayed credential": lambda ask: used,
-            "not that of a gputallyd": lambda ask: munge.seal(munge.open(ask)),
+            "not from a gputallyd": lambda ask: munge.seal(munge.open(ask)),
         }
         fakes = {reason: impostors(lie) for reason, lie in lies.items()}
         hub = site.hub(nodes=list(fakes.values()), munge=True, interval="1s")
@@ -152,7 +152,7 @@ def test_off_loopback_only_munge_will_do(site, uids):
         node.argv[:0] = spaces.enter
         node.start()
         trusting = site.hub(nodes=["10.9.0.1"], prefix=spaces.enter)
-        trusting.wait_for_node(node, "stale", "to another machine only under MUNGE")
+        trusting.wait_for_node(node, "stale", "to another machine only with MUNGE")
         assert "auth = none" in trusting.log()
         site.hub(nodes=["10.9.0.1"], munge=True, prefix=spaces.enter).wait_for_node(node)
         asked = run([*spaces.enter, *node.cli_argv()[:1], "--hub", node.address, "jobs"])

@@ -166,7 +166,7 @@ def test_the_starter_reads_each_kind_of_request(node, uids, version):
         array = lava.submit("-J", "a[1-2]", "-R", "rusage[gpu=2]", SHOW, uid=uids[0])
 
         assert [len(gpus_shown(lava, job_id)) for job_id in jobs] == [n for _, n in cases]
-        assert "select[] reserves none" in lava.output(jobs[-1])
+        assert "does not reserve one" in lava.output(jobs[-1])
         for task in (array + "[1]", array + "[2]"):
             assert len(gpus_shown(lava, task)) == len(daemon.job(task)["gpus"]) == 2
 
@@ -253,7 +253,7 @@ def test_a_login_cannot_pass_for_a_job(node, uids):
     for argv in (res, below_sbatchd):
         done = lava.run(*argv, env=env, uid=uids[0])
         assert (done.returncode, done.stdout) == (1, "")
-        assert "in no scheduler's job" in done.stderr
+        assert "not in a scheduler's job" in done.stderr
     # The same tree is believed when root is behind it.
     assert lava.run(*below_sbatchd, env=env).stdout == "gpus=0.\n"
 

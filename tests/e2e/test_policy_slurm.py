@@ -216,7 +216,7 @@ def test_every_way_of_ending_lifts_the_holds(cluster, hog, head):
     actor = actor_of(hub)
     assert (os.stat("/proc/%d" % actor).st_uid, hub.health()["uid"]) == (0, 65534)
     os.kill(actor, signal.SIGKILL)
-    assert hub.process.wait(60) == 1 and "the actor has died" in hub.log()
+    assert hub.process.wait(60) == 1 and "actor has died" in hub.log()
 
     start()
     hub.config.write_text(hub.config.read_text().replace("enforce", "off"))

@@ -115,7 +115,7 @@ def test_root_follows_no_link_that_the_account_has_put_in_the_spools_place(node,
         with contextlib.suppress(FileNotFoundError):
             os.unlink(daemon.socket + ".spool")
     done = run(daemon.argv, daemon.env)
-    assert done.returncode == 1 and "a link that root did not make" in done.stderr
+    assert done.returncode == 1 and "a link that root does not own" in done.stderr
     assert (list(roots.iterdir()), roots.stat().st_uid) == ([], 0)
 
 

@@ -56,7 +56,7 @@ def test_a_reservation_is_its_users_until_released(leasing, uids):
     job = daemon.wait_for_job(name)
     assert abs(job["busy_seconds"] - sim.busy("work")) < 0.4 and daemon.stays() == []
     assert (job["scheduler"], job["peak_memory_bytes"]) == ("reserve", 3 * GIB)
-    assert "no lease '{}'".format(name) in daemon.cli("release", name, check=False).stderr
+    assert "no active lease '{}'".format(name) in daemon.cli("release", name, check=False).stderr
 
 
 def test_adoption_expiry_and_the_stray_that_keeps_a_gpu(leasing, uids):

@@ -72,7 +72,7 @@ def test_spot_readings_stand_in_for_a_ring(node):
     daemon.start().ready()
     jobs = [Job(daemon, sim, "job{}".format(index), "util=100,mem=1G,for=700ms",
                 "util=10,mem=1G,for=1300ms", gpus=index, repeat=30) for index in range(len(faults))]
-    wait_for(lambda: "GPU 0,1,2,3,4: samples; busy time is sampled" in warnings(daemon, sim),
+    wait_for(lambda: "GPU 0,1,2,3,4: samples; busy time is estimated" in warnings(daemon, sim),
              "doctor to say so", interval=3)
     assert daemon.cli("gpu", "check").returncode == 0
     for job, keys in zip(jobs, faults):

@@ -110,7 +110,7 @@ def test_with_nothing_to_book(node):
     assert hook(node, "prolog", "9005", SLURM_JOB_GPUS="") == ""
     assert hook(node, "prolog", "9005", SLURM_SCRIPT_CONTEXT="prolog_slurmctld") == ""
     assert node.ask("job", "9005") is None
-    assert "no job id" in hook(node, "prolog", "--help")
+    assert "not a job id" in hook(node, "prolog", "--help")
 
 
 def test_by_hand_it_explains_itself(tmp_path):

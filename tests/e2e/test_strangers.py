@@ -101,7 +101,7 @@ def test_without_munge_the_command_line_says_so(cluster, folder):
     assert findings(doctor)["munge_failed"] == "fault" and "queue_unread" not in findings(doctor)
     with Terminal(folder) as terminal:
         terminal.start(from_login_node(config, "top"))
-        terminal.wait_for("must know who asks")
+        terminal.wait_for("needs to know who")
 
 
 def test_a_public_hub_is_open_unless_it_is_private(cluster):

@@ -260,7 +260,7 @@ def test_a_hub_says_that_a_node_is_older(site, impostors, munge):
 
 def test_what_a_node_of_this_release_refuses_is_not_blamed_on_its_release(site):
     _, node = site.node(config="[privacy]\nprivate = yes\n")
-    assert DIFFERENT not in site.hub().wait_for_node(node, "stale", "only under MUNGE")["problem"]
+    assert DIFFERENT not in site.hub().wait_for_node(node, "stale", "only with MUNGE")["problem"]
 
 
 @pytest.mark.parametrize("munge, reader", [(False, None), (True, None), (True, 0)],

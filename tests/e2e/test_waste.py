@@ -31,7 +31,7 @@ def test_a_keep_alive_and_a_hang_are_advised_and_then_by_choice_stopped(leasing,
     waiters = [lessees.queue("--gpus", 1, uid=bob) for _ in range(2)]
     reasons = {alive.lease: "low_use", hung.lease: "stalled"}
     assert {e["id"]: e["reason"] for e in await_entries(daemon, "advise", 2)} == reasons
-    assert "is wasteful: its GPU has been busy for " in alive.output.read_text()
+    assert "of its GPUs: its GPU has been busy for " in alive.output.read_text()
     assert "seems to hang" in hung.output.read_text()
     wait_for(lambda: wasteful(daemon) == reasons, "both to be listed")
     assert all(reason in daemon.cli(verb).stdout

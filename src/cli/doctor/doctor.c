@@ -188,7 +188,7 @@ static int take_options(const struct cli *cli, int argc, char **argv, bool *hard
             return cli_usage(cli, "--for: %s", err.text);
     }
     if (for_hardware && !*hardware)
-        return cli_usage(cli, "--gpu, --for and --output go with --hardware");
+        return cli_usage(cli, "--gpu, --for and --output need --hardware");
     if (hardware_options->length < 20 * SECOND || hardware_options->length > HOUR)
         return cli_usage(cli, "--for: the check lasts from 20s to 1h");
     return cli_no_arguments(cli, argc, argv);

@@ -40,7 +40,8 @@ static int judge(const struct cli *cli, FILE *file, const char *path, const char
         status = print_report(cli, &stored, as_json);
     fflush(stdout);
     if (status == EXIT_OK && rows.skipped > 0)
-        log_warning("lines of %s that are no rows, and were left out: %lld", path, rows.skipped);
+        log_warning("lines of %s that were left out, because they are not data: %lld", path,
+                    rows.skipped);
     whole_release(&stored.whole);
     return status;
 }

@@ -198,15 +198,17 @@ static int add_to_track(struct reader *reader, struct place *place, struct track
 
     usec_t interval = row->time - track->last.time;
     if (interval < 0)
-        return error_set(err,
-                         "line %lld is earlier than its GPU's row before; sort the rows by "
-                         "time, with one job in a file",
-                         reader->rows->line);
+        return error_set(
+            err,
+            "line %lld is earlier than the previous row of the same GPU; sort the rows by "
+            "time, with one job in a file",
+            reader->rows->line);
     if (interval == 0 && (row->numbers[LOG_USE] != track->last.numbers[LOG_USE]))
-        return error_set(err,
-                         "line %lld has the time of its GPU's row before, and another "
-                         "utilization; each GPU needs its own name, and each time its seconds",
-                         reader->rows->line);
+        return error_set(
+            err,
+            "line %lld has the same time as the previous row of the same GPU, but another "
+            "utilization; give each GPU its own name, and write times with seconds",
+            reader->rows->line);
     if (interval == 0)
         return 0;
     if (track->rows == 1) {

@@ -12,5 +12,5 @@ int verb_top(struct cli *cli, int argc, char **argv)
     while (cli_option(cli, argc, argv, options) != -1)
         continue;
     return cli_fail("this gputally was built without ncursesw, so it has no top; "
-                    "`watch gputally status` comes close");
+                    "use `watch gputally status` instead");
 }

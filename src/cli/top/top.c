@@ -227,7 +227,7 @@ static int parse(const struct cli *cli, int argc, char **argv, struct top *top)
         if (option == 'i' && duration_parse(optarg, &top->interval, &err) < 0)
             return cli_usage(cli, "--interval: %s", err.text);
         if (option == 'i' && top->interval < 100 * MSEC)
-            return cli_usage(cli, "--interval: the least is 100ms");
+            return cli_usage(cli, "--interval: the minimum is 100ms");
         if (option != 'v')
             continue;
         for (top->view = 0; strcasecmp(optarg, top_layouts[top->view].name) != 0;)

@@ -264,7 +264,7 @@ static json_t *queue_rows(const struct cli *cli, const json_t *summary, struct e
     size_t i;
 
     if (queue && !json_is_array(users))
-        error_set(err, "who waits is unknown: %s",
+        error_set(err, "the queue is unknown: %s",
                   *field_text(queue, "problem") ? field_text(queue, "problem")
                                                 : "the hub reads no scheduler's queue");
     users = json_is_array(users) ? json_incref(users) : NULL;

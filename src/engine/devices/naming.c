@@ -82,7 +82,7 @@ static int add_called(struct engine *engine, const char *word, struct device_lis
             continue;
         if (first && (!first->parent[0] || !text_equal(first->parent, gpu->device->parent) ||
                       is_start_of(gpu->device->uuid, word)))
-            return error_set(err, "'%.64s' fits more than one GPU", word);
+            return error_set(err, "'%.64s' matches more than one GPU", word);
         first = gpu->device;
         if (device_list_add(list, gpu->key, err) < 0)
             return -1;

@@ -212,7 +212,7 @@ static int find_own(struct engine *engine, const struct caller *caller, const ch
         if (leases_is_in_force(*each) && text_equal((*each)->label.id, id))
             *job = *each;
     if (!*job)
-        return REFUSE(404, "no lease '%.128s' is in force; `gputally leases` lists them", id);
+        return REFUSE(404, "there is no active lease '%.128s'; `gputally leases` lists them", id);
     if (!caller->trusted && (*job)->label.uid != (int64_t)caller->uid)
         return REFUSE(403, "permission denied: lease %s is %s's", id,
                       sees_all ? (*job)->label.user : "another user");
@@ -250,10 +250,9 @@ int leases_extend(struct engine *engine, const struct caller *caller, const char
     if (status != 200)
         return status;
     if (!job->expires)
-        return REFUSE(400, "lease %s lasts as long as its processes, and has no end to put off",
-                      id);
+        return REFUSE(400, "lease %s lasts as long as its processes, so it cannot be extended", id);
     if (more < SECOND)
-        return REFUSE(400, "an extension is of 1s or more");
+        return REFUSE(400, "an extension must be at least 1s");
     if (more > longest - (job->expires - job->start))
         return REFUSE(400,
                       "a reservation on this node lasts at most %s in all, so %s can have %s more",

@@ -39,7 +39,7 @@ static int identify_job(struct engine *engine, const struct caller *caller,
         ticket->label.submit = min64(facts->label.submit, engine->wall);
         ticket->root = owner->root;
     } else {
-        return REFUSE(403, "this process is in no scheduler's job; use `gputally run --gpus N`");
+        return REFUSE(403, "this process is not in a scheduler's job; use `gputally run --gpus N`");
     }
     if (!ticket->label.scheduler[0] || !text_is_printable(ticket->label.id) ||
         traits_named(ticket->label.scheduler)->assigns_gpus ||
@@ -152,8 +152,9 @@ static int find_candidates(struct engine *engine, const struct order *order, str
             if (alike[vendor])
                 text_append(counts, sizeof(counts), "%s%d of %s's", *counts ? " and " : "",
                             alike[vendor], gpu_vendors[vendor]->title);
-        return REFUSE(400, "a lease is of one vendor's GPUs, and there are %s to choose from",
-                      counts);
+        return REFUSE(
+            400, "all GPUs of a lease must be from one vendor, and there are %s to choose from",
+            counts);
     }
     if (wanted > fitting - lost)
         return REFUSE(order->kind == ORDER_JOB ? NOT_NOW : 400,

@@ -62,7 +62,7 @@ static void describe_obstacle(const struct view *view, const struct lease_wish *
     gpu_set silent = (wish->among & ~table->usable) | (unheld & view->unseen);
 
     if (wish->obstacle == OBSTACLE_LIMIT)
-        error_set(why, "one user may lease %lld at once, counting those asked for earlier",
+        error_set(why, "one user may lease %lld at once, including earlier requests",
                   (long long)table->per_user);
     else if (wish->obstacle == OBSTACLE_HELD)
         error_set(why, "policy lets another user go first; `gputally --local policy log` says why");

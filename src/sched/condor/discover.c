@@ -186,7 +186,7 @@ static int report(struct search *search)
         return EXIT_OK;
     }
     if (search->flags.ids == IDS_INDEX && cuda_may_number_otherwise(search))
-        log_warning("CUDA may number these GPUs otherwise; leave out -by-index");
+        log_warning("CUDA may number these GPUs differently; leave out -by-index");
     if (discovery_print(stdout, &search->flags, search->probe.driver.version, search->found.at,
                         search->found.count, &err) < 0)
         return cli_fail("%s", err.text);

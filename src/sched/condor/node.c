@@ -70,7 +70,7 @@ static void look(struct starters *starters, struct request *request, bool at_exi
 
     if (!job || proc_read(request->pid, &caller) < 0 ||
         !starter_step_of(run->starter, &caller, &step)) {
-        request_fail(request, 404, "this process is in no HTCondor job");
+        request_fail(request, 404, "this process is not in an HTCondor job");
         return;
     }
     if (at_exit) {

@@ -36,7 +36,7 @@ static int sensor(struct cli *cli, int argc, char **argv)
     if (cli_no_arguments(cli, argc, argv) != EXIT_OK)
         return EXIT_USAGE;
     if (*cli->config_error.text)
-        cli_fail("going on with the default settings: %s", cli->config_error.text);
+        cli_fail("continuing with the default settings: %s", cli->config_error.text);
     if (told && *told && text_is_printable(told) && !strpbrk(told, ": "))
         TEXT_COPY(host, told);
     else if (gethostname(host, sizeof(host) - 1) < 0)

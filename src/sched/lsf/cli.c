@@ -60,7 +60,7 @@ static void explain_no_gpu(const struct cli *cli, const struct lsf_rusage *rusag
                     "admin must set `resource = %s` under [lsf] in gputally.conf",
                     rusage->lookalike, resource, rusage->lookalike, rusage->lookalike);
     else if (rusage->selects)
-        log_warning("the job gets no GPU, since select[] reserves none; add rusage[%s=1]",
+        log_warning("the job gets no GPU, because select[] does not reserve one; add rusage[%s=1]",
                     resource);
 }
 

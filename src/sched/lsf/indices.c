@@ -28,7 +28,7 @@ static int take_word(struct lsf_indices *indices, struct error *err)
 
     if (indices->words_wanted == 0) {
         if (integer_parse(indices->word, 0, LSF_MOST_INDICES, &pairs, NULL) < 0)
-            return error_set(err, "'%s' stands where a count of up to %d should", indices->word,
+            return error_set(err, "it printed '%s' in place of a count of up to %d", indices->word,
                              LSF_MOST_INDICES);
         indices->words_wanted = 2 * (size_t)pairs;
         indices->words_read = 0;
@@ -39,7 +39,7 @@ static int take_word(struct lsf_indices *indices, struct error *err)
     bool is_name = indices->words_read++ % 2 == 0;
     /* This is how a report with too few pairs shows: the next one's count stands for a name. */
     if (is_name && isdigit((unsigned char)*indices->word))
-        return error_set(err, "'%s' stands where a name should", indices->word);
+        return error_set(err, "it printed '%s' in place of a name", indices->word);
     memcpy(is_name ? index->name : index->value, indices->word, LSF_WORD_SIZE);
     if (indices->words_read < indices->words_wanted)
         return 0;

@@ -74,7 +74,9 @@ static int plan_script(struct plan *plan, int which, struct error *err)
     if (snprintf(plan->scripts[which].path, PATH_MAX, "%s/lsf-%s", plan->folder,
                  which == ELIM ? "elim" : "starter") >= PATH_MAX ||
         plan->folder[strspn(plan->folder, PLAIN_LETTERS)])
-        return error_set(err, "lsb.queues cannot name a script in %s; use a plainer path",
+        return error_set(err,
+                         "lsb.queues cannot name a script in %s; use a plainer path, with no "
+                         "spaces or special characters",
                          plan->folder);
     if (!(out = open_memstream(&plan->scripts[which].text, &size)))
         return error_memory(err);

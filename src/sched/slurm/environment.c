@@ -106,7 +106,7 @@ int slurm_environment_facts(const struct slurm_numbering *numbering, struct job_
     struct job_label *label = &facts->label;
 
     if (number("SLURM_JOB_ID", UINT32_MAX, 0) == 0)
-        return error_set(err, "SLURM_JOB_ID is '%.32s', which is no job id",
+        return error_set(err, "SLURM_JOB_ID is '%.32s', which is not a job id",
                          variable("SLURM_JOB_ID"));
     TEXT_COPY(label->scheduler, "slurm");
     TEXT_COPY(label->scope, variable("SLURM_CLUSTER_NAME"));

@@ -267,7 +267,7 @@ static int verb_hook(struct cli *cli, int argc, char **argv)
     if (context == CONTEXT_OTHER || !slurm_environment_has_gpus())
         return EXIT_OK;
     if (*cli->config_error.text)
-        cli_fail("going on with the default settings: %s", cli->config_error.text);
+        cli_fail("continuing with the default settings: %s", cli->config_error.text);
     run_hook(cli, context == CONTEXT_PROLOG ? EVENT_BEGIN : EVENT_END);
     return EXIT_OK;
 }

@@ -91,7 +91,7 @@ static int64_t refuse(const struct newcomer *it, const char *why)
 {
     struct error text;
 
-    error_set(&text, "its ledger is a copy of that of %s, %s", it->own.node, why);
+    error_set(&text, "its ledger is a copy of the ledger of %s, %s", it->own.node, why);
     db_fail_refused(it->store, text.text);
     return 0;
 }

@@ -159,9 +159,9 @@ static void a_record_that_others_could_write_is_not_believed(void **state)
         skip();
     assert_string_equal(ATTEMPT(FIRST, true, "%s"), "");
     assert_int_equal(chown(toy_path("warned"), 65534, 65534), 0);
-    assert_contains(ATTEMPT(FIRST, .stops = true), "others than root can write");
+    assert_contains(ATTEMPT(FIRST, .stops = true), "other than root can write");
     assert_int_equal(chown(toy_path("warned"), 0, 0) | chown(toy->folder, 65534, 65534), 0);
-    assert_contains(ATTEMPT(FIRST, .stops = true), "others than root can write");
+    assert_contains(ATTEMPT(FIRST, .stops = true), "other than root can write");
     assert_int_equal(toy->jobs[FIRST].stops, 0);
 }
 

@@ -131,7 +131,7 @@ static void a_keep_alive_is_told_of_once_and_listed_for_as_long_as_it_lasts(void
     live(3 * HOUR, 3);
     assert_string_equal(wasteful(), "low_use");
     assert_string_equal(story(), "advise low_use;");
-    assert_contains(toy_mail(), "is wasteful: its GPU has been busy for 3.0% of the last 2h00m");
+    assert_contains(toy_mail(), "of its GPUs: its GPU has been busy for 3.0% of the last 2h00m");
     live(20 * SECOND, 90);
     assert_string_equal(wasteful(), "");
 }

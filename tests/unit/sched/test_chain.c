@@ -63,7 +63,7 @@ static void each_mistake_has_its_line(void **state)
         {"[a", "f:1: a stage begins"},
         {"lsf = -w done(1)", "f:1: lsf: -w cannot be given"},
         {"slurm = --gres=gpu:1", "f:1: slurm: --gres cannot be given"},
-        {"slurm = \"--time 5\"", "f:1: slurm: take the quotes off"},
+        {"slurm = \"--time 5\"", "f:1: slurm: remove the quotes"},
         {"slurm = -J 'a", "f:1: slurm: a ' is not closed"},
         {"[a]\ncommand=x\nalways=yes\n[b]\ncommand=y", "f:4: stage 'b' follows"},
     };

@@ -103,7 +103,7 @@ static void a_bad_line_is_named(void **state)
         fprintf(file, "forgotten-2 0123456789abcdef 5\n%s", lines[i]);
         fclose(file);
         assert_int_equal(orders_load(it->store, it->folder, &err), -1);
-        assert_contains(err.text, "/forgotten:2: this is no order");
+        assert_contains(err.text, "/forgotten:2: this line is not");
     }
 }
 
