@@ -192,6 +192,7 @@ static void set_label(struct object *object, const struct job_label *label)
 {
     object_set(object, "id", json_string(label->id));
     object_set(object, "alias", json_text(label->alias));
+    object_set(object, "array", json_text(label->array));
     object_set(object, "scheduler", json_string(label->scheduler));
     object_set(object, "scope", json_text(label->scope));
     object_set(object, "user", json_text(label->user));
@@ -257,20 +258,31 @@ static json_t *findings_json(const struct job *job)
     return findings;
 }
 
-/* Unknown if any GPU for which it is billed has no price. */
-static void set_cost(struct object *object, const struct config *config, const struct whole *whole)
+double job_json_cost(const struct config *config, const struct whole *whole)
 {
-    bool priced = config->prices.gpu_hour >= 0, unpriced = false;
+    bool priced = config->prices.gpu_hour >= 0;
     double cost = 0;
 
     ARRAY_FOREACH(gpu, &whole->job->gpus) {
         double price = sections_gpu_price(config, ledger_device(whole->devices, gpu->device)->name);
 
+        if (price < 0 && gpu->usage.billed > 0)
+            return CONFIG_NO_PRICE;
         priced |= price >= 0;
-        unpriced |= price < 0 && gpu->usage.billed > 0;
         cost += fmax(price, 0) * (double)gpu->usage.billed / (double)HOUR;
     }
-    object_set(object, "cost", priced && !unpriced ? json_real(cost) : json_null());
+    return priced ? cost : CONFIG_NO_PRICE;
+}
+
+static void set_bill(struct object *object, const struct config *config, const struct whole *whole)
+{
+    double cost = job_json_cost(config, whole);
+    int64_t held = 0;
+
+    ARRAY_FOREACH(gpu, &whole->job->gpus)
+        held += gpu->held;
+    object_set(object, "gpu_count", json_integer(held));
+    object_set(object, "cost", cost < 0 ? json_null() : json_real(cost));
     object_set(object, "currency", json_text(config->prices.currency));
 }
 
@@ -309,7 +321,7 @@ json_t *job_json_on(const struct source *source, const struct stored_job *stored
                json_ratio(job->cpu, job_mean_cores(job, &cores) ? job->cpu_measured : 0));
     set_usage(&object, &usage, stayed_away || usage_method(&usage) != METHOD_UNKNOWN,
               job_peak(job));
-    set_cost(&object, source->config, &stored->whole);
+    set_bill(&object, source->config, &stored->whole);
     set_other_work(&object, job->gpus.at, job->gpus.count);
     object_set(&object, "idle_for_seconds",
                json_seconds(job_idle_for(job), job_idle_for(job) != UNKNOWN));

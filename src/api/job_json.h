@@ -16,6 +16,7 @@ struct source {
     json_t *fresh_nodes;        /* on a hub: an object with the name of each that is not stale */
     json_t *unmeasured;         /* see job_now.h; may be NULL */
     const char *path;           /* of the request */
+    const json_t *pending;      /* see pending.h; may be NULL */
     bool entitled;              /* to the job that is asked for, whosever it is */
 };
 
@@ -33,6 +34,8 @@ struct axis job_json_axis(const struct job *job);
 json_t *job_json_on(const struct source *source, const struct stored_job *stored,
                     const struct axis *axis);
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline);
+/* At today's prices. CONFIG_NO_PRICE if a GPU for which it is billed has none. */
+double job_json_cost(const struct config *config, const struct whole *whole);
 
 /* incidents.c: an event's fields, but for those about another job. `device` may be NULL. */
 struct object incidents_object(const struct source *source, const struct incident *incident,

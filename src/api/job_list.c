@@ -3,6 +3,7 @@
 
 #include "api/job_now.h"
 #include "api/queries.h"
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "policy/answers.h"
 #include "policy/journal.h"
@@ -14,6 +15,7 @@ struct listing {
     json_t *jobs;
     bool timelines, only_wasteful;
     int64_t room, last_place;
+    struct job_label last_label;
     struct store *journal; /* once it has been needed */
 };
 
@@ -40,6 +42,7 @@ static int add_job(const struct stored_job *stored, void *arg)
     if (listing->room-- <= 0)
         return 0;
     listing->last_place = stored->place;
+    listing->last_label = stored->whole.job->label;
     note_stop(listing, stored->whole.job);
     return json_array_append_new(listing->jobs,
                                  job_json(listing->source, stored, listing->timelines));
@@ -64,6 +67,24 @@ static int list_jobs(struct listing *listing, struct job_filter *filter, struct 
     return found;
 }
 
+/* What else is on record under the id by which the job was asked for, and under its array's. */
+static int add_relatives(const struct listing *listing, const struct job_filter *filter,
+                         json_t *job, struct error *err)
+{
+    struct store *store = listing->source->store;
+    const struct job_label *label = &listing->last_label;
+    int64_t runs =
+        store_count_other_runs(store, listing->last_place, filter->id, filter->only, err);
+    int64_t tasks = label->array[0] && runs >= 0 ? store_count_tasks(store, label, err) : 0;
+
+    if (runs < 0 || tasks < 0)
+        return -1;
+    return json_object_set_new(job, "other_runs", json_integer(runs)) < 0 ||
+                   json_object_set_new(job, "array_tasks", json_count(tasks, 0)) < 0
+               ? error_memory(err)
+               : 0;
+}
+
 int query_job(const struct source *source, struct job_filter filter, json_t **answer,
               struct error *err)
 {
@@ -79,13 +100,12 @@ int query_job(const struct source *source, struct job_filter filter, json_t **an
 
     struct listing listing = {source, json_array(), true, .room = 1};
     int found = list_jobs(&listing, &filter, err);
+    if (found > 0 && filter.id &&
+        add_relatives(&listing, &filter, json_array_get(listing.jobs, 0), err) < 0)
+        found = -1;
     *answer = found > 0 ? json_incref(json_array_get(listing.jobs, 0)) : NULL;
     json_decref(listing.jobs);
-    if (found == 0)
-        error_set(err, "unknown job '%.128s': %s %s has no record of it%s",
-                  filter.id ? filter.id : "", store_is_hub(source->store) ? "the hub" : "node",
-                  source->node, filter.only.name ? " among your jobs" : "");
-    return found < 0 ? 500 : found == 0 ? 404 : 200;
+    return found < 0 ? 500 : found == 0 ? query_explain_absence(source, &filter, "job", err) : 200;
 }
 
 static int read_verdicts(const char *list, unsigned *verdicts, struct error *err)
@@ -109,6 +129,8 @@ static int read_verdicts(const char *list, unsigned *verdicts, struct error *err
 static int read_filter(const struct evkeyvalq *parameters, struct job_filter *filter,
                        bool *timelines, struct error *err)
 {
+    const char *findings = parameters_text(parameters, "finding"),
+               *sort = parameters_text(parameters, "sort");
     struct window window;
 
     if (parameters_flag(parameters, "timelines", timelines, err) < 0)
@@ -117,6 +139,9 @@ static int read_filter(const struct evkeyvalq *parameters, struct job_filter *fi
         .id = parameters_text(parameters, "id"),
         .user = parameters_text(parameters, "user"),
         .account = parameters_text(parameters, "account"),
+        .name = parameters_text(parameters, "name"),
+        .partition = parameters_text(parameters, "partition"),
+        .array = parameters_text(parameters, "array"),
         .node = parameters_text(parameters, "node"),
         .scope = parameters_text(parameters, "scope"),
         .limit = *timelines ? TIMELINES_PAGE_LIMIT : JOBS_PAGE_LIMIT,
@@ -129,6 +154,10 @@ static int read_filter(const struct evkeyvalq *parameters, struct job_filter *fi
         parameters_integer(parameters, "limit", 1, filter->limit, &filter->limit, err) < 0 ||
         parameters_integer(parameters, "before", 1, INT64_MAX, &filter->before, err) < 0)
         return -1;
+    if (findings && findings_parse_kinds(findings, &filter->findings, err) < 0)
+        return error_set(err, "finding: %s", err->text);
+    if (sort && store_parse_order(sort, &filter->order, err) < 0)
+        return error_set(err, "sort: %s", err->text);
     filter->since = window.since;
     filter->until = window.until;
     return 0;
@@ -159,6 +188,7 @@ int query_jobs(const struct source *source, const struct evkeyvalq *parameters, 
         filter.node = NULL;
     }
     filter.thresholds = &source->config->verdict;
+    filter.order.config = source->config;
     listing.jobs = json_array();
     listing.room = filter.limit++; /* one more, to learn whether there is another page */
 

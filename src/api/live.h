@@ -17,6 +17,7 @@ struct live {
     node_statuses nodes;
     struct node_status own; /* a node's, which is then all that `nodes` has */
     struct queue_status queue;
+    const json_t *pending; /* on a hub: see pending.h; may be NULL */
 
     /* Only for the metrics. */
     struct cost cost;

@@ -94,3 +94,15 @@ int parameters_window(const struct evkeyvalq *parameters, struct window *window,
     window->until = max64(window->until, 1);
     return 0;
 }
+
+int parameters_path_id(const char *path, char id[JOB_TEXT_SIZE], struct error *err)
+{
+    const char *rest = text_after(path, "/api/v1/"), *slash = rest ? strchr(rest, '/') : NULL;
+    size_t length;
+    char *decoded = slash ? evhttp_uridecode(slash + 1, 0, &length) : NULL;
+    bool valid =
+        decoded && length == strlen(decoded) && length > 0 && text_copy(id, JOB_TEXT_SIZE, decoded);
+
+    free(decoded);
+    return valid ? 0 : error_set(err, "a job's id is text of 1 to %d bytes", JOB_TEXT_SIZE - 1);
+}

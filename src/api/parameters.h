@@ -26,4 +26,7 @@ int parameters_decimal(const struct evkeyvalq *parameters, const char *name, dou
 /* "since" and "until". */
 int parameters_window(const struct evkeyvalq *parameters, struct window *window, struct error *err);
 
+/* The id at the end of a path such as /api/v1/jobs/ID. */
+int parameters_path_id(const char *path, char id[JOB_TEXT_SIZE], struct error *err);
+
 #endif

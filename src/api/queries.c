@@ -1,26 +1,19 @@
 /* Which answer a path has. */
 #include "api/queries.h"
 
-#include <event2/http.h>
-
 #include "util/text.h"
 
 static int query_by_id(const struct source *source, const struct evkeyvalq *parameters,
                        json_t **answer, struct error *err)
 {
-    const char *encoded = strchr(source->path + strlen("/api/v1/"), '/') + 1;
-    struct job_filter filter = {.scope = parameters_text(parameters, "scope")};
-    size_t length;
-    char *id = evhttp_uridecode(encoded, 0, &length);
-    int status = 400;
+    char id[JOB_TEXT_SIZE];
+    struct job_filter filter = {.id = id, .scope = parameters_text(parameters, "scope")};
 
-    char valid[JOB_TEXT_SIZE];
-    filter.id = valid;
-    if (!id || length != strlen(id) || length == 0 || !TEXT_COPY(valid, id))
-        error_set(err, "a job's id is text of 1 to %d bytes", JOB_TEXT_SIZE - 1);
-    else if (parameters_integer(parameters, "key", 1, INT64_MAX, &filter.key, err) == 0)
-        status = query_job(source, filter, answer, err);
-    free(id);
+    if (parameters_path_id(source->path, id, err) < 0 ||
+        parameters_integer(parameters, "key", 1, INT64_MAX, &filter.key, err) < 0)
+        return 400;
+
+    int status = query_job(source, filter, answer, err);
     return status == 200 ? query_job_in_detail(source, parameters, answer, err) : status;
 }
 
@@ -33,7 +26,8 @@ static const struct query_route {
     {POST_DIGESTS, ACCESS_OWNER, query_post_digests, ""},
     {"/api/v1/jobs", ACCESS_READER, query_jobs,
      "id, user, account, node, scope, running, outsiders, verdict, idle, wasteful, since, until, "
-     "timelines, limit, before"},
+     "name, partition, array, finding, sort, timelines, limit, before"},
+    {"/api/v1/arrays/*", ACCESS_READER, query_array, "scope, user"},
     {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
     {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
     {"/api/v1/report", ACCESS_READER, query_report,

@@ -37,11 +37,15 @@ int query_event(const struct source *source, int64_t key, json_t **answer, struc
 int query_job(const struct source *source, struct job_filter filter, json_t **answer,
               struct error *err);
 
+/* Says what the id of a `noun` that was not found is instead, if anything. Returns a status. */
+int query_explain_absence(const struct source *source, const struct job_filter *filter,
+                          const char *noun, struct error *err);
+
 typedef int query_fn(const struct source *source, const struct evkeyvalq *parameters,
                      json_t **answer, struct error *err);
 
-query_fn query_jobs, query_report, query_history, query_incidents, query_replay, query_digest,
-    query_post_digests;
+query_fn query_jobs, query_array, query_report, query_history, query_incidents, query_replay,
+    query_digest, query_post_digests;
 
 /* Takes over the job in *answer, and gives what `since`, `until` and `format` ask for. */
 query_fn query_job_in_detail;

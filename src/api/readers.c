@@ -5,6 +5,7 @@
 
 #include "api/api.h"
 #include "api/job_now.h"
+#include "api/pending.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -28,8 +29,8 @@ int readers_main(struct store *(*open_to_read)(const char *ledger, struct error 
     struct error err;
     int status = 503;
 
-    if (!order || json_unpack(order, "[s,s,o,o]", &path, &query, &source.fresh_nodes,
-                              &source.unmeasured) < 0) {
+    if (!order || json_unpack(order, "[s,s,o,o,o]", &path, &query, &source.fresh_nodes,
+                              &source.unmeasured, &source.pending) < 0) {
         json_decref(order);
         return 2;
     }
@@ -54,14 +55,17 @@ static json_t *fresh_nodes(const struct live *live)
 void readers_work(const struct api *api, const struct request *request)
 {
     struct reader_input input = {.config = *api->config, .viewer = request->viewer};
+    char id[JOB_TEXT_SIZE] = "";
     struct live live;
 
     if (api_gather(api, &live, false) < 0)
         return;
+    parameters_path_id(request->path, id, NULL);
 
-    char *text = json_take_text(json_pack("[s,s,o,o]", request->path, request->query,
-                                          api->is_hub ? fresh_nodes(&live) : json_null(),
-                                          job_now_unmeasured(&live)));
+    char *text =
+        json_take_text(json_pack("[s,s,o,o,o]", request->path, request->query,
+                                 api->is_hub ? fresh_nodes(&live) : json_null(),
+                                 job_now_unmeasured(&live), pending_select(live.pending, id)));
     int fd = file_anonymous();
     TEXT_COPY(input.node, api->name);
     TEXT_COPY(input.ledger_problem.text, live.ledger_problem);

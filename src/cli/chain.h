@@ -12,6 +12,10 @@
 #define CHAIN_FILE_LIMIT   (1 << 20)
 #define CHAIN_ID_SIZE      (CHAIN_NAME_SIZE + 2)
 #define CHAIN_LIST_SIZE    (CHAIN_MOST_STAGES * (CHAIN_ID_SIZE + 12))
+/* In a stage's environment: the chain's id, which a lease of the stage takes for its array. */
+#define CHAIN_VARIABLE "GPUTALLY_CHAIN"
+/* The same for the first stage, whose id is not known yet. */
+#define CHAIN_OF_OWN_ID "first"
 
 /* More words for a scheduler's command. Arrays of these are in the order of cli_schedulers. */
 struct chain_options {

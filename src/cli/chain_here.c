@@ -97,6 +97,7 @@ int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_ru
 {
     struct runner runner = {.cli = cli};
     int failure = EXIT_OK;
+    char id[CHAIN_ID_SIZE];
     const char *name;
     json_t *value;
 
@@ -108,6 +109,8 @@ int chain_run_here(const struct cli *cli, const struct chain *chain, bool dry_ru
         if (json_object_set_new(runner.no_gpu, name,
                                 json_sprintf("%s=%s", name, json_string_value(value))) < 0)
             return cli_fail("out of memory");
+    snprintf(id, sizeof(id), "chain-%lld-%d", (long long)(clock_wall() / SECOND), (int)getpid());
+    setenv(CHAIN_VARIABLE, id, 1);
     watch_signals(&runner);
     for (size_t i = 0; i < chain->count && !runner.stopped_by; i++) {
         const struct chain_stage *stage = &chain->stages[i];

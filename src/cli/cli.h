@@ -90,6 +90,8 @@ int cli_add_filter(const struct cli *cli, char *target, const char *flag, const 
 /* Warns on stderr if the answer is from a ledger that the daemon cannot bring up to date. */
 void cli_warn_if_behind(const json_t *answer);
 
+/* Prints why client_ask() gave that status, and returns EXIT_FAILED. */
+int cli_fail_to_ask(const struct cli *cli, int status, const struct error *err);
 /* The server's answer, or NULL once the reason has been printed. */
 json_t *cli_get(const struct cli *cli, const char *target, usec_t timeout);
 json_t *cli_post(const struct cli *cli, const char *target, const json_t *body, usec_t timeout);

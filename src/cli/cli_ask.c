@@ -50,7 +50,7 @@ void cli_warn_if_behind(const json_t *answer)
         log_warning("the latest figures are missing: %s", field_text(answer, "ledger_problem"));
 }
 
-static int fail_to_ask(const struct cli *cli, int status, const struct error *err)
+int cli_fail_to_ask(const struct cli *cli, int status, const struct error *err)
 {
     bool local_too = cli->hub_from_file && access(cli->socket, F_OK) == 0;
 
@@ -67,7 +67,7 @@ json_t *cli_post(const struct cli *cli, const char *target, const json_t *body, 
     int status = client_ask(&cli->server, target, body, timeout, &answer, &err);
 
     if (status != 200)
-        fail_to_ask(cli, status, &err);
+        cli_fail_to_ask(cli, status, &err);
     return answer;
 }
 
@@ -106,7 +106,7 @@ int cli_pass_on(const struct cli *cli, const char *target, usec_t timeout)
     int status = client_ask_text(&cli->server, target, NULL, timeout, &text, &err);
 
     if (status != 200)
-        return fail_to_ask(cli, status, &err);
+        return cli_fail_to_ask(cli, status, &err);
     if (strlen(text) > LONG_ANSWER && is_plain_ascii(text))
         status = puts(text) < 0 ? EXIT_FAILED : EXIT_OK;
     else

@@ -4,6 +4,8 @@
 
 #include "cli/cli.h"
 #include "cli/client.h"
+#include "cli/job_array.h"
+#include "cli/job_pending.h"
 #include "cli/job_text.h"
 #include "cli/table.h"
 #include "util/log.h"
@@ -53,12 +55,13 @@ int verb_job(struct cli *cli, int argc, char **argv)
     static const struct option options[] = {
         {"cluster", required_argument, NULL, 'c'},
         {"key", required_argument, NULL, 'k'},
+        {"array", required_argument, NULL, 'a'},
         {"since", required_argument, NULL, 's'},
         {"until", required_argument, NULL, 'u'},
         FORMAT_OPTIONS,
         {0},
     };
-    const char *cluster = NULL, *key = NULL, *since = NULL, *until = NULL;
+    const char *cluster = NULL, *key = NULL, *since = NULL, *until = NULL, *array = NULL;
     char target[TARGET_SIZE] = "/api/v1/jobs/";
     bool as_json = false, as_csv = false;
     json_t *job;
@@ -67,6 +70,7 @@ int verb_job(struct cli *cli, int argc, char **argv)
     while ((option = cli_option(cli, argc, argv, options)) != -1) {
         cluster = option == 'c' ? optarg : cluster;
         key = option == 'k' ? optarg : key;
+        array = option == 'a' ? optarg : array;
         since = option == 's' ? optarg : since;
         until = option == 'u' ? optarg : until;
         as_json |= option == FORMAT_JSON;
@@ -74,6 +78,10 @@ int verb_job(struct cli *cli, int argc, char **argv)
     }
     if (as_json && as_csv)
         return cli_usage(cli, "give --json or --csv, not both");
+    if (array && (optind != argc || key || since || until || as_csv))
+        return cli_usage(cli, "--array takes one id, and only --cluster and --json beside it");
+    if (array)
+        return job_array_show(cli, array, cluster, as_json);
     if (optind != argc - 1 || !*argv[optind])
         return cli_usage(cli, "give one job's id");
     if (strlen(argv[optind]) >= JOB_TEXT_SIZE)
@@ -83,8 +91,10 @@ int verb_job(struct cli *cli, int argc, char **argv)
         cli_add_filter(cli, target, "--key", "key", key) ||
         cli_add_window(cli, target, sizeof(target), since, until))
         return EXIT_USAGE;
-    if (!(job = cli_get(cli, target,
-                        cli->server.hub || since || until ? QUERY_TIMEOUT : CLIENT_TIMEOUT)))
+
+    usec_t timeout = cli->server.hub || since || until ? QUERY_TIMEOUT : CLIENT_TIMEOUT;
+    if (!(job = as_json || key ? cli_get(cli, target, timeout)
+                               : job_pending_get(cli, target, timeout, argv[optind], cluster)))
         return EXIT_FAILED;
     cli_warn_if_behind(job);
 
@@ -94,6 +104,7 @@ int verb_job(struct cli *cli, int argc, char **argv)
     } else if (!as_csv) {
         json_object_set_new(job, JOB_TEXT_ZOOMED, json_boolean(since || until));
         job_text_print(stdout, job);
+        job_array_mention_others(cli, argv[optind], job);
     }
     fflush(stdout);
     if (!cluster && !key && (cli->server.hub || !as_json))

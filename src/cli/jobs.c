@@ -1,6 +1,7 @@
 /* gputally jobs. The daemon answers a page at a time; JSON and CSV are printed as the pages come.
  */
 #include <limits.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "api/queries.h"
@@ -8,6 +9,7 @@
 #include "cli/client.h"
 #include "cli/job_text.h"
 #include "cli/table.h"
+#include "core/findings.h"
 #include "core/verdict.h"
 #include "util/json.h"
 #include "util/log.h"
@@ -22,7 +24,9 @@
     "cpu_seconds,allocated_seconds,busy_seconds,idle_seconds,utilization,peak_memory_bytes,"       \
     "energy_joules,coverage,method,unheld_busy_seconds,gpus,key,node_names,idle_for_seconds,"      \
     "video_seconds,submit,wait_seconds,time_limit_seconds,end_reason,suspended_seconds,"           \
-    "host_memory_peak_bytes,host_memory_allocated_bytes,wasteful"
+    "host_memory_peak_bytes,host_memory_allocated_bytes,wasteful,model,gpu_count,cpus,cpu_cores_"  \
+    "used,"                                                                                        \
+    "billed_seconds,billed_idle_seconds,cost,currency,array"
 
 static const struct table_column columns[] = {
     {"JOB", "shown_id", CELL_NAME},
@@ -38,7 +42,24 @@ static const struct table_column columns[] = {
     {"MEMORY", "peak_memory_bytes", CELL_BYTES},
     {"VERDICT", "shown_verdict", CELL_TEXT},
     {"WASTEFUL", "wasteful", CELL_TEXT | CELL_OPTIONAL},
+    {0}, /* for one of `orders` */
     {0},
+};
+
+/* What --sort may name that the table does not show anyway. */
+static const struct table_column orders[] = {
+    {"END", "end", CELL_TIME},
+    {"SUBMIT", "submit", CELL_TIME},
+    {"WAIT", "wait_seconds", CELL_DURATION},
+    {"BILLED", "billed_seconds", CELL_GPU_TIME},
+    {"BUSY TIME", "busy_seconds", CELL_GPU_TIME},
+    {"IDLE TIME", "billed_idle_seconds", CELL_GPU_TIME},
+    {"IDLE TIME", "idle_seconds", CELL_GPU_TIME},
+    {"ENERGY", "energy_joules", CELL_ENERGY},
+    {"COST", "cost", CELL_MONEY},
+    {"ACCOUNT", "account", CELL_NAME},
+    {"PARTITION", "partition", CELL_NAME},
+    {"NAME", "name", CELL_NAME},
 };
 
 struct listing {
@@ -46,6 +67,7 @@ struct listing {
     const char *user;
     struct user caller; /* if it is the caller's jobs, though nobody asked for that */
     bool by_idleness;
+    struct job_order order;
     int format;
     int64_t limit, count;
     json_t *rows; /* for the table */
@@ -60,13 +82,9 @@ static const char *cluster_of(const json_t *job)
 
 static void describe(const struct listing *listing, json_t *job, bool of_hub)
 {
-    const json_t *gpus = json_object_get(job, "gpus");
     char verdict[64] = "";
-    json_int_t held = 0;
     double idle;
 
-    for (size_t i = 0; i < json_array_size(gpus); i++)
-        held += json_is_true(json_object_get(json_array_get(gpus, i), "held"));
     text_append(verdict, sizeof(verdict), "%.32s%s", field_text(job, "part_verdict"),
                 !field_is(job, "partial") ? ""
                 : of_hub                  ? " (in part)"
@@ -75,7 +93,6 @@ static void describe(const struct listing *listing, json_t *job, bool of_hub)
                     json_object_get(job, *field_text(job, "alias") ? "alias" : "id"));
     json_object_set_new(job, "shown_verdict", json_string(verdict));
     job_text_round_use(job, job);
-    json_object_set_new(job, "gpu_count", json_integer(held));
     if (of_hub)
         json_object_set_new(job, "shown_node", json_string(job_text_nodes(job, 1).text));
     if (field_is(job, "stale"))
@@ -87,6 +104,7 @@ static void describe(const struct listing *listing, json_t *job, bool of_hub)
 
 static void print_table(const struct cli *cli, const struct listing *listing, bool more)
 {
+    struct table_column shown[COUNT_OF(columns)];
     const char *first = "";
     bool clusters = false, of_hub = cli->server.hub;
     json_t *job;
@@ -103,18 +121,45 @@ static void print_table(const struct cli *cli, const struct listing *listing, bo
         if (clusters)
             json_object_set_new(job, "shown_scope", json_string(cluster_of(job)));
     }
+    memcpy(shown, columns, sizeof(shown));
+    for (i = 0; i < COUNT_OF(orders); i++)
+        if (text_equal(orders[i].field, store_order_field(&listing->order)))
+            shown[COUNT_OF(shown) - 2] = orders[i];
     if (listing->count > 0)
-        table_print(stdout, "", columns, listing->rows);
+        table_print(stdout, "", shown, listing->rows);
     else
         puts("No job matches.");
     if (more)
-        printf("These are the latest %lld; --limit shows more.\n", (long long)listing->count);
+        printf("These are the %s %lld; --limit shows more.\n",
+               listing->order.field ? "first" : "latest", (long long)listing->count);
+}
+
+/* Its models with " + " between them, and its cost to the cent. */
+static void describe_for_csv(json_t *job)
+{
+    const json_t *gpus = json_object_get(job, "gpus"), *gpu;
+    char models[512] = "";
+    double cost;
+    size_t i;
+
+    json_array_foreach(gpus, i, gpu) {
+        const char *name = field_text(gpu, "name");
+
+        if (*name && field_find(job, "gpus", "name", name) == gpu &&
+            (field_is(gpu, "held") || field_real(gpu, "allocated_seconds") > 0))
+            text_append(models, sizeof(models), "%s%s", *models ? " + " : "", name);
+    }
+    json_object_set_new(job, "model", json_text(models));
+    if (field_number(job, "cost", &cost))
+        json_object_set_new(job, "cost", json_real(round(100 * cost) / 100));
 }
 
 static void take_page(struct listing *listing, const json_t *jobs, bool first)
 {
     if (first && listing->format != FORMAT_TABLE)
         fputs(listing->format == FORMAT_JSON ? "{\"jobs\": [" : CSV_FIELDS "\n", stdout);
+    for (size_t i = 0; listing->format == FORMAT_CSV && i < json_array_size(jobs); i++)
+        describe_for_csv(json_array_get(jobs, i));
     if (listing->format == FORMAT_CSV)
         csv_print_rows(CSV_FIELDS, jobs);
     for (size_t i = 0; i < json_array_size(jobs); i++, listing->count++) {
@@ -210,8 +255,13 @@ static int make_target(const struct cli *cli, const char *const *given, struct l
 {
     char *target = listing->target;
     struct error err;
+    int64_t kinds = 0;
     usec_t idle;
 
+    if (given['f'] && findings_parse_kinds(given['f'], &kinds, &err) < 0)
+        return cli_usage(cli, "--finding: %s", err.text);
+    if (given['S'] && store_parse_order(given['S'], &listing->order, &err) < 0)
+        return cli_usage(cli, "--sort: %s", err.text);
     if (given['l'] && integer_parse(given['l'], 1, INT32_MAX, &listing->limit, &err) < 0)
         return cli_usage(cli, "--limit: %s", err.text);
     if (given['i'] && duration_parse(given['i'], &idle, &err) < 0)
@@ -222,7 +272,7 @@ static int make_target(const struct cli *cli, const char *const *given, struct l
         return cli_usage(cli, "give --user or --all, not both");
     listing->user = given['u'];
     listing->by_idleness = given['i'];
-    if (cli->hub_from_file && !given['u'] && !given['A'])
+    if (cli->hub_from_file && !given['u'] && !given['A'] && !given['y'])
         choose_caller(listing);
     snprintf(target, TARGET_SIZE, "/api/v1/jobs?running=%d&outsiders=%d", !!given['r'],
              !!given['o']);
@@ -234,6 +284,11 @@ static int make_target(const struct cli *cli, const char *const *given, struct l
                    cli_add_filter(cli, target, "--account", "account", given['a']) ||
                    cli_add_filter(cli, target, "--cluster", "scope", given['c']) ||
                    cli_add_filter(cli, target, "--node", "node", given['n']) ||
+                   cli_add_filter(cli, target, "--name", "name", given['N']) ||
+                   cli_add_filter(cli, target, "--partition", "partition", given['p']) ||
+                   cli_add_filter(cli, target, "--array", "array", given['y']) ||
+                   cli_add_filter(cli, target, "--finding", "finding", given['f']) ||
+                   cli_add_filter(cli, target, "--sort", "sort", given['S']) ||
                    cli_add_window(cli, target, TARGET_SIZE, given['s'], given['U'])
                ? EXIT_USAGE
                : EXIT_OK;
@@ -252,6 +307,11 @@ static int parse(const struct cli *cli, int argc, char **argv, struct listing *l
         {"node", required_argument, NULL, 'n'},
         {"account", required_argument, NULL, 'a'},
         {"cluster", required_argument, NULL, 'c'},
+        {"name", required_argument, NULL, 'N'},
+        {"partition", required_argument, NULL, 'p'},
+        {"array", required_argument, NULL, 'y'},
+        {"finding", required_argument, NULL, 'f'},
+        {"sort", required_argument, NULL, 'S'},
         {"since", required_argument, NULL, 's'},
         {"until", required_argument, NULL, 'U'},
         {"limit", required_argument, NULL, 'l'},

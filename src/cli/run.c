@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "api/event.h"
+#include "cli/chain.h"
 #include "cli/child.h"
 #include "cli/client.h"
 #include "cli/job_text.h"
@@ -246,6 +247,7 @@ int verb_run(struct cli *cli, int argc, char **argv)
     int option;
 
     order_init(&arguments.lease.order, ORDER_RUN);
+    TEXT_COPY(arguments.lease.order.facts.label.array, getenv(CHAIN_VARIABLE));
     while ((option = cli_option(cli, argc, argv, options)) != -1) {
         if (lease_options_take(cli, option, &arguments.lease))
             return EXIT_USAGE;

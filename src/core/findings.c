@@ -36,6 +36,23 @@ const char *finding_name(enum finding_kind kind)
     return names[kind];
 }
 
+int findings_parse_kinds(const char *list, int64_t *kinds, struct error *err)
+{
+    for (const char *next = list; next; next = *next ? next + 1 : NULL) {
+        char name[32], known[FINDING_KINDS * 24] = "";
+        enum finding_kind kind = 0;
+
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(next, ","), next);
+        next += strcspn(next, ",");
+        for (; kind < FINDING_KINDS && !text_equal(names[kind], text_trim(name)); kind++)
+            text_append(known, sizeof(known), "%s%s", kind ? ", " : "", names[kind]);
+        if (kind == FINDING_KINDS)
+            return error_set(err, "'%s' is none of %s", name, known);
+        *kinds |= INT64_C(1) << kind;
+    }
+    return 0;
+}
+
 struct finding *findings_add(struct findings *list, enum finding_kind kind, usec_t cost,
                              const char *format, ...)
 {

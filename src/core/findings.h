@@ -55,5 +55,7 @@ void findings_store(const struct findings *list, struct job *job);
 bool findings_load(const struct job *job, struct findings *list);
 
 const char *finding_name(enum finding_kind kind);
+/* From names with commas between them to bits, as in job.finding_kinds. */
+int findings_parse_kinds(const char *list, int64_t *kinds, struct error *err);
 
 #endif

@@ -5,6 +5,25 @@
 #define CPU_AT_RISK     0.025 /* of a job's CPU time may be unread when its processes go */
 #define CPU_WORTH_CORES 0.05  /* a job that uses less gets no extra readings */
 
+size_t job_array_length(const char *id)
+{
+    size_t length = strspn(id, DIGITS);
+
+    return length > 0 && length <= 20 && id[length] && strchr("_.[", id[length]) &&
+                   strspn(id + length + 1, DIGITS) > 0
+               ? length
+               : 0;
+}
+
+static void name_array(struct job_label *label)
+{
+    const char *name = label->alias[0] ? label->alias : label->id;
+    size_t length = job_array_length(name);
+
+    if (length > 0)
+        text_copy(label->array, length + 1, name);
+}
+
 struct job *job_create(const struct job_label *label)
 {
     struct job *job = calloc(1, sizeof(*job));
@@ -12,6 +31,7 @@ struct job *job_create(const struct job_label *label)
     if (!job)
         return NULL;
     job->label = *label;
+    name_array(&job->label);
     job->end = job->end_wall = FOREVER;
     job->cpu = job->cpu_counter = job->finding_kinds = UNKNOWN;
     job->host_memory_peak = job->suspended_since = UNKNOWN;
@@ -191,6 +211,7 @@ bool job_label_merge(struct job_label *label, const struct job_label *from)
 #define MERGE(field) (changed |= merge_text(label->field, sizeof(label->field), from->field))
     MERGE(scope);
     MERGE(alias);
+    MERGE(array);
     MERGE(run);
     MERGE(user);
     MERGE(name);
@@ -199,6 +220,7 @@ bool job_label_merge(struct job_label *label, const struct job_label *from)
     MERGE(qos);
     MERGE(slot);
 #undef MERGE
+    name_array(label);
     return changed;
 }
 

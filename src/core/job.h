@@ -31,6 +31,7 @@ struct job_label {
     char scope[JOB_TEXT_SIZE]; /* the cluster; the node for `run` and outsiders */
     char id[JOB_TEXT_SIZE];
     char alias[32]; /* what users call it, if not its id: "106_2", "114+0" */
+    char array[32]; /* the array or chain that it is a task of */
     char run[16];   /* the scheduler's name for this run of the id: a SLUID, or a starter */
     int64_t uid;    /* or UNKNOWN */
     char user[USER_NAME_SIZE];
@@ -219,6 +220,9 @@ void job_note_cpu(struct job *job, usec_t now, usec_t counter, double idle_cores
 void job_skip_cpu(struct job *job, usec_t now);
 /* By when the counter must be read again, so that little is lost if it then goes; or FOREVER. */
 usec_t job_cpu_due(const struct job *job);
+
+/* Of a task's id, as "106_2", "118[2]" or "12.3": the length of its array's id. Else 0. */
+size_t job_array_length(const char *id);
 
 /* Copies whatever `from` knows over `label`. Returns whether anything changed. */
 bool job_label_merge(struct job_label *label, const struct job_label *from);

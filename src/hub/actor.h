@@ -22,7 +22,7 @@ enum actor_word {
     ACTOR_RELOAD,
     ACTOR_FIND_NODES,
     /* From the actor. */
-    ACTOR_QUEUE, /* with the answer of /api/v1/queue */
+    ACTOR_QUEUE, /* with the answer of /api/v1/queue, and `pending` in it */
     ACTOR_NODES, /* with {scheduler, hosts: {HOST: whether it surely has GPUs}}, or {problem} */
     ACTOR_DONE,
     ACTOR_RELEASED, /* its last word, if it leaves no hold behind */

@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 
 #include "api/live.h"
+#include "api/pending.h"
 #include "hub/actor.h"
 #include "policy/answers.h"
 #include "policy/helper.h"
@@ -42,8 +43,12 @@ static void send_queue(int line, const char *scheduler, const struct listing *li
 
     TEXT_COPY(queue.scheduler, scheduler);
     TEXT_COPY(queue.problem, problem);
-    if ((!listing || count_waiting(&queue, listing) == 0) &&
-        (text = json_take_text(queue_json(&queue, &viewer_of_all))))
+
+    json_t *json =
+        !listing || count_waiting(&queue, listing) == 0 ? queue_json(&queue, &viewer_of_all) : NULL;
+    if (listing)
+        json_object_set_new(json, "pending", pending_table(listing, NULL));
+    if ((text = json_take_text(json)))
         actor_send(line, (struct actor_message){.word = ACTOR_QUEUE}, text);
     free(text);
     array_free(&queue.rows);

@@ -125,5 +125,7 @@ void policy_reload(struct hub *hub);
 void policy_after_pull(struct hub *hub);
 /* The scheduler's queue; NULL where there is no scheduler. */
 const struct queue_status *policy_queue(const struct hub *hub);
+/* Its pending jobs, as api/pending.h has them; NULL unless they are known and fresh. */
+const json_t *policy_pending(const struct hub *hub);
 
 #endif

@@ -24,6 +24,7 @@ struct policy {
     struct event *readable, *timer, *patience, *finder;
     const struct scheduler *scheduler; /* named, or last seen on the nodes; or NULL */
     struct queue_status queue;
+    json_t *pending;
     usec_t read_at; /* on the boot clock */
     bool due, working, lost;
 };
@@ -130,6 +131,8 @@ static void take_queue(struct policy *policy, json_t *json)
 
     policy->read_at = clock_boot();
     array_free(&policy->queue.rows);
+    json_decref(policy->pending);
+    policy->pending = json_incref(json_object_get(json, "pending"));
     if (queue_read(&policy->queue, json, &err) < 0) {
         policy->queue.known = false;
         TEXT_COPY(policy->queue.problem, err.text);
@@ -195,6 +198,13 @@ const struct queue_status *policy_queue(const struct hub *hub)
                  duration_format(age).text);
     }
     return hub->policy->scheduler ? queue : NULL;
+}
+
+const json_t *policy_pending(const struct hub *hub)
+{
+    const struct queue_status *queue = policy_queue(hub);
+
+    return queue && !queue->stale ? hub->policy->pending : NULL;
 }
 
 void policy_reload(struct hub *hub)
@@ -267,5 +277,6 @@ void policy_destroy(struct hub *hub)
     if (policy->line >= 0)
         close(policy->line);
     array_free(&policy->queue.rows);
+    json_decref(policy->pending);
     free(policy);
 }

@@ -38,6 +38,7 @@ static int gather(void *arg, struct live *live, bool for_metrics)
     const struct hub *hub = arg;
 
     live->ledger_problem = hub->store_problem.text;
+    live->pending = policy_pending(hub);
     live->round_time = hub->round_time;
     live->round_length = hub->round_length;
     if (for_metrics)

@@ -8,6 +8,7 @@ static const struct mapping rows[] = {
     MAP("scope", TEXT, label.scope),
     MAP("id", TEXT, label.id),
     MAP("alias", TEXT, label.alias),
+    MAP("array", TEXT, label.array),
     MAP("run", TEXT, label.run),
     MAP("uid", COUNT, label.uid, .most = NO_UID - 1),
     MAP("user", TEXT, label.user),

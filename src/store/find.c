@@ -1,15 +1,11 @@
 /* Finding stored jobs. A search looks at one part of each job, its lead, which is the last to end.
  * The others name it in `part_of`. */
+#include "store/find.h"
 #include "core/findings.h"
 #include "core/verdict.h"
-#include "store/tables.h"
 #include "util/text.h"
 
 #define LEADS_OF "key IN (SELECT coalesce(p.part_of, p.key) FROM "
-/* Such a job can be judged only as a whole. PostgreSQL needs the second clause to see that
- * jobs_by_whole has all the parts. */
-#define HAS_PARTS                                                                                  \
-    "EXISTS (SELECT 1 FROM jobs p WHERE p.part_of = jobs.key AND p.part_of IS NOT NULL)"
 
 /* Clauses appear only where they apply, so that each search can have its own index. */
 static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
@@ -18,7 +14,6 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
         bool applies;
         const char *text;
     } clauses[] = {
-        {filter->before, "(start_us, key) < ((SELECT start_us FROM jobs WHERE key = ?1), ?1)"},
         {filter->key, LEADS_OF "jobs p WHERE p.key = ?2)"},
         {filter->since, "(end_us IS NULL OR end_us >= ?3)"},
         {filter->until && filter->until != FOREVER, "start_us < ?4"},
@@ -35,6 +30,10 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
          "ledgers l CROSS JOIN jobs p WHERE l.node = ?12 AND p.key > l.key * " LEDGER_KEYS_SQL
          " AND p.key < (l.key + 1) * " LEDGER_KEYS_SQL ")"},
         {filter->only.name, "user_name IN (?13, ?14)"},
+        {filter->name, "name = ?15"},
+        {filter->partition, "partition_name = ?16"},
+        {filter->array, LEADS_OF "jobs p WHERE p.array_id = ?17)"},
+        {filter->findings, "finding_kinds & ?18 <> 0 OR " HAS_PARTS},
         {filter->running, "final = 0 AND end_us IS NULL"},
         {!filter->outsiders, "scheduler <> '" SCHEDULER_OUTSIDER "'"},
     };
@@ -53,20 +52,35 @@ static void add_clauses(char sql[DB_SQL_SIZE], const struct job_filter *filter)
 
 static struct query *select_leads(struct store *store, const struct job_filter *filter)
 {
-    const char *texts[] = {filter->id,        filter->scheduler,  filter->scope,
-                           filter->user,      filter->account,    filter->node,
-                           filter->only.name, filter->only.number};
-    char sql[DB_SQL_SIZE] = "SELECT key FROM jobs WHERE part_of IS NULL";
+    const char *texts[] = {filter->id,        filter->scheduler,   filter->scope,
+                           filter->user,      filter->account,     filter->node,
+                           filter->only.name, filter->only.number, filter->name,
+                           filter->partition, filter->array};
+    /* The sum keeps a planner from walking all jobs in order to find a few. */
+    bool few = !filter->order.field && (filter->id || filter->key || filter->node || filter->array);
+    char sql[4 * DB_SQL_SIZE] = "SELECT key FROM jobs WHERE part_of IS NULL";
+    struct sort_key key;
 
+    sort_make_key(store, &filter->order, &key);
     add_clauses(sql, filter);
-    /* The sum keeps a planner from walking all jobs in order to find one. */
-    text_append(sql, sizeof(sql), " ORDER BY start_us%s DESC, key DESC LIMIT ?6",
-                filter->id || filter->key || filter->node ? " + 0" : "");
+    /* Another user's job is no place to go on from: the order would tell of its value. */
+    if (filter->before)
+        text_append(sql, sizeof(sql),
+                    " AND (%s, key) %c ((SELECT %s FROM jobs WHERE key = ?1%s), ?1)", key.sql,
+                    key.rises ? '>' : '<', key.sql,
+                    filter->only.name ? " AND user_name IN (?13, ?14)" : "");
+
+    const char *direction = key.rises ? "ASC" : "DESC";
+    text_append(sql, sizeof(sql), " ORDER BY %s%s %s, key %s LIMIT ?6", key.sql, few ? " + 0" : "",
+                direction, direction);
 
     struct query *rows = DB_QUERY(store, sql, filter->before, filter->key, filter->since,
                                   filter->until, filter->idle, filter->limit);
     for (int i = 0; i < (int)COUNT_OF(texts); i++)
         db_set_text(rows, 7 + i, texts[i]);
+    db_set_int(rows, 18, filter->findings);
+    for (int i = 0; i < key.model_count; i++)
+        db_set_text(rows, SORT_FIRST_PARAMETER + i, key.models[i]);
     return rows;
 }
 
@@ -138,7 +152,7 @@ static void read_incidents(struct store *store, struct stored_job *stored, int64
     }
 }
 
-static void read_whole(struct store *store, struct stored_job *stored)
+void find_read_whole(struct store *store, struct stored_job *stored)
 {
     char sql[DB_SQL_SIZE], node[NODE_NAME_SIZE];
     struct job *part;
@@ -166,6 +180,13 @@ static void read_whole(struct store *store, struct stored_job *stored)
         if (whole_add_part(&stored->whole, part, node, clock) < 0)
             db_fail_memory(store);
     }
+}
+
+void find_release(struct stored_job *stored)
+{
+    whole_release(&stored->whole);
+    array_free(&stored->incidents);
+    array_free(&stored->shares);
 }
 
 /* One device of each model, as a ledger. */
@@ -206,6 +227,7 @@ static bool matches(struct whole *whole, const struct job_filter *filter)
         whole_judge(whole, filter->thresholds);
     return (!filter->review || filter->review(whole, filter->review_arg)) &&
            (!filter->verdicts || (filter->verdicts & (1u << whole_verdict(whole)))) &&
+           (!filter->findings || (max64(whole->job->finding_kinds, 0) & filter->findings)) &&
            (!filter->idle || job_idle_for(whole->job) >= filter->idle);
 }
 
@@ -242,7 +264,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
         for (seen = 0; count < filter->limit && db_row(store, rows); seen++) {
             struct stored_job stored = {.place = rest.before = db_int(rows, 0)};
 
-            read_whole(store, &stored);
+            find_read_whole(store, &stored);
             if (!store->failed && stored.whole.job && matches(&stored.whole, filter)) {
                 count++;
                 if (filter->thresholds)
@@ -250,9 +272,7 @@ int store_each_job(struct store *store, const struct job_filter *filter,
                 if (visit(&stored, arg) < 0)
                     db_fail_memory(store);
             }
-            whole_release(&stored.whole);
-            array_free(&stored.incidents);
-            array_free(&stored.shares);
+            find_release(&stored);
         }
     }
     ledger_destroy(site);

@@ -156,6 +156,8 @@ static const char *const version_1_of_hub[] = {
     V2_NUMBER(table, "memory_sum"), V2_NUMBER(table, "memory_ticks"), V2_NUMBER(table, "cpu_sum"), \
         V2_NUMBER(table, "cpu_ticks"), V2_NUMBER(table, "host_memory_sum"),                        \
         V2_NUMBER(table, "host_memory_ticks")
+#define V2_SHOWN            "coalesce(alias, id)"
+#define V2_DIGITS           "length(" V2_SHOWN ") - length(ltrim(" V2_SHOWN ", '0123456789'))"
 
 static const char *const version_2[] = {
     /* Video engines, co-tenants, and processes started outside a job. */
@@ -210,6 +212,13 @@ static const char *const version_2[] = {
 
     /* Retention and forgetting. */
     UPTIME_TABLE_SQL,
+
+    /* Arrays. The rule is that of job_array_length(). */
+    "ALTER TABLE jobs ADD COLUMN array_id TEXT",
+    "UPDATE jobs SET array_id = substr(" V2_SHOWN ", 1, " V2_DIGITS ") WHERE " V2_DIGITS
+    " BETWEEN 1 AND 20 AND substr(" V2_SHOWN ", " V2_DIGITS " + 1, 1) IN ('_', '.', '[') AND "
+    "substr(" V2_SHOWN ", " V2_DIGITS " + 2, 1) IN ('0','1','2','3','4','5','6','7','8','9')",
+    "CREATE INDEX jobs_by_array ON jobs (array_id, start_us) WHERE array_id IS NOT NULL",
 
     /* Billed time. */
     BILLED_DEVICES,

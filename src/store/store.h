@@ -73,18 +73,32 @@ struct whose {
     const char *name, *number;
 };
 
+/* An order of jobs. Those whose value is unknown come last. */
+struct job_order {
+    const struct sort_field *field; /* NULL for the latest first */
+    bool ascending;
+    const struct config *config; /* for its prices */
+};
+
+/* Reads "FIELD", "FIELD:asc" or "FIELD:desc". */
+int store_parse_order(const char *text, struct job_order *order, struct error *err);
+/* The field of a job's JSON by which it sorts. */
+const char *store_order_field(const struct job_order *order);
+
 struct job_filter {
     int64_t key;    /* of any of its parts */
     const char *id; /* or alias */
-    const char *scheduler, *scope, *user, *account;
+    const char *scheduler, *scope, *user, *account, *name, *partition, *array;
     const char *node; /* on a hub */
     struct whose only;
     bool running, outsiders;
     unsigned verdicts;   /* a bit for each that is wanted; 0 for any */
+    int64_t findings;    /* a bit for each kind, of which it must have one; 0 for any */
     usec_t idle;         /* all its GPUs have been idle this long, now or at its end */
     usec_t since, until; /* it overlaps these wall-clock times; 0 for no bound */
     int64_t before;      /* only those listed after the one with this `place` */
     int64_t limit;
+    struct job_order order;
     const struct thresholds *thresholds; /* to judge a job of several parts by */
     /* May be NULL. It may add to a job what the store cannot know, and says whether it is wanted.
      */
@@ -114,10 +128,26 @@ struct stored_job {
 
 #define STORE_MAX_INCIDENTS 32 /* shown for one job */
 
-/* Visits the jobs that match what is set in `filter`, latest first. Returns their number. */
+/* Visits the jobs that match what is set in `filter`, in its order. Returns their number. */
 int store_each_job(struct store *store, const struct job_filter *filter,
                    int (*visit)(const struct stored_job *stored, void *arg), void *arg,
                    struct error *err);
+
+/* An array is one user's jobs with the same scheduler, scope and `array`. Gives the label of the
+ * latest job with that `array`, and returns 1; or 0 if there is none. `scope` may be NULL. */
+int store_find_array(struct store *store, const char *array, const char *scope, struct whose only,
+                     struct job_label *label, struct error *err);
+/* How many different ids the array of that job has; or -1. */
+int64_t store_count_tasks(struct store *store, const struct job_label *label, struct error *err);
+/* How many runs have that id or alias, in any scope, besides the one at `place`; or -1. */
+int64_t store_count_other_runs(struct store *store, int64_t place, const char *id,
+                               struct whose only, struct error *err);
+/* Visits every run of every task of that job's array, in no order. For speed, a run has only its
+ * label, times, verdict and findings, and each GPU's usage, memory and name. */
+int store_each_task(struct store *store, const struct job_label *label,
+                    const struct thresholds *thresholds,
+                    int (*visit)(const struct stored_job *stored, void *arg), void *arg,
+                    struct error *err);
 
 struct window {
     usec_t since, until; /* wall clock; 0 and FOREVER for no bound */

@@ -121,6 +121,7 @@ const struct column job_columns[] = {
     TEXT("scope", label.scope),
     TEXT("id", label.id),
     TEXT("alias", label.alias),
+    TEXT("array_id", label.array),
     TEXT("run", label.run),
     INT_OR("uid", label.uid, UNKNOWN),
     TEXT("user_name", label.user),

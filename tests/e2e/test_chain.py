@@ -103,7 +103,8 @@ def test_dry_runs_and_mistakes(node):
 
     assert lines("--via", "slurm")[1] == [
         "sbatch", "--parsable", "--job-name=b", "-t", "5", "--cpus-per-task=4", "--gres=gpu:1",
-        "--dependency=afterok:<a>", "--kill-on-invalid-dep=yes", "--wrap=y 1"]
+        "--dependency=afterok:<a>", "--kill-on-invalid-dep=yes", "--comment=gputally:chain=<a>",
+        "--wrap=y 1"]
     assert lines()[1][-7:] == ["run", "--gpus", "1", "--", "/bin/sh", "-c", "y 1"]
     write(daemon.folder / "bsub", "", 0o755)
     assert lines()[1] == [

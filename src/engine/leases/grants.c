@@ -138,8 +138,10 @@ struct job *grants_make(struct engine *engine, const struct ticket *ticket, cons
     if (!job)
         return NULL;
     job->leased = 1;
-    if (ticket->kind != ORDER_JOB)
+    if (ticket->kind != ORDER_JOB) {
         job->label.submit = ticket->since + engine->ledger->skew;
+        TEXT_COPY(job->label.array, ticket->label.array);
+    }
     job->announced = now;
     job->asker = ticket->asker.pid;
     job->asker_start = ticket->asker.start;

@@ -189,6 +189,7 @@ int orders_check(struct engine *engine, const struct caller *caller, const struc
                                       : identify_user(engine, order, &owner, ticket, err);
     if (status != 200)
         return status;
+    TEXT_COPY(ticket->label.array, order->facts.label.array);
 
     struct job *job = order->kind == ORDER_JOB ? jobs_find(engine, &ticket->label) : NULL;
     if (job && leases_is_in_force(job) && job->pid == ticket->root.pid &&

@@ -96,6 +96,8 @@ static void make_job(struct submission *job, const struct chain_stage *stage)
     const char *requirement = "";
     char after[CHAIN_LIST_SIZE] = "";
 
+    /* bsub hands its environment on to the job's starter. */
+    setenv(CHAIN_VARIABLE, job->count > 0 ? job->ids[0] : CHAIN_OF_OWN_ID, 1);
     chain_add(job, "-J");
     chain_add(job, "%s", stage->name);
     add_options(job, &job->chain->options[job->row], &requirement);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "cli/chain.h"
 #include "cli/client.h"
 #include "cli/job_text.h"
 #include "cli/lease_client.h"
@@ -34,6 +35,9 @@ static int lease(const struct cli *cli, int64_t gpus)
     order.gpus = gpus;
     order.facts.label.cpus = lsf_job_slots();
     order.facts.label.submit = lsf_job_submit();
+    TEXT_COPY(order.facts.label.array, getenv(CHAIN_VARIABLE));
+    if (text_equal(order.facts.label.array, CHAIN_OF_OWN_ID))
+        TEXT_COPY(order.facts.label.array, getenv("LSB_JOBID"));
 
     enum lease_outcome outcome = lease_obtain(cli, &order, 0, &grant, &err);
     if (outcome == LEASE_NOT_NOW || outcome == LEASE_UNREACHABLE)

@@ -3,12 +3,30 @@
 
 #include "cli/chain.h"
 #include "sched/slurm/cli.h"
+#include "sched/slurm/commands.h"
 #include "util/text.h"
 
 static void add_options(struct submission *job, const struct chain_options *options)
 {
     for (size_t i = 0; i < options->count; i++)
         chain_add(job, "%s", options->word[i]);
+}
+
+/* sbatch takes the last comment, so ours repeats the user's. */
+static void add_mark(struct submission *job)
+{
+    const char *own = "";
+
+    for (size_t i = 0; i < job->words.count && !job->short_of_memory; i++) {
+        const char *rest = text_after(job->words.at[i], "--comment");
+
+        if (rest && *rest == '=')
+            own = rest + 1;
+        else if (rest && !*rest && i + 1 < job->words.count)
+            own = job->words.at[++i];
+    }
+    chain_add(job, "--comment=%s%s" SLURM_CHAIN_MARK "%s%s", own, *own ? " " : "",
+              job->count > 0 ? "=" : "", job->count > 0 ? job->ids[0] : "");
 }
 
 static void make_job(struct submission *job, const struct chain_stage *stage)
@@ -29,6 +47,7 @@ static void make_job(struct submission *job, const struct chain_stage *stage)
         chain_add(job, "--dependency=%s%s", stage->always ? "afterany" : "afterok", after);
         chain_add(job, "--kill-on-invalid-dep=yes");
     }
+    add_mark(job);
     chain_add(job, "--wrap=%s", stage->command);
 }
 

@@ -158,6 +158,9 @@ usec_t slurm_rows_duration(const char *field);
 
 /* ---- Where a batch job's output file is. */
 
+/* In a job's --comment: it is the first stage of a chain, or with "=ID" a later one. */
+#define SLURM_CHAIN_MARK "gputally:chain"
+
 /* In a job's --comment, this keeps the report out of its output. */
 #define SLURM_OPT_OUT "gputally:off"
 

@@ -77,6 +77,14 @@ static enum end_reason reason_of(const char *state)
     return END_UNKNOWN;
 }
 
+static void read_chain(const struct slurm_row *row, struct job_label *label)
+{
+    const char *mark = strstr(row->field[FIELD_COMMENT], SLURM_CHAIN_MARK);
+
+    if (mark && sscanf(mark, SLURM_CHAIN_MARK "=%20[0-9]", label->array) != 1)
+        TEXT_COPY(label->array, row->field[FIELD_ID]);
+}
+
 static void read_label(const struct slurm_row *row, struct job_label *label)
 {
     const char *const *field = row->field;
@@ -99,6 +107,7 @@ static void read_label(const struct slurm_row *row, struct job_label *label)
     TEXT_COPY(label->account, field[FIELD_ACCOUNT]);
     TEXT_COPY(label->partition, field[FIELD_PARTITION]);
     TEXT_COPY(label->qos, field[FIELD_QOS]);
+    read_chain(row, label);
 }
 
 static void read_life(const struct slurm_row *row, bool here, struct job_facts *facts)
