@@ -214,10 +214,13 @@ static void mention_runs(const struct cli *cli, const char *id, const json_t *jo
 
 void job_array_mention_others(const struct cli *cli, const char *id, const json_t *job)
 {
+    fflush(stdout);
+    /* Whoever named one task has got what was asked for, so that report is left as it is. */
     if (COUNT(job, "array_tasks") > 1)
-        printf(LABEL
-               "This is one of %lld tasks of array %s. `gputally job --array %s` sums them up.\n",
-               "Array", COUNT(job, "array_tasks"), TEXT(job, "array"), TEXT(job, "array"));
+        fprintf(text_equal(id, field_text(job, "array")) ? stdout : stderr,
+                LABEL
+                "This is one of %lld tasks of array %s. `gputally job --array %s` sums them up.\n",
+                "Array", COUNT(job, "array_tasks"), TEXT(job, "array"), TEXT(job, "array"));
     if (COUNT(job, "other_runs") > 0)
         mention_runs(cli, id, job);
 }

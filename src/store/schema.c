@@ -156,8 +156,8 @@ static const char *const version_1_of_hub[] = {
     V2_NUMBER(table, "memory_sum"), V2_NUMBER(table, "memory_ticks"), V2_NUMBER(table, "cpu_sum"), \
         V2_NUMBER(table, "cpu_ticks"), V2_NUMBER(table, "host_memory_sum"),                        \
         V2_NUMBER(table, "host_memory_ticks")
-#define V2_SHOWN            "coalesce(alias, id)"
-#define V2_DIGITS           "length(" V2_SHOWN ") - length(ltrim(" V2_SHOWN ", '0123456789'))"
+#define V2_SHOWN  "coalesce(alias, id)"
+#define V2_DIGITS "length(" V2_SHOWN ") - length(ltrim(" V2_SHOWN ", '0123456789'))"
 
 static const char *const version_2[] = {
     /* Video engines, co-tenants, and processes started outside a job. */

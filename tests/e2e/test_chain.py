@@ -80,6 +80,16 @@ def test_here_in_order_with_a_lease_only_in_gpu_stages(node):
     assert (daemon.folder / "log").read_text() == "first\ntidy\n"
 
 
+def test_here_the_stages_of_one_run_are_one_array(node):
+    _, daemon = node(gpus=1)
+    for _ in range(2):
+        here(daemon, "[a]\ngpus = 1\ncommand = true\n[b]\ngpus = 1\ncommand = true\n")
+    ids = [job["id"] for job in daemon.json("jobs")["jobs"]]
+    chain = daemon.json("job", "--array", ids[0])
+    assert len(ids) == 4 and chain["tasks"] == 2
+    assert [job["id"] for job in daemon.json("jobs", "--array", chain["id"])["jobs"]] == ids[:2]
+
+
 def test_a_signal_stops_the_stage_and_the_chain(node):
     _, daemon = node(gpus=1)
     file = save(daemon.folder, "[a]\ngpus=1\ncommand = trap 'exit 0' TERM; echo up; "
@@ -132,6 +142,8 @@ def test_on_the_model_of_openlava(node, uids):
         done, jobs = submit(GOOD)
         assert [job["state"] for job in jobs] == ["DONE"] * 3, done.stderr
         check_good(lava.home)
+        first, train = done.stdout.split()[:4:2]
+        assert daemon.job(train)["array"] == first
 
         done, jobs = submit(FAILING)
         assert [job["state"] for job in jobs] == ["DONE", "EXIT", "EXIT", "EXIT", "DONE"]

@@ -1,9 +1,12 @@
 """Each kind of job, on two nodes of real Slurm that run the hook with no script around it."""
 
 import os
+import shutil
 
 import pytest
 
+import namespaces
+from harness import GPUTALLY
 from slurm_rig import LAB_GID, Cluster
 
 pytestmark = pytest.mark.xdist_group("slurm-jobs")
@@ -97,6 +100,30 @@ def test_each_task_of_an_array_is_a_job(cluster, n1):
         name = "{}_{}".format(array, task)
         n1.check_busy(name, "task" + task)
         assert cluster.output(name) == "\n" + n1.gputally("job", name).stdout
+    assert "one of 2 tasks of array " + array in n1.gputally("job", array).stdout
+    summary = n1.ask("job", "--array", array)
+    assert [task["alias"] for task in summary["worst"]] == [array + "_1", array + "_2"]
+
+
+def test_a_pending_job_says_so_and_a_chain_is_summed_up(cluster, n1):
+    (cluster.home() / "chain").write_text(
+        "slurm = -w n1 --comment 'my own'\n[a]\ncommand = true\ngpus = 1\nslurm = --hold\n"
+        "[b]\ncommand = true\ngpus = 1\n")
+    n1.job(batch(cluster, "true"))
+
+    def gputally(*words):
+        return namespaces.run(cluster.argv(
+            shutil.copy(GPUTALLY, str(cluster.folder / "client")), "--config", cluster.config,
+            "--socket", n1.socket, *words), cluster.env, check=False)
+
+    first, second = gputally("chain", "chain", "--via", "slurm").stdout.split()[::2]
+    done = gputally("job", first)
+    assert done.returncode == 1 and "is pending" in done.stderr and "JobHeldUser" in done.stderr
+    assert "unknown job" in gputally("job", "99999").stderr
+    assert cluster.field(second, "Comment") == "my own gputally:chain=" + first
+    cluster.run("scontrol", "release", first)
+    n1.job(second, final=True, array=first)
+    assert n1.ask("job", "--array", second)["tasks"] == 2
 
 
 def test_each_component_of_a_heterogeneous_job_is_a_job(cluster):
