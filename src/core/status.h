@@ -58,6 +58,9 @@ typedef ARRAY(struct gpu_status) gpu_statuses;
 /* A node's clock is wrong if it is this far from the hub's. */
 #define CLOCK_TOLERANCE MINUTE
 
+#define NODE_NOT_ASKED                                                                             \
+    "it has not been asked yet" /* its problem, when the hub has just listed it */
+
 struct node_status {
     char name[NODE_NAME_SIZE]; /* on a hub, empty until it has answered */
     char address[NODE_NAME_SIZE + 8];

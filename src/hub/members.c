@@ -54,7 +54,7 @@ static int add_member(const char *address, void *arg)
     if (!member)
         return -1;
     TEXT_COPY(member->status.address, address);
-    TEXT_COPY(member->status.problem, "it has not been asked yet");
+    TEXT_COPY(member->status.problem, NODE_NOT_ASKED);
     member->status.stale = true;
     return 0;
 }

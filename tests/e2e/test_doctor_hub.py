@@ -40,9 +40,11 @@ def test_a_gpu_or_a_driver_that_has_failed_on_a_node(site):
     assert "not loaded" in Diagnosis(hub)["node_sick"]["text"]
 
 
-def test_a_hub_with_no_nodes_or_many_that_do_not_answer(site):
-    hub = site.hub([], config="[policy]\nscheduler = leases\n")
+def test_a_hub_with_no_nodes_or_many_that_do_not_answer(site, folder):
+    hub = site.hub([], config="[policy]\nscheduler = leases\n", env={"PATH": str(folder)})
     assert Diagnosis(hub).faults == {"no_nodes"}
+    restart(hub, ["auto"], "[policy]\nscheduler = lsf\n")
+    assert "nodes_unread" in Diagnosis(hub, hub.env).faults
     restart(hub, ["127.0.0.1:{}".format(free_port()) for _ in range(22)], "")
     seen = Diagnosis(hub)
     assert len(seen.all("node_stale")) == 20 and "22 nodes" in seen["more_nodes"]["text"]

@@ -56,7 +56,8 @@ static void say_missing(const struct doctor *doctor, const char *what, const cha
 {
     doctor_say(doctor, LEVEL_FAULT, "node_missing",
                "%s, so the hub does not count or bill the GPU time of: %s", what, names);
-    doctor_fix(doctor, "Run gputallyd there, add the names to [hub] nodes, and reload the hub.");
+    doctor_fix(doctor, "Run gputallyd there. Add the names, or the word auto, to [hub] nodes, and "
+                       "reload the hub.");
 }
 
 /* The one whose queue the hub reads. If it has yet to see a job, the one that is installed. */
@@ -124,7 +125,7 @@ void doctor_check_listed_nodes(const struct doctor *doctor)
                            "on PATH.");
     }
     if (own && !json_object_get(listed, short_name(own).text) &&
-        !doctor_has_said(doctor, "node_missing node_stale"))
+        !doctor_has_said(doctor, "node_missing node_stale nodes_unread"))
         say_missing(doctor, "[hub] nodes does not list this node", own);
     array_free(&nodes);
     json_decref(listed);
@@ -154,8 +155,9 @@ void doctor_check_booked_jobs(const struct doctor *doctor)
     /* Only whoever sees all jobs is given the settings. */
     if (!scheduler || !doctor->hub_config || !doctor->hub_status ||
         !json_is_object(json_object_get(doctor->hub, "settings")) ||
-        doctor_has_said(doctor,
-                        "queue_unread queue_old node_stale node_sick node_missing no_nodes"))
+        doctor_has_said(
+            doctor,
+            "queue_unread queue_old node_stale node_sick node_missing no_nodes nodes_unread"))
         return;
 
     usec_t before = clock_wall() - LONGEST_PROLOG - 2 * doctor->hub_config->hub.interval;

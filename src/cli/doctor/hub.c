@@ -5,6 +5,7 @@
 #include "cli/client.h"
 #include "cli/doctor/doctor.h"
 #include "cli/table.h"
+#include "core/status.h"
 #include "sched/schedulers.h"
 #include "util/text.h"
 
@@ -41,8 +42,12 @@ static void ask_queue(struct doctor *doctor)
 /* It has yet to hear from its nodes, or from the scheduler. */
 static bool is_starting(const struct doctor *doctor)
 {
-    return (!field_time(json_object_get(doctor->hub, "round"), "time") &&
-            json_array_size(json_object_get(doctor->hub, "nodes")) > 0) ||
+    const json_t *hub = doctor->hub;
+    double uptime = field_real(json_object_get(hub, "cost"), "uptime_seconds");
+
+    if (json_array_size(json_object_get(hub, "nodes")) == 0)
+        return !*field_text(hub, "nodes_problem") && uptime * SECOND < DOCTOR_START_UP_WAIT;
+    return field_find(hub, "nodes", "problem", NODE_NOT_ASKED) ||
            (doctor->hub_queue && !field_time(doctor->hub_queue, "time"));
 }
 

@@ -126,10 +126,17 @@ void doctor_check_hub_nodes(const struct doctor *doctor)
                    "the nodes' GPUs cannot be checked: %s", doctor->hub_status_error.text);
         doctor_fix(doctor, "Run doctor as root on the hub's machine.");
     }
-    if (count == 0) {
+    if (*field_text(doctor->hub, "nodes_problem")) {
+        doctor_say(doctor, LEVEL_FAULT, "nodes_unread", "%s",
+                   field_text(doctor->hub, "nodes_problem"));
+        doctor_fix(doctor, "Check that the scheduler is running and knows its GPUs, and that the "
+                           "hub has its commands on PATH. Or list the nodes under [hub] nodes.");
+    } else if (count == 0) {
         doctor_say(doctor, LEVEL_FAULT, "no_nodes", "the hub has no nodes");
-        doctor_fix(doctor, "List them under [hub], as in `nodes = gpu[001-128]`, and reload it.");
-    } else if (counts.stale < count) {
+        doctor_fix(doctor, "Run `gputally setup hub`. Or list them under [hub], as in `nodes = "
+                           "gpu[001-128]`, and reload the hub.");
+    }
+    if (counts.stale < count) {
         doctor_say(doctor, LEVEL_OK, "nodes", "%zu of %zu answer", count - counts.stale, count);
     }
 }

@@ -129,8 +129,9 @@ void doctor_check_policy(const struct doctor *doctor)
                    "mode is %s, but only a hub can warn or stop the jobs of %s, and no hub has "
                    "contacted this daemon",
                    field_text(log, "mode"), scheduler);
-        doctor_fix(doctor, "Set up gputally-hub, even for a single node. If policy is meant only "
-                           "for leases, set `scheduler = leases` under [policy].");
+        doctor_fix(doctor,
+                   "Run `gputally setup hub`, even for a single node. If policy is meant only "
+                   "for leases, set `scheduler = leases` under [policy].");
     }
     json_decref(log);
 }
