@@ -99,8 +99,8 @@ static int take_body(struct exchange *it, struct error *err)
     if (status == 200 && (it->header ? !text_after(text, it->header)
                                      : *text != '{' || text[strlen(text) - 1] != '}')) {
         errno = ECONNRESET;
-        return error_set(err, "what listens on %s is not %s: its answer is no %s", where,
-                         endpoint_who(it->server), it->header ? "such CSV" : "JSON object");
+        return error_set(err, "the server on %s is not %s: its answer is not %s", where,
+                         endpoint_who(it->server), it->header ? "that CSV" : "a JSON object");
     }
     if (status != 200 && *refusal.text)
         error_set(err, "%s", refusal.text);

@@ -297,13 +297,15 @@ def test_a_pid_namespace_is_a_fault_only_on_evidence(plain, options, evidence):
     assert evidence in found[0]["text"]
 
 
-def test_pids_that_the_daemon_cannot_see(plain):
+def test_pids_that_the_daemon_cannot_see(plain, machine):
     sim, daemon = plain(start=False, pid_offset=5000000)
     sim.load("util=50,mem=8G,for=forever")
+    # As on a kernel with no namespaces, even if the tests run in a container.
+    daemon.argv[:0] = [*machine.prefix, "sh", "-c", 'mount -nt tmpfs none /proc/$$/ns && exec "$@"',
+                       "sh"]
     daemon.start()
-    wait_for(lambda: any("1 of the 1 PIDs on GPU 0 are not in /proc" in it["text"]
-                         and it["code"] in ("unseen_pids", "pid_namespace")
-                         for it in Diagnosis(daemon).findings))
+    found, = wait_for(lambda: Diagnosis(daemon).all("unseen_pids"))
+    assert "1 of the 1 PIDs on GPU 0 are not in /proc" in found["text"]
 
 
 def test_who_holds_the_device_nodes(plain, machine, uids):
