@@ -21,18 +21,25 @@ def _git(*words):
         parts.missing("the repository's history, back to release " + OLD)
 
 
-def _build(prefix, commits):
-    shutil.rmtree(str(prefix), ignore_errors=True)
-    prefix.mkdir()
-    _git("archive", "--output", prefix / "source.tar", *commits)
-    done = run(["sh", "-ec", "tar xf source.tar; cmake -B build -DCMAKE_BUILD_TYPE=None; "
-                "cmake --build build -j2"], cwd=str(prefix), timeout=1800)
-    assert done.returncode == 0, done.stdout + done.stderr
+def _built(name, commands):
+    def build(prefix, commits):
+        shutil.rmtree(str(prefix), ignore_errors=True)
+        prefix.mkdir()
+        _git("archive", "--output", prefix / "source.tar", *commits)
+        done = run(["sh", "-ec", "tar xf source.tar; " + commands], cwd=str(prefix), timeout=1800)
+        assert done.returncode == 0, done.stdout + done.stderr
+    return parts.cached(name + "-" + OLD, [OLD_COMMIT], build)
 
 
 def old_source():
     """A folder with its source, and its programs in build/bin."""
-    return parts.cached("gputally-" + OLD, [OLD_COMMIT], _build)
+    return _built("gputally", "cmake -B build -DCMAKE_BUILD_TYPE=None; cmake --build build -j2")
+
+
+def old_packages():
+    """Its Debian packages, as its own script builds them."""
+    script = "DEB_BUILD_OPTIONS='noopt noautodbgsym' packaging/build-deb build-deb"
+    return list((_built("gputally-debs", script) / "build-deb").glob("*.deb"))
 
 
 def install(daemon, programs=BIN):
