@@ -3,6 +3,7 @@ set(data ${CMAKE_INSTALL_DATADIR}/gputally)
 install(FILES gputally.conf DESTINATION ${data})
 install(DIRECTORY prometheus grafana DESTINATION ${data})
 install(PROGRAMS notify/mail notify/webhook DESTINATION ${data}/notify)
+install(PROGRAMS slurm/mail slurm/srun-epilog DESTINATION ${data}/slurm)
 install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

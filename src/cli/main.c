@@ -66,14 +66,14 @@ static const char *variable(const char *name)
 }
 
 /* A flag outranks the environment, and that the file. Returns an exit status. */
-static int choose_server(struct cli *cli, const struct choice *choice)
+static int choose_server(struct cli *cli, const struct choice *choice, bool asks_hub)
 {
     const struct config *config = &cli->config;
     const char *hub = choice->hub, *source = "--hub";
     struct error err;
 
     cli->server = (struct endpoint){.path = cli->socket};
-    if (!text_in_list(HUB_VERBS, cli->verb)) {
+    if (!asks_hub) {
         if (hub)
             log_warning("%s always talks to this machine's daemon, not to a hub", cli->verb);
         return EXIT_OK;
@@ -139,7 +139,9 @@ static int dispatch(struct cli *cli, const struct choice *choice, const struct v
                                                    : cli->config.node.socket,
                                 absolute);
 
-    int status = choose_server(cli, choice);
+    bool asks_hub =
+        scheduler->asks_hub ? scheduler->asks_hub(argc, argv) : text_in_list(HUB_VERBS, verb->name);
+    int status = choose_server(cli, choice, asks_hub);
     if (status == EXIT_OK)
         status = verb->run(cli, argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK && !scheduler->is_hook)

@@ -20,6 +20,8 @@ struct scheduler_cli {
     bool (*is_caller)(void);
     /* Whether, with these arguments, the verb has a user's environment, which must not steer it. */
     bool (*distrusts_environment)(int argc, char **argv);
+    /* Whether, with these arguments, it finds `cli->server` as `job` does. */
+    bool (*asks_hub)(int argc, char **argv);
     /* `gputally setup NAME`. It prints valid settings, or nothing if it fails. */
     int (*setup)(const struct setup_request *request, FILE *out, struct error *err);
     /* For `setup node` and `setup hub`: makes those settings, of which every compute node must then

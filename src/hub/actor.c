@@ -75,7 +75,8 @@ static void work(const char *scheduler, int document)
         continue;
 }
 
-/* The scheduler stays, since our holds are with it, and so do the addresses that flags can set. */
+/* The scheduler stays, since our holds are with it, and so do the store, and the addresses that
+ * flags can set. */
 static void reload(void)
 {
     static struct config file;
@@ -89,6 +90,7 @@ static void reload(void)
     memcpy(file.hub.state_dir, config.hub.state_dir, sizeof(file.hub.state_dir));
     memcpy(file.hub.socket, config.hub.socket, sizeof(file.hub.socket));
     memcpy(file.hub.listen, config.hub.listen, sizeof(file.hub.listen));
+    memcpy(file.hub.database, config.hub.database, sizeof(file.hub.database));
     config = file;
 }
 

@@ -63,4 +63,10 @@ void actor_find_nodes(const struct config *config, int line);
 
 int actor_release_all(const struct config *config, const struct account *account);
 
+/* ---- summaries.c: in that child too ---- */
+
+/* Has the helper add the summaries that are due, for a few seconds. `books` is the hub's folder. */
+int summaries_write(const struct config *config, const char *books, const char *scheduler,
+                    struct error *err);
+
 #endif

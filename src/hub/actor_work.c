@@ -1,4 +1,4 @@
-/* What the actor is for: the scheduler's queue, and policy's round. */
+/* What the actor is for: the scheduler's queue, policy's round, and jobs' summaries. */
 #include <sys/prctl.h>
 
 #include "api/live.h"
@@ -90,15 +90,30 @@ static int list_and_decide(const struct scheduler *scheduler, void *arg)
     return 0;
 }
 
+static int summarize(const struct scheduler *scheduler, void *arg)
+{
+    const struct work *work = arg;
+    struct policy_books books = policy_books_of(work->config, false, NULL);
+    struct error err;
+
+    prctl(PR_SET_NAME, "gputally-round");
+    if (summaries_write(work->config, books.state_dir, scheduler->name, &err) < 0)
+        log_warning("jobs' summaries are not written: %s", err.text);
+    return 0;
+}
+
 void actor_work(const struct config *config, const struct account *account, const char *scheduler,
                 int document, int line)
 {
+    const struct scheduler *recorder = scheduler_for_summaries(config);
+    struct work work = {config, document, line};
     struct error err;
 
     if (scheduler_find(scheduler) &&
-        helper_run(config, scheduler_find(scheduler), account, list_and_decide,
-                   &(struct work){config, document, line}, &err) < 0)
+        helper_run(config, scheduler_find(scheduler), account, list_and_decide, &work, &err) < 0)
         log_warning("policy: %s", err.text);
+    if (recorder && helper_run(config, recorder, account, summarize, &work, &err) < 0)
+        log_warning("jobs' summaries are not written: %s", err.text);
 }
 
 static json_t *hosts_json(const scheduler_nodes *nodes)

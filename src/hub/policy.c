@@ -84,6 +84,8 @@ static void start_work(struct hub *hub)
     policy->due = false;
     event_del(policy->patience);
     policy->scheduler = seen ? seen : policy->scheduler;
+    if (!policy->scheduler)
+        policy->scheduler = scheduler_for_summaries(&hub->config);
     name_queue(policy);
     if (!policy->scheduler || policy->working)
         return;

@@ -30,6 +30,7 @@ struct helper {
     const struct scheduler *scheduler;
     bool governs; /* it is the scheduler that the configuration names */
     bool tells, enforces;
+    bool may_summarize; /* once that has been checked */
     struct texts texts;
     struct warned warned;
     struct listing first;
@@ -319,6 +320,21 @@ static int release(struct helper *helper, struct error *err)
     return helper->scheduler->release(helper->config, helper->batch.at, count, err);
 }
 
+/* The words are the helper's own, and the scheduler's records must have that run of the job. */
+static int summarize(struct helper *helper, const struct job_summary *summary, struct error *err)
+{
+    const struct summarizer *summarizer = helper->scheduler->summarizer;
+    char text[SUMMARY_TEXT_SIZE];
+
+    if (!summarizer || !summarizer->is_on(helper->config))
+        return error_set(err, "the helper refuses: no summary is written here");
+    if (summary_format(summary, text, err) < 0 ||
+        (!helper->may_summarize && summarizer->check(helper->config, err) < 0))
+        return -1;
+    helper->may_summarize = true;
+    return summarizer->write(helper->config, summary, text, err);
+}
+
 static int64_t carry_out(struct helper *helper, struct helper_request *request,
                          struct helper_answer *answer)
 {
@@ -332,6 +348,8 @@ static int64_t carry_out(struct helper *helper, struct helper_request *request,
         return add_text(helper, request->text, err);
     if (request->verb == HELPER_NOTIFY)
         return notify(helper, request->user, request->kind, err);
+    if (request->verb == HELPER_SUMMARIZE)
+        return summarize(helper, &request->summary, err);
     if (!helper->drafts || request->job >= helper->first.jobs.count)
         return error_set(err, "the helper has listed no such job");
 

@@ -32,6 +32,8 @@ char *helper_word_warning(const struct listed_job *job, const struct notice *not
 usec_t helper_stop_time(const struct listed_job *job);
 /* As notify_send(). */
 int helper_notify(const char *user, const char *kind, const char *message, struct error *err);
+/* Returns as `write` in struct summarizer. */
+int helper_summarize(const struct job_summary *summary, struct error *err);
 
 /* ---- What passes between the two. Each request has one answer ---- */
 
@@ -48,6 +50,7 @@ enum helper_verb {
     HELPER_RELEASE,
     HELPER_ADD_TEXT, /* to the next message */
     HELPER_NOTIFY,
+    HELPER_SUMMARIZE,
 };
 
 struct helper_request {
@@ -57,6 +60,7 @@ struct helper_request {
     char user[USER_NAME_SIZE], kind[16];
     char text[TEXT_FILE_LIMIT];
     uint32_t run; /* for HELPER_ADD_JOBS: how many follow `job` in that listing */
+    struct job_summary summary;
 };
 
 struct helper_answer {

@@ -201,3 +201,13 @@ int helper_notify(const char *user, const char *kind, const char *message, struc
     TEXT_COPY(request.kind, kind);
     return (int)ask(request, NULL, NULL, err);
 }
+
+int helper_summarize(const struct job_summary *summary, struct error *err)
+{
+    int result =
+        (int)ask((struct helper_request){HELPER_SUMMARIZE, .summary = *summary}, NULL, NULL, err);
+
+    if (result > 0)
+        error_set(err, "%s", helper.answer.why.text);
+    return result;
+}

@@ -43,6 +43,14 @@ const struct scheduler *scheduler_of_site(const struct config *config, struct er
     return found;
 }
 
+const struct scheduler *scheduler_for_summaries(const struct config *config)
+{
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++)
+        if (schedulers[i]->summarizer && schedulers[i]->summarizer->is_on(config))
+            return schedulers[i];
+    return NULL;
+}
+
 enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,
                                     struct error *why)
 {

@@ -5,6 +5,7 @@
 
 #include "sched/listing.h"
 #include "sched/nodes.h"
+#include "sched/summary.h"
 #include "util/config.h"
 
 /* How a line that policy tells a job begins; and the last one, before it is stopped. */
@@ -66,6 +67,8 @@ struct scheduler {
     /* Adds the machines that run its jobs, once each, whether they are up or down. Some sites show
      * them only to root. */
     int (*nodes)(const struct config *config, scheduler_nodes *nodes, struct error *err);
+
+    const struct summarizer *summarizer; /* NULL if its records have no place for a summary */
 };
 
 /* NULL unless that is a scheduler whose queue can be read. */
@@ -74,6 +77,9 @@ const struct scheduler *scheduler_find(const char *name);
 /* The one that [policy] names, or else the only one whose commands this machine has. NULL, with the
  * reason, if there is none (errno ENOENT) or there are several. */
 const struct scheduler *scheduler_of_site(const struct config *config, struct error *err);
+
+/* The one that is to get the summaries of ended jobs, or NULL. */
+const struct scheduler *scheduler_for_summaries(const struct config *config);
 
 /* The answer of them all. `in_use` is a list of names. */
 enum job_privacy schedulers_privacy(const struct config *config, const char *in_use,

@@ -162,7 +162,7 @@ struct config {
         usec_t keep_jobs; /* FOREVER unless the site says otherwise */
     } node;
     struct {
-        bool report;
+        bool report, admin_comment;
         int gpu_numbering;                /* enum gpu_numbering */
         char bin_dir[CONFIG_TEXT_SIZE];   /* empty: PATH, and the usual places */
         char conf[CONFIG_TEXT_SIZE];      /* empty: SLURM_CONF, or Slurm's own default */

@@ -24,6 +24,7 @@ static const struct config_key keys[] = {
     {KEY(node, last_pull), config_parse_duration, "20s"},
     {KEY(node, keep_jobs), config_parse_long_retention, "forever"},
     {KEY(slurm, report), config_parse_switch, "yes"},
+    {KEY(slurm, admin_comment), config_parse_switch, "no"},
     {KEY(slurm, gpu_numbering), config_parse_numbering, "auto"},
     {KEY(slurm, bin_dir), config_parse_path, NULL},
     {KEY(slurm, conf), config_parse_path, NULL},

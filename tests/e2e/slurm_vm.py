@@ -38,7 +38,7 @@ SlurmdParameters=config_overrides
 ReturnToService=2
 MinJobAge=2
 MpiDefault=none
-MailProg=/bin/true
+MailProg=/usr/share/gputally/slurm/mail
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
 PrologFlags=Contain
@@ -97,7 +97,7 @@ def _make_image(folder, packages):
     shutil.rmtree(str(root.folder))
 
 
-def _make_overlay(folder):
+def _make_overlay(folder, old_packages):
     overlay = Root(folder / "overlay")
     for name, text in FILES.items():
         overlay.write(name, text)
@@ -107,20 +107,22 @@ def _make_overlay(folder):
                 "opt/mariadb")
     must(parts.REPO / "packaging/build-deb", "--from", build_folder(), folder / "debs")
     overlay.put((folder / "debs").glob("*.deb"), "debs")
+    overlay.put(old_packages, "old")
     return overlay.folder
 
 
 @contextlib.contextmanager
-def boot():
+def boot(old_packages=()):
     """A running Site, set up as the manual says. Its users are ada and bob, of the account physics,
-    who may use the QOS gold. All our packages are in /debs, and all but the hub's are installed."""
+    who may use the QOS gold. All our packages are in /debs, and all but the hub's are installed.
+    With `old_packages`, which go to /old, those are installed in their place."""
     need_tools()
     image = parts.cached("debian13-slurm", PACKAGES, _make_image)
     with tempfile.TemporaryDirectory(prefix="gt.") as folder:
-        with Site(image, _make_overlay(Path(folder))) as site:
+        with Site(image, _make_overlay(Path(folder), old_packages)) as site:
             try:
                 site.start_slurm()
-                site.install()
+                site.install("/old" if old_packages else "/debs")
             except AssertionError:
                 print(site.journal())
                 raise
@@ -146,15 +148,15 @@ class Site(Machine):
             systemctl start slurmctld slurmd""")
         self.wait_until_idle()
 
-    def install(self):
+    def install(self, debs):
         self.sh("""
             dpkg -i /debs/gputally-sim_*.deb
-            gputally-sim init /srv/node.sim --gpus 4 --minors {}
-            dpkg -i /debs/gputally_*.deb /debs/gputally-node_*.deb
+            gputally-sim init /srv/node.sim --gpus 4 --minors {0}
+            dpkg -i {1}/gputally_*.deb {1}/gputally-node_*.deb
             gputally setup slurm --write /etc/gputally >/run/lines
             sed -i '/^Prolog/d; /^Epilog/d' /etc/slurm/slurm.conf
             cat /run/lines >>/etc/slurm/slurm.conf
-            scontrol reconfigure""".format(",".join(map(str, MINORS))))
+            scontrol reconfigure""".format(",".join(map(str, MINORS)), debs))
         self.wait_until_idle()
 
     def reset(self):

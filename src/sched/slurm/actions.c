@@ -2,6 +2,7 @@
  * its owner cannot write, after whatever the site keeps there. */
 #include <stdio.h>
 
+#include "sched/slurm/admin_comment.h"
 #include "sched/slurm/commands.h"
 #include "sched/slurm/lowering.h"
 #include "sched/slurm/notices.h"
@@ -101,6 +102,7 @@ const struct scheduler slurm_queue = {"slurm",
                                       .hold = slurm_lower,
                                       .release = slurm_restore,
                                       .lowers = true,
+                                      .summarizer = &slurm_summarizer,
                                       .privacy = slurm_privacy,
                                       .command = "squeue",
                                       .variables = "SLURM_CONF SLURM_CONF_SERVER",

@@ -27,6 +27,10 @@ char *slurm_tools_output(const struct config *config, const char *const args[],
 /* Frees the result of a command that exited with a failure, puts its reason in err, returns -1. */
 int slurm_tools_fail(const char *name, struct command_result *result, struct error *err);
 
+/* Takes the next "Key = value" from *rest, which is what `show config` has printed. A setting that
+ * has no value gives an empty one. False after the last. */
+bool slurm_tools_next_setting(char **rest, const char **key, const char **value);
+
 /* 2205 for 22.05, or 0 if it cannot be learnt. */
 int slurm_tools_version(const struct config *config);
 

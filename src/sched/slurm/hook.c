@@ -249,14 +249,13 @@ static void run_hook(const struct cli *cli, enum event_kind kind)
     munmap(hook, sizeof(*hook));
 }
 
-static int verb_hook(struct cli *cli, int argc, char **argv)
+static int hook_slurm(struct cli *cli, int argc, char **argv)
 {
     enum slurm_context context = slurm_environment_context();
 
     if (context == CONTEXT_NONE) {
-        cli_no_options(cli, argc, argv);
-        if (optind != argc - 1 || !text_equal(argv[optind], "slurm"))
-            return cli_usage(cli, "the only hook is 'slurm'");
+        if (*cli_no_options(cli, argc, argv))
+            return cli_no_arguments(cli, argc, argv);
         return cli_usage(cli, "Slurm runs this as its Prolog and Epilog; "
                               "'gputally setup slurm' prints the settings");
     }
@@ -280,11 +279,30 @@ static bool is_caller(void)
     return context == CONTEXT_PROLOG || context == CONTEXT_EPILOG;
 }
 
+static bool asks_hub(int argc, char **argv)
+{
+    return argc > 1 && text_in_list("mail srun", argv[1]);
+}
+
+/* Whatever its arguments, a Prolog or an Epilog must not fail. */
+static int verb_hook(struct cli *cli, int argc, char **argv)
+{
+    static const struct verb parts[] = {{"slurm", hook_slurm, false},
+                                        {"mail", slurm_hook_mail, false},
+                                        {"srun", slurm_hook_srun, false},
+                                        {0}};
+
+    return slurm_environment_context() == CONTEXT_NONE || asks_hub(argc, argv)
+               ? cli_run_part(cli, parts, argc, argv)
+               : hook_slurm(cli, argc, argv);
+}
+
 const struct scheduler_cli slurm_cli = {
     .name = "slurm",
     .verb = {"hook", verb_hook, false},
     .is_hook = true,
     .is_caller = is_caller,
+    .asks_hub = asks_hub,
     .setup = slurm_setup,
     .apply = slurm_apply,
     .doctor = slurm_doctor,

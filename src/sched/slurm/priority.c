@@ -11,14 +11,14 @@ int slurm_priority_ask(const struct config *config, struct slurm_priority *prior
 {
     char *out =
         slurm_tools_output(config, (const char *[]){"scontrol", "show", "config", NULL}, NULL, err);
-    char key[64], value[256];
+    const char *key, *value;
     bool typed = false;
 
     if (!out)
         return -1;
     *priority = (struct slurm_priority){0};
-    for (char *line, *rest = out; (line = strsep(&rest, "\n"));) {
-        if (sscanf(line, "%63s = %255s", key, value) != 2 || text_equal(value, "(null)"))
+    for (char *rest = out; slurm_tools_next_setting(&rest, &key, &value);) {
+        if (!*value)
             continue;
         typed |= text_equal(key, "PriorityType");
         priority->multifactor |= text_equal(key, "PriorityType") && strstr(value, "multifactor");

@@ -1,5 +1,4 @@
 /* Whether Slurm hides users' jobs from each other: PrivateData, in slurm.conf or slurmdbd.conf. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "sched/slurm/commands.h"
@@ -7,15 +6,22 @@
 #include "sched/slurm/slurm.h"
 #include "util/text.h"
 
+#define DATABASE_HEADING "SlurmDBD configuration"
+
 struct settings {
     char private_data[CONFIG_TEXT_SIZE], storage[CONFIG_TEXT_SIZE];
 };
 
-/* Slurm looks for these anywhere in the value. The books would show `usage` too. */
+/* Slurm looks for these anywhere in the value. */
+static bool hides_jobs(const char *private_data)
+{
+    return strcasestr(private_data, "job") || strcasestr(private_data, "all");
+}
+
+/* The books would show `usage` too. */
 static bool hides(const char *private_data)
 {
-    return strcasestr(private_data, "job") || strcasestr(private_data, "usage") ||
-           strcasestr(private_data, "all");
+    return hides_jobs(private_data) || strcasestr(private_data, "usage");
 }
 
 static void visit(const struct slurm_line *line, void *arg)
@@ -35,7 +41,7 @@ static void visit(const struct slurm_line *line, void *arg)
 static int show_config(const struct config *config, const char *program, const char *heading,
                        struct settings *settings, struct error *err)
 {
-    const char *args[] = {program, "show", "config", NULL};
+    const char *args[] = {program, "show", "config", NULL}, *key, *value;
     struct command_result result;
     bool found = false;
 
@@ -43,11 +49,11 @@ static int show_config(const struct config *config, const char *program, const c
         return -1;
     if (result.status != 0)
         return slurm_tools_fail(program, &result, err);
-    for (char *rest = strstr(result.out, heading); rest;) {
-        const char *line = strsep(&rest, "\n");
-
-        found |= sscanf(line, "PrivateData = %255s", settings->private_data) == 1;
-        sscanf(line, "AccountingStorageType = %255s", settings->storage);
+    for (char *rest = strstr(result.out, heading); slurm_tools_next_setting(&rest, &key, &value);) {
+        if (text_equal(key, "PrivateData"))
+            found = TEXT_COPY(settings->private_data, value) && *value;
+        if (text_equal(key, "AccountingStorageType"))
+            TEXT_COPY(settings->storage, value);
     }
     free(result.out);
 
@@ -55,6 +61,15 @@ static int show_config(const struct config *config, const char *program, const c
     return found ? 0
                  : error_set(err, "`%s show config` does not give its server's PrivateData%s%s",
                              program, *result.errors ? ": " : "", last ? last + 1 : result.errors);
+}
+
+int slurm_sacct_hides(const struct config *config, struct error *err)
+{
+    struct settings database = {"none", ""};
+
+    return show_config(config, "sacctmgr", DATABASE_HEADING, &database, err) < 0
+               ? -1
+               : hides_jobs(database.private_data);
 }
 
 enum job_privacy slurm_privacy(const struct config *config, bool in_use, struct error *why)
@@ -75,7 +90,7 @@ enum job_privacy slurm_privacy(const struct config *config, bool in_use, struct 
     else
         return JOBS_NO_SCHEDULER;
     if (result == 0 && !hides(slurm.private_data) && strcasestr(slurm.storage, "slurmdbd"))
-        result = show_config(config, "sacctmgr", "SlurmDBD configuration", &database, why);
+        result = show_config(config, "sacctmgr", DATABASE_HEADING, &database, why);
     if (result < 0)
         return JOBS_UNKNOWN;
 

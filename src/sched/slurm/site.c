@@ -1,7 +1,5 @@
 #include "sched/slurm/site.h"
 
-#include <stdio.h>
-
 #include "util/hostlist.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -38,18 +36,15 @@ static void take_setting(struct slurm_site *site, const char *key, const char *v
 
 static int read_settings(struct slurm_site *site, struct error *err)
 {
-    char *text = slurm_show(site->config, "config", NULL, err), key[64], type[64] = "";
-    int value;
+    char *text = slurm_show(site->config, "config", NULL, err), *rest = text, type[64] = "";
+    const char *key, *value;
 
     if (!text)
         return -1;
-    for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
-        value = 0;
-        if (sscanf(line, "%63s = %n", key, &value) != 1 || !value)
-            continue;
-        take_setting(site, key, line + value);
+    while (slurm_tools_next_setting(&rest, &key, &value)) {
+        take_setting(site, key, value);
         if (text_equal(key, "SchedulerType"))
-            TEXT_COPY(type, line + value);
+            TEXT_COPY(type, value);
     }
     free(text);
     /* Without backfill, no job passes another. */

@@ -18,6 +18,8 @@ int slurm_lookup(const struct config *config, struct job_facts *facts, struct er
 /* As `nodes` and `privacy` in struct scheduler. */
 int slurm_machines(const struct config *config, scheduler_nodes *nodes, struct error *err);
 enum job_privacy slurm_privacy(const struct config *config, bool in_use, struct error *why);
+/* 1 if sacct shows users only their own jobs, which is for slurmdbd alone to say; else 0, or -1. */
+int slurm_sacct_hides(const struct config *config, struct error *err);
 
 /* ---- What the hook and the daemon's root helper keep for each other, in the folder SOCKET.slurm:
  * under a job's id, Slurm's answer, so that nobody asks twice. They name paths that root acts on,

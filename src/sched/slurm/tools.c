@@ -51,6 +51,7 @@ static bool changes_answers(const char *variable)
         "SINFO_",
         "SCANCEL_",
         "SPRIO_",
+        "SACCT_",
         "SLURM_CLUSTERS=",
         "SLURM_BITSTR_LEN=",
         "SLURM_JSON=",
@@ -136,6 +137,22 @@ char *slurm_tools_output(const struct config *config, const char *const args[],
     if (result.status != 0)
         slurm_tools_fail(args[0], &result, err);
     return result.out;
+}
+
+bool slurm_tools_next_setting(char **rest, const char **key, const char **value)
+{
+    for (char *line; (line = strsep(rest, "\n"));) {
+        char *sign = strstr(line, " =");
+
+        if (!sign)
+            continue;
+        *sign = '\0';
+        *key = text_trim(line);
+        *value = text_trim(sign + 2);
+        *value = text_equal(*value, "(null)") ? "" : *value;
+        return true;
+    }
+    return false;
 }
 
 int slurm_tools_version(const struct config *config)

@@ -1,4 +1,5 @@
 /* The hub's helper, asked by a child that lies: as if someone had taken over the hub's account. */
+#include "core/findings.h"
 #include "policy/helper.h"
 #include "toy.h"
 
@@ -219,6 +220,83 @@ static void waste_that_hides_is_stopped_only_after_the_helpers_own_warning(void 
     assert_int_equal(toy->jobs[FIRST].stops + toy->jobs[OTHER].stops, 2);
 }
 
+/* ---- Summaries. The toy's records take any job, and keep the text in `deed->why`. */
+
+static bool summaries_are_on(const struct config *config)
+{
+    return config->slurm.admin_comment;
+}
+
+static int check_records(const struct config *config, struct error *err)
+{
+    return config->privacy.setting == PRIVATE_YES ? error_set(err, "the records are open") : 0;
+}
+
+static int write_record(const struct config *config, const struct job_summary *job,
+                        const char *text, struct error *err)
+{
+    (void)config;
+    (void)job;
+    (void)err;
+    TEXT_COPY(deed->why.text, text);
+    return SUMMARY_WRITTEN;
+}
+
+static int offer_summary(const struct scheduler *scheduler, void *summary)
+{
+    (void)scheduler;
+    return helper_summarize(summary, &deed->why) < 0;
+}
+
+/* What was written, or why nothing was. */
+static const char *summarize(struct job_summary summary)
+{
+    static const struct summarizer records = {summaries_are_on, check_records, write_record};
+    struct account account = {geteuid(), getegid(), geteuid(), "us", ""};
+    struct scheduler scheduler = {"toy", .summarizer = &records};
+    struct error err;
+
+    helper_run(&toy->config, &scheduler, &account, offer_summary, &summary, &err);
+    return deed->why.text;
+}
+
+static void a_summary_is_in_the_helpers_own_words_and_only_where_allowed(void **state)
+{
+    struct job_summary job = {.id = "7",
+                              .verdict = VERDICT_LOW_USE,
+                              .finding = FINDING_CPU_BOUND,
+                              .gpus = 2,
+                              .allocated = HOUR,
+                              .runnable = HOUR,
+                              .covered = HOUR / 2,
+                              .busy = HOUR / 8,
+                              .peak_memory = 1024},
+                       other = job;
+
+    (void)state;
+    assert_contains(summarize(job), "the helper refuses");
+    toy->config.slurm.admin_comment = true;
+    assert_string_equal(summarize(job),
+                        "verdict=low_use gpus=2 allocated_seconds=3600 utilization=0.25 "
+                        "coverage=0.50 peak_memory_bytes=1024 finding=cpu_bound");
+    other.busy = other.peak_memory = other.finding = UNKNOWN;
+    other.verdict = VERDICT_UNKNOWN;
+    other.covered = 0;
+    other.partial = true;
+    assert_string_equal(summarize(other),
+                        "verdict=unknown gpus=2 allocated_seconds=3600 coverage=0.00 partial=yes");
+    other.verdict = VERDICT_EFFICIENT + 1;
+    assert_contains(summarize(other), "impossible");
+    other = job;
+    other.finding = FINDING_KINDS;
+    assert_contains(summarize(other), "impossible");
+    other = job;
+    memset(other.id, '7', sizeof(other.id));
+    assert_contains(summarize(other), "impossible");
+    toy->config.privacy.setting = PRIVATE_YES;
+    assert_string_equal(summarize(job), "the records are open");
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, toy_tear_down)
 
 int main(void)
@@ -226,6 +304,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(only_the_helpers_own_words_delivered_are_a_warning),
         TEST(a_warned_job_is_stopped_only_as_the_configuration_allows),
+        TEST(a_summary_is_in_the_helpers_own_words_and_only_where_allowed),
         TEST(nothing_is_held_without_a_cap),
         TEST(a_user_who_may_lose_a_job_can_be_held_without_a_cap),
         TEST(a_record_that_others_could_write_is_not_believed),
