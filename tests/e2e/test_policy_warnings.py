@@ -123,7 +123,7 @@ def test_a_lease_is_stopped_only_if_its_warning_can_be_read(leasing, uids, folde
 def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
     with Cluster(nodes=3) as cluster, contextlib.ExitStack() as stack:
         open_to_hub(cluster)
-        cluster.install()
+        cluster.install("--config", cluster.config)
         cluster.start()
         home, load, jobs = cluster.home(), cluster.load("idle", IDLE), {}
 
@@ -186,6 +186,7 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
         # With a command to send the warning, one whose errors are lost is stopped, and says so.
         cluster.run("scancel", *(jobs[name] for name in ("null", "deleted", "emptied")),
                     user=None)
+        cluster.config.write_text(cluster.config.read_text() + "[client]\nhub = 127.0.0.1:9850\n")
         hub.config.write_text(hub.config.read_text() + "notify_command = /bin/true\n")
         hub.process.send_signal(signal.SIGHUP)
         wait_for(lambda: jobs["null errors"] in ids(hub, "stop"), "its stop", 180, 1)

@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "cli/announce.h"
+#include "cli/client.h"
 #include "cli/job_text.h"
 #include "sched/slurm/cli.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/environment.h"
-#include "sched/slurm/notices.h"
 #include "sched/slurm/slurm.h"
 #include "util/command.h"
 #include "util/file.h"
@@ -73,11 +73,28 @@ static int append_report(struct hook *hook, const json_t *job)
     return result;
 }
 
+/* The hub logs a stop before it makes it. */
 static int ask_if_stopped(void *arg)
 {
     const struct hook *hook = arg;
+    const struct job_facts *facts = &hook->answer.facts;
+    char target[TARGET_SIZE] = "/api/v1/policy/log?action=stop&limit=1";
+    struct endpoint hub;
+    json_t *log;
 
-    return slurm_was_stopped(&hook->cli->config, hook->event.facts.label.id);
+    if (endpoint_parse(&hub, hook->cli->config.client.hub, NULL) < 0)
+        return false;
+    hub.munge_socket = hook->cli->config.munge.socket;
+    client_add_parameter(target, sizeof(target), "job", facts->label.id);
+    client_add_parameter(target, sizeof(target), "since", time_format(facts->start).text);
+    client_ask(&hub, target, NULL, READING_TIME, &log, NULL);
+
+    const json_t *stop = json_array_get(json_object_get(log, "entries"), 0);
+    bool stopped = text_equal(field_text(stop, "id"), facts->label.id) &&
+                   text_equal(field_text(stop, "scope"), facts->label.scope) &&
+                   text_in_list("begun done", field_text(stop, "outcome"));
+    json_decref(log);
+    return stopped;
 }
 
 /* With `-e /dev/null` the line about a stop is lost, but the report is read and must tell of it. */
@@ -85,8 +102,8 @@ static bool was_stopped_silently(struct hook *hook, usec_t deadline)
 {
     const struct job_facts *facts = &hook->answer.facts;
 
-    return *facts->output == '/' && !text_equal(facts->output, facts->errors) &&
-           deadline > clock_boot() &&
+    return *facts->output == '/' && !text_equal(facts->output, facts->errors) && facts->start &&
+           *hook->cli->config.client.hub && deadline > clock_boot() &&
            command_guard(ask_if_stopped, hook, deadline - clock_boot()) == 1;
 }
 

@@ -9,7 +9,6 @@
 #include "policy/readback.h"
 #include "sched/slurm/cli.h"
 #include "sched/slurm/commands.h"
-#include "sched/slurm/pending.h"
 #include "util/text.h"
 
 #define LINE_SIZE    1000 /* slurmd's limit on a notice is a little more */
@@ -23,16 +22,15 @@
 
 /* Versions before 25.11 lack the last. */
 static const enum slurm_field columns[] = {
-    FIELD_ID,         FIELD_ARRAY_JOB, FIELD_ARRAY_TASK,    FIELD_HET_OFFSET,
-    FIELD_USER,       FIELD_GID,       FIELD_SESSION,       FIELD_BATCH,
-    FIELD_BATCH_HOST, FIELD_NAME,      FIELD_WORK_DIR,      FIELD_STDOUT,
-    FIELD_STDERR,     FIELD_RESTARTS,  FIELD_ADMIN_COMMENT, FIELD_SLUID,
+    FIELD_ID,       FIELD_ARRAY_JOB, FIELD_ARRAY_TASK, FIELD_HET_OFFSET, FIELD_USER,
+    FIELD_GID,      FIELD_SESSION,   FIELD_BATCH,      FIELD_BATCH_HOST, FIELD_NAME,
+    FIELD_WORK_DIR, FIELD_STDOUT,    FIELD_STDERR,     FIELD_RESTARTS,   FIELD_SLUID,
 };
 
 struct output {
     char path[PATH_MAX]; /* empty if it is not known */
     int64_t gid;
-    bool interactive, stopped;
+    bool interactive;
 };
 
 /* The salloc or srun, if it runs on this machine: the last to start before the job was submitted,
@@ -88,8 +86,6 @@ static int find_output(const struct config *config, const struct listed_job *job
         if (!text_equal(row.field[FIELD_ID], job->id))
             continue;
         output->gid = integer_or(row.field[FIELD_GID], 0, UINT32_MAX - 1, UNKNOWN);
-        output->stopped = strstr(row.field[FIELD_ADMIN_COMMENT], SLURM_STOP_MARK) &&
-                          text_equal(row.field[FIELD_RESTARTS], "0");
         output->interactive = text_equal(row.field[FIELD_BATCH], "0");
         if (output->interactive)
             find_listener(job, integer_or(row.field[FIELD_SESSION], 1, INT32_MAX, 0), output);
@@ -164,13 +160,4 @@ int slurm_find_told(const struct config *config, const struct listed_job *job, c
                    look(job, &output, line, err) != READBACK_READABLE
                ? -1
                : 0;
-}
-
-bool slurm_was_stopped(const struct config *config, const char *id)
-{
-    struct output output;
-
-    return find_output(config, &(struct listed_job){.id = id, .uid = UNKNOWN}, &output, NULL) ==
-               0 &&
-           output.stopped;
 }
