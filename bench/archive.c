@@ -4,6 +4,7 @@
  * hub's own merging. It makes up the rows that the nodes would have sent, less their minutes. */
 #include <stdio.h>
 
+#include "core/findings.h"
 #include "living.h"
 #include "store/hub.h"
 #include "store/hub/stage.h"
@@ -11,6 +12,16 @@
 #include "util/units.h"
 
 #define GPUS 8
+
+/* Each node has one of the models, and is in the partition of that name. */
+static const char *const models[] = {"NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3",
+                                     "NVIDIA L40S", "NVIDIA H200"};
+static const char *const partitions[COUNT_OF(models)] = {"a100", "h100", "l40s", "h200"};
+
+static size_t model_of(int64_t device)
+{
+    return (size_t)(device / LEDGER_KEYS) % COUNT_OF(models);
+}
 
 struct place {
     int64_t device, turn, job;
@@ -65,11 +76,21 @@ static usec_t last_idleness(void)
     return random_below(random_below(10) == 0 ? 20 * MINUTE : 20 * SECOND);
 }
 
+/* None for a third of the jobs, and one or two for the others. */
+static void add_findings(struct job *job)
+{
+    struct findings list = {0};
+
+    for (int64_t count = random_below(3); count > 0; count--)
+        findings_add(&list, (enum finding_kind)random_below(FINDING_KINDS),
+                     random_below((job->end - job->start) / 2 + 1), "%s", job->advice);
+    findings_store(&list, job);
+}
+
 static void add_job(struct archive *archive, struct place *place)
 {
     struct job job = {
-        .label = {"slurm", "bench", .name = "train.sbatch", .partition = "gpu", .qos = "normal",
-                  .nodes = 1, .cpus = 8},
+        .label = {"slurm", "bench", .name = "train.sbatch", .nodes = 1, .cpus = 8},
         .final = 1,
         .verdict = VERDICT_LOW_USE,
         .advice = "Only 45% busy. Try larger batches, and profile what it does between kernels."};
@@ -85,6 +106,10 @@ static void add_job(struct archive *archive, struct place *place)
     snprintf(job.label.id, sizeof(job.label.id), "%lld", (long long)++archive->jobs);
     snprintf(job.label.user, sizeof(job.label.user), "user%03d", user);
     snprintf(job.label.account, sizeof(job.label.account), "group%02d", user % ACCOUNTS);
+    TEXT_COPY(job.label.partition, partitions[model_of(place->device)]);
+    TEXT_COPY(job.label.qos, random_below(5) ? "normal" : "high");
+    job.label.submit = job.start - random_below(random_below(4) ? 10 * MINUTE : DAY);
+    add_findings(&job);
 
     struct job_gpu gpu = {place->device,
                           usage_of(job.end - job.start, place->percent),
@@ -104,6 +129,7 @@ static void add_job(struct archive *archive, struct place *place)
     db_set_int(loader, 1, job.key);
     finish_row(archive->store, loader,
                db_put(loader, db_put(loader, 2, job_gpu_columns, &gpu), usage_columns, &gpu.usage));
+    free(job.findings);
 }
 
 static void add_hour(struct archive *archive, usec_t hour)
@@ -143,12 +169,13 @@ static void add_devices(struct archive *archive)
 
     for (int64_t i = 0; i < archive->count; i++) {
         struct device device = {store_hub_key(1 + i / GPUS, 1 + i % GPUS), .index = i % GPUS,
-                                .memory_total = 80 * GIB};
+                                .share = WHOLE_SHARE, .memory_total = 80 * GIB};
         struct query *loader = stage_loader(store, COPIED_DEVICES);
         char name[16];
 
         snprintf(device.uuid, sizeof(device.uuid), "GPU-00000000-0000-0000-%04d-%012d",
                  (int)(i / GPUS), (int)(i % GPUS));
+        TEXT_COPY(device.name, models[model_of(device.key)]);
         finish_row(store, loader, db_put(loader, 1, device_columns, &device));
         archive->places[i] = (struct place){device.key, .lead = random_below(6 * HOUR)};
         if (i % GPUS > 0)
@@ -195,7 +222,11 @@ static int fill(struct archive *archive, int argc, char **argv, struct error *er
         if (db_finish(archive->store, err) < 0)
             return -1;
     }
-    return 0;
+
+    int more = 1;
+    while (more > 0)
+        more = store_pack_day(archive->store, archive->last, err);
+    return more;
 }
 
 int main(int argc, char **argv)

@@ -50,6 +50,12 @@ def main(build: Path, condor: Optional[Path], parts: List[str]) -> int:
             found += importlib.import_module("arrays").measure(build, Path(scratch))
         if "amd" in parts:
             found += importlib.import_module("amd").measure(build, Path(scratch))
+        if "reports" in parts:
+            print("making a month and a year of a million jobs, for about 15 minutes",
+                  file=sys.stderr)
+            more, note = importlib.import_module("reports").measure(build, Path(scratch))
+            found += more
+            notes.append(note)
         if "hub" in parts:
             print("running a hub on each store, for about 20 minutes", file=sys.stderr)
             more, note = importlib.import_module("hub").measure(build, Path(scratch))

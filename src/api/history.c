@@ -1,28 +1,21 @@
 /* GPU time that was used and wasted, step by step. */
 #include "api/queries.h"
+#include "core/rollup.h"
+#include "util/calendar.h"
 #include "util/json.h"
 
 #define MOST_STEPS 400
 
 struct history {
     struct window window;
-    usec_t step, first; /* the window may cut the first step and the last */
-    struct {
-        struct usage held, outside;
-    } at[MOST_STEPS];
+    usec_t step;
+    usec_t starts[MOST_STEPS]; /* the window may cut the first step and the last */
+    int count;
 };
 
-static int add_total(const struct job_total *total, void *arg)
+static json_t *row_json(usec_t start, const struct rollup_row *sum)
 {
-    struct history *history = arg;
-    int64_t i = (total->start - history->first) / history->step;
-
-    usage_add(total->outsider ? &history->at[i].outside : &history->at[i].held, &total->usage, 1);
-    return 0;
-}
-
-static json_t *row_json(usec_t start, const struct usage *held, const struct usage *outside)
-{
+    const struct usage *held = &sum->held, *outside = &sum->outside;
     struct object row = object_new();
 
     object_set(&row, "start", json_time(start));
@@ -37,14 +30,17 @@ static json_t *row_json(usec_t start, const struct usage *held, const struct usa
     return object_done(&row);
 }
 
-static json_t *history_json(const struct history *history)
+static json_t *history_json(const struct history *history, const struct rollup *rollup)
 {
+    static const struct rollup_row nothing;
+    const struct rollup_row *sums[MOST_STEPS] = {0};
     struct object object = object_new();
     json_t *rows = json_array();
-    int i = 0;
 
-    for (usec_t at = history->first; at < history->window.until; at += history->step, i++)
-        array_add(&rows, row_json(at, &history->at[i].held, &history->at[i].outside));
+    ARRAY_FOREACH(row, &rollup->rows)
+        sums[row->bin] = row;
+    for (int i = 0; i < history->count; i++)
+        array_add(&rows, row_json(history->starts[i], sums[i] ? sums[i] : &nothing));
     object_set(&object, "since", json_time(history->window.since));
     object_set(&object, "until", json_time(history->window.until));
     object_set(&object, "step_seconds", json_integer(history->step / SECOND));
@@ -52,18 +48,42 @@ static json_t *history_json(const struct history *history)
     return object_done(&object);
 }
 
-/* Takes the shortest step of which there are not too many. */
+/* Takes the shortest step of which there are not too many. Days are local ones. */
 static int choose_step(struct history *history, usec_t least)
 {
     static const usec_t steps[] = {MINUTE, HOUR, DAY};
+    const struct window *window = &history->window;
 
     for (const usec_t *step = steps; step < steps + COUNT_OF(steps); step++) {
+        usec_t at = *step == DAY ? calendar_floor(window->since, CALENDAR_DAY)
+                                 : clock_floor(window->since, *step);
+
         history->step = *step;
-        history->first = clock_floor(history->window.since, *step);
-        if (*step >= least && history->window.until - history->first <= MOST_STEPS * *step)
+        for (history->count = 0; at < window->until && history->count < MOST_STEPS;) {
+            history->starts[history->count++] = at;
+            at = *step == DAY ? calendar_next(at, CALENDAR_DAY) : at + *step;
+        }
+        if (*step >= least && at >= window->until)
             return 0;
     }
     return -1;
+}
+
+static json_t *answer_for(const struct source *source, const struct history *history,
+                          struct whose only, struct error *err)
+{
+    struct rollup rollup = {.user = only.name, .user_number = only.number};
+    bool short_of_memory = array_put(&rollup.edges, history->window.since) < 0;
+    json_t *answer = NULL;
+
+    for (int i = 1; i < history->count; i++)
+        short_of_memory |= array_put(&rollup.edges, history->starts[i]) < 0;
+    if (short_of_memory || array_put(&rollup.edges, history->window.until) < 0)
+        error_memory(err);
+    else if (store_rollup(source->store, &rollup, err) == 0)
+        answer = json_or_error(history_json(history, &rollup), err);
+    rollup_release(&rollup);
+    return answer;
 }
 
 int query_history(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
@@ -92,9 +112,5 @@ int query_history(const struct source *source, const struct evkeyvalq *parameter
         error_set(err, "the window is longer than the limit of %d days", MOST_STEPS - 1);
         return 400;
     }
-    if (store_each_step_total(source->store, history.window, history.step, audience.only, add_total,
-                              &history, err) < 0)
-        return 500;
-    error_memory(err);
-    return (*answer = history_json(&history)) ? 200 : 500;
+    return (*answer = answer_for(source, &history, audience.only, err)) ? 200 : 500;
 }

@@ -31,7 +31,7 @@ static const struct query_route {
     {"/api/v1/jobs/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
     {"/api/v1/job/*", ACCESS_READER, query_by_id, "scope, key, since, until, format"},
     {"/api/v1/report", ACCESS_READER, query_report,
-     "by, since, until, user, gpu_hour_price, kwh_price"},
+     "by, period, since, until, user, account, partition, gpu_hour_price, kwh_price, format"},
     {"/api/v1/history", ACCESS_READER, query_history, "since, until, user"},
     {"/api/v1/events", ACCESS_READER, query_incidents, "since, until, limit"},
     {"/api/v1/policy/replay", ACCESS_SEES_ALL, query_replay,

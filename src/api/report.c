@@ -1,277 +1,168 @@
-/* Totals over a window, by user, account, GPU or node. */
-#include <search.h>
-#include <stdio.h>
+/* Totals over a window, by any combination of keys: reading the question, and cutting the window.
+ */
+#include "api/report.h"
 
 #include "api/queries.h"
-#include "util/json.h"
+#include "util/config_sections.h"
 #include "util/text.h"
 
-#define MILLIJOULES_IN_KWH 3.6e9
+/* Of days, weeks or months: over ten years of days. */
+#define MOST_BINS 4000
 
-enum by {
-    BY_USER,
-    BY_ACCOUNT,
-    BY_NODE,
-    BY_GPU,
-};
+#define OF_DEVICES (ROLLUP_BY(ROLLUP_NODE) | ROLLUP_BY(ROLLUP_GPU))
+#define OF_TIME    (ROLLUP_BY(REPORT_DAY) | ROLLUP_BY(REPORT_WEEK) | ROLLUP_BY(REPORT_MONTH))
 
-static const char *const by_names[] = {"user", "account", "node", "gpu"};
-
-/* Its texts follow it in memory. */
-struct group {
-    const char *name; /* of the user, the account or the node; empty for unknown */
-    const char *uuid, *model;
-    int64_t index; /* which tells GPUs apart only where they have no UUID */
-    int64_t instance;
-    int64_t jobs, stays;
-    struct usage held, outside;
-    int64_t gpus;
-    struct device_time time;
-};
-
-struct grouping {
-    void *tree;
-    ARRAY(struct group *) groups;
-};
-
-struct report {
-    const struct source *source;
-    enum by by;
-    struct prices prices;
-    struct grouping rows;
-    struct grouping gpus; /* by node: those counted, since each of a node's ledgers lists them */
-};
-
-static int by_identity(const void *a, const void *b)
+static double price_in_config(const char *model, const void *config)
 {
-    const struct group *x = a, *y = b;
-    int order = strcmp(x->name, y->name);
-
-    if (order == 0)
-        order = strcmp(x->uuid, y->uuid);
-    return order || *x->uuid ? order : (x->index > y->index) - (x->index < y->index);
+    return sections_gpu_price(config, model);
 }
 
-static struct group *group_like(struct grouping *grouping, const struct group *like)
+static double one_price(const char *model, const void *price)
 {
-    struct group **found = tfind(like, &grouping->tree, by_identity), *group;
-
-    if (found)
-        return *found;
-    if (array_reserve(&grouping->groups, 1) < 0 ||
-        !(group = calloc(1, sizeof(*group) + strlen(like->name) + strlen(like->uuid) +
-                                strlen(like->model) + 3)))
-        return NULL;
-
-    char *next = (char *)(group + 1);
-    group->name = next;
-    group->uuid = next = stpcpy(next, like->name) + 1;
-    group->model = next = stpcpy(next, like->uuid) + 1;
-    stpcpy(next, like->model);
-    group->index = like->index;
-    grouping->groups.at[grouping->groups.count++] = group;
-    return tsearch(group, &grouping->tree, by_identity) ? group : NULL;
+    (void)model;
+    return *(const double *)price;
 }
 
-static void grouping_release(struct grouping *grouping)
+/* A price in the query is for every model. */
+static int read_prices(const struct config *config, const struct evkeyvalq *parameters,
+                       struct report *report, struct error *err)
 {
-    ARRAY_FOREACH(group, &grouping->groups) {
-        tdelete(*group, &grouping->tree, by_identity);
-        free(*group);
+    for (int i = 0; i < config->sections.count && !parameters_text(parameters, "gpu_hour_price");
+         i++)
+        report->by_model |= section_is_under(&config->sections.at[i], "prices");
+    report->rollup.price_of = report->by_model ? price_in_config : one_price;
+    report->rollup.price_arg = report->by_model ? (const void *)config : &report->gpu_hour;
+    report->gpu_hour = config->prices.gpu_hour;
+    report->kwh = config->prices.kwh;
+    report->currency = config->prices.currency;
+    return parameters_decimal(parameters, "gpu_hour_price", &report->gpu_hour, err) < 0
+               ? -1
+               : parameters_decimal(parameters, "kwh_price", &report->kwh, err);
+}
+
+static int read_window(const struct evkeyvalq *parameters, struct report *report,
+                       struct window *window, struct error *err)
+{
+    const char *text = parameters_text(parameters, "period");
+    struct period period;
+
+    if (!text)
+        return parameters_window(parameters, window, err);
+    if (parameters_text(parameters, "since") || parameters_text(parameters, "until"))
+        return error_set(err, "period: it cannot go with since or until");
+    if (period_parse(text, clock_wall(), &period, err) < 0)
+        return error_set(err, "period: %s", err->text);
+    *window = (struct window){max64(period.since, 0), period.until};
+    report->period = calendar_name(period.since, period.unit);
+    return 0;
+}
+
+/* By node or GPU alone, a report is of the devices themselves, whose sums name nobody. */
+static int read_scope(const struct source *source, const struct evkeyvalq *parameters,
+                      struct report *report, struct audience *audience, struct error *err)
+{
+    const char *user = parameters_text(parameters, "user"), *by = parameters_text(parameters, "by");
+    struct rollup *rollup = &report->rollup;
+
+    if (report_keys_parse(by ? by : "user", &report->keys, err) < 0)
+        return error_status(err, 400, "by: %s", err->text);
+
+    int status = query_audience(source, user, audience, err);
+    rollup->keys = report->keys.set & ~OF_TIME;
+    rollup->node = source->node;
+    rollup->account = parameters_text(parameters, "account");
+    rollup->partition = parameters_text(parameters, "partition");
+    rollup->with_devices =
+        !(report->keys.set & ~OF_DEVICES) && !user && !rollup->account && !rollup->partition;
+    rollup->with_jobs = !rollup->with_devices || !audience->only.name;
+    rollup->user = rollup->with_devices ? NULL : audience->only.name;
+    rollup->user_number = audience->only.number;
+    return status;
+}
+
+static usec_t next_edge(const struct report_keys *keys, usec_t after)
+{
+    usec_t next = FOREVER;
+
+    for (int key = REPORT_DAY; key < REPORT_KEYS; key++)
+        if (keys->set & ROLLUP_BY(key))
+            next = min64(next, calendar_next(after, report_key_unit(key)));
+    return next;
+}
+
+/* Time before the first job and after the last is not cut, but joins the nearest bin. */
+static int cut_window(struct store *store, struct report *report, struct error *err)
+{
+    edge_list *edges = &report->rollup.edges;
+    struct window extent = {0, FOREVER};
+
+    if (report->keys.set & OF_TIME && store_extent(store, &extent, err) < 0)
+        return 500;
+    report->first = max64(report->since, min64(extent.since, report->until - 1));
+    report->last = min64(report->until, max64(extent.until, report->first + 1));
+
+    bool short_of_memory = array_put(edges, report->since) < 0;
+    for (usec_t at = report->first; (at = next_edge(&report->keys, at)) < report->last;) {
+        if (edges->count == MOST_BINS)
+            return error_status(err, 400,
+                                "the window has more than the limit of %d days, weeks or months: "
+                                "the books begin on %s",
+                                MOST_BINS, calendar_name(extent.since, CALENDAR_DAY).text);
+        short_of_memory |= array_put(edges, at) < 0;
     }
-    array_free(&grouping->groups);
+    if (short_of_memory || array_put(edges, report->until) < 0)
+        return error_status(err, 500, "out of memory");
+    return 200;
 }
 
-static int add_job_total(const struct job_total *total, void *arg)
+static int make(const struct source *source, struct report *report, struct window window,
+                json_t **answer, struct error *err)
 {
-    struct report *report = arg;
-    struct group like = {.name =
-                             text_or_empty(report->by == BY_USER ? total->user : total->account),
-                         .uuid = "",
-                         .model = ""};
+    if (store_fit_window(source->store, &window, err) < 0)
+        return 500;
+    report->since = window.since;
+    report->until = max64(window.since, window.until);
 
-    /* What is left of a sum whose jobs have all turned out to be another's. */
-    if (total->jobs == 0 && total->usage.allocated == 0 && total->usage.covered == 0 &&
-        total->usage.unheld_busy == 0)
-        return 0;
-
-    struct group *group = group_like(&report->rows, &like);
-    if (!group)
-        return -1;
-    *(total->outsider ? &group->stays : &group->jobs) += total->jobs;
-    usage_add(total->outsider ? &group->outside : &group->held, &total->usage, 1);
-    return 0;
+    int status = cut_window(source->store, report, err);
+    if (status != 200)
+        return status;
+    if (store_rollup(source->store, &report->rollup, err) < 0)
+        return report->rollup.too_large ? 400 : 500;
+    return (*answer = json_or_error(report_json(report), err)) ? 200 : 500;
 }
 
-static int add_device_total(const struct device_total *total, void *arg)
+/* CSV has no place to say that the latest figures are missing. */
+static int turn_to_csv(const struct source *source, json_t **answer, struct error *err)
 {
-    struct report *report = arg;
-    struct group like = {.name = total->node ? total->node : report->source->node,
-                         .uuid = text_or_empty(total->uuid),
-                         .model = text_or_empty(total->name),
-                         .index = total->index};
-    struct group *gpu = group_like(report->by == BY_GPU ? &report->rows : &report->gpus, &like);
-    struct group *row = gpu;
+    char *text = NULL;
+    size_t size;
+    FILE *out = *text_or_empty(source->ledger_problem) ? NULL : open_memstream(&text, &size);
 
-    if (gpu && report->by == BY_NODE)
-        row =
-            group_like(&report->rows, &(struct group){.name = like.name, .uuid = "", .model = ""});
-    if (!row)
-        return -1;
-    row->gpus += gpu->gpus == 0 && !total->divided;
-    gpu->gpus |= !total->divided;
-    gpu->instance = total->instance;
-    gpu->index = total->index;
-    device_time_add(&row->time, &total->time, 1);
-    return 0;
-}
-
-static usec_t waste(const struct group *group)
-{
-    return usage_idle(&group->held) + usage_idle(&group->outside) + group->time.covered -
-           group->time.busy - group->time.video;
-}
-
-static int by_waste(const void *a, const void *b)
-{
-    const struct group *x = *(struct group *const *)a, *y = *(struct group *const *)b;
-
-    return waste(x) != waste(y) ? (waste(x) < waste(y)) - (waste(x) > waste(y)) : by_identity(x, y);
-}
-
-static json_t *cost_json(double amount, double price, bool known)
-{
-    return known && price >= 0 ? json_real(amount * price) : json_null();
-}
-
-static void set_costs(struct object *row, const struct prices *prices, usec_t charged, usec_t idle,
-                      bool idle_known, int64_t energy, bool energy_known)
-{
-    object_set(row, "energy_joules", json_joules(energy, energy_known));
-    object_set(row, "cost", cost_json((double)charged / (double)HOUR, prices->gpu_hour, true));
-    object_set(row, "idle_cost",
-               cost_json((double)idle / (double)HOUR, prices->gpu_hour, idle_known));
-    object_set(row, "energy_cost",
-               cost_json((double)energy / MILLIJOULES_IN_KWH, prices->kwh, energy_known));
-}
-
-static json_t *jobs_row(const struct report *report, const struct group *group)
-{
-    const struct usage *held = &group->held, *outside = &group->outside;
-    struct object row = object_new();
-    struct usage both = *held;
-
-    usage_add(&both, outside, 1);
-    object_set(&row, by_names[report->by], json_text(group->name));
-    object_set(&row, "jobs", json_integer(group->jobs));
-    object_set(&row, "allocated_seconds", json_seconds(held->allocated, true));
-    object_set(&row, "busy_seconds", json_seconds(held->busy, usage_is_known(held)));
-    object_set(&row, "idle_seconds", json_seconds(usage_idle(held), usage_is_known(held)));
-    object_set(&row, "video_seconds", json_seconds(held->video, held->video > 0));
-    object_set(&row, "utilization", json_ratio(held->busy, held->covered));
-    object_set(&row, "coverage", json_ratio(held->covered, usage_runnable(held)));
-    object_set(&row, "suspended_seconds", json_seconds(held->suspended, true));
-    object_set(&row, "unheld_busy_seconds", json_seconds(held->unheld_busy, true));
-    object_set(&row, "outsider_stays", json_integer(group->stays));
-    object_set(&row, "outsider_seconds", json_seconds(outside->allocated, true));
-    object_set(&row, "outsider_busy_seconds", json_seconds(outside->busy, usage_is_known(outside)));
-    object_set(&row, "outsider_idle_seconds",
-               json_seconds(usage_idle(outside), usage_is_known(outside)));
-    set_costs(&row, &report->prices, both.allocated, waste(group), usage_is_known(&both),
-              both.energy, both.metered > 0);
-    return object_done(&row);
-}
-
-static json_t *devices_row(const struct report *report, const struct group *group)
-{
-    const struct device_time *time = &group->time;
-    bool known = time->covered > 0 || time->elapsed == 0;
-    struct object row = object_new();
-
-    if (report->by == BY_GPU)
-        object_set(&row, "uuid", json_text(group->uuid));
-    object_set(&row, "node", json_string(group->name));
-    if (report->by == BY_GPU) {
-        object_set(&row, "index", json_integer(group->index));
-        object_set(&row, "instance", json_count(group->instance, UNKNOWN));
-        object_set(&row, "name", json_text(group->model));
-    } else {
-        object_set(&row, "gpus", json_integer(group->gpus));
-    }
-    object_set(&row, "elapsed_seconds", json_seconds(time->elapsed, true));
-    object_set(&row, "covered_seconds", json_seconds(time->covered, true));
-    object_set(&row, "gap_seconds", json_seconds(time->gap, true));
-    object_set(&row, "held_seconds", json_seconds(time->held, true));
-    object_set(&row, "busy_seconds", json_seconds(time->busy, known));
-    object_set(&row, "idle_seconds", json_seconds(waste(group), known));
-    object_set(&row, "video_seconds", json_seconds(time->video, time->video > 0));
-    object_set(&row, "job_busy_seconds", json_seconds(time->job_busy, known));
-    object_set(&row, "outsider_busy_seconds", json_seconds(time->outsider_busy, known));
-    object_set(&row, "unattributed_busy_seconds", json_seconds(time->unattributed_busy, known));
-    object_set(&row, "utilization", json_ratio(time->busy, time->covered));
-    set_costs(&row, &report->prices, time->elapsed, waste(group), known, time->energy,
-              time->metered > 0);
-    return object_done(&row);
-}
-
-static json_t *report_json(struct report *report, struct window window)
-{
-    struct object object = object_new();
-    json_t *rows = json_array();
-
-    if (report->rows.groups.count > 0)
-        qsort(report->rows.groups.at, report->rows.groups.count, sizeof(struct group *), by_waste);
-    ARRAY_FOREACH(group, &report->rows.groups)
-        array_add(&rows, (report->by < BY_NODE ? jobs_row : devices_row)(report, *group));
-    object_set(&object, "by", json_string(by_names[report->by]));
-    object_set(&object, "since", json_time(window.since ? window.since : FOREVER));
-    object_set(&object, "until", json_time(window.until));
-    object_set(&object, "gpu_hour_price", cost_json(1, report->prices.gpu_hour, true));
-    object_set(&object, "kwh_price", cost_json(1, report->prices.kwh, true));
-    object_set(&object, "currency", json_text(report->prices.currency));
-    object_set(&object, "rows", rows);
-    return object_done(&object);
-}
-
-static int read_by(const struct evkeyvalq *parameters, enum by *by, struct error *err)
-{
-    const char *name = parameters_text(parameters, "by");
-
-    for (*by = 0; name && !text_equal(name, by_names[*by]);)
-        if (++*by == COUNT_OF(by_names))
-            return error_set(err, "by: '%.64s' is not user, account, node or gpu", name);
-    if (*by >= BY_NODE && parameters_text(parameters, "user"))
-        return error_set(err, "user: a report by %s is of all users", name);
-    return 0;
+    if (out)
+        report_print_csv(out, *answer);
+    json_decref(*answer);
+    *answer = out && (ferror(out) | fclose(out)) == 0 ? json_stringn(text, size) : NULL;
+    free(text);
+    return json_or_error(*answer, err) ? 200 : 500;
 }
 
 int query_report(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
                  struct error *err)
 {
-    struct report report = {.source = source, .prices = source->config->prices};
-    struct audience audience = {0};
+    const char *format = parameters_text(parameters, "format");
+    struct report report = {0};
+    struct audience audience;
     struct window window;
 
-    if (parameters_window(parameters, &window, err) < 0 ||
-        read_by(parameters, &report.by, err) < 0 ||
-        parameters_decimal(parameters, "gpu_hour_price", &report.prices.gpu_hour, err) < 0 ||
-        parameters_decimal(parameters, "kwh_price", &report.prices.kwh, err) < 0)
+    if (format && !text_in_list("csv json", format))
+        return error_status(err, 400, "format: '%.64s' is not json or csv", format);
+    if (read_window(parameters, &report, &window, err) < 0 ||
+        read_prices(source->config, parameters, &report, err) < 0)
         return 400;
 
-    int status = report.by < BY_NODE
-                     ? query_audience(source, parameters_text(parameters, "user"), &audience, err)
-                     : 200;
-    if (status != 200)
-        return status;
-    *answer = NULL;
-    if (store_fit_window(source->store, &window, err) >= 0 &&
-        (report.by < BY_NODE ? store_each_job_total(source->store, window, audience.only,
-                                                    add_job_total, &report, err)
-                             : store_each_device_total(source->store, window, add_device_total,
-                                                       &report, err)) == 0 &&
-        !(*answer = report_json(&report, window)))
-        error_memory(err);
-    grouping_release(&report.rows);
-    grouping_release(&report.gpus);
-    return *answer ? 200 : 500;
+    int status = read_scope(source, parameters, &report, &audience, err);
+    if (status == 200)
+        status = make(source, &report, window, answer, err);
+    rollup_release(&report.rollup);
+    return status == 200 && text_equal(format, "csv") ? turn_to_csv(source, answer, err) : status;
 }

@@ -9,7 +9,7 @@
 #include "util/text.h"
 #include "util/units.h"
 
-#define MOST_COLUMNS 24
+#define MOST_COLUMNS 32
 #define NAME_BYTES   24
 
 /* A table may have 100,000 cells, and printf() is several times as quick with an integer. */
@@ -61,7 +61,7 @@ struct cell table_cell(const json_t *row, const char *field, enum cell_form form
             TEXT_COPY(cell.text, duration_format((usec_t)(number * 1e6 + 0.5)).text);
         break;
     case CELL_MONEY:
-        snprintf(cell.text, sizeof(cell.text), "%.2f", number);
+        TEXT_COPY(cell.text, money_format(number).text);
         break;
     case CELL_PERCENT:
         format_percent(&cell, number);

@@ -53,6 +53,11 @@ int findings_parse_kinds(const char *list, int64_t *kinds, struct error *err)
     return 0;
 }
 
+bool finding_has_cost(enum finding_kind kind)
+{
+    return kind < FINDING_THROTTLED || kind > FINDING_OVERSIZED_CPUS;
+}
+
 struct finding *findings_add(struct findings *list, enum finding_kind kind, usec_t cost,
                              const char *format, ...)
 {
@@ -125,4 +130,16 @@ bool findings_load(const struct job *job, struct findings *list)
     for (char *line = strtok_r(stored, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         load_line(job, line, list);
     return job->finding_kinds != UNKNOWN;
+}
+
+void findings_add_costs(const char *stored, usec_t costs[FINDING_KINDS])
+{
+    for (const char *line = stored; line && *(line += *line == '\n'); line = strchr(line, '\n')) {
+        size_t length = strcspn(line, " \n");
+
+        for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
+            if (*line == *names[kind] && strncmp(line, names[kind], length) == 0 &&
+                !names[kind][length])
+                costs[kind] += min64(max64(strtoll(line + length, NULL, 10), 0), LABEL_MOST);
+    }
 }

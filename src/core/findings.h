@@ -54,8 +54,26 @@ void findings_store(const struct findings *list, struct job *job);
 /* False if they are unknown. A kind that this release does not know is left out. */
 bool findings_load(const struct job *job, struct findings *list);
 
+/* Reads only the costs from what findings_store() wrote, which may be NULL. They are added to
+ * `costs`; one that is unknown adds nothing. */
+void findings_add_costs(const char *stored, usec_t costs[FINDING_KINDS]);
+
+/* `kind` is declared as each of job.finding_kinds in turn, which may be UNKNOWN. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares `kind`. */
+#define FINDINGS_FOREACH(kind, kinds)                                                              \
+    for (int kind = findings_next(kinds, 0); kind < FINDING_KINDS;                                 \
+         kind = findings_next(kinds, kind + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline int findings_next(int64_t kinds, int from)
+{
+    return kinds >> from > 0 ? from + __builtin_ctzll((uint64_t)kinds >> from) : FINDING_KINDS;
+}
+
 const char *finding_name(enum finding_kind kind);
 /* From names with commas between them to bits, as in job.finding_kinds. */
 int findings_parse_kinds(const char *list, int64_t *kinds, struct error *err);
+/* Whether findings of that kind say how much GPU time they cost. */
+bool finding_has_cost(enum finding_kind kind);
 
 #endif

@@ -133,8 +133,12 @@ static int drop_old(struct collector *collector, struct error *err)
         store_retire_unlisted(store, cutoff(store, booked, UNLISTED_TIME), is_listed, collector,
                               err) < 0)
         return -1;
-    return store_prune(store, cutoff(store, booked, config->hub.keep_minutes),
-                       cutoff(store, booked, config->hub.keep_jobs), err);
+
+    int to_pack = store_pack_day(store, booked, err);
+    int to_drop = to_pack < 0 ? -1
+                              : store_prune(store, cutoff(store, booked, config->hub.keep_minutes),
+                                            cutoff(store, booked, config->hub.keep_jobs), err);
+    return to_drop != 0 ? to_drop : to_pack;
 }
 
 void writer_maintain(evutil_socket_t fd, short what, void *arg)

@@ -1,6 +1,7 @@
 /* A week's use and waste, from the ledger, and what policy did, from the journal. */
 #include <stdio.h>
 
+#include "core/rollup.h"
 #include "policy/answers.h"
 #include "policy/round_parts.h"
 #include "util/json.h"
@@ -29,29 +30,43 @@ struct digest {
     struct word since, until;
 };
 
-static int add_total(const struct job_total *total, void *arg)
+static int add_row(struct digest *digest, const struct rollup_row *row)
 {
-    struct digest *digest = arg;
-    const char *name = total->user ? total->user : "";
-    usec_t idle = max64(total->usage.billed_idle, 0);
-    double billed = (double)total->usage.billed / (double)max64(total->usage.allocated, 1);
+    const char *name = row->label.of[ROLLUP_USER];
+    const struct usage *held = &row->held;
+    usec_t idle = max64(held->billed_idle, 0);
+    double billed = (double)held->billed / (double)max64(held->allocated, 1);
     struct use *use = NULL;
 
-    if (total->outsider)
+    if (held->allocated == 0)
         return 0;
     ARRAY_FOREACH(each, &digest->users)
         use = !use && text_equal(each->user, name) ? each : use;
     if (!use && !(use = array_push(&digest->users)))
         return -1;
     TEXT_COPY(use->user, name);
-    if (policy_exempts(digest->settings, name, total->account ? total->account : "", "", ""))
+    if (policy_exempts(digest->settings, name, row->label.of[ROLLUP_ACCOUNT], "", ""))
         use->blameless += idle;
     for (struct use *sum = use; sum; sum = sum == use ? &digest->all : NULL) {
-        sum->held += (usec_t)(billed * (double)usage_runnable(&total->usage));
-        sum->covered += max64((usec_t)(billed * (double)total->usage.covered), idle);
+        sum->held += (usec_t)(billed * (double)usage_runnable(held));
+        sum->covered += max64((usec_t)(billed * (double)held->covered), idle);
         sum->idle += idle;
     }
     return 0;
+}
+
+static int add_users(struct digest *digest, struct store *store, struct error *err)
+{
+    struct rollup rollup = {.keys = ROLLUP_BY(ROLLUP_USER) | ROLLUP_BY(ROLLUP_ACCOUNT)};
+    int result = rollup_set_window(&rollup, digest->window.since, digest->window.until) < 0
+                     ? error_memory(err)
+                     : store_rollup(store, &rollup, err);
+
+    ARRAY_FOREACH(row, &rollup.rows)
+        if (result == 0 && add_row(digest, row) < 0)
+            result = error_memory(err);
+    rollup_release(&rollup);
+    return result;
 }
 
 static int by_waste(const void *left, const void *right)
@@ -67,8 +82,7 @@ static int gather(struct digest *digest, const struct policy_books *books, usec_
     *digest = (struct digest){.settings = &books->config->policy, .window = {until - WEEK, until}};
     texts_load(&digest->texts, digest->settings->texts_dir);
     if (store_fit_window(books->store, &digest->window, err) < 0 ||
-        store_each_job_total(books->store, digest->window, (struct whose){0}, add_total, digest,
-                             err) < 0)
+        add_users(digest, books->store, err) < 0)
         return -1;
     if (digest->users.count > 1)
         qsort(digest->users.at, digest->users.count, sizeof(struct use), by_waste);

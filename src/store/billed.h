@@ -35,53 +35,52 @@
         "THEN CASE WHEN held > 0 THEN 0 ELSE longest END WHEN held - alone < longest THEN "        \
         "longest "                                                                                 \
         "WHEN held - alone > shared THEN shared ELSE held - alone END / shared AS paid FROM "      \
-        "(SELECT r.start_us, r.device, " BILLED_IS_OUTSIDER                                        \
-        " AS outsider, " BILLED_SUM("r.shared_us") " AS shared, max(r.shared_us) AS "              \
-                                                   "longest, " BILLED_SUM(                         \
-                                                       "r.allocated_us - r.shared_us") " AS "      \
-                                                                                       "alone, "   \
-                                                                                       "coalesce(" \
-                                                                                       "(SELECT "  \
-                                                                                       "held_us "  \
-                                                                                       "FROM "     \
-                                                                                       "device"    \
-                                                                                       "_" rows    \
-                                                                                       " d WHERE " \
-                                                                                       "d.start_"  \
-                                                                                       "us = "     \
-                                                                                       "r.start_"  \
-                                                                                       "us AND "   \
-                                                                                       "d.device " \
-                                                                                       "= "        \
-                                                                                       "r.device)" \
-                                                                                       ", 0) AS "  \
-                                                                                       "held "     \
-                                                                                       "FROM "     \
-                                                                                       "job_" rows \
-                                                                                       " r CROSS " \
-                                                                                       "JOIN "     \
-                                                                                       "jobs j "   \
-                                                                                       "WHERE "    \
-                                                                                       "j.key = "  \
-                                                                                       "r.job "    \
-                                                                                       "AND "      \
-                                                                                       "r.device " \
-                                                                                       "IN "       \
-                                                                                       "(SELECT "  \
-                                                                                       "device "   \
-                                                                                       "FROM "     \
-                                                                                       "job_gpus " \
-                                                                                       "WHERE "    \
-                                                                                       "shared_"   \
-                                                                                       "us > 0) "  \
-                                                                                       "GROUP BY " \
-                                                                                       "r.start_"  \
-                                                                                       "us, "      \
-                                                                                       "r.device," \
-                                                                                       " 3) g "    \
-                                                                                       "WHERE "    \
-                                                                                       "shared > " \
-                                                                                       "0",        \
+        "(SELECT r.start_us, r.device, " BILLED_IS_OUTSIDER " AS outsider, " BILLED_SUM(           \
+            "r.shared_us") " AS shared, max(r.shared_us) AS "                                      \
+                           "longest, " BILLED_SUM("r.allocated_us - r.shared_us") " AS "           \
+                                                                                  "alone, "        \
+                                                                                  "coalesce("      \
+                                                                                  "(SELECT "       \
+                                                                                  "held_us "       \
+                                                                                  "FROM "          \
+                                                                                  "device"         \
+                                                                                  "_" rows         \
+                                                                                  " d WHERE "      \
+                                                                                  "d.start_"       \
+                                                                                  "us = "          \
+                                                                                  "r.start_"       \
+                                                                                  "us AND "        \
+                                                                                  "d.device "      \
+                                                                                  "= "             \
+                                                                                  "r.device)"      \
+                                                                                  ", 0) AS "       \
+                                                                                  "held "          \
+                                                                                  "FROM "          \
+                                                                                  "job_" rows      \
+                                                                                  " r CROSS "      \
+                                                                                  "JOIN "          \
+                                                                                  "jobs j "        \
+                                                                                  "WHERE "         \
+                                                                                  "j.key = "       \
+                                                                                  "r.job "         \
+                                                                                  "AND "           \
+                                                                                  "r.device "      \
+                                                                                  "IN "            \
+                                                                                  "(SELECT "       \
+                                                                                  "device "        \
+                                                                                  "FROM "          \
+                                                                                  "job_gpus "      \
+                                                                                  "WHERE "         \
+                                                                                  "shared_"        \
+                                                                                  "us > 0) "       \
+                                                                                  "GROUP BY "      \
+                                                                                  "r.start_"       \
+                                                                                  "us, "           \
+                                                                                  "r.device,"      \
+                                                                                  " 3) g "         \
+                                                                                  "WHERE "         \
+                                                                                  "shared > "      \
+                                                                                  "0",             \
         "CREATE INDEX crowded_by_time ON crowded (start_us, device, outsider)",                    \
         "UPDATE job_" rows                                                                         \
         " SET billed_us = allocated_us - shared_us + coalesce((SELECT paid FROM " BILLED_CROWDED(  \
@@ -100,26 +99,5 @@
         "UPDATE " table " SET (billed_us, billed_idle_us) = (SELECT coalesce(sum(billed_us), 0), " \
         "coalesce(sum(billed_idle_us), 0) FROM job_hours WHERE " its_hours ") WHERE " job          \
         " IN (SELECT job FROM job_hours WHERE " BILLED_IS_LESS ")"
-
-#define BILLED_SUM_KEY "start_us, user_name, account, outsider"
-
-/* A hub's sums by user, of `step` microseconds each, lose what those rows have lost. */
-#define BILLED_SUMS(table, rows, step)                                                             \
-    BILLED_COLUMNS(table),                                                                         \
-        "CREATE TABLE unbilled AS SELECT r.start_us - r.start_us % " step " AS start_us, "         \
-        "coalesce(j.user_name, '') AS user_name, coalesce(j.account, '') AS "                      \
-        "account, " BILLED_IS_OUTSIDER                                                             \
-        " AS outsider, " BILLED_SUM("r.allocated_us - r.billed_us") " AS billed, " BILLED_SUM(     \
-            "r.covered_us - r.busy_us - r.billed_idle_us") " AS idle FROM " rows                   \
-                                                           " r CROSS JOIN jobs j WHERE j.key = "   \
-                                                           "r.job AND r.billed_us <> "             \
-                                                           "r.allocated_us GROUP BY 1, 2, 3, 4",   \
-        "CREATE INDEX unbilled_by_time ON unbilled (" BILLED_SUM_KEY ")",                          \
-        "UPDATE " table " SET (billed_us, billed_idle_us) = (SELECT billed_us - billed, "          \
-        "billed_idle_us - idle FROM unbilled u WHERE (u.start_us, u.user_name, u.account, "        \
-        "u.outsider) = (" table ".start_us, " table ".user_name, " table ".account, " table        \
-        ".outsider)) "                                                                             \
-        "WHERE (" BILLED_SUM_KEY ") IN (SELECT " BILLED_SUM_KEY " FROM unbilled)",                 \
-        "DROP TABLE unbilled"
 
 #endif

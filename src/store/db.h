@@ -100,7 +100,8 @@ struct store {
     struct error failure;
     ARRAY(struct query *) queries;
     struct orders orders;
-    bool owes_scrub; /* a hub's log may have the name of a forgotten user */
+    usec_t dropping_from; /* where store_prune() goes on with the minutes; 0 between its passes */
+    bool owes_scrub;      /* a hub's log may have the name of a forgotten user */
 };
 
 struct store *db_create(const struct sql_engine *engine, const struct schema *schema,

@@ -1,6 +1,6 @@
 #include "store/minutes.h"
 
-#include <time.h>
+#include "util/calendar.h"
 
 /* A request takes time to come, so a minute is still the present one this long after its end. */
 #define GRACE (10 * SECOND)
@@ -22,25 +22,14 @@ usec_t minutes_next_kept(struct store *store, usec_t at, usec_t since)
     return min64(max64(at, hour), since);
 }
 
-void minutes_keep_month_starts(struct store *store, usec_t from, usec_t to)
+void minutes_keep_day_starts(struct store *store, usec_t from, usec_t to)
 {
-    time_t seconds = (time_t)(from / SECOND);
-    struct tm local;
-
-    if (from >= to || !localtime_r(&seconds, &local))
-        return;
-    for (int month = local.tm_mon; !store->failed; month++) {
-        struct tm first = {.tm_year = local.tm_year, .tm_mon = month, .tm_mday = 1, .tm_isdst = -1};
-        time_t start = mktime(&first);
-
-        if (start == -1 || start * SECOND >= to)
-            return;
-        if (start * SECOND > from && start * SECOND % HOUR != 0)
+    for (usec_t start = from; !store->failed && (start = calendar_next(start, CALENDAR_DAY)) < to;)
+        if (start % HOUR != 0)
             db_run(store, DB_QUERY(store,
                                    "INSERT INTO kept_hours VALUES (?) "
                                    "ON CONFLICT (start_us) DO NOTHING",
-                                   clock_floor(start * SECOND, HOUR)));
-    }
+                                   clock_floor(start, HOUR)));
 }
 
 static int64_t time_in_hour(struct store *store, const char *sql, usec_t hour)

@@ -1,5 +1,5 @@
 /* Which rows by the minute a store has. It has all from `ledger.minutes_since_us`. Before that it
- * has only those of the hours in `kept_hours`, in each of which a local month begins. */
+ * has only those of the hours in `kept_hours`, in each of which a local day begins. */
 #ifndef GPUTALLY_STORE_MINUTES_H
 #define GPUTALLY_STORE_MINUTES_H
 
@@ -16,8 +16,8 @@ usec_t minutes_since(struct store *store);
 /* The first time from `at` on whose minute is kept. `since` is minutes_since(). */
 usec_t minutes_next_kept(struct store *store, usec_t at, usec_t since);
 
-/* Lists the hours of that span in which a month begins in this process's time zone, unless it
+/* Lists the hours of that span in which a day begins in this process's time zone, unless it
  * begins on the hour. Both times are on the hour. */
-void minutes_keep_month_starts(struct store *store, usec_t from, usec_t to);
+void minutes_keep_day_starts(struct store *store, usec_t from, usec_t to);
 
 #endif

@@ -11,48 +11,67 @@
 #define HUB_HOURS_AT_ONCE   (3 * HOUR)
 #define JOBS_AT_ONCE        200
 
-static const char *const minute_tables[] = {"device_minutes", "job_minutes", "user_minutes"};
+/* A node that is pulled late may bring days from this long before any minute that a hub has. */
+#define LATE_HISTORY (800 * DAY)
 
-/* Only a hub has the last of them. */
+static const char *const minute_tables[] = {"device_minutes", "job_minutes", "user_minutes",
+                                            "account_minutes"};
+
+/* Only a hub has the last two. */
 static size_t count_minute_tables(const struct store *store)
 {
-    return COUNT_OF(minute_tables) - !store->hub;
+    return COUNT_OF(minute_tables) - (store->hub ? 0 : 2);
 }
 
-/* The oldest minute that has a row and is not to be kept, or else `since` or later. */
-static usec_t oldest_to_drop(struct store *store, usec_t since)
+/* The oldest minute from `from` on that has a row there and is not to be kept, or else FOREVER. It
+ * is the first of all, or the first after an hour that is kept. */
+static usec_t oldest_in(struct store *store, const char *table, usec_t from)
 {
-    for (usec_t from = -FOREVER;;) {
-        usec_t oldest = FOREVER;
-        char sql[80];
+    char sql[DB_SQL_SIZE];
 
-        for (size_t i = 0; i < count_minute_tables(store); i++) {
-            snprintf(sql, sizeof(sql), "SELECT min(start_us) FROM %s WHERE start_us >= ?",
-                     minute_tables[i]);
-            oldest = min64(oldest, db_integer(store, DB_QUERY(store, sql, from), FOREVER));
-        }
-        if (oldest >= since || minutes_next_kept(store, oldest, since) > oldest)
-            return oldest;
-        from = clock_floor(oldest, HOUR) + HOUR;
-    }
+    snprintf(sql, sizeof(sql), "SELECT min(start_us) FROM %s WHERE start_us >= ?", table);
+
+    usec_t first = db_integer(store, DB_QUERY(store, sql, from), FOREVER);
+    if (minutes_next_kept(store, first, FOREVER) > first || first == FOREVER)
+        return first;
+    snprintf(
+        sql, sizeof(sql),
+        "SELECT next_us FROM (SELECT k.start_us AS hour_us, (SELECT min(start_us) FROM %s WHERE "
+        "start_us >= k.start_us + ?1) AS next_us FROM kept_hours k WHERE k.start_us > ?2 - ?1) "
+        "AS afters WHERE NOT EXISTS (SELECT 1 FROM kept_hours WHERE start_us = next_us - "
+        "next_us %% ?1) ORDER BY hour_us LIMIT 1",
+        table);
+    return db_integer(store, DB_QUERY(store, sql, HOUR, first), FOREVER);
 }
 
-/* The minutes with which a month begins are kept for as long as the hours are. */
+static usec_t oldest_to_drop(struct store *store, usec_t from)
+{
+    usec_t oldest = FOREVER;
+
+    for (size_t i = 0; i < count_minute_tables(store); i++)
+        oldest = min64(oldest, oldest_in(store, minute_tables[i], from));
+    return oldest;
+}
+
+/* The minutes with which a day begins are kept for as long as the hours are. */
 static bool prune_minutes(struct store *store, usec_t before, usec_t hours_before)
 {
     char sql[80];
 
     db_run(store, DB_QUERY(store, "DELETE FROM kept_hours WHERE start_us < ?", hours_before));
-    if (oldest_to_drop(store, before) >= before)
+
+    usec_t oldest = oldest_to_drop(store, store->dropping_from ? store->dropping_from : -FOREVER);
+    store->dropping_from = 0;
+    if (oldest >= before)
         return false;
-    minutes_keep_month_starts(store, max64(minutes_since(store), hours_before), before);
+    minutes_keep_day_starts(
+        store, max64(max64(minutes_since(store), hours_before), oldest - LATE_HISTORY), before);
     db_run(store, DB_QUERY(store,
                            "UPDATE ledger SET minutes_since_us = ?1 "
                            "WHERE coalesce(minutes_since_us, 0) < ?1",
                            before));
 
-    usec_t oldest = oldest_to_drop(store, before);
-    if (oldest >= before)
+    if ((oldest = oldest_to_drop(store, oldest)) >= before)
         return false;
 
     usec_t cut = min64(minutes_next_kept(store, oldest, before),
@@ -62,6 +81,7 @@ static bool prune_minutes(struct store *store, usec_t before, usec_t hours_befor
                  minute_tables[i]);
         db_run(store, DB_QUERY(store, sql, oldest, cut));
     }
+    store->dropping_from = cut < before ? cut : 0;
     return cut < before;
 }
 
@@ -86,6 +106,9 @@ static bool prune_jobs(struct store *store, usec_t before)
         "DELETE FROM device_weeks WHERE start_us < ?",
         "DELETE FROM user_days WHERE start_us < ?",
         "DELETE FROM user_hours WHERE start_us < ?",
+        "DELETE FROM account_days WHERE start_us < ?",
+        "DELETE FROM account_hours WHERE start_us < ?",
+        "DELETE FROM ended_days WHERE start_us < ?",
     };
     usec_t oldest =
         db_integer(store, db_prepare(store, "SELECT min(start_us) FROM device_hours"), FOREVER);

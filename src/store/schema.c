@@ -235,9 +235,7 @@ static const char *const version_2_of_node[] = {
     V2_VIDEO("device_totals"),
     "ALTER TABLE facts ADD COLUMN video TEXT NOT NULL DEFAULT ''",
     "DROP INDEX jobs_by_end",
-    "CREATE INDEX jobs_by_end ON jobs (end_us, start_us, scheduler, user_name, account, "
-    "allocated_us, covered_us, busy_us, unheld_busy_us, shared_us, sampled_us, unsplit_us, "
-    "metered_us, energy_mj, video_us, suspended_us, billed_us, billed_idle_us)",
+    "CREATE INDEX jobs_by_end ON jobs (end_us, start_us)",
 
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT wall_us, 0, coalesce(boot_id, ''), base_us - book_us FROM ledger "
@@ -287,24 +285,28 @@ static const char *const version_2_of_node[] = {
     NULL,
 };
 
-#define V2_DROP_EMPTY(table)                                                                       \
-    "DELETE FROM " table " WHERE ended = 0 AND allocated_us = 0 AND covered_us = 0 AND "           \
-    "busy_us = 0 AND unheld_busy_us = 0 AND shared_us = 0 AND sampled_us = 0 AND "                 \
-    "unsplit_us = 0 AND metered_us = 0 AND energy_mj = 0"
+#define V2_SUMS(table, user, key)                                                                  \
+    "CREATE TABLE " table " (start_us INTEGER NOT NULL, " user "account TEXT NOT NULL, "           \
+    "partition_name TEXT NOT NULL, qos TEXT NOT NULL, model TEXT NOT NULL, "                       \
+    "outsider INTEGER NOT NULL, ended INTEGER NOT NULL, " V1_USAGE "video_us INTEGER NOT NULL, "   \
+    "suspended_us INTEGER NOT NULL, billed_us INTEGER NOT NULL, billed_idle_us INTEGER NOT NULL, " \
+    "PRIMARY KEY (start_us, " key "account, partition_name, qos, model, outsider)) WITHOUT ROWID"
+#define V2_BY_LABEL(rows)                                                                          \
+    "DROP TABLE user_" rows, V2_SUMS("user_" rows, "user_name TEXT NOT NULL, ", "user_name, "),    \
+        V2_SUMS("account_" rows, "", "")
 
 static const char *const version_2_of_hub[] = {
-    V2_SUSPENDED("user_minutes"),
-    V2_SUSPENDED("user_hours"),
-    V2_SUSPENDED("user_days"),
-    BILLED_SUMS("user_minutes", "job_minutes", "60000000"),
-    BILLED_SUMS("user_hours", "job_hours", "3600000000"),
-    BILLED_SUMS("user_days", "job_hours", "86400000000"),
+    /* Reports. hub/sums.c makes the sums again, from the jobs' own rows. */
+    V2_BY_LABEL("minutes"),
+    V2_BY_LABEL("hours"),
+    V2_BY_LABEL("days"),
+    "ALTER TABLE ledger ADD COLUMN unsummed_us INTEGER",
+    "UPDATE ledger SET unsummed_us = (SELECT min(start_us) FROM jobs)",
+    "CREATE TABLE ended_days (start_us INTEGER PRIMARY KEY, jobs TEXT, usages TEXT)",
+
     /* Video engines. */
     V2_VIDEO("device_days"),
     V2_VIDEO("device_weeks"),
-    V2_VIDEO("user_minutes"),
-    V2_VIDEO("user_hours"),
-    V2_VIDEO("user_days"),
 
     /* Retention and forgetting. */
     "INSERT INTO uptime SELECT pulled_us, 0, '', 0 FROM ledgers WHERE pulled_us > 0 "
@@ -312,9 +314,6 @@ static const char *const version_2_of_hub[] = {
     /* store/orders.c puts digests in the place of these names. */
     "ALTER TABLE forgotten RENAME COLUMN user_name TO digest",
     "UPDATE forgotten SET digest = '=' || digest",
-    V2_DROP_EMPTY("user_minutes"),
-    V2_DROP_EMPTY("user_hours"),
-    V2_DROP_EMPTY("user_days"),
 
     /* Copies and clocks. */
     V2_NUMBER("incidents", "moved"),

@@ -1,11 +1,15 @@
-/* A window as the fewest rows that make it up: the longest in the middle, and shorter ones towards
- * its ragged ends. A node has minutes and hours. A hub also has days, and of devices, weeks. */
+/* A window as the fewest of the devices' rows that make it up: the longest in the middle, and
+ * shorter ones towards its ragged ends. A node has minutes and hours. A hub also has days and
+ * weeks. */
 #ifndef GPUTALLY_STORE_SPANS_H
 #define GPUTALLY_STORE_SPANS_H
 
 #include "store/db.h"
 
 #define WEEK (7 * DAY) /* counted from 1970, and so from Thursday */
+
+/* "minutes", "hours", "days" or "weeks". */
+const char *spans_rows(usec_t step);
 
 struct span {
     const char *rows; /* "minutes", "hours", "days" or "weeks" */

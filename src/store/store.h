@@ -164,37 +164,16 @@ int store_each_incident(struct store *store, struct window window, int64_t limit
                                      void *arg),
                         void *arg, struct error *err);
 
-/* The visitors below are given parts of sums, which they must add up. Each returns 0, or -1 if
- * memory is short. */
+struct rollup;
 
-struct device_total {
-    const char *uuid, *name; /* NULL if unknown */
-    const char *node;        /* NULL on a node */
-    int64_t index, instance;
-    bool divided; /* its instances stand for it, and it has only its energy */
-    struct device_time time;
-};
+/* Fills the rollup with its window, whose first and last edges store_fit_window() must have moved,
+ * and finishes it. */
+int store_rollup(struct store *store, struct rollup *rollup, struct error *err);
+/* From the first job's start to the end of what is booked; empty if there is no job. */
+int store_extent(struct store *store, struct window *extent, struct error *err);
 
-/* Every device that is present, or that has time in the window. */
-int store_each_device_total(struct store *store, struct window window,
-                            int (*visit)(const struct device_total *total, void *arg), void *arg,
-                            struct error *err);
-
-struct job_total {
-    const char *user, *account; /* NULL or empty if unknown */
-    usec_t start;               /* of the step */
-    bool outsider;
-    int64_t jobs;       /* that overlap the window */
-    struct usage usage; /* within the window */
-};
-
-typedef int job_total_visitor(const struct job_total *total, void *arg);
-
-/* By user and account; `start` is not set. */
-int store_each_job_total(struct store *store, struct window window, struct whose only,
-                         job_total_visitor *visit, void *arg, struct error *err);
-/* By minute, hour or day; only `start`, `outsider` and `usage` are set. */
-int store_each_step_total(struct store *store, struct window window, usec_t step, struct whose only,
-                          job_total_visitor *visit, void *arg, struct error *err);
+/* On a hub: packs one day's ended jobs for reports, if any that is over by `booked` is not packed.
+ * Returns 1 if it did. */
+int store_pack_day(struct store *store, usec_t booked, struct error *err);
 
 #endif

@@ -8,6 +8,9 @@
 
 #define IS_OUTSIDER_SQL "CASE WHEN scheduler = '" SCHEDULER_OUTSIDER "' THEN 1 ELSE 0 END"
 
+/* With a start, the key of a hub's sums by account. Those by user have `user_name` before it. */
+#define ACCOUNT_KEY_SQL "account,partition_name,qos,model,outsider"
+
 /* What anonymises a row of jobs. The pseudonym follows it. */
 #define FORGET_SQL "uid = NULL, name = NULL, account = nullif(account, user_name), user_name = "
 

@@ -368,6 +368,15 @@ struct word energy_format(double joules)
     return word;
 }
 
+struct word money_format(double amount)
+{
+    struct word word;
+
+    /* printf() would round 0.125 to even, and 2.675 by its binary value. */
+    snprintf(word.text, sizeof(word.text), "%.2f", amount * (1 + 1e-14));
+    return word;
+}
+
 struct word time_format(usec_t wall)
 {
     time_t seconds = clock_floor(wall, SECOND) / SECOND;

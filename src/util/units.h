@@ -30,6 +30,7 @@ int time_parse(const char *text, usec_t now, usec_t *value, struct error *err);
 struct word duration_format(usec_t value); /* "3.2s", "4m05s", "2h10m", "3d04h" */
 struct word size_format(int64_t bytes);    /* "70.0 GiB" */
 struct word energy_format(double joules);  /* "0.42 Wh", "12.5 kWh" */
+struct word money_format(double amount);   /* "12.35", of which half a cent is rounded up */
 struct word time_format(usec_t wall);      /* RFC 3339, in UTC, to the millisecond */
 struct word time_format_local(usec_t wall);
 

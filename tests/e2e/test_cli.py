@@ -119,7 +119,7 @@ def test_every_answer_has_the_fields_of_the_contract(node):
     for by, first in ("user", ALICE), ("account", "physics"), ("node", "n1"), ("gpu", "1"):
         assert daemon.cli("report", "--by", by).stdout.splitlines()[2].split()[0] == first
         assert set(read_csv(daemon, "report", "--by", by)[0]) >= set(
-            daemon.json("report", "--by", by)["rows"][0])
+            daemon.json("report", "--by", by)["rows"][0]) - {"findings"}
     text = daemon.cli("job", "42").stdout
     assert all(part in text for part in ("job 42 of " + ALICE, "3.0 GiB", job["verdict"], "Advice"))
 

@@ -58,7 +58,7 @@ def test_one_user_holds_gpus_idle_and_another_waits(site, uids, folder):
 
     report = lines(hub, "report", "--gpu-hour-price", "3600")
     assert "costs in EUR at 3600 a GPU-hour and 0.3 a kWh" in " ".join(report[0])
-    assert report[2][0] == ALICE and report[-1] == [BOB, "1", "3"]
+    assert report[2][0] == ALICE and [BOB, "1", "3"] in report
     row, = csv.DictReader(io.StringIO(
         hub.cli("report", "--gpu-hour-price", "3600", "--user", ALICE, "--csv").stdout))
     assert float(row["idle_cost"]) == pytest.approx(float(row["idle_seconds"]), abs=0.01)

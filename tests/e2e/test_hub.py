@@ -59,8 +59,8 @@ def test_the_hub_gives_each_nodes_answers(site, store):
 
 
 @pytest.mark.xdist_group("pg-stores")
-@pytest.mark.parametrize("name",
-                         ["arrays", "copying", "job_series", "mishaps", "searching", "windows"])
+@pytest.mark.parametrize("name", ["arrays", "copying", "job_series", "mishaps", "reports",
+                                  "searching", "windows"])
 def test_the_stores_own_tests_pass_on_postgresql(postgres, name):
     done = run([BUILD / "tests" / ("test_" + name)],
                {"GPUTALLY_TEST_DATABASE": postgres.new_database(), "GPUTALLY_SEEDS": "1"},

@@ -3,6 +3,7 @@
 #include "store/hub/introduce.h"
 #include "store/hub/postgres.h"
 #include "store/hub/stage.h"
+#include "store/hub/sums.h"
 #include "store/sqlite.h"
 #include "util/text.h"
 
@@ -19,6 +20,7 @@ struct store *store_open_hub(const char *where, struct error *err)
     if (!store)
         return NULL;
     stage_create(store);
+    sums_make_missing(store);
     return db_finish_opening(store, err);
 }
 

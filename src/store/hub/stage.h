@@ -1,6 +1,6 @@
 /* How rows enter a hub's store. They are put in temporary tables, named new_jobs and so on, and
- * then merged by a few statements, however many there are. Merging keeps the sums by user and day
- * exact, by adding what each row differs by from the one that it replaces. */
+ * then merged by a few statements, however many there are. Merging keeps the sums exact: see
+ * sums.h. */
 #ifndef GPUTALLY_STORE_HUB_STAGE_H
 #define GPUTALLY_STORE_HUB_STAGE_H
 

@@ -1,5 +1,6 @@
 /* Days of random jobs and faults through the engine, with its books checked against the truth.
  * docs/simulator.md says how to run more seeds, and how to replay one. */
+#include "core/rollup.h"
 #include "faults.h"
 
 #define SEEDS        30
@@ -222,11 +223,17 @@ static void check_user(uid_t uid, struct account *sum)
     sum->runs += books.runs;
 }
 
-static int add_device(const struct device_total *total, void *times)
+static void read_devices(struct device_time times[MOST_CARDS])
 {
-    assert_in_range(total->index, 0, cards.count - 1);
-    device_time_add((struct device_time *)times + total->index, &total->time, 1);
-    return 0;
+    struct rollup rollup = {ROLLUP_BY(ROLLUP_GPU), .with_devices = true};
+
+    assert_int_equal(rollup_set_window(&rollup, 0, FOREVER), 0);
+    assert_int_equal(store_rollup(rig.store, &rollup, NULL), 0);
+    ARRAY_FOREACH(row, &rollup.rows) {
+        assert_in_range(row->device.index, 0, cards.count - 1);
+        device_time_add(&times[row->device.index], &row->time, 1);
+    }
+    rollup_release(&rollup);
 }
 
 static void check_card(int card, const struct device_time *time, usec_t started)
@@ -259,8 +266,7 @@ static void check_books(usec_t started)
     commit(STORE_BOOKINGS);
     for (size_t i = 0; i < world.runs.count; i++)
         check_user(FIRST_UID + (uid_t)i, &users);
-    assert_true(store_each_device_total(rig.store, (struct window){0, FOREVER}, add_device, times,
-                                        NULL) >= 0);
+    read_devices(times);
     for (int card = 0; card < cards.count; card++) {
         check_card(card, &times[card], started);
         device_time_add(&all, &times[card], 1);

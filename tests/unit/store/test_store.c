@@ -1,5 +1,6 @@
 /* Windows, retention, and commits that fail. */
 #include "books.h"
+#include "core/rollup.h"
 #include "random.h"
 #include "store/db.h"
 
@@ -61,29 +62,19 @@ static void run_job(struct fixture *it, const char *id, usec_t length, int perce
     ledger_settle(it->ledger, device->cursor.until);
 }
 
-static int add_up(const struct job_total *total, void *sum)
-{
-    usage_add(sum, &total->usage, 1);
-    return 0;
-}
-
-static int add_device(const struct device_total *total, void *sum)
-{
-    device_time_add(sum, &total->time, 1);
-    return 0;
-}
-
 /* Checks that the jobs' busy time and the device's agree, and returns it. */
 static usec_t busy_within(struct fixture *it, usec_t since, usec_t until)
 {
     struct window window = {since, until};
-    struct device_time device = {0};
-    struct usage jobs = {0};
+    struct rollup rollup = {ROLLUP_BY(ROLLUP_NODE), .with_devices = true};
 
     assert_true(store_fit_window(it->store, &window, NULL) > 0);
-    assert_int_equal(store_each_device_total(it->store, window, add_device, &device, NULL), 0);
-    assert_int_equal(
-        store_each_job_total(it->store, window, (struct whose){0}, add_up, &jobs, NULL), 0);
+    assert_int_equal(rollup_set_window(&rollup, window.since, window.until), 0);
+    assert_int_equal(store_rollup(it->store, &rollup, NULL), 0);
+
+    struct device_time device = rollup.total.time;
+    struct usage jobs = rollup.total.held;
+    rollup_release(&rollup);
     assert_int_equal(jobs.busy, device.busy);
     assert_int_equal(jobs.allocated, device.elapsed);
     return device.busy;
