@@ -2,7 +2,7 @@
 
 #include "cli/client.h"
 #include "cli/job_pending.h"
-#include "cli/table.h"
+#include "cli/job_text.h"
 #include "core/job.h"
 
 #define LABEL          "  %-10s"
@@ -86,12 +86,7 @@ static void print_totals(const json_t *array)
     if (field_number(array, "coverage", &number) && number < 0.995)
         printf("; %s of it was measured", table_cell(array, "coverage", CELL_PERCENT).text);
     putchar('\n');
-    if (!text_equal(GPU_TIME(array, "billed_seconds"), GPU_TIME(array, "allocated_seconds")))
-        printf(LABEL "%s of a whole GPU\n", "Billed", GPU_TIME(array, "billed_seconds"));
-    if (field_number(array, "cost", &number))
-        printf(LABEL "%s%s%s\n", "Cost", table_cell(array, "cost", CELL_MONEY).text,
-               *field_text(array, "currency") ? " " : "",
-               *field_text(array, "currency") ? TEXT(array, "currency") : "");
+    job_text_print_bill(stdout, array);
     if (!field_number(array, "energy_joules", &number))
         return;
     printf(LABEL "%s", "Energy", table_cell(array, "energy_joules", CELL_ENERGY).text);

@@ -30,6 +30,7 @@ def test_instances_and_sharers_pay_their_part(node):
         [3 / 7, 1 / 7, 1 / 2], abs=1e-4)
     assert jobs["first"]["billed_seconds"] + jobs["second"]["billed_seconds"] == pytest.approx(
         jobs["first"]["allocated_seconds"])
+    assert "Cost      {:.2f} EUR".format(jobs["big"]["cost"]) in daemon.cli("job", "big").stdout
 
     rows = list(csv.DictReader(io.StringIO(daemon.cli("jobs", "--csv", "--sort", "cost").stdout)))
     assert [row["id"] for row in rows] == sorted(jobs, key=lambda name: -jobs[name]["cost"])
@@ -56,7 +57,7 @@ def test_an_array_on_a_node_and_on_its_hub(site):
         array = server.json("job", "--array", "12")
         assert (array["tasks"], array["runs"], array["user"]) == (3, 4, ALICE)
         text = server.cli("job", "--array=12").stdout
-        assert "3 on record, in 4 runs" in text and " EUR\n" in text and "\x1b" not in text
+        assert "3 on record, in 4 runs" in text and " EUR, for " in text and "\x1b" not in text
         assert all(part in text for part in ("Median", "Worst tasks", "12.1"))
 
         done = server.cli("job", "12", check=False)

@@ -136,10 +136,14 @@ def in_network(namespaces):
 def test_the_hog_comes_first_and_the_queue_is_found_unasked(cluster, hog, head):
     hub = head("[policy]\ninterval = 1s\n").start()
     cluster.submit("true", "--gpus=2", user="bob")
-    cluster.submit("true", ONE, "--array=1-5%2", user="bob")
+    array = cluster.submit("true", ONE, "--array=1-5%2", user="bob")
     cluster.submit("true", ONE, "-d", "afterok:" + cluster.working, user="bob")
     cluster.submit("true", "-H", user="bob")
+    held = next(job for job, row in jobs(cluster, "-u", "ada").items() if row[1] == "JobHeldUser")
     await_queue(hub, {"ada": (3, 3, 2), "bob": (3, 4, 4)})
+    status, answer = hub.get("/api/v1/jobs/" + held)
+    assert status == 404 and "is pending" in answer["error"] and "JobHeldUser" in answer["error"]
+    assert "is pending (5 tasks)" in hub.get("/api/v1/arrays/" + array)[1]["error"]
 
     def wide():
         status, job = hub.get("/api/v1/jobs/" + cluster.wide)

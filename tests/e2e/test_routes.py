@@ -18,7 +18,7 @@ OWNER = (403, 403, 403, None)
 SHARED = [
     ("GET", ANYONE, "/ /index.html /page.css /metrics health"),
     ("GET", READER, "status summary queue leases jobs jobs/1 job/1 report history events"),
-    ("GET", READER, "policy/log"),
+    ("GET", READER, "policy/log arrays/1"),
     ("GET", ADMIN, "policy/replay policy/digest"),
     ("POST", KNOWN, "policy/snooze"),
     ("POST", OWNER, "forget"),

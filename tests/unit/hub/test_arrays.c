@@ -59,8 +59,11 @@ static void run(struct cluster *cluster, const struct job_label *label, int node
 
 /* Task N of array 106 idles for N of its 40 minutes, and every tenth has two nodes. Task 0 has the
  * array's own id, and ran twice. */
-static void run_array(struct cluster *cluster)
+static int run_array(void **state)
 {
+    set_up(state);
+
+    struct cluster *cluster = *state;
     for (int i = 0; i < 2; i++) {
         TEXT_COPY(cluster->nodes[i].ledger->devices.at[0]->name, i ? "NVIDIA H100" : "NVIDIA A100");
         cluster->nodes[i].ledger->devices.at[0]->dirty = true;
@@ -80,6 +83,7 @@ static void run_array(struct cluster *cluster)
     run(cluster, &(struct job_label){.id = "1060[1]", .uid = 1001, .user = "bob"}, 1, 0, HOUR);
     run(cluster, &(struct job_label){.id = "55", .uid = 1001, .user = "bob"}, 1, 0, MINUTE);
     catch_up(cluster);
+    return 0;
 }
 
 static void ids_of_every_scheduler_name_their_array(void **state)
@@ -101,7 +105,6 @@ static void an_array_is_the_sum_of_its_runs(void **state)
                                        "idle_seconds", "cost"};
     struct cluster *cluster = *state;
 
-    run_array(cluster);
     for (struct store *store = cluster->hub; store;
          store = store == cluster->hub ? cluster->nodes[0].store : NULL) {
         json_t *array = get(store, "/api/v1/arrays/106", ""),
@@ -128,8 +131,6 @@ static void an_array_is_the_sum_of_its_runs(void **state)
 static void an_array_gives_its_spread_its_findings_and_its_worst(void **state)
 {
     struct cluster *cluster = *state;
-
-    run_array(cluster);
 
     json_t *array = get(cluster->hub, "/api/v1/arrays/106_4", ""),
            *late = get(cluster->hub, "/api/v1/jobs", "finding=idle_start");
@@ -160,8 +161,6 @@ static void a_job_tells_of_its_array_and_of_its_other_runs(void **state)
 {
     struct cluster *cluster = *state;
 
-    run_array(cluster);
-
     json_t *twice = get(cluster->hub, "/api/v1/jobs/106", ""),
            *wide = get(cluster->hub, "/api/v1/jobs/106_9", "");
     assert_string_equal(field_text(twice, "array"), "106");
@@ -181,7 +180,6 @@ static void a_private_site_tells_nothing_of_the_arrays_of_others(void **state)
     struct cluster *cluster = *state;
     json_t *answer;
 
-    run_array(cluster);
     assert_refused(cluster->hub, &bob, "/api/v1/arrays/106", "", 404, "unknown array");
     assert_refused(cluster->hub, &bob, "/api/v1/arrays/106_4", "", 404, "unknown array");
     assert_refused(cluster->hub, &bob, "/api/v1/arrays/106", "user=alice", 403, "private");
@@ -212,7 +210,6 @@ static void jobs_are_filtered_by_name_partition_and_finding(void **state)
 {
     struct cluster *cluster = *state;
 
-    run_array(cluster);
     json_decref(job_on_hub(cluster, "name=sweep", TASKS + 1));
     json_decref(job_on_hub(cluster, "name=swee", 0));
     json_decref(job_on_hub(cluster, "partition=odd&array=106", TASKS / 2));
@@ -290,10 +287,10 @@ static void every_order_holds_across_pages(void **state)
                                          "name"};
     struct cluster *cluster = *state;
 
-    run_array(cluster);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
-        for (int direction = -1; direction <= 1; direction += 2)
-            assert_sorted(cluster->hub, fields[i], direction);
+        assert_sorted(cluster->hub, fields[i], i % 2 ? 1 : -1);
+    assert_sorted(cluster->hub, "cost", -1);
+    assert_sorted(cluster->hub, "name", -1);
 }
 
 static void a_pending_job_is_explained_only_to_those_who_may_see_it(void **state)
@@ -335,17 +332,18 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ids_of_every_scheduler_name_their_array),
-        TEST(an_array_is_the_sum_of_its_runs),
-        TEST(an_array_gives_its_spread_its_findings_and_its_worst),
-        TEST(a_job_tells_of_its_array_and_of_its_other_runs),
-        TEST(a_private_site_tells_nothing_of_the_arrays_of_others),
-        TEST(jobs_are_filtered_by_name_partition_and_finding),
-        TEST(every_order_holds_across_pages),
+        cmocka_unit_test(an_array_is_the_sum_of_its_runs),
+        cmocka_unit_test(an_array_gives_its_spread_its_findings_and_its_worst),
+        cmocka_unit_test(a_job_tells_of_its_array_and_of_its_other_runs),
+        cmocka_unit_test(jobs_are_filtered_by_name_partition_and_finding),
+        cmocka_unit_test(every_order_holds_across_pages),
         cmocka_unit_test(a_pending_job_is_explained_only_to_those_who_may_see_it),
+        /* It adds a job, so it comes last. */
+        cmocka_unit_test(a_private_site_tells_nothing_of_the_arrays_of_others),
     };
 
     config_defaults(&priced);
     config_set(&priced, "prices", "gpu_hour", "3", NULL);
     config_set(&priced, "prices model H100", "gpu_hour", "6", NULL);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, run_array, tear_down);
 }

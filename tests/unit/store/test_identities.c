@@ -212,6 +212,14 @@ static void check_rows(const struct history *history)
         ("SELECT count(*) FROM job_minutes WHERE min(covered_us, busy_us) < 0 OR covered_us > "
          "allocated_us"),
         "SELECT count(*) FROM jobs WHERE NOT final",
+        ("SELECT count(*) FROM job_minutes WHERE billed_idle_us NOT BETWEEN 0 AND billed_us OR "
+         "billed_us > allocated_us"),
+        ("SELECT count(*) FROM jobs WHERE (billed_us, billed_idle_us) <> (SELECT total(billed_us), "
+         "total(billed_idle_us) FROM job_minutes WHERE job = key)"),
+        /* All time that a job held is billed, and none twice. */
+        ("SELECT count(*) FROM device_minutes d WHERE held_us <> (SELECT total(m.billed_us) FROM "
+         "job_minutes m JOIN jobs ON key = job WHERE m.start_us = d.start_us AND m.device = d.device "
+         "AND scheduler <> 'outsider')"),
     };
 
     for (size_t i = 0; i < COUNT_OF(faults); i++)
