@@ -104,7 +104,7 @@ def test_settings_with_which_policy_cannot_act(site, folder, settings, faults):
     assert Diagnosis(hub, hub.env, argv=argv).faults == faults | {"queue_unread"}
 
 
-def test_what_cannot_be_checked_from_another_machine_is_said(site, folder):
+def test_what_cannot_be_checked_is_said(site, folder, uids):
     site.node(munge=True)
     hub = site.hub(munge=True, config=ENFORCE + "scheduler = condor\n", env={"PATH": str(folder)})
     elsewhere = ["unshare", "--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "sh"]
@@ -112,17 +112,24 @@ def test_what_cannot_be_checked_from_another_machine_is_said(site, folder):
                      argv=[GPUTALLY, "--config", hub.config, "--hub", hub.url, "doctor"])
     assert "Run doctor on " in seen["policy_unchecked"]["fix"] and seen.json["unchecked"] == 1
 
+    hub = site.hub(start=False, config=ENFORCE + "scheduler = condor\n", env=hub.env)
+    hub.folder.chmod(0o777)
+    seen = Diagnosis(hub.start(uids[0]), hub.env)
+    assert "an admin of condor" in seen["policy_unchecked"]["text"]
+
 
 def test_openlava_from_the_hub(site, folder):
-    (sim, node), (_, other) = site.node(name="elsewhere"), site.node()
+    sim, node = site.node()
     settings = ENFORCE + "scheduler = lsf\nnotify_command = /bin/true\n"
-    with Lava(sim, node) as lava, Head(folder / "head", [other], env=lava.env,
+    with Lava(sim, node) as lava, Head(folder / "head", [], env=lava.env,
                                        config=settings + "[policy partition gone]\n") as hub:
         wait_for(lambda: lava.inspect()["reports"], "the elim")
         hub.start()
         seen = Diagnosis(hub, lava.env)
-        assert seen.faults == {"node_missing", "unknown_name"} and seen["lsf"]["level"] == "ok"
-        assert "snooze_local" in seen.warnings
+        assert seen.faults == {"no_nodes", "node_missing", "unknown_name"}
+        assert seen["lsf"]["level"] == "ok" and "snooze_local" in seen.warnings
+        restart(hub, [node], settings)
+        assert Diagnosis(hub, lava.env).faults == set()
         hub.state.chmod(0o777)
         assert "other users can write" in Diagnosis(hub, lava.env)["cannot_stop"]["text"]
         assert "nodes_unchecked" in Diagnosis(hub, {"PATH": str(folder)}).warnings

@@ -1,6 +1,7 @@
 /* Whether a hub's books cover the whole cluster: every GPU node, and every GPU job. */
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <netdb.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/table.h"
@@ -30,26 +31,71 @@ static struct host short_name(const char *address)
     return host;
 }
 
-/* The set of the short names by which the hub's nodes may be known. Several of a scheduler's nodes
- * can share an address, so that counts only for a node that the scheduler does not know by name. */
-static json_t *listed_names(const struct doctor *doctor, const scheduler_nodes *known)
+/* Its first IPv4 address, or else its short name. */
+static struct host number_of(const struct doctor *doctor, const char *address)
 {
-    json_t *nodes = json_object_get(doctor->hub, "nodes"), *node;
-    json_t *names = json_object(), *theirs = json_object();
+    struct addrinfo hints = {.ai_family = AF_INET}, *found;
+    struct host host;
+
+    snprintf(host.text, sizeof(host.text), "%.*s", (int)strcspn(address, ":"), address);
+    doctor_begin_step(doctor);
+    if (getaddrinfo(host.text, NULL, &hints, &found) != 0)
+        return short_name(address);
+    getnameinfo(found->ai_addr, found->ai_addrlen, host.text, sizeof(host.text), NULL, 0,
+                NI_NUMERICHOST);
+    freeaddrinfo(found);
+    return host;
+}
+
+/* The hub's nodes, as two sets. */
+struct listed {
+    json_t *names;   /* short ones */
+    json_t *numbers; /* of the nodes that the scheduler does not know by their own names */
+};
+
+/* Several of a scheduler's nodes can share an address, so that counts only for a node that is not
+ * among the `known` by name. */
+static struct listed find_listed(const struct doctor *doctor, const scheduler_nodes *known)
+{
+    json_t *nodes = json_object_get(doctor->hub, "nodes"), *node, *theirs = json_object();
+    struct listed listed = {json_object(), json_object()};
     size_t i;
 
     ARRAY_FOREACH(each, known)
         json_object_set_new_nocheck(theirs, short_name(each->name).text, json_true());
     json_array_foreach(nodes, i, node) {
+        const char *address = field_text(node, "address");
         struct host name = short_name(field_text(node, "node"));
 
-        json_object_set_new_nocheck(names, name.text, json_true());
-        if (!json_object_get(theirs, name.text))
-            json_object_set_new_nocheck(names, short_name(field_text(node, "address")).text,
+        json_object_set_new_nocheck(listed.names, name.text, json_true());
+        if (json_object_get(theirs, name.text))
+            continue;
+        json_object_set_new_nocheck(listed.names, short_name(address).text, json_true());
+        if (known->count > 0)
+            json_object_set_new_nocheck(listed.numbers, number_of(doctor, address).text,
                                         json_true());
     }
     json_decref(theirs);
-    return names;
+    return listed;
+}
+
+static void release(struct listed *listed)
+{
+    json_decref(listed->names);
+    json_decref(listed->numbers);
+}
+
+static int has_name(const char *host, void *listed)
+{
+    return json_object_get(((struct listed *)listed)->names, short_name(host).text) != NULL;
+}
+
+static bool has_node(const struct doctor *doctor, struct listed *listed,
+                     const struct scheduler_node *node)
+{
+    return has_name(node->name, listed) || has_name(node->host, listed) ||
+           (json_object_size(listed->numbers) > 0 &&
+            json_object_get(listed->numbers, number_of(doctor, node->host).text));
 }
 
 static void say_missing(const struct doctor *doctor, const char *what, const char *names)
@@ -57,7 +103,7 @@ static void say_missing(const struct doctor *doctor, const char *what, const cha
     doctor_say(doctor, LEVEL_FAULT, "node_missing",
                "%s, so the hub does not count or bill the GPU time of: %s", what, names);
     doctor_fix(doctor, "Run gputallyd there. Add the names, or the word auto, to [hub] nodes, and "
-                       "reload the hub.");
+                       "reload the hub. If a node is listed under another name, use this one.");
 }
 
 /* The one whose queue the hub reads. If it has yet to see a job, the one that is installed. */
@@ -79,15 +125,14 @@ static const struct scheduler *find_scheduler(const struct doctor *doctor, bool 
 }
 
 static void compare_nodes(const struct doctor *doctor, const char *scheduler,
-                          const scheduler_nodes *nodes, const json_t *listed)
+                          const scheduler_nodes *nodes, struct listed *listed)
 {
     char missing[1024] = "", what[128];
     int count = 0, all = 0;
 
     ARRAY_FOREACH(node, nodes) {
         all += node->gpus == NODE_HAS_GPUS;
-        if (node->gpus == NODE_HAS_GPUS && !json_object_get(listed, short_name(node->name).text) &&
-            !json_object_get(listed, short_name(node->host).text) && count++ < MOST_NAMED)
+        if (node->gpus == NODE_HAS_GPUS && !has_node(doctor, listed, node) && count++ < MOST_NAMED)
             text_append(missing, sizeof(missing), "%s%s", *missing ? ", " : "", node->name);
     }
     if (count > MOST_NAMED)
@@ -113,10 +158,10 @@ void doctor_check_listed_nodes(const struct doctor *doctor)
     bool can_ask = scheduler && scheduler->nodes && scheduler->installed(config) &&
                    (doctor->hub_config || doctor->cli->hub_from_file);
     bool answered = can_ask && scheduler->nodes(config, &nodes, &err) == 0;
-    json_t *listed = listed_names(doctor, &nodes);
+    struct listed listed = find_listed(doctor, &nodes);
 
     if (answered) {
-        compare_nodes(doctor, scheduler->name, &nodes, listed);
+        compare_nodes(doctor, scheduler->name, &nodes, &listed);
     } else if (is_known && !doctor_has_said(doctor, "queue_unread")) {
         doctor_say(doctor, doctor->hub_config ? LEVEL_UNCHECKED : LEVEL_NOTE, "nodes_unchecked",
                    "the hub's nodes cannot be compared with those of %s%s%s", scheduler->name,
@@ -124,11 +169,11 @@ void doctor_check_listed_nodes(const struct doctor *doctor)
         doctor_fix(doctor, "Run doctor as root on the hub's machine, with the scheduler's commands "
                            "on PATH.");
     }
-    if (own && !json_object_get(listed, short_name(own).text) &&
+    if (own && !has_name(own, &listed) &&
         !doctor_has_said(doctor, "node_missing node_stale nodes_unread"))
         say_missing(doctor, "[hub] nodes does not list this node", own);
     array_free(&nodes);
-    json_decref(listed);
+    release(&listed);
 }
 
 /* The set of the ids that are on some GPU. */
@@ -143,7 +188,8 @@ static json_t *booked_ids(const struct doctor *doctor)
     return ids;
 }
 
-/* The status is older than the listing, so a job that was already running then must be in it. */
+/* The status is older than the listing, so a job that was already running then must be in it,
+ * unless it runs on another site's machines. */
 void doctor_check_booked_jobs(const struct doctor *doctor)
 {
     const struct scheduler *scheduler = scheduler_find(field_text(doctor->hub_queue, "scheduler"));
@@ -162,6 +208,7 @@ void doctor_check_booked_jobs(const struct doctor *doctor)
 
     usec_t before = clock_wall() - LONGEST_PROLOG - 2 * doctor->hub_config->hub.interval;
     json_t *ids = booked_ids(doctor);
+    struct listed listed = find_listed(doctor, &(scheduler_nodes){0});
     doctor->notes->deadline = clock_boot() + LISTING_TIMEOUT;
     if (scheduler->list(doctor->hub_config, &listing, &err) < 0) {
         doctor_say(doctor, LEVEL_UNCHECKED, "nodes_unchecked",
@@ -171,13 +218,13 @@ void doctor_check_booked_jobs(const struct doctor *doctor)
     }
     ARRAY_FOREACH(job, &listing.jobs)
         if (job->state == LISTED_RUNNING && job->gpus > 0 && job->start && job->start < before &&
-            !json_object_get(ids, job->id) && count++ == 0)
+            !json_object_get(ids, job->id) &&
+            hostlist_each(job->hosts, has_name, &listed, NULL) > 0 && count++ == 0)
             example = job;
     if (example) {
         doctor_say(doctor, LEVEL_FAULT, "jobs_unseen",
-                   "%s is running %s that no node has recorded, such as %s%s%s", scheduler->name,
-                   table_count(count, "GPU job").text, example->id, *example->hosts ? " on " : "",
-                   example->hosts);
+                   "%s is running %s that no node has recorded, such as %s on %s", scheduler->name,
+                   table_count(count, "GPU job").text, example->id, example->hosts);
         doctor_fix(
             doctor,
             "Run `gputally --local doctor` on the job's node, to check its hooks. If the job "
@@ -185,4 +232,5 @@ void doctor_check_booked_jobs(const struct doctor *doctor)
     }
     listing_free(&listing);
     json_decref(ids);
+    release(&listed);
 }

@@ -186,6 +186,12 @@ static void check_stops(const struct doctor *doctor, const struct scheduler *sch
                    "no job is stopped, because other users can write in %s", folder);
         doctor_fix(doctor, "Give that folder to the user who starts the hub, with mode 755.");
     }
+    if (starter != 0) {
+        doctor_say(doctor, LEVEL_UNCHECKED, "policy_unchecked",
+                   "uid %lld started the hub, and can stop jobs only if it is an admin of %s",
+                   starter, scheduler->name);
+        doctor_fix(doctor, "Check that it is, or start the hub as root.");
+    }
     check_snooze(doctor);
 }
 
