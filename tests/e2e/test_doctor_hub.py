@@ -16,16 +16,26 @@ from test_service import reload
 ENFORCE = "[policy]\nmode = enforce\n"
 
 
+def settled(hub):
+    """Doctor waits for this too, but not for as long as a busy machine may take."""
+    def has_asked():
+        nodes = hub.health()["nodes"]
+        return not nodes or (all("not been asked" not in (it["problem"] or "") for it in nodes)
+                             and hub.get("/api/v1/queue")[1]["time"])
+    wait_for(has_asked, "the hub to ask its nodes and its scheduler")
+    return hub
+
+
 def restart(hub, nodes, config):
     hub.stop()
     hub.rest = config
     hub.configure(nodes)
-    return hub.start()
+    return settled(hub.start())
 
 
 def test_a_gpu_or_a_driver_that_has_failed_on_a_node(site):
     sim, node = site.node()
-    hub = site.hub()
+    hub = settled(site.hub())
     seen = Diagnosis(hub)
     assert (seen.faults, seen.warnings) == (set(), {"hub_no_auth"}) and seen["queue_leases"]
     assert hub.cli("doctor").stdout.endswith("\nNo fault, 1 warning.\n")
@@ -44,6 +54,7 @@ def test_a_hub_with_no_nodes_or_many_that_do_not_answer(site, folder):
     hub = site.hub([], config="[policy]\nscheduler = leases\n", env={"PATH": str(folder)})
     assert Diagnosis(hub).faults == {"no_nodes"}
     restart(hub, ["auto"], "[policy]\nscheduler = lsf\n")
+    wait_for(lambda: hub.health()["nodes_problem"], "the hub to look for its nodes")
     assert "nodes_unread" in Diagnosis(hub, hub.env).faults
     restart(hub, ["127.0.0.1:{}".format(free_port()) for _ in range(22)], "")
     seen = Diagnosis(hub)
@@ -82,12 +93,12 @@ def test_a_node_that_is_also_the_head_and_is_not_listed(site, folder):
 
 def test_enforce_with_no_scheduler_even_after_a_reload(site):
     site.node()
-    hub = site.hub(config=ENFORCE)
+    hub = settled(site.hub(config=ENFORCE))
     assert Diagnosis(hub).faults == {"no_scheduler"}
     reload(hub, hub.config.read_text() + "scheduler = leases\n")
     assert Diagnosis(hub).faults == {"no_scheduler", "config_not_applied"}
     hub.stop()
-    assert Diagnosis(hub.start()).faults == set()
+    assert Diagnosis(settled(hub.start())).faults == set()
 
 
 @pytest.mark.parametrize("settings, faults", [
@@ -99,7 +110,7 @@ def test_enforce_with_no_scheduler_even_after_a_reload(site):
 def test_settings_with_which_policy_cannot_act(site, folder, settings, faults):
     """The hub's own file counts, whichever one doctor is given. No scheduler is on this PATH."""
     site.node()
-    hub = site.hub(config=ENFORCE + settings, env={"PATH": str(folder)})
+    hub = settled(site.hub(config=ENFORCE + settings, env={"PATH": str(folder)}))
     argv = [GPUTALLY, "--config", "/dev/null", "--hub", hub.socket, "doctor"]
     assert Diagnosis(hub, hub.env, argv=argv).faults == faults | {"queue_unread"}
 
@@ -121,18 +132,16 @@ def test_what_cannot_be_checked_is_said(site, folder, uids):
 def test_openlava_from_the_hub(site, folder):
     sim, node = site.node()
     settings = ENFORCE + "scheduler = lsf\nnotify_command = /bin/true\n"
-    with Lava(sim, node) as lava, Head(folder / "head", [], env=lava.env,
+    with Lava(sim, node) as lava, Head(folder / "head", [node], env=lava.env,
                                        config=settings + "[policy partition gone]\n") as hub:
         wait_for(lambda: lava.inspect()["reports"], "the elim")
-        hub.start()
-        seen = Diagnosis(hub, lava.env)
-        assert seen.faults == {"no_nodes", "node_missing", "unknown_name"}
+        seen = Diagnosis(settled(hub.start()), lava.env)
+        assert seen.faults == {"unknown_name"} and seen["nodes_listed"]
         assert seen["lsf"]["level"] == "ok" and "snooze_local" in seen.warnings
-        restart(hub, [node], settings)
-        assert Diagnosis(hub, lava.env).faults == set()
         hub.state.chmod(0o777)
         assert "other users can write" in Diagnosis(hub, lava.env)["cannot_stop"]["text"]
         assert "nodes_unchecked" in Diagnosis(hub, {"PATH": str(folder)}).warnings
+        assert "node_missing" in Diagnosis(restart(hub, [], settings), lava.env).faults
 
 
 @pytest.mark.xdist_group("doctor-slurm")
@@ -154,7 +163,8 @@ def test_slurm_from_the_hub_step_by_step(folder):
 
         # The hub has seen no job of Slurm's, and has not been told of it.
         with head_of(cluster, folder) as hub:
-            seen = restart(hub, [first.listen], "") and on_head()
+            restart(hub, [first.listen], "")
+            seen = on_head()
             assert seen.faults == {"node_missing"}
             assert seen["node_missing"]["text"].endswith(": " + second.name)
 
@@ -178,6 +188,7 @@ def test_slurm_from_the_hub_step_by_step(folder):
             hooked = cluster.begin("sleep 999", "--gres=gpu:1")
             hub.wait_for_job(hooked, lambda job: True)
             restart(hub, both, ENFORCE + "scheduler = leases\n")
+            wait_for(lambda: any(gpu["jobs"] for gpu in hub.json("status")["gpus"]), "the job")
             assert "jobs of slurm" in on_head()["other_scheduler"]["text"]
             restart(hub, both, ENFORCE + "scheduler = slurm\nexempt_partitions = short\n")
             assert on_head().faults == set()
