@@ -195,7 +195,7 @@ static int list_events(const struct cli *cli, const struct order *order)
     else if (order->format == FORMAT_CSV)
         csv_print("time,node,index,instance,uuid,kind,xid,count,text", events);
     else if (json_array_size(events) == 0)
-        puts("Nothing has happened to any GPU.");
+        puts("No GPU event is recorded for that time.");
     else
         table_print(stdout, "", columns, events);
     json_decref(answer);
