@@ -12,6 +12,9 @@
 #include "util/units.h"
 
 #define GPUS 8
+/* So many jobs, from all over the history, are the tasks of one array. */
+#define ARRAY_TASKS 10000
+#define ARRAY_ID "99999999"
 
 /* Each node has one of the models, and is in the partition of that name. */
 static const char *const models[] = {"NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3",
@@ -96,7 +99,14 @@ static void add_job(struct archive *archive, struct place *place)
         .advice = "Only 45% busy. Try larger batches, and profile what it does between kernels."};
     usec_t turn = (archive->last - archive->first - place->lead) / archive->turns;
     usec_t from = archive->first + place->lead + place->turn++ * turn;
-    int user = (int)random_below(USERS);
+    int64_t apart = max64(archive->count * archive->turns / ARRAY_TASKS, 1), task = archive->jobs / apart;
+    bool is_task = archive->jobs % apart == 0 && task < ARRAY_TASKS;
+    int user = is_task ? 0 : (int)random_below(USERS);
+
+    if (is_task) {
+        TEXT_COPY(job.label.array, ARRAY_ID);
+        snprintf(job.label.alias, sizeof(job.label.alias), ARRAY_ID "_%lld", (long long)task);
+    }
 
     job.start = job.start_wall = place->start = from + random_below(turn / 10);
     job.end = job.end_wall = place->end = from + turn - random_below(turn / 10);

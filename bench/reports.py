@@ -13,6 +13,7 @@ from rig import GPUS, output
 JOBS = int(os.environ.get("BENCH_JOBS", 1000000))
 # Far from UTC, so that each local day is cut from many hours. Its clocks change twice a year.
 ZONE = "PST8PDT,M3.2.0,M11.1.0"
+ARRAY, TASKS = "99999999", min(JOBS, 10000)  # as in archive.c
 PRICES = "[prices]\ngpu_hour = 1.50\n[prices model H100]\ngpu_hour = 4.00\n"
 
 
@@ -31,6 +32,16 @@ HISTORIES = [
 ]
 
 
+def time_array(hub: Hub, case: str) -> List[Figure]:
+    array = hub.get("arrays/" + ARRAY)
+    if array["tasks"] != TASKS or not array["findings"] or not array["cost"]:
+        raise RuntimeError("the array is not whole: {}".format(array))
+    return [hub.time_of(" of {:,} tasks{}".format(TASKS, case), 1000, "job", "--array", ARRAY),
+            hub.time_of(case, None, "job", ARRAY + "_7"),
+            hub.time_of(case, None, "jobs", "--array", ARRAY, "--sort", "idle"),
+            hub.time_of(case, None, "jobs", "--all", "--since", "1d", "--sort", "cost")]
+
+
 def time_reports(hub: Hub, history: History, case: str) -> List[Figure]:
     hub.config.write_text(hub.config.read_text() + PRICES)
     with ExitStack() as running:
@@ -38,8 +49,9 @@ def time_reports(hub: Hub, history: History, case: str) -> List[Figure]:
         total = hub.get("report?by=account")["total"]
         if total["jobs"] < JOBS - history.nodes * GPUS or not total["findings"]:
             raise RuntimeError("the history is not whole: {}".format(total))
-        return [hub.time_of(case, limit, "report", "--by", by, "--since",
-                            "{}d".format(history.days)) for by, limit in history.limits]
+        found = [hub.time_of(case, limit, "report", "--by", by, "--since",
+                             "{}d".format(history.days)) for by, limit in history.limits]
+        return found + (time_array(hub, case) if history is HISTORIES[0] else [])
 
 
 def measure_history(build: Path, state: Path, history: History, munge: Any,

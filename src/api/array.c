@@ -97,8 +97,10 @@ static int rank(struct summary *summary, const struct whole *whole, const struct
     return at->json ? 0 : -1;
 }
 
-static void count_findings(struct summary *summary, const struct job *job)
+/* Their costs are in billed time, or sharers would each count a whole GPU. */
+static void count_findings(struct summary *summary, const struct job *job, const struct usage *usage)
 {
+    double billed = (double)usage->billed / (double)max64(usage->allocated, 1);
     struct findings list;
     int64_t seen = 0;
 
@@ -113,7 +115,7 @@ static void count_findings(struct summary *summary, const struct job *job)
         common->runs += !(seen >> finding->kind & 1);
         seen |= INT64_C(1) << finding->kind;
         if (finding->cost != UNKNOWN)
-            common->cost = max64(common->cost, 0) + finding->cost;
+            common->cost = max64(common->cost, 0) + (usec_t)(billed * (double)finding->cost);
     }
 }
 
@@ -145,7 +147,7 @@ static int add_run(const struct stored_job *stored, void *arg)
     summary->unpriced |= cost < 0 && usage.billed > 0;
     summary->priced |= cost >= 0;
     summary->cost += fmax(cost, 0);
-    count_findings(summary, job);
+    count_findings(summary, job, &usage);
     for (int i = 0; i < MEASURES; i++)
         if (values[i] >= 0 && array_put(&summary->values[i], values[i]) < 0)
             return -1;

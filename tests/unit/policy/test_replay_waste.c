@@ -118,12 +118,30 @@ static void the_digest_counts_each_job_once(void **state)
     json_decref(digest);
 }
 
+static void the_digest_counts_a_shared_gpu_once(void **state)
+{
+    struct policy_books books = toy_books();
+    usec_t start = T0 + HOURS * HOUR;
+
+    (void)state;
+    books.store = store;
+    for (int i = 0; i < 64; i++)
+        ledger_end_job(ledger, new_holder(ledger, "crowd", start, 1), start + 2 * HOUR);
+    work(ledger, 0, 2 * HOUR, 0);
+    assert_int_equal(store_save(store, ledger, &(struct store_clock){"boot", 0, T0, T0 + ledger->skew}, STORE_BOOKINGS, NULL), 0);
+
+    json_t *digest = policy_digest(&books, clock_wall(), NULL);
+    assert_contains(field_text(digest, "text"), "crowd                         2.0          2.0   100%");
+    json_decref(digest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(replay_follows_the_keys_and_their_sections, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(the_digest_counts_each_job_once, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_digest_counts_a_shared_gpu_once, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
