@@ -14,7 +14,7 @@
 #define GPUS 8
 /* So many jobs, from all over the history, are the tasks of one array. */
 #define ARRAY_TASKS 10000
-#define ARRAY_ID "99999999"
+#define ARRAY_ID    "99999999"
 
 /* Each node has one of the models, and is in the partition of that name. */
 static const char *const models[] = {"NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3",
@@ -99,7 +99,8 @@ static void add_job(struct archive *archive, struct place *place)
         .advice = "Only 45% busy. Try larger batches, and profile what it does between kernels."};
     usec_t turn = (archive->last - archive->first - place->lead) / archive->turns;
     usec_t from = archive->first + place->lead + place->turn++ * turn;
-    int64_t apart = max64(archive->count * archive->turns / ARRAY_TASKS, 1), task = archive->jobs / apart;
+    int64_t apart = max64(archive->count * archive->turns / ARRAY_TASKS, 1),
+            task = archive->jobs / apart;
     bool is_task = archive->jobs % apart == 0 && task < ARRAY_TASKS;
     int user = is_task ? 0 : (int)random_below(USERS);
 
@@ -158,7 +159,8 @@ static void add_hour(struct archive *archive, usec_t hour)
             if (usage.allocated > 0) {
                 int at = put_numbers(of_jobs, 1, (int64_t[]){place->job, hour, place->device}, 3);
 
-                finish_row(store, of_jobs, db_put(of_jobs, at, usage_columns, &usage));
+                at = db_put(of_jobs, at, usage_columns, &usage);
+                finish_row(store, of_jobs, db_put(of_jobs, at, level_columns, &(struct levels){0}));
                 time.held += usage.allocated;
                 time.job_busy = time.busy += usage.busy;
                 time.energy += usage.energy;

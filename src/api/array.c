@@ -98,7 +98,8 @@ static int rank(struct summary *summary, const struct whole *whole, const struct
 }
 
 /* Their costs are in billed time, or sharers would each count a whole GPU. */
-static void count_findings(struct summary *summary, const struct job *job, const struct usage *usage)
+static void count_findings(struct summary *summary, const struct job *job,
+                           const struct usage *usage)
 {
     double billed = (double)usage->billed / (double)max64(usage->allocated, 1);
     struct findings list;

@@ -128,10 +128,14 @@ static void the_digest_counts_a_shared_gpu_once(void **state)
     for (int i = 0; i < 64; i++)
         ledger_end_job(ledger, new_holder(ledger, "crowd", start, 1), start + 2 * HOUR);
     work(ledger, 0, 2 * HOUR, 0);
-    assert_int_equal(store_save(store, ledger, &(struct store_clock){"boot", 0, T0, T0 + ledger->skew}, STORE_BOOKINGS, NULL), 0);
+    assert_int_equal(store_save(store, ledger,
+                                &(struct store_clock){"boot", 0, T0, T0 + ledger->skew},
+                                STORE_BOOKINGS, NULL),
+                     0);
 
     json_t *digest = policy_digest(&books, clock_wall(), NULL);
-    assert_contains(field_text(digest, "text"), "crowd                         2.0          2.0   100%");
+    assert_contains(field_text(digest, "text"),
+                    "crowd                         2.0          2.0   100%");
     json_decref(digest);
 }
 
