@@ -33,10 +33,14 @@ export const changes = new EventTarget();
  */
 export function queryText(parameters) {
   const text = Object.entries(parameters).filter(([, value]) => value)
-    .map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
+    .map(([name, value]) => `${name}=${encodeURIComponent(String(value)).replace(/%2C/g, ",")}`)
+    .join("&");
 
   return text && `?${text}`;
 }
+
+/** @param {string} path @param {Parameters} query */
+export const address = (path, query = {}) => `api/v1/${path}${queryText(query)}`;
 
 /**
  * @param {string} path
@@ -47,7 +51,7 @@ async function get(path, signal) {
   let reply;
 
   try {
-    reply = await fetch(`api/v1/${path}`, { signal, cache: "no-store", redirect: "manual" });
+    reply = await fetch(address(path), { signal, cache: "no-store", redirect: "manual" });
   } catch {
     return { data: null, problem: "the server does not answer", status: 0 };
   }
@@ -134,6 +138,9 @@ export const status = (gpus, user) =>
 /** @type {(since: Known<string>, user?: string) => Answer<UserReport>} */
 export const report = (since, user) =>
   ask(`report${queryText({ by: "user", since, user })}`, STORED);
+
+/** @type {(query: Parameters) => Answer<Report>} */
+export const reportBy = (query) => ask(`report${queryText(query)}`, STORED);
 
 /** @type {(since: string, user?: string) => Answer<Steps>} */
 export const history = (since, user) => ask(`history${queryText({ since, user })}`, STORED);

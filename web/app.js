@@ -6,6 +6,7 @@ import { jobView } from "./job.js";
 import { nodeView } from "./node.js";
 import { overview } from "./overview.js";
 import { loading, notice, seesAll, theirs, userLink } from "./parts.js";
+import { reportsView } from "./reports.js";
 import { hereWith, route } from "./route.js";
 import { keepPlace, noteMove } from "./scroll.js";
 import { searchView } from "./search.js";
@@ -27,6 +28,7 @@ function currentView(summary) {
   if (view === "") return overview(summary);
   if (view === "user" && name) return userView(summary);
   if (view === "job" && name) return jobView(summary);
+  if (view === "reports") return reportsView(summary);
   if (view === "node" && name) return nodeView(summary);
   if (view === "search" && name) return searchView(summary);
   return { title: "No such page", body: [h("div.lead", {},
@@ -57,6 +59,8 @@ const privacyNotice = (summary) => !seesAll(summary) && notice("private", "note"
 /** @param {Summary} summary */
 function drawFrame({ role, name, nodes, version, time, viewer }) {
   patch(part("#place"), theirs(name), role === "hub" && ` · ${format.count(nodes.length, "node")}`);
+  patch(part("#views"), [["", "Overview"], ["reports", "Reports"]].map(([view, text]) =>
+    h("a", { href: `#/${view}`, "aria-current": view === route().view && "page" }, text)));
   patch(part("footer"), `gputally ${version} · as of ${format.second(format.epoch(time))}`,
     viewer.user && [" · signed in as ", userLink(viewer.user), viewer.admin && ", an admin"]);
 }

@@ -71,6 +71,8 @@ function update(old, fresh) {
     if (old instanceof HTMLInputElement && old !== document.activeElement)
       old.value = old.defaultValue;
     if (old.firstChild || fresh.firstChild) reconcile(old, [...fresh.childNodes]);
+    if (old instanceof HTMLOptionElement && old.selected !== old.defaultSelected)
+      old.selected = old.defaultSelected;
   } else if (old.nodeValue !== fresh.nodeValue) {
     old.nodeValue = fresh.nodeValue;
   }

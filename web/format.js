@@ -39,6 +39,10 @@ export function money(amount, currency) {
   return `${amount.toLocaleString("en", style)} ${currency ?? ""}`.trim();
 }
 
+/** Money as on a bill. */
+export const amount = ifKnown((value) =>
+  value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 }));
+
 /** A sum of GPU time, which is never given in days. */
 export const hours = ifKnown((seconds) => {
   if (seconds === 0 || seconds >= 3600) return `${rounded(seconds / 3600)} h`;

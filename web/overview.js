@@ -4,8 +4,8 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { historyCard, totalsOf } from "./history.js";
 import {
-  card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, userLink,
-  windowChoice, windowText,
+  card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, useBars,
+  userLink, windowChoice, windowText,
 } from "./parts.js";
 import { nodeHref, route } from "./route.js";
 import { MOST_MEDIUM, freeAmongFound, tilesCard } from "./tiles.js";
@@ -141,9 +141,7 @@ function ranking(report, summary) {
       return { key: row.user, cells: [
         userLink(row.user, "Unknown"),
         h("b", {}, format.hours(idle)),
-        h("div", { role: "img", "aria-label": `${format.hours(busy)} used` },
-          h("i.key.bar.idle", { share: (idle ?? 0) / most }),
-          h("i.key.bar.busy", { share: (busy ?? 0) / most })),
+        useBars({ busy, idle }, most),
         format.percent(use),
         ...priced ? [format.money(row.idle_cost, report.currency)] : [],
         held?.gpus ? [h(held.idle_gpus ? "b.flag" : "span", {}, format.number(held.idle_gpus)),

@@ -1,5 +1,6 @@
 // The pieces that the views share.
 import { h } from "./dom.js";
+import * as format from "./format.js";
 import { WINDOWS, hereWith, jobHref, route, userHref } from "./route.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -72,7 +73,7 @@ export const figures = (...figures) => h("dl.figures", { "data-key": "figures" }
  * @param {{key: Known<string>, cells: Child[]}[]} rows
  */
 export function table(columns, rows) {
-  const headings = columns.map((column) => column.split(".")[0]);
+  const headings = columns.map((column) => column.replace(/(\.[a-z]+)+$/, ""));
   const classes = columns.map((column, i) => column.slice(headings[i].length));
 
   return h("table", {},
@@ -80,6 +81,12 @@ export function table(columns, rows) {
     h("tbody", {}, rows.map(({ key, cells }) => h("tr", { "data-key": key }, cells.map((cell, i) =>
       h((i ? "td" : "th") + classes[i], { scope: !i && "row" }, cell))))));
 }
+
+/** @param {{busy: Known<number>, idle: Known<number>}} time @param {number} most */
+export const useBars = ({ busy, idle }, most) =>
+  h("div", { role: "img", "aria-label": `${format.hours(busy)} used` },
+    h("i.key.bar.idle", { share: (idle ?? 0) / most }),
+    h("i.key.bar.busy", { share: (busy ?? 0) / most }));
 
 /**
  * Links, of which one is chosen.

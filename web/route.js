@@ -43,6 +43,9 @@ export const userHref = (user) =>
 /** @param {string} node */
 export const nodeHref = (node) => `#/node/${encodeURIComponent(node)}`;
 
+/** @param {import("./api.js").Parameters} filter */
+export const jobsHref = (filter) => `#/jobs${queryText(filter)}`;
+
 /**
  * Ids repeat, so the key goes with it. Null for a job that is private.
  * @param {JobName} job

@@ -66,6 +66,23 @@ interface UserTotals extends Worked { user: Known<string>; idle_cost: Known<numb
 
 interface UserReport { currency: Known<string>; rows: UserTotals[] }
 
+type ReportKey = "user" | "account" | "partition" | "qos" | "model" | "node" | "gpu" | "day" |
+  "week" | "month";
+
+interface ReportRow extends Worked, Place, Partial<Record<ReportKey, Known<string>>> {
+  jobs: Known<number>; allocated_seconds: number; billed_seconds: number; suspended_seconds: number;
+  elapsed_seconds?: number; coverage: Known<number>; utilization: Known<number>;
+  cost: Known<number>; idle_cost: Known<number>; billed_cost?: Known<number>;
+  energy_joules: Known<number>; wait_median_seconds: Known<number>; wait_p95_seconds: Known<number>;
+  findings: Known<Record<string, number>>; finding_jobs?: Known<Record<string, number>>;
+  fits_smaller_gpu_seconds: Known<number>;
+}
+
+interface Report {
+  by: string; priced: "billed" | "elapsed"; currency: Known<string>; rows: ReportRow[];
+  total: ReportRow;
+}
+
 interface Step extends Worked { start: string; unknown_seconds: Known<number> }
 
 interface Steps { step_seconds: number; rows: Step[] }
