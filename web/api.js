@@ -160,4 +160,8 @@ const pathOf = ({ id, key }, parameters) =>
 export const jobPart = (run, window) => ask(pathOf(run, window), run.end ? STORED : 2 * LIVE);
 
 /** @type {(job: Job, window: Parameters) => string} */
-export const jobSeriesUrl = (run, window) => `api/v1/${pathOf(run, { ...window, format: "csv" })}`;
+export const jobSeriesUrl = (run, window) => address(pathOf(run, { ...window, format: "csv" }));
+
+/** @type {(id: string, query?: Parameters) => Answer<TaskArray>} */
+export const array = (id, query = {}) =>
+  ask(`arrays/${encodeURIComponent(id)}${queryText(query)}`, STORED);

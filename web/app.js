@@ -1,8 +1,10 @@
 // The frame around the views: which one is on screen, the header, the theme and outages.
 import * as api from "./api.js";
+import { arrayView } from "./array.js";
 import { h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { jobView } from "./job.js";
+import { jobsView } from "./list.js";
 import { nodeView } from "./node.js";
 import { overview } from "./overview.js";
 import { loading, notice, seesAll, theirs, userLink } from "./parts.js";
@@ -29,6 +31,8 @@ function currentView(summary) {
   if (view === "user" && name) return userView(summary);
   if (view === "job" && name) return jobView(summary);
   if (view === "reports") return reportsView(summary);
+  if (view === "jobs") return jobsView();
+  if (view === "array" && name) return arrayView();
   if (view === "node" && name) return nodeView(summary);
   if (view === "search" && name) return searchView(summary);
   return { title: "No such page", body: [h("div.lead", {},

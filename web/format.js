@@ -104,6 +104,13 @@ export function period(from, to, exact = false) {
 export const gpu = ({ index, instance }) =>
   `GPU ${index ?? UNKNOWN}${instance == null ? "" : `:${instance}`}`;
 
+/** @param {string} name such as "never_used" */
+export const words = (name) => name.replace(/[_-]/g, " ");
+/** @param {string} name */
+export const sentence = (name) => capital(words(name));
+/** @param {string} text */
+export const capital = (text) => text.replace(/^./, (first) => first.toUpperCase());
+
 /** @param {Known<string>} name of a GPU's model */
 export const model = (name) => name?.replace(/^(NVIDIA|AMD) /, "") ?? "unknown model";
 

@@ -1,6 +1,7 @@
 // What a report is asked for: its period, filters and grouping, and the form that sets them.
 import { STEPS, addDays, addMonths, isDay, today } from "./calendar.js";
 import { h } from "./dom.js";
+import * as format from "./format.js";
 import { seesAll } from "./parts.js";
 import { hereWith, route } from "./route.js";
 
@@ -89,7 +90,7 @@ function periodMenu(asked, summary) {
   return h("select", { name: "period" },
     ![...RECENT, ...months, ...years].includes(asked.period) &&
       option(asked.period, asked.period || "These dates"),
-    RECENT.map((value) => option(value, value[0].toUpperCase() + value.slice(1).replace("-", " "))),
+    RECENT.map((value) => option(value, format.sentence(value))),
     h("optgroup", { label: "Months" },
       months.map((month) => option(month, STEPS.month.names(month).long))),
     h("optgroup", { label: "Years" }, years.map((year) => option(year, year))));

@@ -8,7 +8,9 @@ import { totalsOf, useChart, worked } from "./history.js";
 import {
   card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, useBars,
 } from "./parts.js";
-import { KEYS, faultOf, keyLinks, periodText, question, questionForm, windowOf } from "./question.js";
+import {
+  KEYS, faultOf, keyLinks, periodText, question, questionForm, windowOf,
+} from "./question.js";
 import { hereWith, jobsHref, nodeHref } from "./route.js";
 
 /** @typedef {import("./question.js").Question} Question */
@@ -16,7 +18,7 @@ import { hereWith, jobsHref, nodeHref } from "./route.js";
 /** @typedef {[heading: string, cell: (row: ReportRow) => Child]} Column */
 
 const ROWS = 35; // until more are asked for
-const MOST_STEPS = 400;
+const MOST_BARS = 400;
 const STEP_DAYS = /** @type {const} */ ([["day", 1], ["week", 7], ["month", 28]]);
 
 /**
@@ -35,7 +37,7 @@ function spanOf({ first, last }, summary) {
  */
 function stepOf(asked, summary) {
   const { days } = spanOf(asked, summary);
-  const own = STEP_DAYS.find(([step, each]) => asked.by.includes(step) && days <= MOST_STEPS * each);
+  const own = STEP_DAYS.find(([step, size]) => asked.by.includes(step) && days / size <= MOST_BARS);
 
   return own?.[0] ?? (days <= 100 ? "day" : days < 365 ? "week" : "month");
 }

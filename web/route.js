@@ -46,6 +46,10 @@ export const nodeHref = (node) => `#/node/${encodeURIComponent(node)}`;
 /** @param {import("./api.js").Parameters} filter */
 export const jobsHref = (filter) => `#/jobs${queryText(filter)}`;
 
+/** @param {string} id @param {{scope: Known<string>, user: Known<string>}} whose */
+export const arrayHref = (id, { scope, user }) =>
+  `#/array/${encodeURIComponent(id)}${queryText({ scope, user })}`;
+
 /**
  * Ids repeat, so the key goes with it. Null for a job that is private.
  * @param {JobName} job

@@ -2,6 +2,8 @@
 // restore a position by itself.
 import { route } from "./route.js";
 
+const LISTING = ["before", "verdict", "finding"]; // options that make the card of jobs a new list
+
 /** @type {Map<number, number>} for each entry of the browser's history, where it was left */
 const left = new Map();
 /** @type {(() => void) | null} puts the view in its place, after each drawing until it is whole */
@@ -34,8 +36,9 @@ export function noteMove() {
   left.set(entry, stay);
   [shown, entry] = [route(), mark()];
 
-  const back = left.get(entry), before = shown.options.get("before");
-  if (back === undefined && shown.path === from.path && before !== from.options.get("before")) {
+  const back = left.get(entry);
+  const newList = LISTING.some((name) => shown.options.get(name) !== from.options.get(name));
+  if (back === undefined && shown.path === from.path && newList) {
     place = () => moveTo("#jobs");
   } else {
     if (shown.path !== from.path) moveTo("main");

@@ -1,9 +1,10 @@
 // What the words in the search box name. If that is one thing, its page takes this one's place.
 import * as api from "./api.js";
 import { h } from "./dom.js";
+import * as format from "./format.js";
 import { ROWS, jobTable } from "./list.js";
 import { loading, card, notice, seesAll, theirs } from "./parts.js";
-import { jobHref, nodeHref, route, userHref } from "./route.js";
+import { arrayHref, jobHref, nodeHref, route, userHref } from "./route.js";
 
 const SUGGESTIONS = 6;
 
@@ -67,30 +68,41 @@ export function knowsUser(user, summary) {
   return { ...answer, data: answer.data && answer.data.rows.length > 0 };
 }
 
+/** @param {string} key @param {string} title @param {Job[]} jobs */
+const found = (key, title, jobs = []) => jobs.length > 0 && card(key,
+  [`${title} `, h("small", {}, jobs.length < ROWS ? "latest first" : `the latest ${ROWS}`)], null,
+  jobTable(jobs));
+
 /** @param {Summary} summary @returns {import("./parts.js").View} */
 export function searchView(summary) {
   const { name } = route(), title = `Search for ${name}`;
   const runs = api.jobs({ id: name, outsiders: 1, limit: ROWS }), user = knowsUser(name, summary);
-  const answers = [runs, user], jobs = runs.data?.jobs ?? [];
+  const array = api.array(name), named = api.jobs({ name, limit: ROWS });
+  const answers = [runs, user, array, named], whole = array.data?.id === name && array.data;
+  // Slurm's last task has the array's own id.
+  const jobs = runs.data?.jobs.filter((job) => !whole || job.array !== name) ?? [];
+  const pending = array.problem?.includes(" is pending") && array.problem;
   const failed = answers.find(({ problem, status }) => problem && !api.isRefusal(status));
   const pages = [
+    { what: "Array", href: whole && arrayHref(name, whole) },
     { what: "User", href: user.data && userHref(name) },
     { what: "Node", href: summary.nodes.some(({ node }) => node === name) && nodeHref(name) },
   ].flatMap(({ what, href }) => (href ? [{ what, href }] : []));
   const [first, second] = [...pages.map(({ href }) => href), ...jobs.map(jobHref)];
 
   if (answers.some(api.awaited)) return { title, body: [loading()] };
-  if (!first && !failed) return notFound("job, array, user or node", summary);
-  if (first && !second && !failed) {
+  if (!first && !failed && !pending && !named.data?.jobs.length)
+    return notFound("job, array, user or node", summary);
+  if (first && !second && !failed && !pending) {
     location.replace(first);
     return { title, body: [loading()] };
   }
   return { title, body: [
     h("div.lead", {}, h("h1", {}, "Search for “", theirs(name), "”")),
     failed && notice("problem", "bad", `The search is not complete: ${failed.problem}.`),
+    pending && notice("pending", "note", format.capital(pending), "."),
     ...pages.map(({ what, href }) =>
       notice(what, "note", h("a", { href }, `${what} `, theirs(name)))),
-    jobs.length > 0 && card("runs", ["Jobs with this id ", h("small", {},
-      runs.data?.next_before ? `the latest ${ROWS}` : "latest first")], null, jobTable(jobs)),
+    found("runs", "Jobs with this id", jobs), found("named", "Jobs of this name", named.data?.jobs),
   ] };
 }

@@ -112,6 +112,7 @@ interface JobEvent extends Place {
 interface Finding { kind: string; text: string; gpu_seconds: Known<number> }
 
 interface Job extends JobName, Usage {
+  array: Known<string>; billed_idle_seconds: Known<number>;
   name: Known<string>; scope: Known<string>; account: Known<string>; partition: Known<string>;
   node_names: string[]; state: "running" | "ended"; start: string; end: Known<string>;
   verdict: string; part_verdict: Known<string>; advice: Known<string>;
@@ -125,3 +126,16 @@ interface Job extends JobName, Usage {
 }
 
 interface Jobs { jobs: Job[]; next_before: Known<number> }
+
+interface Spread { min: number; p10: number; median: number; p90: number; max: number }
+
+interface TaskArray {
+  id: string; scheduler: string; scope: Known<string>; user: Known<string>; name: Known<string>;
+  account: Known<string>; partition: Known<string>; start: string; end: Known<string>;
+  tasks: number; runs: number; running: number; partial: number; pending: Known<number>;
+  verdicts: Record<string, number>; end_reasons: Record<string, number>;
+  billed_seconds: number; billed_idle_seconds: Known<number>; utilization: Known<number>;
+  coverage: Known<number>; energy_joules: Known<number>; energy_coverage: Known<number>;
+  cost: Known<number>; currency: Known<string>; spread: Record<string, Known<Spread>>;
+  findings: (Finding & { runs: number; task: string })[];
+}
