@@ -117,6 +117,9 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
             browser.script("location.hash = arguments[0]", link)
             browser.wait(lambda: words in browser.text("main"), link)
             assert browser.texts(".figure") == []
+        assert browser.go("#/reports?from=2020-01-01").texts("#rows tbody th") == [BOB, "Total"]
+        assert "is private" in browser.go("#/reports?user=" + ALICE).text("main")
+        assert "hers" not in browser.go("#/node/n1").text("main")
 
     assert browser.open(url(hub)).text("h1") == "This site is private."
 
