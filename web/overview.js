@@ -63,16 +63,18 @@ function waitSentence(queue) {
 }
 
 /** @param {Summary} summary @param {Queue | null} queue @param {Status | null} status */
-function counts({ gpus, idle_after_seconds: idleAfter }, queue, status) {
+function counts({ gpus, users, idle_after_seconds: idleAfter }, queue, status) {
   const waiters = waitersOf(queue), job = queue?.scheduler === "leases" ? "lease request" : "job";
   const jobs = waiters?.reduce((total, waiter) => total + waiter.jobs, 0);
   const lost = gpus.stale + gpus.failed, measured = gpus.total > lost;
+  const shared = users.reduce((total, user) => total + user.idle_gpus, 0) > gpus.idle;
   /** @param {number} value */
   const known = (value) => format.number(measured ? value : null);
 
   return figures(
     figure("Held but idle", known(gpus.idle),
-      `for ${format.hours(idleAfter)} or more`, gpus.idle > 0 && "idle"),
+      `for ${format.hours(idleAfter)} or more${shared ? ", by all who share them" : ""}`,
+      gpus.idle > 0 && "idle"),
     gpus.wasteful > 0 &&
       figure("Wasteful", format.number(gpus.wasteful), "hardly used, or stalled", "idle"),
     figure("Held", known(gpus.held + gpus.outsider), `of ${format.count(gpus.total, "GPU")}`),
