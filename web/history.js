@@ -14,12 +14,12 @@ const STEP_NAMES = new Map([[60, "minute"], [3600, "hour"], [DAY, "day"]]);
 const LABELS = { busy: "Used", idle: "Wasted", unknown: "Held, use unknown" };
 
 /**
- * GPU time, in jobs and outside them.
+ * GPU time, in jobs and outside them. Idle time counts as it is billed, so jobs that share a GPU
+ * cannot waste more than that GPU.
  * @param {Worked} row
  */
 export const worked = (row) => ({
-  busy: format.sum(row.busy_seconds, row.outsider_busy_seconds ?? 0),
-  idle: format.sum(row.idle_seconds, row.outsider_idle_seconds ?? 0),
+  busy: format.sum(row.busy_seconds, row.outsider_busy_seconds), idle: row.billed_idle_seconds,
 });
 
 /**
@@ -29,10 +29,18 @@ export const worked = (row) => ({
 export function totalsOf(...rows) {
   const busy = rows.map((row) => worked(row).busy).reduce(format.sum, 0);
   const idle = rows.map((row) => worked(row).idle).reduce(format.sum, 0);
-  const measured = (busy ?? 0) + (idle ?? 0);
+  const measured = rows.reduce((total, row) =>
+    total + (row.idle_seconds ?? 0) + (row.outsider_idle_seconds ?? 0), busy ?? 0);
 
-  return { busy, idle, measured, use: measured ? (busy ?? 0) / measured : null };
+  return { busy, idle, use: measured ? (busy ?? 0) / measured : null };
 }
+
+/**
+ * The length of the longest of these rows' bars.
+ * @param {Worked[]} rows
+ */
+export const longestOf = (rows) => rows.map(worked).reduce(
+  (most, { busy, idle }) => Math.max(most, (busy ?? 0) + (idle ?? 0)), 1);
 
 /**
  * Null if there is no time to draw.

@@ -2,7 +2,7 @@
 import * as api from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { historyCard, totalsOf } from "./history.js";
+import { historyCard, longestOf, totalsOf } from "./history.js";
 import {
   card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, useBars,
   userLink, windowChoice, windowText,
@@ -12,6 +12,10 @@ import { MOST_MEDIUM, freeAmongFound, tilesCard } from "./tiles.js";
 
 const ROWS = 6; // of each list, until more are asked for
 const NAMED_NODES = 4;
+const NOT_BOOKED = {
+  busy_seconds: null, outsider_busy_seconds: null, idle_seconds: null, billed_idle_seconds: null,
+  idle_cost: null,
+};
 
 /** @param {Queue | null} queue @returns {Known<Waiter[]>} */
 const waitersOf = (queue) => queue?.users?.filter((waiter) => waiter.jobs > 0) ?? null;
@@ -117,7 +121,7 @@ function firstRows(all, summary) {
 
   if (user && !rows.some((row) => row.user === user)) {
     rows.splice(Math.max(rows.length, ROWS) - 1, 1, all.find((row) => row.user === user) ??
-      { user, busy_seconds: null, idle_seconds: null, idle_cost: null });
+      { user, ...NOT_BOOKED });
   }
   return { rows, more };
 }
@@ -130,7 +134,7 @@ function ranking(report, summary) {
   const now = new Map(summary.users.map((user) => [user.user, user]));
   const priced = report.rows.some((row) => row.idle_cost != null);
   const { rows, more } = firstRows(report.rows, summary);
-  const most = Math.max(1, ...rows.map((row) => totalsOf(row).measured));
+  const most = longestOf(rows);
   const none = seesAll(summary) ? "Nobody held a GPU" : "You held no GPU";
 
   if (rows.length === 0) return empty(`${none} in the ${windowText()}.`);
@@ -186,12 +190,12 @@ function waiting(queue, summary) {
 const emptyHub = (summary) => ({ title: summary.name, body: [
   h("div.lead", {}, h("h1", {}, "This hub has no nodes.")),
   troubles(summary),
-  card("setup", "Name them in the hub's configuration", null,
-    h("p", {}, "Put your GPU nodes in ", h("code", {}, "/etc/gputally/gputally.conf"), ":"),
+  card("setup", "Give it your GPU nodes", null,
+    h("p", {}, "As root, run ", h("code", {}, "gputally setup node --hub HOST"), " on each, then ",
+      h("code", {}, "gputally setup hub"), " on the hub. Or put them in ",
+      h("code", {}, "/etc/gputally/gputally.conf"), ", and reload gputally-hub:"),
     h("pre", {}, "[hub]\nnodes = gpu[001-128]"),
-    h("p", {}, "Then run ", h("code", {}, "systemctl reload gputally-hub"), ". Each node needs ",
-      h("code", {}, "listen = 0.0.0.0:9840"), " under ", h("code", {}, "[node]"), ". ",
-      h("code", {}, "gputally doctor"), " says why a node does not answer.")),
+    h("p", {}, "With ", h("code", {}, "nodes = auto"), ", it asks the scheduler for them.")),
 ] });
 
 /** @param {Summary} summary @returns {import("./parts.js").View} */

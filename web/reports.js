@@ -4,7 +4,7 @@ import { STEPS, addDays, daysBetween, today, zoneNote } from "./calendar.js";
 import { h } from "./dom.js";
 import { findingsTable } from "./findings.js";
 import * as format from "./format.js";
-import { totalsOf, useChart, worked } from "./history.js";
+import { longestOf, totalsOf, useChart, worked } from "./history.js";
 import {
   card, empty, figure, figures, firstOf, notice, seesAll, shown, table, theirs, useBars,
 } from "./parts.js";
@@ -110,8 +110,7 @@ function keyCell(row, key) {
 
 /** @param {Report} report @returns {(Column | false)[]} */
 function holderColumns({ rows, total }) {
-  const most = rows.reduce((top, row) => Math.max(top, totalsOf(row).measured), 1);
-  const waits = total.wait_median_seconds !== null;
+  const most = longestOf(rows), waits = total.wait_median_seconds !== null;
 
   return [
     ["Jobs.number.optional", (row) => format.number(row.jobs)],

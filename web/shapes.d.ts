@@ -59,7 +59,8 @@ interface Queue {
 
 interface Worked {
   busy_seconds: Known<number>; idle_seconds: Known<number>;
-  outsider_busy_seconds?: Known<number>; outsider_idle_seconds?: Known<number>;
+  billed_idle_seconds: Known<number>;
+  outsider_busy_seconds: Known<number>; outsider_idle_seconds?: Known<number>;
 }
 
 interface UserTotals extends Worked { user: Known<string>; idle_cost: Known<number> }

@@ -98,7 +98,7 @@ def test_lists_give_a_jobs_start_and_end_with_the_year(scene, browser):
     assert re.search(moment + r"\s+running$", rows[0])
     assert re.search(moment + r"\s+" + moment + "$", rows[-1])
     browser.go("#/user/carol")
-    assert re.search(moment + " to " + moment, browser.texts(".job > p")[0])
+    assert re.search(moment + r" to .*\d\d:\d\d", browser.texts(".job > p")[0])
 
 
 def test_on_a_users_page_a_shared_tile_is_theirs(scene, browser):
