@@ -10,7 +10,7 @@ const NAMES = new Map(Object.entries({
   hang: "Hung", cpu_phases: "Long CPU phases", bursts: "Work in bursts", cpu_bound: "CPU-bound",
   waiting_on_io: "Waiting on I/O", tiny_kernels: "Tiny kernels", lagging_gpu: "A lagging GPU",
   co_tenant: "Another user's work", throttled: "Throttled", suspended: "Suspended",
-  outside_process: "A process outside the job", oversized_gpu: "Fits a smaller GPU",
+  outside_process: "A process outside the job", oversized_gpu: "Too large a GPU",
   oversized_host_memory: "Too much host memory", oversized_cpus: "Too many cores",
   unexplained: "Low use, cause unknown",
 }));

@@ -3,7 +3,7 @@ import * as api from "./api.js";
 import { h } from "./dom.js";
 import { findingName } from "./findings.js";
 import * as format from "./format.js";
-import { use, verdict } from "./job.js";
+import { verdict } from "./job.js";
 import { card, choice, empty, jobLink, shown, table, theirs, userLink } from "./parts.js";
 import { hereWith, route } from "./route.js";
 
@@ -20,7 +20,8 @@ export function jobTable(jobs) {
     jobs.map((job) => ({ key: String(job.key), cells: [
       [jobLink(job), " ", job.name && h("small", {}, theirs(job.name))],
       userLink(job.user, "Unknown"), verdict(job, true), format.number(job.gpus.length),
-      use(job, job.utilization), format.hours(job.billed_idle_seconds), format.moment(job.start),
+      format.percent(job.utilization), format.hours(job.billed_idle_seconds),
+      format.moment(job.start),
       job.end ? format.moment(job.end) : h("span.muted", {}, "running"),
     ] }))));
 }
