@@ -16,9 +16,11 @@ export function jobTable(jobs) {
   if (jobs.length === 0) return empty("None.");
   return h("div.wide", {}, table(
     ["Job", "User.optional", "Verdict", "GPUs.number.optional", "Use.number.optional",
-      "Wasted.number", "Started.number", "Ended.number"],
+      "Wasted.number", "Started.number.optional", "Ended.number.optional"],
     jobs.map((job) => ({ key: String(job.key), cells: [
-      [jobLink(job), " ", job.name && h("small", {}, theirs(job.name))],
+      [jobLink(job), " ", job.name && h("small", {}, theirs(job.name)),
+        h("small.narrow", {}, !job.end ? `from ${format.moment(job.start)}`
+          : format.period(format.epoch(job.start), format.epoch(job.end)))],
       userLink(job.user, "Unknown"), verdict(job, true), format.number(job.gpus.length),
       format.percent(job.utilization), format.hours(job.billed_idle_seconds),
       format.moment(job.start),

@@ -17,11 +17,14 @@ static json_t *row_json(usec_t start, const struct rollup_row *sum)
 {
     const struct usage *held = &sum->held, *outside = &sum->outside;
     struct object row = object_new();
+    struct usage both = *held;
 
+    usage_add(&both, outside, 1);
     object_set(&row, "start", json_time(start));
     object_set(&row, "allocated_seconds", json_seconds(held->allocated, true));
     object_set(&row, "busy_seconds", json_seconds(held->busy, usage_is_known(held)));
     object_set(&row, "idle_seconds", json_seconds(usage_idle(held), usage_is_known(held)));
+    object_set(&row, "billed_idle_seconds", json_seconds(both.billed_idle, usage_is_known(&both)));
     object_set(&row, "unknown_seconds", json_seconds(usage_runnable(held) - held->covered, true));
     object_set(&row, "suspended_seconds", json_seconds(held->suspended, true));
     object_set(&row, "outsider_busy_seconds", json_seconds(outside->busy, usage_is_known(outside)));
