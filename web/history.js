@@ -61,7 +61,8 @@ export function useChart(steps, axis, total) {
 
   return most === 0 ? null : chart({
     ...axis, height: 190, series, stacked: true, top: roundUp(most / unit) * unit,
-    axis: (seconds) => (seconds ? format.hours(seconds) : "0"),
+    axis: (seconds) => (!seconds ? "0"
+      : most < 1e4 * 3600 ? format.hours(seconds) : `${format.number(seconds / 3600e3)}k h`),
   });
 }
 

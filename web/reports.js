@@ -145,7 +145,7 @@ function rowsTable(report) {
     ...ofDevices ? DEVICE_COLUMNS : holderColumns(report),
     priced && ofDevices &&
       [`Cost of elapsed time${unit}.number.optional`, (row) => format.amount(row.cost)],
-    priced && [`Cost${unit}.number`,
+    priced && [`${ofDevices ? "Billed cost" : "Cost"}${unit}.number`,
       (row) => h("b", {}, format.amount(ofDevices ? row.billed_cost : row.cost))],
   ];
   const columns = wanted.flatMap((column) => (column ? [column] : []));
