@@ -172,7 +172,7 @@ def test_a_report_is_asked_for_on_the_page_and_its_link_gives_it_again(scene, br
     first, last = report["rows"][0]["day"], report["rows"][-1]["day"]
     browser.open(scene.url).find("#views a:last-child").click()
     browser.wait(lambda: browser.texts("#rows tbody"), "this month's report")
-    browser.find("#question select").send_keys("Last w")
+    browser.find("#question [value=last-week]").click()
     browser.wait(lambda: "period=last-week" in browser.driver.current_url, "another period")
     browser.go("#/reports?from={}&to={}".format(first, last))
     assert browser.each("#question select", "it.value") == [""]
