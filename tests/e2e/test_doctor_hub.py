@@ -169,9 +169,11 @@ def test_slurm_from_the_hub_step_by_step(folder):
             assert seen["node_missing"]["text"].endswith(": " + second.name)
 
             both = [first.listen, second.listen]
-            restart(hub, both, ENFORCE + "scheduler = slurm\nexempt_partitions = shrot\n")
+            restart(hub, both, ENFORCE + "scheduler = slurm\nexempt_partitions = shrot\n"
+                    "[slurm]\nadmin_comment = yes\n")
             seen = on_head()
-            assert seen.faults == {"hooks_missing", "unknown_name"} and seen["warnings_in_output"]
+            assert seen.faults == {"hooks_missing", "unknown_name", "no_summaries"}
+            assert seen["warnings_in_output"]["level"] == "note"
             unhooked = cluster.begin("sleep 999", "--gres=gpu:1")
             assert "jobs_unseen" not in on_head().faults
             plan.wall_offset = 600

@@ -153,6 +153,7 @@ static void check_hub(struct doctor *doctor)
     run_check(doctor, "queue", doctor_check_hub_queue);
     run_check(doctor, "nodes", doctor_check_listed_nodes);
     run_check(doctor, "jobs", doctor_check_booked_jobs);
+    run_check(doctor, "jobs", doctor_check_hub_summaries);
     run_check(doctor, "policy", doctor_check_hub_policy);
     run_check(doctor, "policy", doctor_check_hub_notify);
     for (size_t i = 0; doctor->hub_config && cli_schedulers[i]; i++) {

@@ -133,6 +133,6 @@ void doctor_gather_hub(struct doctor *doctor);
 doctor_check doctor_check_hub, doctor_check_hub_store, doctor_check_hub_nodes,
     doctor_check_hub_queue, doctor_check_hub_privacy, doctor_check_hub_identity,
     doctor_check_hub_config, doctor_check_hub_policy, doctor_check_hub_notify,
-    doctor_check_listed_nodes, doctor_check_booked_jobs;
+    doctor_check_listed_nodes, doctor_check_booked_jobs, doctor_check_hub_summaries;
 
 #endif

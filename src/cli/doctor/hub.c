@@ -186,6 +186,19 @@ void doctor_check_hub_queue(const struct doctor *doctor)
     }
 }
 
+void doctor_check_hub_summaries(const struct doctor *doctor)
+{
+    const struct config *config = doctor->hub_config;
+    const struct scheduler *scheduler = config ? scheduler_for_summaries(config) : NULL;
+    struct error err;
+
+    if (!scheduler || scheduler->summarizer->check(config, &err) == 0)
+        return;
+    doctor_say(doctor, LEVEL_FAULT, "no_summaries",
+               "no summary is written to the records of %s: %s", scheduler->name, err.text);
+    doctor_fix(doctor, "Correct that, or turn the summaries off under [%s].", scheduler->name);
+}
+
 /* The whole way: our munged, the hub's, and its name service. */
 void doctor_check_hub_identity(const struct doctor *doctor)
 {

@@ -14,7 +14,7 @@ static int ask_controller(const struct doctor *doctor, const struct config *conf
                           const struct slurm_site *site, struct slurm_hooks *hooks,
                           struct error *err)
 {
-    char key[64], value[SLURM_SCRIPT_SIZE];
+    const char *key, *value;
 
     doctor_begin_step(doctor);
 
@@ -23,13 +23,14 @@ static int ask_controller(const struct doctor *doctor, const struct config *conf
     if (!out)
         return -1;
     *hooks = (struct slurm_hooks){.conf = "slurm.conf"};
-    for (char *line, *rest = out; (line = strsep(&rest, "\n"));) {
-        if (sscanf(line, "%63s = %1023[^\n]", key, value) != 2 || text_equal(value, "(null)"))
-            continue;
-        key[strcspn(key, "[")] = '\0';
-        hooks->alloc |= text_equal(key, "PrologFlags") && strstr(value, "Alloc");
-        if (text_in_list("Prolog Epilog", key) && (!site || slurm_scripts_call_hook(site, value)))
-            *(*key == 'P' ? &hooks->in_prolog : &hooks->in_epilog) = true;
+    for (char *rest = out; slurm_tools_next_setting(&rest, &key, &value);) {
+        /* From 24.11, the keys are "Prolog[0]" and so on. */
+        bool prolog = text_equal(key, "Prolog") || text_after(key, "Prolog[");
+        bool epilog = text_equal(key, "Epilog") || text_after(key, "Epilog[");
+
+        hooks->alloc |= text_equal(key, "PrologFlags") && slurm_scripts_run_at_allocation(value);
+        if ((prolog || epilog) && *value && (!site || slurm_scripts_call_hook(site, value)))
+            *(prolog ? &hooks->in_prolog : &hooks->in_epilog) = true;
     }
     free(out);
     return 0;
