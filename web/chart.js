@@ -154,6 +154,14 @@ const namedAxis = (model) => ({
   values: (_plot, places) => places.map((at) => model().names?.[Math.floor(at)]?.short ?? ""),
 });
 
+/** @param {Model} model */
+const description = ({ label, spans = [], zoom }) => [
+  `${label}.`,
+  ...spans.map((span) => `${span.label}: ${format.period(span.from, span.to)}.`),
+  "The arrow keys read each step.",
+  ...zoom ? ["With Shift they select a time, and Enter zooms to it."] : [],
+].join(" ");
+
 /** @extends {Widget<Model>} */
 class Chart extends Widget {
   legend = h("p.legend");
@@ -202,8 +210,7 @@ class Chart extends Widget {
 
     if (!this.canvas.isConnected) this.append(this.legend, this.canvas);
     this.canvas.classList.toggle("zooms", Boolean(model.zoom));
-    this.canvas.setAttribute("aria-label", `${model.label}. The arrow keys read each step.${
-      model.zoom ? " With Shift they select a time, and Enter zooms to it." : ""}`);
+    this.canvas.setAttribute("aria-label", description(model));
     if (!this.plot || shape !== this.shape) {
       this.plot?.destroy();
       this.plot = new uPlot(this.options(model), data, this.canvas);
@@ -272,17 +279,17 @@ class Chart extends Widget {
     const { start, step, series, stacked } = this.model, { values: first } = series[0];
     const at = this.chosen !== null && this.chosen in first ? this.chosen : null;
     const time = start + (at ?? 0) * step;
-    const marked = new Set(this.model.spans?.filter(({ from, to }) =>
-      at === null || (from <= time + step / 2 && time + step / 2 < to)).map(({ label }) => label));
+    const marked = this.model.spans?.find(({ from, to }) =>
+      from <= time + step / 2 && time + step / 2 < to);
 
     patch(this.legend,
       series.map(({ label, look, values, text, overall }) => h("span", {},
         h(`i.key.${look}${stacked ? ".bar" : ""}`), `${label} `,
         h("b", {}, at === null ? overall : text(values[at])))),
       !stacked && first.includes(null) && h("span", {}, h("i.key.unknown.bar"), "Gap"),
-      [...marked].map((label) => h("span.marked", {}, h("i.key.finding.bar"), label)),
-      at !== null && h("span.when", {}, this.model.names?.[at].long ?? (step < 60
-        ? format.second(time) : `${format.date(time)}, ${format.minute(time)}`)));
+      at !== null && h("span.when", {}, marked && h("b.marked", {}, marked.label, " "),
+        this.model.names?.[at].long ?? (step < 60
+          ? format.second(time) : `${format.date(time)}, ${format.minute(time)}`)));
   }
 
   /**

@@ -36,7 +36,7 @@ function spanLink(job, kind) {
   const from = Math.min(...spans.map(({ start }) => format.epoch(start)));
   const to = Math.max(...spans.map(({ end }) => format.epoch(end))), margin = (to - from) / 4;
 
-  return spans.length > 0 && to - from < job.elapsed_seconds / 2 && [" · ", h("a", {
+  return spans.length > 0 && to - from < job.elapsed_seconds / 2 && [" · ", h("a.to-timelines", {
     href: zoomHref(job, Math.floor(from - margin), Math.ceil(to + margin)),
   }, "Zoom to it")];
 }
@@ -46,7 +46,7 @@ const findingItem = (job, { kind, text, gpu_seconds: cost }) => h("li", {},
   h("b", {}, findingName(kind)),
   h("span.muted", {}, cost !== null && ` · ${format.duration(cost)} of GPU time`,
     spanLink(job, kind)),
-  h("p", {}, text));
+  h("p", {}, text.split("`").map((words, i) => (i % 2 ? h("code", {}, words) : words))));
 
 /** @param {Job} job @param {boolean} listed Its findings follow, so the first is not repeated. */
 export function verdict(job, listed = false) {
@@ -175,7 +175,7 @@ function hostTimeline(job, part, height, zoom) {
       label: needed ? "Cores in use and host memory" : "Cores in use", ...timeAxis(part), height,
       top, axis: format.number, series, zoom,
       // An empty axis keeps its times under those of the GPUs.
-      rightAxis: (value) => (needed ? format.bytes((value / top) * full) : ""),
+      rightAxis: (value) => (!needed ? "" : value ? format.bytes((value / top) * full) : "0"),
     }));
 }
 
@@ -188,7 +188,7 @@ function timelinesCard(job) {
     location.hash = zoomHref(job, from, to);
   };
 
-  return card("timelines", ["Timelines ", h("small", {}, extentText(part))],
+  return card("timelines", ["Timelines ", h("small", {}, extentText(job, part))],
     zoomControls(job, part),
     problem && notice("problem", "bad", `That time cannot be shown: ${problem}.`),
     gpus.length === 0 && empty("It held no GPU."),
@@ -216,8 +216,8 @@ function eventItem(job, { time, kind, job: other, user, text, node, ...place }) 
 function memoryNote({ gpus, peak_memory_bytes: most }) {
   const capacity = gpus.find((gpu) => gpu.peak_memory_bytes === most)?.memory_total_bytes;
 
-  return [capacity && `of ${format.bytes(capacity)}`, gpus.length > 1 && "on the fullest GPU"]
-    .filter(Boolean).join(" ");
+  return [capacity && `of ${format.bytes(capacity)}`, gpus.length > 1 && "fullest GPU"]
+    .filter(Boolean).join(", ");
 }
 
 /** @param {Job} job */
@@ -235,8 +235,8 @@ const jobFigures = (job) => figures(
   figure("Peak memory", format.bytes(job.peak_memory_bytes), memoryNote(job)),
   job.host_memory_peak_bytes != null && figure("Host memory",
     format.bytes(job.host_memory_peak_bytes), job.host_memory_allocated_bytes
-      ? `of ${format.bytes(job.host_memory_allocated_bytes)}, without page cache`
-      : "without page cache"),
+      ? `of ${format.bytes(job.host_memory_allocated_bytes)} allocated`
+      : "at its peak"),
   figure("Energy", format.energy(job.energy_joules), energyNote(job)),
   figure("Measured", format.percent(job.coverage), job.method === "sampled"
     ? `sampled, ± ${format.hours(job.sampling_error_seconds)}` : job.method));

@@ -16,6 +16,16 @@ const stamp = (seconds) =>
 /** @param {Job} job @returns {[number, number]} */
 const extent = (job) => [format.epoch(job.timeline_start), format.epoch(job.timeline_end)];
 
+/**
+ * A timeline leaves out a sliver of a last step.
+ * @param {Job} job @returns {[number, number]}
+ */
+function life(job) {
+  const [first, last] = extent(job);
+
+  return [first, Math.max(last, first + job.elapsed_seconds)];
+}
+
 function chosen() {
   const { options } = route();
 
@@ -42,8 +52,8 @@ export function zoomed(job) {
  * @param {Job} job @param {number} from @param {number} to
  */
 export function zoomHref(job, from, to) {
-  const [first, last] = extent(job), start = Math.max(Math.min(from, last - (to - from)), first);
-  const whole = to - from >= last - first;
+  const [first, last] = life(job), start = Math.max(Math.min(from, last - (to - from)), first);
+  const whole = to - from >= extent(job)[1] - first;
 
   return hereWith({
     key: job.key, from: !whole && stamp(start), to: !whole && stamp(start + to - from),
@@ -52,7 +62,7 @@ export function zoomHref(job, from, to) {
 
 /** @param {Job} job @param {Job} part */
 export function zoomControls(job, part) {
-  const [from, to] = extent(part), [first, last] = extent(job), span = to - from;
+  const [from, to] = extent(part), [first, last] = life(job), span = to - from;
   const step = part.timeline_step_seconds, inside = isZoomed();
   /** @type {(name: string, label: string, text: string, href: string | false) => HTMLElement} */
   const link = (name, label, text, href) => h("a", {
@@ -75,10 +85,17 @@ export function zoomControls(job, part) {
     }, "CSV"));
 }
 
-/** @param {Job} part */
-export function extentText(part) {
+/** @param {Job} job @param {Job} part */
+export function extentText(job, part) {
   const [from, to] = extent(part), step = part.timeline_step_seconds;
+  const length = step < 1 ? `${step}s` : format.duration(step).replace(/00[smh]$/, "");
 
-  return `${format.period(from, to, step < 60)}, in steps of ${
-    step < 1 ? `${step}s` : format.duration(step)}`;
+  return `${part === job ? "The whole job" : format.period(from, to, step < 60)}, in steps of ${
+    length}`;
 }
+
+// A finding's link changes the timelines, which may be off the screen.
+document.addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLElement && target.matches("a.to-timelines"))
+    document.querySelector("#timelines")?.scrollIntoView();
+});

@@ -130,8 +130,9 @@ static struct axis crop(struct axis axis, struct window window)
 static void zoom(struct detail *detail, struct stored_job *stored)
 {
     struct axis own = job_json_axis(stored->whole.job);
+    usec_t end = own.start + max64(own.length, whole_length(&stored->whole));
     struct window window = {max64(detail->window.since, own.start),
-                            min64(detail->window.until, own.start + own.length)};
+                            min64(detail->window.until, end)};
     struct axis axis = axis_in(MINUTE, window);
     bool by_hour = window.since < store_minutes_from(detail->source->store) || axis.step > HOUR;
     job_row_list rows = {0};

@@ -301,21 +301,18 @@ static struct cell next_line_name(const json_t *job, const json_t *held, size_t 
     return name;
 }
 
-/* Against its allocation, or else its peak. Returns the field that is full, or NULL. */
-static const char *print_host_line(FILE *out, int width, const json_t *job)
+/* As a share of its allocation, or else of its peak. */
+static void print_host_line(FILE *out, int width, const json_t *job)
 {
-    const char *full = field_real(job, "host_memory_allocated_bytes") > 0
-                           ? "host_memory_allocated_bytes"
-                           : "host_memory_peak_bytes";
     const json_t *line = json_object_get(job, "host_memory_bytes_timeline");
+    double full = field_real(job, "host_memory_allocated_bytes");
+    bool any = false;
 
-    for (size_t i = 0; i < json_array_size(line) && field_real(job, full) > 0; i++) {
-        if (json_is_number(json_array_get(line, i))) {
-            print_line(out, width, "RAM", "", line, field_real(job, full));
-            return full;
-        }
-    }
-    return NULL;
+    full = full > 0 ? full : field_real(job, "host_memory_peak_bytes");
+    for (size_t i = 0; i < json_array_size(line); i++)
+        any |= json_is_number(json_array_get(line, i));
+    if (any && full > 0)
+        print_line(out, width, "RAM", "", line, full);
 }
 
 static void print_zoom(FILE *out, const json_t *job)
@@ -353,14 +350,11 @@ static void print_timeline(FILE *out, const json_t *job, const json_t *held)
     cores = cores > 0 ? cores : most;
     if (with_cpu)
         print_line(out, width, "CPU", "", cpu, cores);
-
-    const char *host_full = print_host_line(out, width, job);
+    print_host_line(out, width, job);
     fprintf(out, "  A mark is %s: . idle, 1-9 tenths%s, # full",
             DURATION(job, "timeline_step_seconds"), with_memory ? "" : " busy");
     if (with_cpu)
-        fprintf(out, " (CPU: %.0f core%s%s%s)", cores, cores > 1 ? "s" : "",
-                host_full ? "; RAM: " : "",
-                host_full ? table_cell(job, host_full, CELL_BYTES).text : "");
+        fprintf(out, " (CPU: %.0f core%s)", cores, cores > 1 ? "s" : "");
     fputs(", ? unknown\n\n", out);
 }
 

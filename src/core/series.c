@@ -85,18 +85,27 @@ bool series_mean(const struct series *series, usec_t from, usec_t to, double *me
     return true;
 }
 
-static void combine(struct series *series, const struct series *other, bool add)
+static double mean_of(struct series_bucket bucket)
 {
-    struct series both = {.width = max64(series->width, other->width)};
+    return bucket.known > 0 ? bucket.sum / (double)bucket.known : 0;
+}
 
-    for (usec_t from = 0; from < SERIES_BUCKETS * both.width; from += both.width) {
-        double one = 0, another = 0;
-        bool known = series_mean(series, from, from + both.width, &one);
+static void combine(struct series *series, const struct series *with, bool add)
+{
+    struct series other = *with;
 
-        if (series_mean(other, from, from + both.width, &another) || known)
-            series_add(&both, from, from + both.width, add ? one + another : fmax(one, another), 1);
+    while (series->width > 0 && series->width < other.width)
+        widen(series);
+    while (other.width > 0 && other.width < series->width)
+        widen(&other);
+    series->width = max64(series->width, other.width);
+    for (int i = 0; i < SERIES_BUCKETS; i++) {
+        double one = mean_of(series->at[i]), another = mean_of(other.at[i]);
+        usec_t known = max64(series->at[i].known, other.at[i].known);
+
+        series->at[i] = (struct series_bucket){
+            (add ? one + another : fmax(one, another)) * (double)known, known};
     }
-    *series = both;
 }
 
 void series_add_up(struct series *series, const struct series *other)

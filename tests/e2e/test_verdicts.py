@@ -1,6 +1,8 @@
 """Verdicts and advice, with thresholds of seconds. The one for idle CPUs is low, since a busy
 machine gives a load less than it asks for."""
 
+import json
+
 from harness import BOB, Job
 
 THRESHOLDS = """[verdict]
@@ -14,6 +16,12 @@ cpu_idle_cores = 0.03
 """
 
 
+def check_series(daemon, job_id, verdict):
+    series = daemon.cli("job", job_id, "--csv").stdout
+    judged = json.loads(daemon.cli("judge", "--json", "-", input=series).stdout)
+    assert judged["verdict"] == verdict, series
+
+
 def check(job, verdict, words):
     """It comes to have that verdict and advice as it runs, and keeps them when it ends."""
     def says(report):
@@ -23,6 +31,7 @@ def check(job, verdict, words):
     report = job.cancel()
     assert says(report), report
     assert words in " ".join(job.daemon.cli("job", job.id).stdout.split())
+    check_series(job.daemon, job.id, verdict)
 
 
 def test_every_verdict(node):
@@ -46,6 +55,7 @@ def test_every_verdict(node):
     jobs = [Job(daemon, sim, verdict, *phases, **options) for verdict, _, phases, options in cases]
     brief = Job(daemon, sim, "brief", "util=95,mem=1G,for=1s", gpus=8).finish()
     assert brief["verdict"] == "too_short" and "too short" in brief["advice"]
+    check_series(daemon, "brief", "too_short")
     for job, (verdict, words, _, _) in zip(jobs, cases):
         if verdict == "cycling":
             # A moment's work at a job's very end is no phase, so let its third one end.

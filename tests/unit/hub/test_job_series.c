@@ -286,12 +286,41 @@ static void test_a_zoom_shows_minutes_of_a_long_job(void **state)
     assert_string_equal(field_text(job, "verdict"), "efficient");
     json_decref(job);
 
-    json_decref(zoom(cluster->hub, dip, dip + 10 * HOUR, 10 * MINUTE, 60));
+    /* Its last step has one minute of ten. */
+    job = zoom(cluster->hub, dip, dip + 10 * HOUR + MINUTE, 10 * MINUTE, 61);
+    assert_close(at(job, "cpu_cores_timeline", 60), 4, 0);
+    json_decref(job);
     drop_minutes(cluster->hub, cluster->nodes->now);
     job = zoom(cluster->hub, dip - MINUTE, dip + 6 * MINUTE, HOUR, 2);
     assert_close(at(json_array_get(json_object_get(job, "gpus"), 0), "utilization_timeline", 1),
                  0.87, 0);
     json_decref(job);
+}
+
+static void test_rows_of_the_first_release_take_levels_from_the_timelines(void **state)
+{
+    struct node *node = ((struct cluster *)*state)->nodes;
+
+    live(node, &(struct story){.phases = {{60, 80, 1.5}}}, "7", 1, 1);
+    db_script(node->store, "UPDATE job_minutes SET memory_sum = 0, memory_ticks = 0, cpu_sum = 0, "
+                           "cpu_ticks = 0");
+    assert_series(node->store, "format=csv",
+                  HEADER "\n2027-01-15T08:00:00.000Z,n1,0,,,,400,\n"
+                         "2027-01-15T08:01:00.000Z,n1,0,0.8,32212254720,300,400,1.5\n");
+}
+
+static void test_a_node_with_a_wrong_clock_has_its_rows_beside_the_others(void **state)
+{
+    struct cluster *cluster = *state;
+    static const struct story story = {"abandoned", .phases = {{1500, 90, 2}, {1000, 0, 0}}};
+
+    cluster->nodes[1].ahead = 20 * MINUTE;
+    boot_empty(&cluster->nodes[1], T0);
+    catch_up(cluster);
+    live(&cluster->nodes[0], &story, "7", 2, 1);
+    live(&cluster->nodes[1], &story, "7", 2, 1);
+    catch_up(cluster);
+    check_series(cluster->hub, "7", &story);
 }
 
 static void test_a_short_job_is_zoomed_within_its_own_timeline(void **state)
@@ -369,6 +398,8 @@ int main(void)
         TEST(test_every_verdict_is_read_back_on_two_nodes_of_two_gpus),
         TEST(test_rows_are_minutes_and_then_hours),
         TEST(test_a_zoom_shows_minutes_of_a_long_job),
+        TEST(test_rows_of_the_first_release_take_levels_from_the_timelines),
+        TEST(test_a_node_with_a_wrong_clock_has_its_rows_beside_the_others),
         TEST(test_a_short_job_is_zoomed_within_its_own_timeline),
         TEST(test_findings_have_their_times),
         TEST(test_a_running_job_is_as_old_as_its_verdict_says),
