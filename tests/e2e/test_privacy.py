@@ -69,14 +69,17 @@ def test_no_route_or_verb_names_another_users_job(site, uids, folder, role):
         hidden = server.job("hidden-job")["key"]
         for address, headers, uid in [(server.socket, [], alice), (tcp, by_proxy(ALICE), 0),
                                       (server.socket, by_proxy(ALICE)[1:], uid_of(PROXY))]:
-            for target in [*ROUTES, "jobs/own-job", "/metrics"]:
+            for target in [*ROUTES, "jobs/own-job", "jobs/own-job?since=1h",
+                           "jobs/own-job?format=csv", "/metrics"]:
                 status, text = ask(address, target, headers, uid)
                 assert status == 200, (target, text)
                 check(text)
                 assert "own-job" in text or target not in ("status", "jobs?outsiders=1", "/metrics")
             for route in "status", "jobs", "report", "history":
                 assert ask(address, route + "?user=" + BOB, headers, uid)[0] == 403
-            for target in "jobs/hidden-job", "jobs/hidden-job?key={}".format(hidden):
+            for target in ["jobs/hidden-job", "jobs/hidden-job?key={}".format(hidden),
+                           "jobs/hidden-job?format=csv", "jobs/hidden-job?until=2001-01-01",
+                           "jobs/own-job?format=csv&key={}".format(hidden)]:
                 assert ask(address, target, headers, uid)[0] == 404
             assert json.loads(ask(address, "jobs?id=hidden-job", headers, uid)[1])["jobs"] == []
         assert "own-job" not in check(ask(tcp, "status", by_proxy("has no job"))[1])
