@@ -134,10 +134,16 @@ class Browser:
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 
-    def press(self, *keys):
+    def press(self, *keys, holding=None):
         """Type into whatever has the focus. A key is text, or a name such as ARROW_LEFT."""
         from selenium.webdriver import ActionChains, Keys
-        ActionChains(self.driver).send_keys(*(getattr(Keys, key, key) for key in keys)).perform()
+        actions = ActionChains(self.driver)
+        if holding:
+            actions.key_down(getattr(Keys, holding))
+        actions.send_keys(*(getattr(Keys, key, key) for key in keys))
+        if holding:
+            actions.key_up(getattr(Keys, holding))
+        actions.perform()
 
     def errors(self):
         """What the console has had since the last call, less the API's refusals and the browser's

@@ -26,7 +26,7 @@ def scene(module_folder):
     """The node =n1 has a made-up day, with one long job. Job 7 has run there alone, and then on
     both nodes, where it left n2's GPU unused and unmetered."""
     with contextlib.closing(Site(module_folder)) as site:
-        sim, first = site.node(1, QUICK, start=False, name="=n1")
+        sim, first = site.node(1, QUICK + "[privacy]\nprivate = no\n", start=False, name="=n1")
         first.state.mkdir(0o700)
         run([BUILD / "bench" / "bench-history", first.ledger, 1, 1, "1m", sim.uuid(0)], check=True)
         first.start().ready()
@@ -40,7 +40,7 @@ def scene(module_folder):
         second.begin("7", "0")
         other_sim.set(0, xid=31)
         second.wait_for_job("7", lambda it: it["events"] and it["verdict"] == "never_used")
-        first.wait_for_job("7", lambda it: it["energy_joules"] and it["busy_seconds"] > 3)
+        first.wait_for_job("7", lambda it: (it["busy_seconds"] or 0) > 3)
         job.cancel()
         second.end("7")
         hub.wait_for_job("7", lambda it: it["final"] and len(it["gpus"]) == 2)
