@@ -2,11 +2,13 @@
 import * as api from "./api.js";
 import { chart, roundUp } from "./chart.js";
 import { h } from "./dom.js";
+import { findingName } from "./findings.js";
 import * as format from "./format.js";
+import { ROWS, jobTable } from "./list.js";
 import {
   card, empty, figure, figures, firstOf, jobLabel, notice, shown, theirs, userLink,
 } from "./parts.js";
-import { route } from "./route.js";
+import { arrayHref, jobHref, route } from "./route.js";
 import { extentText, isZoomed, zoomControls, zoomHref, zoomed } from "./zoom.js";
 
 const TIMELINES = 16; // until more are asked for
@@ -23,9 +25,6 @@ const UNJUDGED = ["unknown", "too_short"];
 export const use = (job, share) => format.percent(
   job.part_verdict === "low_use" && share !== null && share > 0.01
     ? Math.floor(share * 100 + 1e-9) / 100 : share);
-
-/** @param {string} kind */
-const findingName = (kind) => kind.replace(/_/g, " ");
 
 /**
  * A link to when it happened, with some time on either side.
@@ -238,11 +237,36 @@ const jobFigures = (job) => figures(
       ? `of ${format.bytes(job.host_memory_allocated_bytes)} allocated`
       : "at its peak"),
   figure("Energy", format.energy(job.energy_joules), energyNote(job)),
+  job.cost !== null && figure("Cost", format.money(job.cost, job.currency),
+    `for ${format.hours(job.billed_seconds)} billed`),
   figure("Measured", format.percent(job.coverage), job.method === "sampled"
     ? `sampled, ± ${format.hours(job.sampling_error_seconds)}` : job.method));
 
+/**
+ * A scheduler uses an id again for a requeued job, and when its numbers wrap.
+ * @param {Job} job
+ */
+function otherRuns(job) {
+  const answer = api.jobs({ id: route().name, outsiders: 1, limit: ROWS });
+  const others = answer.data?.jobs.filter(({ key }) => key !== job.key) ?? [];
+  const later = others.length > 0 && others[0].start > job.start && others[0];
+
+  return {
+    hint: h("p", {}, `This id has ${format.count(job.other_runs ?? 0, "other run")}: see the end of ` +
+      "this page. ",
+      later && h("a", { href: jobHref(later) }, "Go to the latest one")),
+    list: card("runs", "Other runs with this id", null, shown(answer, () => jobTable(others))),
+  };
+}
+
+/** @param {Job} job */
+const arrayLink = (job) => job.array !== null && (job.array_tasks ?? 0) > 1 && h("p", {},
+  `One of ${format.count(job.array_tasks ?? 0, "task")} of `,
+  h("a", { href: arrayHref(job.array, job) }, "array ", theirs(job.array)), ".");
+
 /** @param {Job} job @param {Summary} summary */
 function draw(job, summary) {
+  const runs = job.other_runs ? otherRuns(job) : null;
   const labels = Object.entries({
     scheduler: job.scheduler, scope: job.scope, account: job.account, partition: job.partition,
   }).filter(([, value]) => value).map(([name, value]) => theirs(` · ${name} ${value}`));
@@ -251,7 +275,7 @@ function draw(job, summary) {
     h("div.lead", {}, h("div", {},
       h("h1", {}, theirs(jobLabel(job)), " ", job.name && h("small", {}, theirs(job.name))),
       h("p", {}, userLink(job.user, "Unknown user"), h("span.muted", {}, labels)),
-      h("p.muted", {}, whereabouts(job, summary)))),
+      h("p.muted", {}, whereabouts(job, summary)), arrayLink(job), runs?.hint)),
     job.stale && notice("stale", "bad", "A node of this job does not answer, so these figures end ",
       "when it was last seen."),
     job.partial && notice("partial", "note", "Some of this job's nodes are not in these figures."),
@@ -262,6 +286,7 @@ function draw(job, summary) {
     timelinesCard(job),
     job.events.length > 0 && card("events", "Events", null,
       h("ul", {}, job.events.map((event) => eventItem(job, event)))),
+    runs?.list,
   ];
 }
 

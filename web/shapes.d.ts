@@ -123,6 +123,8 @@ interface Job extends JobName, Usage {
   partial: boolean; stale?: boolean; cpus: Known<number>; cpu_cores_used: Known<number>;
   gpus: JobGpu[]; events: JobEvent[]; timeline_step_seconds: number; cpu_cores_timeline: Timeline;
   timeline_start: string; timeline_end: string; host_memory_bytes_timeline: Timeline;
+  other_runs?: number; array_tasks?: Known<number>; billed_seconds: number;
+  cost: Known<number>; currency: Known<string>;
   elapsed_seconds: number; energy_coverage: Known<number>;
 }
 

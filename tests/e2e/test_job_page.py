@@ -107,7 +107,7 @@ def test_the_page_names_nodes_capacities_and_what_is_partial(scene, browser):
 
     browser.find("#runs tbody a").click()
     browser.wait(lambda: browser.text("h1") == "Job 7 earlier", "the id's other run")
-    assert "later" in browser.settle().text(".lead")
+    assert re.search(r"1 other run.*the latest one", browser.settle().text(".lead"))
 
 
 def shown(browser):

@@ -249,6 +249,7 @@ static void v1_memory_has_brief_peaks_and_no_cache(void **state)
     /* The kernel's own peak is at the limit by now, and cannot rise. */
     puppet_do(task, TOUCH, 120 << 20);
     assert_in_range(peak_mib(), 118, 150);
+    assert_in_range(reading_of(census, "slurm", JOB).memory, 1, 30 << 20);
     close(cached);
     assert_in_range(peak_mib(), 118, 150);
 
