@@ -102,10 +102,11 @@ def test_links_lead_to_the_user_and_the_job_and_text_stays_text(scene, browser):
     assert browser.driver.title == "Job {} · gputally".format(ODD_ID)
     assert browser.texts("main img, h1 b, h1 i") == []
     assert browser.text(".verdict b") == "Never used"
-    assert browser.texts(".findings b")[0] == "unused gpus"
+    assert browser.texts(".findings b")[0] == "Unused GPUs"
     assert advice[:10] in browser.text(".findings p")
-    assert len(browser.texts("#timelines .legend")) == 3
-    assert re.search(r"Utilization 0%\sMemory 20 GiB\sPower \d+ W", browser.text(".legend"))
+    assert len(browser.texts("#timelines .timeline:not(.host) .legend")) == 3
+    assert re.search(r"Utilization 0%\sMemory 20 GiB of 80 GiB\sPower \d+ W",
+                     browser.text(".legend"))
 
 
 def test_unknown_use_is_a_gap_and_not_zero(scene, browser):
@@ -127,9 +128,10 @@ def test_the_keyboard_reaches_a_job_and_reads_its_timeline(scene, browser):
     browser.wait(lambda: browser.texts("#timelines canvas"), "the job's page")
     assert browser.text("h1").strip() == "Job 11"
 
-    browser.press("TAB", "TAB", "HOME", "ARROW_RIGHT", "END", "ARROW_LEFT", "ARROW_LEFT")
+    browser.wait(lambda: browser.press("TAB") or browser.texts(".canvas:focus"), "a chart")
+    browser.press("HOME", "ARROW_RIGHT", "END", "ARROW_LEFT", "ARROW_LEFT")
     assert re.search(r"Utilization (8|9|10)\d%.*\d\d:\d\d:\d\d$",
-                     browser.text("#timelines .legend"), re.S)
+                     browser.texts("#timelines .legend")[0], re.S)
 
 
 def test_themes_follow_the_system_until_the_reader_chooses(scene, browser):
