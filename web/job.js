@@ -18,6 +18,9 @@ const ALL_METERED = 0.95; // of its time; energy is read only twice a minute
 const LEAST_WATTS = 300; // at the top of a chart, so that an idle GPU's power looks low
 const UNJUDGED = ["unknown", "too_short"];
 
+/** @type {api.Answer<Job> | null} */
+let lastAnswer = null;
+
 /**
  * Low use is rounded down, so that 59.5% is not shown as the 60% that it did not reach.
  * @param {Job} job @param {Known<number>} share
@@ -252,8 +255,8 @@ function otherRuns(job) {
   const later = others.length > 0 && others[0].start > job.start && others[0];
 
   return {
-    hint: h("p", {}, `This id has ${format.count(job.other_runs ?? 0, "other run")}: see the end of ` +
-      "this page. ",
+    hint: h("p", {}, `This id has ${format.count(job.other_runs ?? 0, "other run")}, `,
+      "listed at the end of this page. ",
       later && h("a", { href: jobHref(later) }, "Go to the latest one")),
     list: card("runs", "Other runs with this id", null, shown(answer, () => jobTable(others))),
   };
@@ -292,7 +295,13 @@ function draw(job, summary) {
 
 /** @param {Summary} summary @returns {import("./parts.js").View} */
 export function jobView(summary) {
-  const { name, options } = route(), answer = api.job(name, options.get("key"));
+  const { name, options } = route(), key = options.get("key");
+  let answer = api.job(name, key);
+
+  // A zoom adds the key to the link, and the page must not go blank for that.
+  if (api.awaited(answer) && key !== null && key === String(lastAnswer?.data?.key))
+    answer = lastAnswer ?? answer;
+  lastAnswer = answer;
 
   return { title: `Job ${answer.data?.alias ?? name}`, body: [
     !answer.data && h("div.lead", {}, h("h1", {}, "Job ", theirs(name))),

@@ -45,7 +45,7 @@ static int print_series(const struct cli *cli, char target[TARGET_SIZE])
     client_add_parameter(target, TARGET_SIZE, "format", "csv");
     if (client_ask_csv(&cli->server, target, "time,", &text, &err) != 200)
         return cli_fail("%s", err.text);
-    fputs(text, stdout);
+    puts(text);
     free(text);
     return EXIT_OK;
 }
