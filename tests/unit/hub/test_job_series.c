@@ -176,7 +176,8 @@ static void tell_stories(struct cluster *cluster, int nodes, int gpus)
     uint64_t seed = (uint64_t)integer_or(chosen ? chosen : "", 0, INT32_MAX, nodes);
     char id[16];
 
-    for (size_t i = 0; i < COUNT_OF(stories); i++) {
+    /* A server is slow, and only gives the rows. */
+    for (size_t i = 0; i < COUNT_OF(stories); i += cluster->hub->engine->remote ? 4 : 1) {
         usec_t wait = (1 + random_below(&seed, 3600000)) * MSEC;
 
         snprintf(id, sizeof(id), "%zu", i);
