@@ -390,8 +390,9 @@ void job_text_print_bill(FILE *out, const json_t *job)
     double cost;
 
     if (field_number(job, "cost", &cost))
-        fprintf(out, LABEL "%s%s%s, for %s of a whole GPU\n", "Cost", table_cell(job, "cost", CELL_MONEY).text,
-                *field_text(job, "currency") ? " " : "", *field_text(job, "currency") ? TEXT(job, "currency") : "", billed.text);
+        fprintf(out, LABEL "%s%s%s, for %s of a whole GPU\n", "Cost",
+                table_cell(job, "cost", CELL_MONEY).text, *field_text(job, "currency") ? " " : "",
+                *field_text(job, "currency") ? TEXT(job, "currency") : "", billed.text);
     else if (field_real(job, "billed_seconds") < 0.99 * field_real(job, "allocated_seconds"))
         fprintf(out, LABEL "%s of a whole GPU\n", "Billed", billed.text);
 }
@@ -497,8 +498,8 @@ void job_text_print(FILE *out, const json_t *job)
         print_gpus(out, job, held);
         print_timeline(out, job, held);
         print_method(out, job);
-    if (!is_from_file(job))
-        job_text_print_bill(out, job);
+        if (!is_from_file(job))
+            job_text_print_bill(out, job);
     } else {
         fprintf(out, LABEL "none\n", "GPUs");
     }

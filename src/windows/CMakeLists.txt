@@ -1,5 +1,5 @@
 set(shared
-  util/array.c util/error.c util/help.c util/log.c util/text.c util/units.c
+  util/array.c util/csv.c util/error.c util/help.c util/log.c util/text.c util/units.c
   core/condition.c core/ring.c
   gpu/gauge.c gpu/gpu.c gpu/probe.c gpu/sampler.c gpu/vendor.c
   sched/condor/classad.c sched/condor/discovery.c sched/condor/discovery_flags.c
