@@ -91,7 +91,7 @@ int machine_set_keys(struct machine *machine, const struct machine_key *keys, si
         result = error_set(err, "%s would pass the limit of %d bytes", path, FILE_LIMIT);
     if (result == 0 && machine->changes.count > before && !machine->changes.dry_run &&
         ((!exists && file_make_dirs(SCRIPT_FOLDER, 0755, err) < 0) ||
-         file_replace(path, text, 0644, err) < 0))
+         file_replace(path, text, exists ? FILE_AS_IT_IS : 0644, err) < 0))
         result = -1;
     free(text);
     return result;

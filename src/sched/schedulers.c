@@ -21,26 +21,26 @@ const struct scheduler *scheduler_find(const char *name)
 
 const struct scheduler *scheduler_of_site(const struct config *config, struct error *err)
 {
-    const struct scheduler *found = scheduler_find(config->policy.scheduler);
+    const struct scheduler *found[COUNT_OF(schedulers)];
+    size_t count = 0;
 
-    if (found)
-        return found;
     for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
-        if (!schedulers[i]->installed || !schedulers[i]->installed(config))
-            continue;
-        if (found) {
-            error_set(err, "this machine has the commands of both %s and %s", found->name,
-                      schedulers[i]->name);
-            errno = EEXIST;
-            return NULL;
-        }
-        found = schedulers[i];
+        const struct scheduler *it = schedulers[i];
+
+        if (it->list && text_equal(config->policy.scheduler, it->name))
+            return it;
+        if (it->installed && it->installed(config))
+            found[count++] = it;
     }
-    if (!found) {
+    if (count == 1)
+        return found[0];
+    if (count == 0)
         error_set(err, "no scheduler's commands are found on this machine");
-        errno = ENOENT;
-    }
-    return found;
+    else
+        error_set(err, "this machine has the commands of both %s and %s", found[0]->name,
+                  found[1]->name);
+    errno = count ? EEXIST : ENOENT;
+    return NULL;
 }
 
 const struct scheduler *scheduler_for_summaries(const struct config *config)

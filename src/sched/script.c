@@ -74,9 +74,7 @@ static int write_script(const char *path, const char *heading, const char *text,
 
     if (lstat(path, &st) == 0 && !script_is_ours(path, heading))
         return error_set(err, "%s exists, and gputally did not write it", path);
-    if (file_replace(path, text, 0755, err) < 0)
-        return -1;
-    return chmod(path, 0755) < 0 ? error_errno(err, "cannot make %s a program", path) : 0;
+    return file_replace(path, text, 0755, err);
 }
 
 static bool is_written(const struct script *script)

@@ -17,8 +17,9 @@ char *file_load(const char *path, size_t limit, size_t *length, struct error *er
 
 int file_write_all(int fd, const void *data, size_t size);
 
-/* Replaces a file's text in one step, and waits for the disk. It follows a link, and keeps the
- * owner and the mode; `mode` is for a new file. */
+/* Puts a new file in place in one step, and waits for the disk. With FILE_AS_IT_IS for `mode`, the
+ * file must exist: a link to it is followed, and it keeps its owner and mode. */
+#define FILE_AS_IT_IS 0
 int file_replace(const char *path, const char *text, mode_t mode, struct error *err);
 
 /* Like mkdir -p. `mode` is for the last component, and parents get 0755, whatever the umask. */

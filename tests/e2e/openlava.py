@@ -386,6 +386,10 @@ class Batch:
                 .format(HOST, SLOTS, self.used_slots()))
 
     def do_lsload(self, caller, words):
+        if "-R" in words and "[{}>".format(self.name) not in words[-1]:
+            raise Refusal("lsload: Unknown resource name")
+        if "-R" in words and not (self.lim.values and float(self.lim.gpus()) > 0):
+            raise Refusal("lsload: Not enough host(s) currently eligible")
         return "HOST_NAME       status    {}\n{:<19} ok {:>6}\n".format(
             self.name, HOST, self.lim.gpus() if self.lim.values else "-")
 

@@ -10,9 +10,11 @@ import signal
 import pytest
 
 from harness import GPUTALLY, run, wait_for
+from hub_rig import free_port
 from policy_rig import Head
 from slurm_rig import Cluster
 
+HUB = "localhost:{}".format(free_port())  # no hub runs there
 NO_SCHEDULER = ("--scheduler", "leases")
 TRUSTING = "[hub]\nauth = none\n"
 NOTHING = "Nothing needed to change.\n"
@@ -34,39 +36,39 @@ def test_the_sites_lines_stay_and_a_second_run_changes_nothing(folder, ending, s
     config.symlink_to(real)
     before = real.read_bytes()
 
-    tried = set_up(config, "node", "--hub", "localhost:1", "--dry-run")
+    tried = set_up(config, "node", "--hub", HUB, "--dry-run")
     assert real.read_bytes() == before
-    said = set_up(config, "node", "--hub", "localhost:1")
+    said = set_up(config, "node", "--hub", HUB)
     assert tried == "This is a dry run: nothing below is done.\n" + said
-    assert said.splitlines()[:2] == ["{}: set [client] hub = localhost:1".format(config),
+    assert said.splitlines()[:2] == ["{}: set [client] hub = {}".format(config, HUB),
                                      "{}: set [node] listen = 0.0.0.0:9840".format(config)]
     after = ending.join([lines[0], "listen = 0.0.0.0:9840", *lines[1:], "", "[client]",
-                         "hub = localhost:1", ""]).encode()
+                         "hub = " + HUB, ""]).encode()
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (after, 0o640)
-    assert set_up(config, "node", "--hub", "localhost:1") == set_up(config, "node") == NOTHING
+    assert set_up(config, "node", "--hub", HUB) == set_up(config, "node") == NOTHING
     assert config.is_symlink() and real.read_bytes() == after
 
 
 def test_only_an_option_replaces_a_value_of_the_sites(folder):
     config = folder / "conf"
-    config.write_text("hub = localhost:1\n[node]\nlisten = 127.0.0.1:9\n"
+    config.write_text("hub = old\n[node]\nlisten = 127.0.0.1:9\n"
                       + TRUSTING + "nodes = a\nlisten =\t10.0.0.1:9\n")
-    said = set_up(config, "node", "--hub", "localhost:2") + set_up(config, "hub")
+    said = set_up(config, "node", "--hub", HUB) + set_up(config, "hub")
     for words in ("keep your [node] listen = 127.0.0.1:9", "no other machine can reach gputallyd",
                   "keep your [hub] nodes = a", "keep your [hub] listen = 10.0.0.1:9"):
         assert words in said
     set_up(config, "hub", "--nodes", "b[1-2]")
     assert config.read_text() == (
-        "#hub = localhost:1\nhub = localhost:2\n[node]\nlisten = 127.0.0.1:9\n" + TRUSTING
+        "#hub = old\nhub = " + HUB + "\n[node]\nlisten = 127.0.0.1:9\n" + TRUSTING
         + "#nodes = a\nnodes = b[1-2]\nlisten =\t10.0.0.1:9\n\n[policy]\nscheduler = leases\n")
 
 
 def test_a_login_node_gets_the_hubs_address_and_opens_no_port(folder):
     config = folder / "conf"
     config.write_text(TRUSTING)
-    said = set_up(config, "node", "--hub", "localhost:1", program=shutil.copy(GPUTALLY, folder))
+    said = set_up(config, "node", "--hub", HUB, program=shutil.copy(GPUTALLY, folder))
     assert "is not measured" in said
-    assert config.read_text() == TRUSTING + "\n[client]\nhub = localhost:1\n"
+    assert config.read_text() == TRUSTING + "\n[client]\nhub = {}\n".format(HUB)
 
 
 @pytest.mark.parametrize("text, words, status, reason", [
@@ -75,8 +77,8 @@ def test_a_login_node_gets_the_hubs_address_and_opens_no_port(folder):
     (TRUSTING, ["node", "--hub", "https://localhost"], 1, "no TLS"),
     (TRUSTING, ["hub"], 1, "--nodes"),
     (TRUSTING, ["hub", "--nodes", "gpu[1-"], 2, "--nodes: "),
-    ("[munge]\nsocket = {}/none\n", ["node", "--hub", "localhost:1"], 1, "needs munged"),
-    ("[node]\nlisen = 1\n", ["node", "--hub", "localhost:1"], 1, "did you mean listen"),
+    ("[munge]\nsocket = {}/none\n", ["node", "--hub", HUB], 1, "needs munged"),
+    ("[node]\nlisen = 1\n", ["node", "--hub", HUB], 1, "did you mean listen"),
 ])
 def test_a_mistake_changes_nothing(folder, text, words, status, reason):
     config = folder / "conf"
@@ -141,6 +143,12 @@ def test_slurm_gets_the_hooks_only_once_every_node_is_ready():
         assert "run: scontrol reconfigure" in site.set_up(None, "hub", "--force", "--dry-run")
         assert site.conf.read_text() == original
 
+        plain = site.config.read_text()
+        site.config.write_text(plain.replace("scheduler = slurm", "mode = enforce"))
+        assert "add --scheduler slurm" in site.set_up(None, "hub", status=1)
+        assert "scheduler" not in site.config.read_text()
+        site.config.write_text(plain)
+
         second.start_daemon()
         assert "run: scontrol reconfigure" in site.set_up(None, "hub")
         lines = site.conf.read_text().splitlines()
@@ -165,17 +173,44 @@ def test_slurm_gets_the_hooks_only_once_every_node_is_ready():
         assert (wrapper.read_text(), second.conf.read_text()) == (script, site.conf.read_text())
 
 
+def beside_slurm(folder, text, name="slurm.conf"):
+    """A node whose controller is out of reach. It gives slurm.conf, and a function that sets up."""
+    conf, config = folder / name, folder / "conf"
+    conf.parent.mkdir(exist_ok=True)
+    conf.write_text(text)
+    config.write_text(TRUSTING + "[slurm]\nconf = {}\nbin_dir = {}\n".format(conf, folder))
+    (folder / "scontrol").symlink_to("/bin/false")
+    return conf, lambda: run([GPUTALLY, "--config", config, "setup", "node", "--hub", HUB,
+                              "--scheduler", "slurm"])
+
+
 @pytest.mark.parametrize("line", ["Epilog=/a Prolog=/b", "Prolog=\\\n/b"])
 def test_a_line_that_cannot_become_a_comment_is_refused(folder, line):
-    conf, config = folder / "slurm.conf", folder / "conf"
-    conf.write_text("ClusterName=lab\n{}\n".format(line))
-    config.write_text(TRUSTING + "[slurm]\nconf = {0}/slurm.conf\nbin_dir = {0}\n".format(folder))
-    (folder / "scontrol").symlink_to("/bin/false")
-    before = conf.read_text(), config.read_text()
-    done = run([GPUTALLY, "--config", config, "setup", "node", "--hub", "localhost:1",
-                "--scheduler", "slurm"])
+    conf, set_up_node = beside_slurm(folder, "ClusterName=lab\n{}\n".format(line))
+    before = conf.read_text(), (folder / "conf").read_text()
+    done = set_up_node()
     assert done.returncode == 1 and "slurm.conf:2 must change" in done.stderr
-    assert (conf.read_text(), config.read_text()) == before
+    assert (conf.read_text(), (folder / "conf").read_text()) == before
+
+
+def test_a_script_of_an_included_file_is_kept(folder):
+    conf, set_up_node = beside_slurm(folder, "Include more.conf\r\nClusterName=lab")
+    (folder / "more.conf").write_text('# ours\nepilog = "/opt/my scripts/*"\n')
+    assert set_up_node().returncode == 0
+    assert (folder / "more.conf").read_text().splitlines() == [
+        "# ours",
+        "Epilog={}/slurm-epilog  # added by gputally setup  # Keeps: /opt/my scripts/*".format(
+            folder),
+        '# replaced by gputally setup: epilog = "/opt/my scripts/*"']
+    assert conf.read_text().splitlines()[:2] == ["Include more.conf", "ClusterName=lab"]
+    assert "kept='/opt/my scripts/*'" in (folder / "slurm-epilog").read_text()
+    assert set_up_node().stdout == NOTHING
+
+
+def test_a_node_without_a_file_of_its_own_gets_only_the_scripts(folder):
+    conf, set_up_node = beside_slurm(folder, "Prolog=/ours\n", "conf-cache/slurm.conf")
+    assert "left for `gputally setup hub`" in set_up_node().stdout
+    assert conf.read_text() == "Prolog=/ours\n" and "/ours" in (folder / "slurm-prolog").read_text()
 
 
 def test_the_hub_follows_slurms_nodes():
@@ -222,3 +257,4 @@ def test_the_hub_follows_slurms_nodes():
             wait_for(lambda: "scontrol failed" in (hub.health()["nodes_problem"] or ""), "failure")
             await_nodes(second)
             assert "cannot take its nodes" in json.dumps(hub.get("/api/v1/summary")[1])
+            assert "nodes_unread" in hub.findings()

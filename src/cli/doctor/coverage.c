@@ -169,8 +169,8 @@ void doctor_check_listed_nodes(const struct doctor *doctor)
         doctor_fix(doctor, "Run doctor as root on the hub's machine, with the scheduler's commands "
                            "on PATH.");
     }
-    if (own && !has_name(own, &listed) &&
-        !doctor_has_said(doctor, "node_missing node_stale nodes_unread"))
+    if (own && json_array_size(json_object_get(doctor->driver, "gpus")) > 0 &&
+        !has_name(own, &listed) && !doctor_has_said(doctor, "node_missing node_stale nodes_unread"))
         say_missing(doctor, "[hub] nodes does not list this node", own);
     array_free(&nodes);
     release(&listed);

@@ -212,7 +212,7 @@ static int edit_file(const struct editing *editing, const char *file, struct cha
     if (out && fclose(out) != 0)
         result = error_memory(err);
     if (result == 0 && !changes->dry_run)
-        result = file_replace(file, edited, 0644, err);
+        result = file_replace(file, edited, FILE_AS_IT_IS, err);
     free(edited);
     free(text);
     return result;
