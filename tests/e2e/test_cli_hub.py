@@ -62,7 +62,7 @@ def test_one_user_holds_gpus_idle_and_another_waits(site, uids, folder):
     row, = csv.DictReader(io.StringIO(
         hub.cli("report", "--gpu-hour-price", "3600", "--user", ALICE, "--csv").stdout))
     assert float(row["idle_cost"]) == pytest.approx(float(row["idle_seconds"]), abs=0.01)
-    assert "n2:1" in [row[0] for row in lines(hub, "report", "--by", "gpu")]
+    assert ["n2:1"] in [row[:1] for row in lines(hub, "report", "--by", "gpu")]
 
     text = hub.cli("job", "7").stdout
     assert "of {} on n1, n2\n".format(ALICE) in text and "never_used" in text

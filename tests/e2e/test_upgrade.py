@@ -53,6 +53,16 @@ def idle_jobs(server):
     return [job["id"] for job in server.json("jobs", "--all", "--idle", "5s")["jobs"]]
 
 
+def check_groupings(server):
+    """Old jobs have no waits or findings, which must not pass for none."""
+    reports = [server.json("report", "--by", by) for by in ("user", "model,day,partition", "gpu")]
+    for report in reports:
+        assert report["total"]["findings"] is None and report["total"]["wait_seconds"] is None
+        assert sum(row["billed_seconds"] for row in report["rows"]) == pytest.approx(
+            reports[0]["total"]["billed_seconds"], abs=1e-7)
+    assert reports[1]["rows"][0]["model"] and reports[0]["total"]["billed_seconds"] > 0
+
+
 def check_hub(hub, store):
     """On PostgreSQL it answers before its books are migrated."""
     then = ANSWERS[store]
@@ -61,6 +71,7 @@ def check_hub(hub, store):
     for report in then["reports"]:
         assert_kept(report, hub.json("report", "--by", report["by"]))
     assert idle_jobs(hub) == then["idle"] and len(then["idle"]) == 2
+    check_groupings(hub)
 
 
 def check_node(daemon):
@@ -68,6 +79,7 @@ def check_node(daemon):
         assert_kept(job, daemon.job(job["id"]), job["id"])
     assert idle_jobs(daemon) == ["ends-idle"]
     daemon.books(0)
+    check_groupings(daemon)
 
 
 @STORES
