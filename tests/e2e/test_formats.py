@@ -62,7 +62,11 @@ def test_a_hubs_books_open_whole_in_both_stores(site, postgres, dump):
         for job in answers["jobs"]:
             assert_kept(job, hub.job(job["id"]), job["id"])
         for report in answers["reports"]:
-            assert_kept(report, hub.json("report", "--by", report["by"]))
+            # Users who shared a GPU are now ranked by their part of its idle time.
+            now = hub.json("report", "--by", report["by"])
+            for rows in report["rows"], now["rows"]:
+                rows.sort(key=lambda row: row.get("user", ""))
+            assert_kept(report, now)
         hub.stop()
 
 
