@@ -44,7 +44,8 @@ def test_each_job_costs_one_query_a_node_and_a_start_none(cluster):
     for node in cluster.nodes:
         node.start_daemon()
     cluster.begin(cluster.until("end"))
-    array = cluster.submit(cluster.until("end"), "-w", n1.name, "-G1", "--array=1-3", "-e", "/dev/null")
+    array = cluster.submit(cluster.until("end"), "-w", n1.name, "-G1", "--array=1-3",
+                           "-e", "/dev/null")
     wide = cluster.submit(cluster.until("end"), "-N2", "--gres=gpu:1")
     names = [array + "_1", array + "_2", array + "_3", wide]
     for name in names:
