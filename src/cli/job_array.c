@@ -161,6 +161,15 @@ static void print_worst(const json_t *array)
     printf("\n`gputally jobs --array %s` lists every task.\n", TEXT(array, "id"));
 }
 
+void job_array_print(const json_t *array)
+{
+    print_tasks(array);
+    print_totals(array);
+    print_spread(json_object_get(array, "spread"));
+    print_findings(array);
+    print_worst(array);
+}
+
 int job_array_show(const struct cli *cli, const char *id, const char *cluster, bool as_json)
 {
     char target[TARGET_SIZE] = "/api/v1/arrays/";
@@ -176,15 +185,10 @@ int job_array_show(const struct cli *cli, const char *id, const char *cluster, b
     if (!array)
         return EXIT_FAILED;
     cli_warn_if_behind(array);
-    if (as_json) {
+    if (as_json)
         cli_print_json(array);
-    } else {
-        print_tasks(array);
-        print_totals(array);
-        print_spread(json_object_get(array, "spread"));
-        print_findings(array);
-        print_worst(array);
-    }
+    else
+        job_array_print(array);
     json_decref(array);
     return EXIT_OK;
 }

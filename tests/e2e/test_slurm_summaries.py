@@ -7,7 +7,7 @@ import pytest
 
 import parts
 from harness import run, wait_for
-from namespaces import write_script
+from namespaces import USERS, write_script
 from policy_rig import head_of, open_to_hub
 from slurm_site_rig import Machine, Site
 
@@ -45,6 +45,15 @@ def changes(site):
 def with_comment(site, job_id, comment):
     admin(site, "scontrol", "update", "job=" + job_id, "AdminComment=" + comment)
     return job_id
+
+
+def mail(hub, subject, job_id, **changed):
+    """The text of the mail about that job's end. The variables are those that 24.11 sets."""
+    job = {"ID": job_id, "UID": str(USERS["ada"]), "USER": "ada", "MAIL_TYPE": "Ended",
+           "START_TIME": "1", **changed}
+    env = {"SLURM_JOB_" + name: value for name, value in job.items()}
+    return run(hub.cli_argv("hook", "mail", "--", subject + job_id),
+               {**env, "SLURM_ARRAY_JOB_ID": job_id, "SLURM_CLUSTER_NAME": "lab"}).stdout
 
 
 def reconfigure(hub, *values):
@@ -95,6 +104,13 @@ def test_each_job_gets_its_own_summary_and_nothing_else_changes(folder):
             assert [comments(site, job_id) for job_id in (quoted, capital, plain)] == [
                 ['{"a": 1}'], ["Mine"], [""]]
             assert "summaries" in hub.findings() and changes(site) == 6
+
+            assert mail(hub, "Slurm Array Summary Job_id=", array).startswith(
+                'GPU report for array {} "wrap" of ada\n  Tasks     2 '.format(array))
+            assert mail(hub, "Slurm Job_id=", lines) == hub.cli("job", lines).stdout
+            for other in ({"UID": "1"}, {"MAIL_TYPE": "Began"}, {"COMMENT": "gputally:off"},
+                          {"START_TIME": "4000000000"}):
+                assert mail(hub, "Slurm Job_id=", lines, **other) == "", other
 
             # Without its list it looks at every job again, the latest first.
             hub.stop()

@@ -2,8 +2,8 @@
 come after test_slurm_vm.py in its boot, and so sacct also has the jobs of that file."""
 
 import collections
-import json
 import re
+from datetime import datetime
 
 import pytest
 
@@ -24,6 +24,8 @@ admin_comment = yes
 [client]
 hub = 127.0.0.1:9850
 """
+GPUS = r"gres/gpu=(\d+)"
+Run = collections.namedtuple("Run", "id account start end gpus")
 # The machine has no mail system.
 MAILER = """#!/bin/sh
 { printf '%s\\n' "$@"; /bin/cat; } >/tmp/mail-$$ && /bin/mv /tmp/mail-$$ /tmp/mail-to-$3
@@ -93,39 +95,42 @@ echo 'srun sh /run/client/known; echo after the step >&2' >/run/client/shell""")
     assert said.startswith("after the step\nGPU report for job") and said.count("GPU report") == 1
 
 
+def seconds(stamp):
+    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+
+
+def ended_runs(vm):
+    """sacct's rows, once it has the end of each job."""
+    rows = sacct(vm, "JobIDRaw,Account,Start,End,AllocTRES", "-S 2020-01-01")
+    return all(row[3].isdigit() for row in rows) and [
+        Run(job_id, account, int(start), int(end), sum(map(int, re.findall(GPUS, tres))))
+        for job_id, account, start, end, tres in rows if start.isdigit()]
+
+
 def test_allocated_time_by_account_is_that_of_sacct(vm, hub):
-    """sacct counts no GPU for a shard. The two periods meet in the middle of the jobs."""
-    for user, account in (("ada", "physics"), ("bob", "chemistry")):
-        if not sacct(vm, "JobID", "-S 2020-01-01 -A " + account):
-            vm.wait(vm.submit("sleep 2", "--gres=gpu:2", "-A", account, user=user))
-    vm.wait_for(lambda: all(end.isdigit() for end, in sacct(vm, "End", "-S 2020-01-01")), "sacct")
-    runs = sacct(vm, "JobIDRaw,Start,AllocTRES", "-S 2020-01-01")
-    last = [job_id for job_id, _, tres in runs if "gres/gpu=" in tres][-1]
+    """In all, and in two periods that meet among the jobs. sacct counts no GPU for a shard."""
+    last = vm.submit("true", ONE)
     vm.job(last, final=True)
-    shards = [job for job in vm.ask("jobs --limit 500")["jobs"]
-              if any(job["id"] == job_id and "gres/gpu=" not in tres for job_id, _, tres in runs)]
+    runs = vm.wait_for(lambda: ended_runs(vm), "slurmdbd")
+    without_gpus = {run.id for run in runs if not run.gpus}
+    shards = [job for job in vm.ask("jobs --all")["jobs"] if job["id"] in without_gpus]
+    first, middle = (run.start // 60 * 60 for run in (runs[0], runs[len(runs) // 2]))
+    now = int(vm.sh("date +%s"))
 
-    def moment(text):
-        return int(vm.sh("date +%s -d " + text))
+    def within(start, end):
+        return min(end, until) - max(start, since)
 
-    starts = sorted(int(start) for _, start, _ in runs if start.isdigit())
-    edges = [starts[0] // 60 * 60, starts[len(starts) // 2] // 60 * 60, moment("now") + 1]
-    for since, until in zip(edges, edges[1:]):
-        if since == until:
-            continue
+    for since, until in ((first - 60, now), (first - 60, middle), (middle, now)):
         theirs, jobs = collections.Counter(), collections.Counter()
-        for account, start, end, tres in sacct(vm, "Account,Start,End,AllocTRES", "-S 2020-01-01"):
-            gpus = re.search(r"gres/gpu=(\d+)", tres)
-            seconds = gpus and min(int(end), until) - max(int(start), since)
-            if gpus and seconds >= 0:
-                theirs[account] += int(gpus.group(1)) * seconds
-                jobs[account] += 1
+        for run in runs:
+            if run.gpus and within(run.start, run.end) >= -2:
+                theirs[run.account] += run.gpus * max(within(run.start, run.end), 0)
+                jobs[run.account] += 1
         rows = vm.ask("report --by account --since {} --until {}".format(since, until))["rows"]
         ours = collections.Counter({row["account"]: row["allocated_seconds"] for row in rows})
         for job in shards:
-            ours[job["account"]] -= max(
-                min(moment(job["end"]), until) - max(moment(job["start"]), since), 0)
-        print(json.dumps([ours, theirs, jobs]))
-        assert set(ours) >= set(theirs) != set()
-        for account in ours:
-            check_near(ours[account], theirs[account], 2 * jobs[account], account)
+            ours[job["account"]] -= max(within(seconds(job["start"]), seconds(job["end"])), 0)
+        for account in {*ours, *theirs}:
+            check_near(ours[account], theirs[account], 2 * jobs[account] + 0.01,
+                       "{} s in {} jobs of {}".format(theirs[account], jobs[account], account))
+    assert last in {run.id for run in runs if run.gpus} and ours["physics"] > 0

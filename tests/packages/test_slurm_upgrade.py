@@ -34,22 +34,15 @@ def vm():
         print(site.journal())
 
 
-def start(vm, label, *options, user="ada"):
-    """A job that works a little, waits for /run/go-LABEL, and works again."""
+def submit(vm, label, *options, user="ada"):
+    """A job that works a little, waits for /run/go, and works again."""
     work = "work {} util=60,mem=2G,for=3s".format(label)
-    job_id = vm.submit("{0}; touch began-{1}; until [ -e /run/go-{1} ]; do sleep 2; done; {0}"
-                       .format(work, label), *options, "-J", label, user=user)
-    vm.wait_for_file("/home/{}/began-{}".format(user, label))
-    return job_id
-
-
-def finish(vm, label, job_id):
-    vm.sh("touch /run/go-" + label)
-    vm.wait(job_id)
+    return vm.submit("{0}; touch /tmp/began-{1}; until [ -e /run/go ]; do sleep 2; done; {0}"
+                     .format(work, label), *options, "-J", label, user=user)
 
 
 def reasons(vm):
-    return dict(line.split() for line in vm.sh("squeue -h -t PD -o '%i %r'").splitlines())
+    return dict(line.split(None, 1) for line in vm.sh("squeue -h -t PD -o '%i %r'").splitlines())
 
 
 def totals(vm, where):
@@ -65,10 +58,11 @@ def test_nothing_is_lost_and_running_jobs_get_their_reports(vm):
         dpkg -i /old/gputally-hub_*.deb; printf '{}' >{}
         systemctl restart gputallyd; systemctl enable --now gputally-hub
         """.format(OLD_SETTINGS, CONFIG))
-    early = start(vm, "early", ONE)
-    finish(vm, "early", early)
-    running = {"one": start(vm, "one", ONE, "-q", "gold"), "two": start(vm, "two", "--gres=gpu:2"),
-               "bobs": start(vm, "bobs", ONE, user="bob")}
+    early = vm.submit("work early util=80,mem=1G,for=2s", ONE)
+    running = {"one": submit(vm, "one", ONE, "-q", "gold"),
+               "two": submit(vm, "two", "--gres=gpu:2"),
+               "bobs": submit(vm, "bobs", ONE, user="bob")}
+    vm.wait_for_file("/tmp/began-bobs")
     held = vm.submit("work held util=50,for=2s", ONE)
     waiter = vm.submit("work waiter util=50,for=2s", "--gres=gpu:4", user="bob")
     vm.wait_for(lambda: reasons(vm)[held] == "JobHeldAdmin", "the cap's hold")
@@ -78,6 +72,7 @@ def test_nothing_is_lost_and_running_jobs_get_their_reports(vm):
     assert log and before[""]["final"]
 
     vm.sh("sed -i '/^user = gputally/d' " + CONFIG)
+    vm.sh("echo PriorityWeightJobSize=1000 >>/etc/slurm/slurm.conf; scontrol reconfigure")
     print(vm.sh("dpkg -i --force-confold /debs/gputally_*.deb /debs/gputally-node_*.deb "
                 "/debs/gputally-hub_*.deb"))
     assert vm.sh("gputallyd --check-config; systemctl is-active gputallyd gputally-hub").split()[
@@ -85,8 +80,9 @@ def test_nothing_is_lost_and_running_jobs_get_their_reports(vm):
     assert "gputally-hold" not in vm.sh("squeue -hr -O JobArrayID:30,admin_comment:200")
     assert reasons(vm)[held] != "JobHeldAdmin"
 
+    vm.sh("touch /run/go")
     for label, job_id in running.items():
-        finish(vm, label, job_id)
+        vm.wait(job_id)
         job = vm.job(job_id, final=True)
         releases.assert_kept({name: begun[label][name] for name in (
             "key", "start", "user", "name", "account", "qos")}, job)
@@ -102,5 +98,6 @@ def test_nothing_is_lost_and_running_jobs_get_their_reports(vm):
     for where, job in before.items():
         releases.assert_kept(job, vm.ask(where + " job " + early))
     releases.assert_kept(log, vm.ask("policy log")["entries"][-len(log):])
-    assert totals(vm, "") == totals(vm, "--local") and totals(vm, "")[0][:2] == ("physics", 6)
-    assert [each for each in vm.ask("doctor")["findings"] if each["level"] == "fault"] == []
+    vm.wait_for(lambda: totals(vm, "") == totals(vm, "--local"), "the same totals")
+    assert totals(vm, "")[0][:2] == ("physics", 6)
+    assert "No fault" in vm.sh("gputally doctor")

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/client.h"
+#include "cli/job_array.h"
 #include "cli/job_text.h"
 #include "owner/proc.h"
 #include "sched/slurm/cli.h"
@@ -30,22 +31,31 @@ static const char *variable(const char *name)
     return text_or_empty(getenv(name));
 }
 
+/* NULL unless it is one of Slurm's. */
+static json_t *get(const struct cli *cli, const char *path, const char *id)
+{
+    char target[TARGET_SIZE];
+    json_t *answer;
+
+    if (!integer_or(id, 1, UINT32_MAX, 0))
+        return NULL;
+    snprintf(target, sizeof(target), "/api/v1/%s/%s", path, id);
+    client_add_parameter(target, sizeof(target), "scope", getenv("SLURM_CLUSTER_NAME"));
+    client_ask(&cli->server, target, NULL, PATIENCE, &answer, NULL);
+    if (text_equal(field_text(answer, "scheduler"), "slurm") &&
+        text_equal(field_text(answer, "id"), id))
+        return answer;
+    json_decref(answer);
+    return NULL;
+}
+
 /* The latest job with that id may be an earlier one, if the hub has not heard of this one. */
 static json_t *ask(const struct ending *ending)
 {
     usec_t start = slurm_rows_time(variable("SLURM_JOB_START_TIME"));
-    char target[TARGET_SIZE] = "/api/v1/jobs/";
-    json_t *job;
-
-    client_add_text(target, sizeof(target), variable("SLURM_JOB_ID"));
-    client_add_parameter(target, sizeof(target), "scope", getenv("SLURM_CLUSTER_NAME"));
-    if (client_ask(&ending->cli->server, target, NULL, PATIENCE, &job, NULL) != 200)
-        return NULL;
-
+    json_t *job = get(ending->cli, "jobs", variable("SLURM_JOB_ID"));
     usec_t end = field_time(job, "end"), latest = end ? end : clock_wall();
-    if (text_equal(field_text(job, "scheduler"), "slurm") &&
-        text_equal(field_text(job, "id"), variable("SLURM_JOB_ID")) &&
-        field_integer(job, "uid") == ending->uid &&
+    if (job && field_integer(job, "uid") == ending->uid &&
         (start ? field_time(job, "start") > start - EARLIER_RUN && latest >= start
                : latest > clock_wall() - EARLIER_RUN))
         return job;
@@ -86,14 +96,19 @@ static int print_report(void *arg)
     return 0;
 }
 
-static int report(struct ending ending)
+static int print_array(void *cli)
 {
-    if (integer_or(variable("SLURM_JOB_ID"), 1, UINT32_MAX, 0))
-        command_guard(print_report, &ending, PATIENCE);
-    return EXIT_OK;
+    json_t *array = get(cli, "arrays", variable("SLURM_ARRAY_JOB_ID"));
+
+    if (array && text_equal(field_text(array, "user"), variable("SLURM_JOB_USER"))) {
+        job_array_print(array);
+        printf("`gputally job --array %s` will soon have the final figures.\n",
+               field_text(array, "id"));
+    }
+    json_decref(array);
+    return 0;
 }
 
-/* For a whole array Slurm names one task, whose report would pass for that of them all. */
 int slurm_hook_mail(struct cli *cli, int argc, char **argv)
 {
     const char *subject = *cli_no_options(cli, argc, argv);
@@ -101,11 +116,17 @@ int slurm_hook_mail(struct cli *cli, int argc, char **argv)
     if (!subject || !*variable("SLURM_JOB_MAIL_TYPE"))
         return cli_usage(cli, "Slurm's MailProg runs this, with the mail's subject");
     if (!text_in_list(MAILS_OF_ENDS, variable("SLURM_JOB_MAIL_TYPE")) ||
-        strstr(variable("SLURM_JOB_COMMENT"), SLURM_OPT_OUT) ||
-        text_after(subject, "Slurm Array Summary"))
+        strstr(variable("SLURM_JOB_COMMENT"), SLURM_OPT_OUT))
         return EXIT_OK;
-    return report((struct ending){
-        cli, stdout, .uid = integer_or(variable("SLURM_JOB_UID"), 0, UINT32_MAX, UNKNOWN)});
+
+    struct ending ending = {cli, stdout,
+                            .uid = integer_or(variable("SLURM_JOB_UID"), 0, UINT32_MAX, UNKNOWN)};
+    /* Only the subject tells the mail about a whole array from that about one of its tasks. */
+    if (text_after(subject, "Slurm Array Summary"))
+        command_guard(print_array, cli, PATIENCE);
+    else
+        command_guard(print_report, &ending, PATIENCE);
+    return EXIT_OK;
 }
 
 /* Whether one of the words in that file of a process begins so. */
@@ -136,7 +157,10 @@ int slurm_hook_srun(struct cli *cli, int argc, char **argv)
                     !has_word(srun, "environ", "SLURM_JOB_ID=");
     if (!owns_job && !has_word(srun, "cmdline", "--interactive"))
         return EXIT_OK;
+
     /* Only the node's own daemon learns of the end soon enough to wait for it. */
-    return report((struct ending){cli, stderr, getuid(),
-                                  owns_job && !cli->server.hub ? clock_boot() + EPILOG_WAIT : 0});
+    struct ending ending = {cli, stderr, getuid(),
+                            owns_job && !cli->server.hub ? clock_boot() + EPILOG_WAIT : 0};
+    command_guard(print_report, &ending, PATIENCE);
+    return EXIT_OK;
 }
