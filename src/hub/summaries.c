@@ -9,9 +9,10 @@
 #include "store/sqlite.h"
 #include "util/log.h"
 
-#define TRIED_FILE "summaries.db"
-#define LOOK_BACK  (3 * DAY)
-#define WORK_TIME  (10 * SECOND) /* in one round; the rest wait for the next */
+#define TRIED_FILE    "summaries.db"
+#define LOOK_BACK     (3 * DAY)
+#define LONGEST_PAUSE (6 * HOUR)
+#define WORK_TIME     (10 * SECOND) /* in one round; the rest wait for the next */
 
 static const char *const version_1[] = {
     "CREATE TABLE tried (job INTEGER PRIMARY KEY, end_us INTEGER, again_us INTEGER)", NULL};
@@ -64,7 +65,7 @@ static int read_job(const struct stored_job *stored, void *arg)
     return 0;
 }
 
-/* A job that is not settled is tried again when it is twice as old. */
+/* A job that is not settled is tried again, after longer and longer pauses. */
 static int offer(struct round *round, int64_t key, struct error *err)
 {
     struct job_filter filter = {.key = key, .limit = 1, .thresholds = &round->config->verdict};
@@ -80,7 +81,8 @@ static int offer(struct round *round, int64_t key, struct error *err)
     if (result == SUMMARY_OMITTED)
         log_info("job %s gets no summary: %s", job.summary.id, err->text);
     DB_RUN(round->tried, "INSERT OR REPLACE INTO tried VALUES (?, ?, ?)", "iii", key,
-           job.summary.end, settled ? FOREVER : 2 * round->now - job.summary.end);
+           job.summary.end,
+           settled ? FOREVER : round->now + min64(round->now - job.summary.end, LONGEST_PAUSE));
     return result < 0 ? -1 : db_finish(round->tried, err);
 }
 

@@ -123,7 +123,7 @@ def test_each_job_gets_its_own_summary_and_nothing_else_changes(folder):
 
 
 @pytest.mark.parametrize("gputally, body", [
-    (None, ""), ("exec sleep 999", ""), ("kill -SEGV $$", ""),
+    (None, ""), ("sleep 999 &", ""), ("kill -SEGV $$", ""),
     ('echo "$@" é', "hook mail -- -a 'b' $(c) ??\n")])
 def test_the_mail_is_sent_whatever_gputally_does(folder, gputally, body):
     write_script(folder / "mailer", 'printf "%s\\n" "$@"; /bin/cat; exit 7')
