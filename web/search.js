@@ -64,8 +64,12 @@ export function knowsUser(user, summary) {
   if (summary.users.some((each) => each.user === user))
     return { data: true, problem: null, status: 200 };
 
-  const answer = api.report(null, user);
-  return { ...answer, data: answer.data && answer.data.rows.length > 0 };
+  const jobs = api.jobs({ user, outsiders: 1, limit: 1 });
+  if (jobs.data?.jobs.length !== 0) return { ...jobs, data: jobs.data && true };
+
+  // Sums outlast the jobs that they are of.
+  const sums = api.report(null, user);
+  return { ...sums, data: sums.data && sums.data.rows.length > 0 };
 }
 
 /** @param {string} key @param {string} title @param {Job[]} jobs */
@@ -76,24 +80,30 @@ const found = (key, title, jobs = []) => jobs.length > 0 && card(key,
 /** @param {Summary} summary @returns {import("./parts.js").View} */
 export function searchView(summary) {
   const { name } = route(), title = `Search for ${name}`;
-  const runs = api.jobs({ id: name, outsiders: 1, limit: ROWS }), user = knowsUser(name, summary);
-  const array = api.array(name), named = api.jobs({ name, limit: ROWS });
-  const answers = [runs, user, array, named], whole = array.data?.id === name && array.data;
+  const runs = api.jobs({ id: name, outsiders: 1, limit: ROWS }), array = api.array(name);
+  const whole = array.data?.id === name && array.data;
+  const pending = array.problem?.includes(" is pending") && array.problem;
   // Slurm's last task has the array's own id.
   const jobs = runs.data?.jobs.filter((job) => !whole || job.array !== name) ?? [];
-  const pending = array.problem?.includes(" is pending") && array.problem;
-  const failed = answers.find(({ problem, status }) => problem && !api.isRefusal(status));
+
+  if (api.awaited(runs) || api.awaited(array)) return { title, body: [loading()] };
+
+  // These two may read all of the books, so an id that is known spares them.
+  const isId = jobs.length > 0 || whole || pending;
+  const user = isId ? null : knowsUser(name, summary);
   const pages = [
     { what: "Array", href: whole && arrayHref(name, whole) },
-    { what: "User", href: user.data && userHref(name) },
+    { what: "User", href: user?.data && userHref(name) },
     { what: "Node", href: summary.nodes.some(({ node }) => node === name) && nodeHref(name) },
   ].flatMap(({ what, href }) => (href ? [{ what, href }] : []));
   const [first, second] = [...pages.map(({ href }) => href), ...jobs.map(jobHref)];
+  const named = first || !user || api.awaited(user) ? null : api.jobs({ name, limit: ROWS });
+  const answers = [runs, array, user, named].flatMap((answer) => answer ?? []);
+  const failed = answers.find(({ problem, status }) => problem && !api.isRefusal(status));
 
   if (answers.some(api.awaited)) return { title, body: [loading()] };
-  if (!first && !failed && !pending && !named.data?.jobs.length)
-    return notFound("job, array, user or node", summary);
-  if (first && !second && !failed && !pending) {
+  if (!second && !failed && !pending && !named?.data?.jobs.length) {
+    if (!first) return notFound("job, array, user or node", summary);
     location.replace(first);
     return { title, body: [loading()] };
   }
@@ -103,6 +113,7 @@ export function searchView(summary) {
     pending && notice("pending", "note", format.capital(pending), "."),
     ...pages.map(({ what, href }) =>
       notice(what, "note", h("a", { href }, `${what} `, theirs(name)))),
-    found("runs", "Jobs with this id", jobs), found("named", "Jobs of this name", named.data?.jobs),
+    found("runs", "Jobs with this id", jobs),
+    found("named", "Jobs of this name", named?.data?.jobs),
   ] };
 }

@@ -88,6 +88,7 @@ def test_a_search_finds_what_is_on_record_and_makes_up_nothing(scene, browser):
     assert browser.text("h1") == "No GPU user “carl” is on record." and not browser.texts(".figure")
     browser.go("#/search/7")
     assert browser.texts("#runs tbody th")[:2] == ["Job 7 second", "Job 7 first"]
+    assert browser.go("#/search/second").texts("#named tbody th") == ["Job 7 second"]
 
 
 def test_lists_give_a_jobs_start_and_end_with_the_year(scene, browser):
