@@ -67,9 +67,6 @@ async function get(path, signal) {
   };
 }
 
-/** @param {number} status */
-export const isRefusal = (status) => status >= 400 && status < 500;
-
 /** @param {Answer<unknown>} answer */
 export const awaited = ({ data, problem }) => data === null && problem === null;
 
@@ -78,7 +75,7 @@ async function refresh(path, entry) {
   const request = entry.request = new AbortController();
   const timer = setTimeout(() => request.abort(), PATIENCE * entry.every * 1000);
   const answer = await get(path, request.signal);
-  const refused = isRefusal(answer.status);
+  const refused = answer.status >= 400 && answer.status < 500;
 
   clearTimeout(timer);
   entry.answer = { ...answer, data: answer.data ?? (refused ? null : entry.answer.data) };

@@ -7,6 +7,7 @@ import { loading, card, notice, seesAll, theirs } from "./parts.js";
 import { arrayHref, jobHref, nodeHref, route, userHref } from "./route.js";
 
 const SUGGESTIONS = 6;
+const NO_MATCH = [400, 403, 404]; // it cannot be such a name; it is private; it is unknown
 
 /**
  * The letters to add, drop or change, to make one text into another.
@@ -99,7 +100,7 @@ export function searchView(summary) {
   const [first, second] = [...pages.map(({ href }) => href), ...jobs.map(jobHref)];
   const named = first || !user || api.awaited(user) ? null : api.jobs({ name, limit: ROWS });
   const answers = [runs, array, user, named].flatMap((answer) => answer ?? []);
-  const failed = answers.find(({ problem, status }) => problem && !api.isRefusal(status));
+  const failed = answers.find(({ problem, status }) => problem && !NO_MATCH.includes(status));
 
   if (answers.some(api.awaited)) return { title, body: [loading()] };
   if (!second && !failed && !pending && !named?.data?.jobs.length) {
