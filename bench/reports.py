@@ -39,7 +39,9 @@ def time_array(hub: Hub, case: str) -> List[Figure]:
     return [hub.time_of(" of {:,} tasks{}".format(TASKS, case), 1000, "job", "--array", ARRAY),
             hub.time_of(case, None, "job", ARRAY + "_7"),
             hub.time_of(case, None, "jobs", "--array", ARRAY, "--sort", "idle"),
-            hub.time_of(case, None, "jobs", "--all", "--since", "1d", "--sort", "cost")]
+            hub.time_of(case, None, "jobs", "--all", "--since", "1d", "--sort", "cost"),
+            hub.time_of(case, None, "jobs", "--all", "--sort", "idle"),
+            hub.time_of(case, None, "jobs", "--all", "--name", "none")]
 
 
 def time_reports(hub: Hub, history: History, case: str) -> List[Figure]:
@@ -61,8 +63,11 @@ def measure_history(build: Path, state: Path, history: History, munge: Any,
     # As the server soon would, in the middle of a figure.
     postgres.sql(database, "VACUUM")
     postgres.sql(database, "CHECKPOINT")
+    # A hub with no node has no round to wait for, so it gets one that is down.
+    down = "127.0.0.1:{}".format(rig.free_port())
     return [figure for name, where in (("SQLite", "sqlite"), ("PostgreSQL", database))
-            for figure in time_reports(Hub(build, state, "", munge, where), history, ", " + name)]
+            for figure in time_reports(Hub(build, state, down, munge, where), history,
+                                       ", " + name)]
 
 
 def measure(build: Path, scratch: Path) -> Tuple[List[Figure], str]:

@@ -218,7 +218,9 @@ static const char *const version_2[] = {
     "UPDATE jobs SET array_id = substr(" V2_SHOWN ", 1, " V2_DIGITS ") WHERE " V2_DIGITS
     " BETWEEN 1 AND 20 AND substr(" V2_SHOWN ", " V2_DIGITS " + 1, 1) IN ('_', '.', '[') AND "
     "substr(" V2_SHOWN ", " V2_DIGITS " + 2, 1) IN ('0','1','2','3','4','5','6','7','8','9')",
-    "CREATE INDEX jobs_by_array ON jobs (array_id, start_us) WHERE array_id IS NOT NULL",
+    /* Finding an array and counting its tasks read this index alone. */
+    "CREATE INDEX jobs_by_array ON jobs (array_id, start_us, scheduler, scope, user_name, uid, id, "
+    "part_of) WHERE array_id IS NOT NULL",
 
     /* Billed time. */
     BILLED_DEVICES,
