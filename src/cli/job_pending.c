@@ -33,8 +33,7 @@ static void ask_scheduler(const struct cli *cli, const char *id, const char *clu
     struct listing listing = {0};
     struct error err;
 
-    if (scheduler && scheduler->installed(&cli->config) &&
-        scheduler->list(&cli->config, &listing, &err) == 0) {
+    if (scheduler && scheduler->list(&cli->config, &listing, &err) == 0) {
         json_t *table = pending_table(&listing, id);
 
         pending_explain(table, id, cluster, &viewer_of_all, why);
