@@ -20,7 +20,7 @@ const dayOf = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10
 
 /** @param {string} text */
 export const isDay = (text) =>
-  /^\d{4}-\d\d-\d\d$/.test(text) && Date.parse(text) >= 0 && dayOf(Date.parse(text)) === text;
+  /^[12]\d{3}-\d\d-\d\d$/.test(text) && Date.parse(text) >= 0 && dayOf(Date.parse(text)) === text;
 
 /** @param {string} day @param {number} days */
 export const addDays = (day, days) => dayOf(Date.parse(day) + days * DAY);

@@ -57,6 +57,8 @@ function update(old, fresh) {
   if (old instanceof Widget && fresh instanceof Widget) {
     old.set(fresh.model);
   } else if (old instanceof HTMLElement && fresh instanceof HTMLElement) {
+    const newValue = old.getAttribute("value") !== fresh.getAttribute("value");
+
     // Whether a <details> is open is the reader's business.
     for (const name of old.getAttributeNames())
       if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -68,7 +70,9 @@ function update(old, fresh) {
       if (name === "style") old.style.cssText = value;
       else old.setAttribute(name, value);
     }
-    if (old instanceof HTMLInputElement && old !== document.activeElement)
+    // What the reader is typing stays, until the link changes.
+    if (old instanceof HTMLInputElement && old.value !== old.defaultValue &&
+        (newValue || old !== document.activeElement))
       old.value = old.defaultValue;
     if (old.firstChild || fresh.firstChild) reconcile(old, [...fresh.childNodes]);
     if (old instanceof HTMLOptionElement && old.selected !== old.defaultSelected)

@@ -180,6 +180,8 @@ export function reportsView(summary) {
   const grouped = api.reportBy(query), steps = api.reportBy({ by: step, ...scope });
   // Each total on the screen is from one answer, unless the table's is of the devices.
   const whole = grouped.data && grouped.data.priced !== "elapsed" ? grouped : steps;
+  const nothing = whole.data?.rows.length === 0;
+  const refused = !steps.data && steps.problem && steps.problem === grouped.problem;
   const name = ["gputally", asked.first, asked.last, ...asked.by].filter(Boolean).join("_");
 
   return { title: `Report, ${periodText(asked)}`, body: [
@@ -187,8 +189,10 @@ export function reportsView(summary) {
       id: "csv", href: api.address("report", { ...query, format: "csv" }), download: `${name}.csv`,
     }, "Download CSV")),
     form,
-    whole.data && totalFigures(whole.data.total, whole.data.currency),
-    (steps.data || !steps.problem || steps.problem !== grouped.problem) &&
+    nothing ? notice("nothing", "note", "No job held a GPU in this period",
+      Object.values(asked.filters).some(Boolean) && " with these filters. Names must be exact", ".")
+      : whole.data && totalFigures(whole.data.total, whole.data.currency),
+    !nothing && !refused &&
       h("div.beside", { "data-key": "charts" },
         card("course", ["Used and wasted ",
           h("small", {}, `GPU time by the ${step}`, zoneNote(summary))], null,

@@ -179,6 +179,10 @@ def test_a_report_is_asked_for_on_the_page_and_its_link_gives_it_again(scene, br
     assert browser.each("#question select", "it.value") == [""]
     browser.find("#question [name=account]").send_keys("physics\n")
     browser.wait(lambda: browser.texts("#rows tbody th") == ["carol", "Total"], "one account")
+    browser.driver.back()
+    browser.wait(lambda: browser.each("[name=account]", "it.value") == [""], "the field to follow")
+    browser.driver.forward()
+    browser.wait(lambda: "physics" in browser.text("h1"), "that account again")
     browser.find("#rows [data-key=day] .also").click()
     browser.wait(lambda: "by=user,day" in browser.driver.current_url, "a second key")
 
@@ -210,6 +214,8 @@ def test_a_report_takes_every_key_keeps_text_as_text_and_names_what_is_wrong(sce
                  "the report to fit a phone")
     browser.emulate()
     assert "Cost of elapsed time" in browser.go("#/reports?by=node").text("#rows")
+    assert "must be exact" in browser.go("#/reports?account=phisics").text("main .notice")
+    assert browser.texts(".figure") == []
     for options, words in [("by=colour", "'colour' is not user"), ("period=soon", "'soon'"),
                            ("from=2026-02-30", "“2026-02-30” is not a date"),
                            ("from=2026-02-02&to=2026-02-01", "before the first")]:
