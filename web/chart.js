@@ -304,8 +304,10 @@ class Chart extends Widget {
     const at = Math.min(Math.max(wanted ?? 0, 0), model.series[0].values.length - 1);
     const x = (/** @type {number} */ steps) => plot.valToPos(model.start + steps * model.step, "x");
     const left = x(Math.min(anchor ?? 0, at));
+    const place = wanted === null ? { left: -10, top: -10 } : { left: x(at + 0.5), top: 1 };
 
-    plot.setCursor(wanted === null ? { left: -10, top: -10 } : { left: x(at + 0.5), top: 1 });
+    // Its types lack the last argument, which moves the other charts' cursors too.
+    Reflect.apply(plot.setCursor, plot, [place, true, true]);
     plot.setSelect({
       left, width: anchor === null ? 0 : x(Math.max(anchor, at) + 1) - left,
       top: 0, height: plot.over.clientHeight,

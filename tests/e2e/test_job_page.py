@@ -32,7 +32,7 @@ def scene(module_folder):
         first.start().ready()
         long_job = first.json("jobs")["jobs"][0]
         other_sim, second = site.node(1, QUICK)
-        hub = site.hub()
+        hub = site.hub(config=QUICK)
         first.begin("7", "0", more=["--name", "earlier"])
         first.end("7")
         other_sim.set(0, fail="TotalEnergyConsumption:3,PowerUsage:3")
@@ -175,6 +175,7 @@ def test_the_keyboard_and_a_finger_zoom_too(scene, browser):
         "document.querySelector(arguments[0]).focus()", GPU + ".canvas")
     browser.press("HOME", "ARROW_RIGHT")
     browser.press("ARROW_RIGHT", "ARROW_RIGHT", holding="SHIFT")
+    assert browser.text(GPU + ".when").endswith(browser.texts(".host .when")[0])
     assert after(browser, lambda: browser.press("ENTER")) == pytest.approx(
         [start + step, start + 4 * step], abs=1)
     assert browser.texts(GPU + ".canvas:focus")
