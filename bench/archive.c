@@ -84,9 +84,12 @@ static void add_findings(struct job *job)
 {
     struct findings list = {0};
 
-    for (int64_t count = random_below(3); count > 0; count--)
-        findings_add(&list, (enum finding_kind)random_below(FINDING_KINDS),
-                     random_below((job->end - job->start) / 2 + 1), "%s", job->advice);
+    for (int64_t count = random_below(3); count > 0; count--) {
+        enum finding_kind kind = (enum finding_kind)random_below(FINDING_KINDS);
+        usec_t cost = random_below((job->end - job->start) / 2 + 1);
+
+        findings_add(&list, kind, finding_has_cost(kind) ? cost : UNKNOWN, "%s", job->advice);
+    }
     findings_store(&list, job);
 }
 
@@ -181,7 +184,8 @@ static void add_devices(struct archive *archive)
 
     for (int64_t i = 0; i < archive->count; i++) {
         struct device device = {store_hub_key(1 + i / GPUS, 1 + i % GPUS), .index = i % GPUS,
-                                .share = WHOLE_SHARE, .memory_total = 80 * GIB};
+                                .instance = UNKNOWN, .share = WHOLE_SHARE,
+                                .memory_total = 80 * GIB};
         struct query *loader = stage_loader(store, COPIED_DEVICES);
         char name[16];
 

@@ -77,9 +77,12 @@ class Hub:
         for path in state, state / "gputally", self.config:
             path.chmod(0o755)
 
+    def launch(self, stack: ExitStack) -> int:
+        return start(stack, self.state / "log", self.build / "bin" / "gputally-hub", *self.options,
+                     "--socket", self.socket, "--listen", "off").pid
+
     def start(self, stack: ExitStack) -> int:
-        pid = start(stack, self.state / "log", self.build / "bin" / "gputally-hub", *self.options,
-                    "--socket", self.socket, "--listen", "off").pid
+        pid = self.launch(stack)
         self.next_round(None)
         return pid
 

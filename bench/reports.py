@@ -8,7 +8,7 @@ from typing import Any, List, NamedTuple, Optional, Tuple
 
 from figures import Figure
 from hub import Hub, rig, start
-from rig import GPUS, output
+from rig import GPUS, from_tests, output
 
 JOBS = int(os.environ.get("BENCH_JOBS", 1000000))
 # Far from UTC, so that each local day is cut from many hours. Its clocks change twice a year.
@@ -47,13 +47,15 @@ def time_array(hub: Hub, case: str) -> List[Figure]:
 def time_reports(hub: Hub, history: History, case: str) -> List[Figure]:
     hub.config.write_text(hub.config.read_text() + PRICES)
     with ExitStack() as running:
-        hub.start(running)
+        hub.launch(running)
+        from_tests("harness").wait_for(lambda: os.path.exists(hub.socket), "the hub")
         total = hub.get("report?by=account")["total"]
         if total["jobs"] < JOBS - history.nodes * GPUS or not total["findings"]:
             raise RuntimeError("the history is not whole: {}".format(total))
         found = [hub.time_of(case, limit, "report", "--by", by, "--since",
                              "{}d".format(history.days)) for by, limit in history.limits]
-        return found + (time_array(hub, case) if history is HISTORIES[0] else [])
+        found += time_array(hub, case) if history is HISTORIES[0] else []
+    return found
 
 
 def measure_history(build: Path, state: Path, history: History, munge: Any,

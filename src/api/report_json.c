@@ -310,6 +310,8 @@ json_t *report_json(struct report *report)
     object_set(&object, "kwh_price", price_json(report->kwh));
     object_set(&object, "currency", json_text(report->currency));
     object_set(&object, "user", json_text(rollup->user));
+    object_set(&object, "account", json_text(rollup->account));
+    object_set(&object, "partition", json_text(rollup->partition));
     object_set(&object, "rows", rows);
     object_set(&object, "total", total_json(report));
     return object_done(&object);

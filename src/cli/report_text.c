@@ -67,8 +67,10 @@ static void print_heading(const json_t *report)
            *field_text(report, "since") ? table_cell(report, "since", CELL_TIME).text
                                         : "the ledger's start",
            *field_text(report, "until") ? table_cell(report, "until", CELL_TIME).text : "now");
-    if (*field_text(report, "user"))
-        printf("; only the jobs of %s", table_cell(report, "user", CELL_TEXT).text);
+    for (int key = ROLLUP_USER; key <= ROLLUP_PARTITION; key++)
+        if (*field_text(report, report_key_name(key)))
+            printf("; only %s %s", report_key_name(key),
+                   table_cell(report, report_key_name(key), CELL_TEXT).text);
     if (by_time || by_energy)
         printf("; costs%s%s at", *field_text(report, "currency") ? " in " : "",
                *field_text(report, "currency") ? table_cell(report, "currency", CELL_NAME).text

@@ -199,7 +199,7 @@ static void add_findings(struct rollup_row *row, const struct rollup_job *job, u
                          const struct share *share)
 {
     FINDINGS_FOREACH(kind, job->finding_kinds) {
-        row->finding_costs[kind] += part_of(job->finding_costs[kind], share);
+        row->finding_costs[kind] += part_of(min64(job->finding_costs[kind], allocated), share);
         if (kind == FINDING_OVERSIZED_GPU)
             row->oversized += part_of(allocated, share);
     }
@@ -263,6 +263,12 @@ void rollup_add_job(struct rollup *rollup, struct rollup_owner owner, const stru
 
 /* ---- Devices ---- */
 
+static usec_t in_whole_gpus(usec_t time, int64_t share)
+{
+    share = min64(max64(share, 0), WHOLE_SHARE);
+    return time / WHOLE_SHARE * share + time % WHOLE_SHARE * share / WHOLE_SHARE;
+}
+
 void rollup_add_device(struct rollup *rollup, const struct rollup_device *device, int64_t share,
                        bool divided, const struct device_time *time)
 {
@@ -278,8 +284,8 @@ void rollup_add_device(struct rollup *rollup, const struct rollup_device *device
     row->listed = true;
     device_time_add(&row->time, time, 1);
     add_charge(rollup, row, kind.price,
-               (struct rollup_charge){.elapsed = time->elapsed * share / WHOLE_SHARE,
-                                      .elapsed_idle = idle * share / WHOLE_SHARE},
+               (struct rollup_charge){.elapsed = in_whole_gpus(time->elapsed, share),
+                                      .elapsed_idle = in_whole_gpus(idle, share)},
                1);
     if (divided)
         return;

@@ -82,12 +82,13 @@ static void read_sums(struct store *store, const edge_list *edges, struct sums *
 
 /* One that is neither present nor has time in the window is left out, unless its instances stand
  * for it and it has their energy. */
-static void add_own_time(struct store *store, struct rollup *rollup, const struct sums *sums,
-                         struct query *row, const struct rollup_device *device)
+static void add_own_time(struct rollup *rollup, const struct sums *sums, struct query *row,
+                         const struct rollup_device *device)
 {
     int64_t key = db_int(row, AT_KEY);
-    int number = store->failed ? -1 : numbering_find(&sums->keys, &key, sizeof(key));
-    struct device_time time = number < 0 ? (struct device_time){0} : sums->times.at[number];
+    size_t number = (size_t)numbering_find(&sums->keys, &key, sizeof(key));
+    struct device_time time =
+        number < sums->times.count ? sums->times.at[number] : (struct device_time){0};
     bool divided = !db_int(row, AT_PRESENT) && time.elapsed == 0;
 
     if (!divided || time.metered != 0)
@@ -126,7 +127,7 @@ void device_kinds_read(struct store *store, struct rollup *rollup, struct device
 
         add_kind(store, kinds, db_int(rows, AT_KEY), rollup_kind(rollup, &device));
         if (rollup->with_devices)
-            add_own_time(store, rollup, &sums, rows, &device);
+            add_own_time(rollup, &sums, rows, &device);
     }
     numbering_free(&sums.keys);
     array_free(&sums.times);

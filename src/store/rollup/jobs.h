@@ -27,7 +27,8 @@ void jobs_read_running(const struct job_reading *reading);
 
 /* ---- packs.c ---- */
 
-/* As jobs_read_ended(), on a hub, for whole days of UTC. */
+/* As jobs_read_ended(), on a hub. `until` is a midnight of UTC, and jobs from before `since` may
+ * come too. */
 void packs_read(const struct job_reading *reading, usec_t since, usec_t until);
 
 #endif

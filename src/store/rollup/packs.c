@@ -248,8 +248,8 @@ void packs_read(const struct job_reading *reading, usec_t since, usec_t until)
 {
     struct store *store = reading->store;
     struct query *days =
-        DB_QUERY(store, "SELECT start_us FROM ended_days WHERE start_us >= ? AND start_us < ?",
-                 since, until);
+        DB_QUERY(store, "SELECT start_us FROM ended_days WHERE start_us > ? AND start_us < ?",
+                 since - DAY, until);
 
     while (db_row(store, days)) {
         usec_t day = db_int(days, 0);
@@ -262,6 +262,6 @@ void packs_read(const struct job_reading *reading, usec_t since, usec_t until)
         if (db_row(store, row) && !db_is_null(row, 0))
             unpack(reading, day, db_text(row, 0), db_text(row, 1));
         else
-            jobs_read_ended(reading, day, day + DAY);
+            jobs_read_ended(reading, max64(day, since), day + DAY);
     }
 }

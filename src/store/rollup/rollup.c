@@ -160,10 +160,10 @@ static void read_jobs(struct filling *it)
                                         add_job,
                                         it};
     if (it->store->hub) {
-        usec_t first = clock_floor(since, DAY);
+        usec_t later = clock_floor(until + DAY - 1, DAY);
 
-        since = clock_floor(until + DAY - 1, DAY);
-        packs_read(&reading, first, since);
+        packs_read(&reading, since, later);
+        since = later;
     }
     jobs_read_ended(&reading, since, FOREVER);
     jobs_read_running(&reading);

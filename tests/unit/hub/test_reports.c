@@ -249,11 +249,10 @@ static void assert_groupings_agree(struct store *store, const char *window)
 
     for (int i = 0; i < GROUPINGS; i++) {
         char by[100] = "";
-        int64_t keys =
-            random_below(&seed, 1 << REPORT_KEYS) & random_below(&seed, 1 << REPORT_KEYS);
+        int64_t keys = i == 0 ? ROLLUP_BY(ROLLUP_NODE + random_below(&seed, 2)) : 0;
 
-        keys = i == 0 ? ROLLUP_BY(ROLLUP_NODE + random_below(&seed, 2))
-                      : keys | ROLLUP_BY(random_below(&seed, REPORT_KEYS));
+        for (int64_t more = i == 0 ? 0 : 1 + random_below(&seed, 4); more > 0; more--)
+            keys |= ROLLUP_BY(random_below(&seed, REPORT_KEYS));
         for (int key = 0; key < REPORT_KEYS; key++)
             if (keys >> key & 1)
                 text_append(by, sizeof(by), "%s%s", *by ? "," : "", report_key_name(key));
