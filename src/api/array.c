@@ -51,17 +51,6 @@ static const char *shown_id(const struct job *job)
     return job->label.alias[0] ? job->label.alias : job->label.id;
 }
 
-static void set_usage(struct object *object, const struct usage *usage, bool known)
-{
-    object_set(object, "allocated_seconds", json_seconds(usage->allocated, true));
-    object_set(object, "billed_seconds", json_seconds(usage->billed, true));
-    object_set(object, "busy_seconds", json_seconds(usage->busy, known));
-    object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
-    object_set(object, "billed_idle_seconds", json_seconds(usage->billed_idle, known));
-    object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
-    object_set(object, "coverage", json_ratio(usage->covered, usage_runnable(usage)));
-}
-
 static json_t *task_json(const struct whole *whole, const struct usage *usage)
 {
     const struct job *job = whole->job;
@@ -78,7 +67,7 @@ static json_t *task_json(const struct whole *whole, const struct usage *usage)
                json_text(job->end == FOREVER ? NULL : end_reason_name(job->label.end_reason)));
     object_set(&object, "verdict", json_string(verdict_name(whole_verdict(whole))));
     object_set(&object, "advice", json_text(job->advice));
-    set_usage(&object, usage, true);
+    job_json_set_times(&object, usage, true);
     object_set(&object, "peak_memory_bytes", json_count(job_peak(job), UNKNOWN));
     return object_done(&object);
 }
@@ -248,7 +237,7 @@ static json_t *summary_of(const struct source *source, const struct job_label *l
     object_set(&object, "end", json_time(summary->end));
     set_counts(&object, summary);
     object_set(&object, "pending", json_count(pending_count(source->pending, label), 0));
-    set_usage(&object, usage, usage_is_known(usage));
+    job_json_set_times(&object, usage, usage_is_known(usage));
     object_set(&object, "energy_joules", json_joules(usage->energy, usage->metered > 0));
     object_set(&object, "energy_coverage", json_ratio(usage->metered, usage->allocated));
     object_set(&object, "cost",

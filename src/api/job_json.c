@@ -19,7 +19,7 @@ static usec_t sampling_error(const struct usage *usage)
     return (usec_t)(1.96 * sqrt(samples) / rate * 1000) * MSEC;
 }
 
-static void set_usage(struct object *object, const struct usage *usage, bool known, int64_t peak)
+void job_json_set_times(struct object *object, const struct usage *usage, bool known)
 {
     object_set(object, "allocated_seconds", json_seconds(usage->allocated, true));
     object_set(object, "billed_seconds", json_seconds(usage->billed, true));
@@ -27,10 +27,15 @@ static void set_usage(struct object *object, const struct usage *usage, bool kno
     object_set(object, "idle_seconds", json_seconds(usage_idle(usage), known));
     object_set(object, "billed_idle_seconds", json_seconds(usage->billed_idle, known));
     object_set(object, "utilization", json_ratio(usage->busy, known ? usage->covered : 0));
+    object_set(object, "coverage", json_ratio(usage->covered, usage_runnable(usage)));
+}
+
+static void set_usage(struct object *object, const struct usage *usage, bool known, int64_t peak)
+{
+    job_json_set_times(object, usage, known);
     object_set(object, "peak_memory_bytes", json_count(peak, UNKNOWN));
     object_set(object, "energy_joules", json_joules(usage->energy, usage->metered > 0));
     object_set(object, "energy_coverage", json_ratio(usage->metered, usage->allocated));
-    object_set(object, "coverage", json_ratio(usage->covered, usage_runnable(usage)));
     object_set(object, "method", json_string(method_name(usage_method(usage))));
     object_set(object, "shared_seconds", json_seconds(usage->shared, true));
     object_set(object, "sampled_seconds", json_seconds(usage->sampled, true));

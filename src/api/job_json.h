@@ -34,6 +34,8 @@ struct axis job_json_axis(const struct job *job);
 json_t *job_json_on(const struct source *source, const struct stored_job *stored,
                     const struct axis *axis);
 json_t *job_json(const struct source *source, const struct stored_job *stored, bool timeline);
+/* The fields of GPU time. `known` says whether its use is. */
+void job_json_set_times(struct object *object, const struct usage *usage, bool known);
 /* At today's prices. CONFIG_NO_PRICE if a GPU for which it is billed has none. */
 double job_json_cost(const struct config *config, const struct whole *whole);
 

@@ -11,7 +11,8 @@
  */
 void job_text_print(FILE *out, const json_t *job);
 
-/* A line with the cost of a job or an array; or its billed time, if that is not all that it held. */
+/* A line with the cost of a job or an array; or its billed time, if that is not all that it held.
+ */
 void job_text_print_bill(FILE *out, const json_t *job);
 
 /* Rounds down the utilization in a row of a job with low use, so that 59.5% is not shown as the 60%

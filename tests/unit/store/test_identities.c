@@ -218,7 +218,8 @@ static void check_rows(const struct history *history)
          "total(billed_idle_us) FROM job_minutes WHERE job = key)"),
         /* All time that a job held is billed, and none twice. */
         ("SELECT count(*) FROM device_minutes d WHERE held_us <> (SELECT total(m.billed_us) FROM "
-         "job_minutes m JOIN jobs ON key = job WHERE m.start_us = d.start_us AND m.device = d.device "
+         "job_minutes m JOIN jobs ON key = job WHERE m.start_us = d.start_us AND m.device = "
+         "d.device "
          "AND scheduler <> 'outsider')"),
     };
 
