@@ -85,7 +85,7 @@ static const struct config_section *take_weakest(const struct config_sections *s
 {
     int weakest = __builtin_ctzll(*set);
 
-    for (int i = weakest + 1; i < sections->count; i++)
+    for (int i = 0; i < sections->count; i++)
         if ((*set >> i & 1) && rank(&sections->at[i]) < rank(&sections->at[weakest]))
             weakest = i;
     *set &= ~(UINT64_C(1) << weakest);

@@ -148,6 +148,8 @@ def test_array_tasks_and_parallel_slots_and_qdel(cell):
     cell.run("qdel", array + ".1", user="ada")
     assert cell.daemon.wait_for_job(array + ".1")["state"] == "ended"
     assert set(leases(cell)) == {array + ".2", parallel}
+    summary = cell.daemon.json("job", "--array", array)
+    assert (summary["tasks"], summary["running"]) == (2, 1)
     wait_for_output(cell, array, array + ".1")
 
 

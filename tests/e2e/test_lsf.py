@@ -169,6 +169,7 @@ def test_the_starter_reads_each_kind_of_request(node, uids, version):
         assert "does not reserve one" in lava.output(jobs[-1])
         for task in (array + "[1]", array + "[2]"):
             assert len(gpus_shown(lava, task)) == len(daemon.job(task)["gpus"]) == 2
+        assert daemon.json("job", "--array", array)["tasks"] == 2
 
 
 def test_a_site_names_its_own_resource(node, uids):

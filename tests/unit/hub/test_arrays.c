@@ -228,10 +228,14 @@ static void assert_in_order(const json_t *earlier, const json_t *later, int dire
     if (json_is_null(later))
         return;
     assert_false(json_is_null(earlier));
-    if (json_is_string(earlier))
-        assert_true(direction * strcmp(json_string_value(later), json_string_value(earlier)) >= 0);
-    else
-        assert_true(direction * (json_number_value(later) - json_number_value(earlier)) > -1e-9);
+
+    double rise = json_number_value(later) - json_number_value(earlier);
+    if (json_is_string(earlier)) {
+        int order = strcmp(json_string_value(later), json_string_value(earlier));
+
+        rise = order;
+    }
+    assert_true(direction * rise > -1e-9);
 }
 
 static void assert_sorted(struct store *store, const char *field, int direction)
