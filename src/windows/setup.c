@@ -41,7 +41,7 @@ static void print_inventory(const char *program)
     fputs("MACHINE_RESOURCE_INVENTORY_GPUs = \"'", stdout);
     for (; *program; program++)
         printf(*program == '\'' ? "'%c" : "%c", *program);
-    puts("' " CONDOR_DISCOVERY_WORDS "\"");
+    puts("' " CONDOR_DISCOVERY_WORDS " $(GPU_DISCOVERY_EXTRA)\"");
 }
 
 int verb_setup(struct cli *cli, int argc, char **argv)

@@ -97,7 +97,7 @@ class Pool:
     `gpu_config` replaces what setup prints.
     """
 
-    def __init__(self, gpus=2, site=PARTITIONABLE, gpu_config=None, listen="off"):
+    def __init__(self, gpus=2, site=PARTITIONABLE, gpu_config=None, listen="off", account=CONDOR):
         if os.geteuid() != 0:
             parts.missing("root, to start HTCondor as a site does")
         self.root = condor_root()
@@ -109,20 +109,20 @@ class Pool:
         self.env = {"CONDOR_CONFIG": str(self.folder / "condor_config"),
                     "PATH": "{0}/usr/bin:{0}/usr/sbin:/usr/bin:/bin".format(self.root)}
         self._gpu_config = gpu_config
-        self._make_folders()
+        self._make_folders(account)
         words = self.tool("condor_version").split()
         self.version = tuple(int(number) for number in words[1].split("."))
         self.configure("10-site", site(self) if callable(site) else site)
 
-    def _make_folders(self):
-        account = pwd.getpwnam(CONDOR)
+    def _make_folders(self, user):
+        account = pwd.getpwnam(user)
         for name in ("log", "spool", "execute", "lock", "run", "config.d", "secrets", "jobs"):
             (self.folder / name).mkdir()
             os.chown(str(self.folder / name), account.pw_uid, account.pw_gid)
         (self.folder / "run").chmod(0o1777)
         (self.folder / "condor_config").write_text(BASE.format(
             root=self.root, folder=self.folder, uid=account.pw_uid, gid=account.pw_gid,
-            condor=CONDOR))
+            condor=user))
 
     def configure(self, name, text):
         (self.folder / "config.d" / name).write_text(text)
@@ -139,8 +139,9 @@ class Pool:
         return {finding["code"]: finding["text"] for finding in json.loads(done.stdout)["findings"]
                 if finding["check"] == "condor"}
 
-    def setup(self):
-        return self.daemon.cli("setup", "condor", env=self.env).stdout
+    def setup(self, write=True):
+        words = ("--write", self.folder / "scripts") if write else ()
+        return self.daemon.cli("setup", "condor", *words, env=self.env).stdout
 
     def start(self):
         self.daemon.start()
@@ -150,6 +151,9 @@ class Pool:
             [*FAVOURED, str(self.root / "usr/sbin/condor_master"), "-f", "-runfor", "20"],
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
             env=environment(self.env, self.sim.env))
+        return self.wait_until_up()
+
+    def wait_until_up(self):
         wait_for(lambda: self.slots() and self.tool("condor_q", check=False), "the pool", PATIENCE)
         return self
 
@@ -195,7 +199,10 @@ class Pool:
                         PATIENCE, 0.5)
 
     def gpu_id(self, index):
-        return self.sim.uuid(index)[:12]
+        return "CUDA{}".format(index) if self.version < (9,) else self.sim.uuid(index)[:12]
+
+    def gpu_attribute(self, index, name):
+        return self.sim.uuid(index)[:12].replace("-", "_") + name
 
     def load(self, label, *phases, **options):
         """A line of shell that loads the GPUs that the job was given."""
@@ -242,8 +249,8 @@ class CondorJob:
         """Let a script go on that waits at GATE."""
         (self.folder / "go").touch()
 
-    def history(self):
-        """Wait for the job to leave the queue, having started once and never been held."""
+    def history(self, starts=1):
+        """Wait for the job to leave the queue, having started so often and never been held."""
         path = self.pool.folder / "spool" / "history"
         mark = "ClusterId = {} ProcId = {} ".format(*self.id.split("."))
         try:
@@ -253,7 +260,10 @@ class CondorJob:
             print(self.queued(), self.pool.logs())
             raise
         ad, = self.pool.ads("condor_history", "-file", path, self.id)
-        assert (ad["NumShadowStarts"], ad.get("NumHolds", 0)) == (1, 0), self.pool.logs()
+        assert (ad["NumShadowStarts"], ad.get("NumHolds", 0)) == (starts, 0), self.pool.logs()
+        if isinstance(ad.get("GPUsFinalUsage"), str):
+            ad["GPUsFinalUsage"] = int(self.pool.tool("condor_history", "-file", path, self.id,
+                                                      "-af", "GPUsFinalUsage"))
         return ad
 
     def books(self):
@@ -283,7 +293,7 @@ class CondorJob:
 
 def divided(pool):
     """The settings of a site whose first GPU takes two jobs at once."""
-    if pool.version >= (24,):
+    if not (10,) <= pool.version < (24,):
         return PARTITIONABLE + "GPU_DISCOVERY_EXTRA = -divide 2"
     # This version drops a repeated id, but not a second spelling of one.
     ids = pool.script("ids", "echo 'DetectedGPUs=\"{}, {}\"'".format(pool.gpu_id(0),

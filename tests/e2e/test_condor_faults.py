@@ -47,7 +47,7 @@ def test_device_figures_need_no_job_and_the_partitionable_slot_has_no_jobs(pool)
                       + "\nkill $!")
     child = job.slot(lambda ad: ad.get("GPUsBusySecondsUsage", 0) > 0)
     free = 1 if child["AssignedGPUs"] == pool.gpu_id(0) else 0
-    name = pool.gpu_id(free).replace("-", "_")
+    name = pool.gpu_attribute(free, "")
     outsider = pool.sim.load("util=100,mem=20000M,for=forever", gpu=free)
     ad = machine(pool, lambda ad: ad.get(name + "RecentUsage", 0) > 0.2, "the outsider's load")
     assert not set(ad) & set(JOB_ATTRIBUTES)
@@ -128,16 +128,16 @@ def test_a_job_outlives_the_monitor(pool):
 @driver_group
 def test_a_failed_gpu_is_published_gets_no_job_and_can_be_taken_offline(pool):
     pool.sim.set(gpu=1, lost=True)
-    ad = complaint(pool, "GPU 1 {} has failed".format(pool.gpu_id(1)))
+    ad = complaint(pool, "GPU 1 {} has failed".format(pool.sim.uuid(1)[:12]))
     assert ad["GPUTallyFailedGPUs"] == pool.gpu_id(1)
-    assert [ad[pool.gpu_id(i).replace("-", "_") + "Health"] for i in (0, 1)] == ["good", "failed"]
+    assert [ad[pool.gpu_attribute(i, "Health")] for i in (0, 1)] == ["good", "failed"]
     wait_for(lambda: pool.ads("condor_status", "-constraint", 'GPUTallyBarredGPUs != ""'),
              "the collector to hear of it", PATIENCE, 0.5)
     job = pool.submit(pool.load("rest", "util=50,mem=100M,for=2s"))
     job.await_refusal()
     pool.submit("true", gpus=0).history()
     pool.configure("60-offline", "OFFLINE_MACHINE_RESOURCE_GPUs = " + ad["GPUTallyFailedGPUs"])
-    pool.tool("condor_reconfig", "-daemon", "startd")
+    pool.tool("condor_reconfig" if pool.version >= (9,) else "condor_restart", "-daemon", "startd")
     machine(pool, lambda ad: pool.gpu_id(1) in ad.get("OfflineGPUs", ""), "the GPU to go offline")
     assert job.check("rest", 100)["AssignedGPUs"] == pool.gpu_id(0)
     pool.sim.set(gpu=1, lost=False)

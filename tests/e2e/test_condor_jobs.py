@@ -70,12 +70,14 @@ def test_a_sole_holder_is_right_to_its_last_second(jobs):
 
 def test_the_ledger_has_owner_slot_and_gpu(pool, jobs):
     ad, books = jobs["sole"].history(), jobs["sole"].books()
+    scope = "localhost" if pool.version >= (23,) else "127.0.0.1"
     assert (books["scheduler"], books["scope"], books["user"], books["uid"], books["account"]) == (
-        "condor", "localhost", ADA, pwd.getpwnam(ADA).pw_uid, "lab." + ADA)
+        "condor", scope, ADA, pwd.getpwnam(ADA).pw_uid, "lab." + ADA)
     assert books["slot"] == ad["LastRemoteHost"].split("@")[0]
-    assert [gpu["uuid"][:12] for gpu in books["gpus"]] == [ad["AssignedGPUs"]]
+    assert [pool.gpu_id(gpu["index"]) for gpu in books["gpus"]] == [ad["AssignedGPUs"]]
     assert (books["method"], books["peak_memory_bytes"]) == ("exclusive", 9000 << 20)
-    assert (books["host_memory_allocated_bytes"], books["time_limit_seconds"]) == (128 << 20, 900)
+    assert (books["host_memory_allocated_bytes"], books["time_limit_seconds"]) == (
+        128 << 20, 900 if pool.version >= (10,) else None)
     assert books["submit"][:19] == time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ad["QDate"]))
     assert books["end_reason"] == "completed"
     assert books["slot"] in pool.daemon.cli("job", jobs["sole"].id).stdout

@@ -2,9 +2,8 @@
 
 import pytest
 
-from condor_rig import (BEN, GATE, JOB_ATTRIBUTES, LIVE, PATIENCE, STATIC, Pool, divided,
-                        running_pool)
-from harness import GPUTALLY, wait_for
+from condor_rig import BEN, GATE, JOB_ATTRIBUTES, LIVE, PATIENCE, STATIC, divided, running_pool
+from harness import wait_for
 
 site_group = pytest.mark.xdist_group("condor_site")
 
@@ -32,7 +31,7 @@ def pool():
 @site_group
 def test_the_sites_cron_job_and_discovery_flags_are_kept(pool):
     ad = pool.wait_for_slot(lambda ad: ad.get("Raining") and ad.get("GPUTallyOK"), "both cron jobs")
-    assert ad["GPUs_ComputeUnits"] == 108
+    assert ad["GPUs_ComputeUnits" if pool.version >= (10,) else "CUDAComputeUnits"] == 108
     assert (ad["GPUTallyProblem"], ad["GPUTallyFailedGPUs"]) == ("", "")
 
 
@@ -46,7 +45,7 @@ def test_a_reused_claim_inherits_nothing_and_the_sites_hook_is_no_part_of_the_av
     jobs[1].check("second", 1000)
     last = jobs[2].history()
     assert (last["GPUsAverageUsage"], last["GPUsMemoryUsage"]) == (0, 0)
-    assert (jobs[0].folder / "out.0").read_text() == "here\n"
+    assert (jobs[0].folder / "out.0").read_text() == ("here\n" if pool.version >= (23, 2) else "\n")
     assert [(job.books()["slot"], job.books()["shared_seconds"]) for job in jobs] == [
         ("slot1", 0)] * 3
     assert (pool.folder / "log" / "StartLog").read_text().count("Unclaimed -> Claimed") == 1
@@ -104,73 +103,6 @@ def test_leases_are_refused_with_the_command_to_use(pool):
     pool.wait_for_slot(lambda ad: ad.get("GPUTallyOK"), "the monitor")
     done = pool.daemon.cli("run", "--gpus", 1, "true", check=False)
     assert done.returncode == 1 and "condor_submit" in done.stderr
-
-
-@pytest.fixture
-def unstarted():
-    pool = Pool()
-    yield pool
-    pool.close()
-
-
-def test_doctor_names_what_is_missing(unstarted):
-    pool = unstarted
-    pool.configure("20-stock", "use feature:GPUs\n")
-    assert set(pool.doctor()) == {"no_monitor", "stock_monitor", "no_metrics", "no_hook"}
-    assert "REMOVE this pool's `use feature:GPUs`" in pool.setup()
-    pool.configure("20-stock", "")
-    settings = pool.setup()
-    pool.configure("50-gpus", settings)
-    assert list(pool.doctor()) == ["hooks"]
-    pool.configure("50-gpus", settings.replace(pool.daemon.socket, "/elsewhere/sock"))
-    assert "/elsewhere/sock" in pool.doctor()["other_socket"]
-    pool.configure("50-gpus", settings.replace("PREPARE_JOB = " + GPUTALLY, "PREPARE_JOB = /gone"))
-    assert "/gone" in pool.doctor()["hook_unusable"]
-
-
-@pytest.mark.parametrize("version, present, absent", [
-    ("9.0.17", ["--device-level", "--ledger-only"], ["HOOK", "METRICS"]),
-    ("23.9.6", ["UPDATE_INTERVAL = min"], ["STARTER_ALLOW", "--alone"]),
-    ("25.0.8", ["HOOK_PREPARE_JOB"], ["UPDATE_INTERVAL = min", "STARTER_ALLOW"]),
-    ("25.11.0", ["STARTER_ALLOW", "--alone"], ["UPDATE_INTERVAL = min"]),
-])
-def test_setup_fits_the_version(unstarted, version, present, absent):
-    unstarted.configure("20-version", "CONDOR_VERSION = " + version)
-    settings = unstarted.setup()
-    assert [word for word in present + absent if word in settings] == present
-    unstarted.configure("50-gpus", settings)
-    assert list(unstarted.doctor()) in (["hooks"], ["device_level"])
-
-
-def test_setup_needs_no_pool_to_read(unstarted):
-    pool = unstarted
-    done = pool.daemon.cli("setup", "condor", env=dict(pool.env, CONDOR_CONFIG="/nonexistent"))
-    assert "no account of the pool's own hooks" in done.stderr
-    pool.configure("50-gpus", done.stdout)
-    assert list(pool.doctor()) == ["hooks"]
-    arguments = pool.tool("condor_config_val", "GPUTALLY_HOOK_PREPARE_JOB_ARGS")
-    assert ("--alone" in arguments) == (pool.version >= (25, 11))
-
-
-def test_setup_keeps_a_sites_rule_and_hooks_that_jobs_choose(unstarted):
-    unstarted.configure("20-site", "CONDOR_VERSION = 25.14.1\nLAB_HOOK_PREPARE_JOB = /bin/true\n"
-                                   'STARTER_ALLOW_JOB_PRE_AND_POST_CMD = Owner == "ada"')
-    settings = unstarted.setup()
-    assert "STARTER_DEFAULT_JOB_HOOK_KEYWORD = GPUTALLY" in settings and "--alone" not in settings
-    assert settings.endswith(') || (Owner == "ada")\n')
-    unstarted.configure("50-gpus", settings)
-    assert unstarted.setup() == settings
-
-
-def test_the_settings_for_old_versions_give_device_figures_and_a_ledger():
-    with running_pool(site=STATIC + "CONDOR_VERSION = 9.0.17\n") as pool:
-        job = pool.submit(pool.load("old", "util=50,mem=700M,for=4s"), user=BEN)
-        books = job.books()
-        assert (books["user"], books["peak_memory_bytes"]) == (BEN, 700 << 20)
-        assert abs(books["busy_seconds"] - pool.sim.busy("old")) <= 0.4
-        assert "GPUsFinalUsage" not in job.history()
-        pool.wait_for_slot(lambda ad: ad.get("DeviceGPUsAverageUsage", 0) > 0 and ad["GPUTallyOK"],
-                           "both monitors")
 
 
 def test_two_jobs_on_one_gpu_get_their_own_figures():

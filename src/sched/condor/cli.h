@@ -5,7 +5,7 @@
 #include "cli/schedulers.h"
 
 /* What `use feature:GPUs` would set, on every system. */
-#define CONDOR_DISCOVERY_WORDS "condor discover -properties $(GPU_DISCOVERY_EXTRA)"
+#define CONDOR_DISCOVERY_WORDS "condor discover -properties"
 #define CONDOR_GPU_ENVIRONMENT                                                                     \
     "ENVIRONMENT_FOR_AssignedGPUs = GPU_DEVICE_ORDINAL=/(CUDA|OCL)// "                             \
     "CUDA_VISIBLE_DEVICES=/CUDA//\n"                                                               \

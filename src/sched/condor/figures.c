@@ -26,9 +26,8 @@ static const struct attribute {
     {"GPUsIdleSecondsUsage", "idle_seconds", 3},
     {"GPUsEnergyJoulesUsage", "energy_joules", 1},
     {"GPUsCoverageUsage", "coverage", 4},
-    {FINAL, "final", 0},
-    /* The old name of the average. HTCondor no longer sets it, but would keep a submitted one. */
-    {"GPUsUsage", "", 0},
+    {"GPUsUsage", "average", 4}, /* HTCondor 8.8's name */
+    {FINAL, NULL, 0},
 };
 
 static json_t *number(double value, bool known)
@@ -62,26 +61,41 @@ json_t *figures_json(const struct job *job, usec_t from, usec_t to, bool final)
 
     int64_t mib = (peak + MIB - 1) / MIB;
     return json_pack(
-        "{s:o, s:o, s:o, s:o, s:o, s:o, s:i}", "average", number(average, known), "memory_mib",
+        "{s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:b}", "average", number(average, known), "memory_mib",
         number((double)mib, peak != UNKNOWN), "busy_seconds",
         number(clock_seconds(all.busy), known), "idle_seconds", number(idle, known),
         "energy_joules", number((double)all.energy / 1000, all.metered > 0), "coverage",
         number((double)all.covered / (double)max64(usage_runnable(&all), 1), all.allocated),
-        "final", final);
+        "final", final, "completed", job->label.end_reason == END_COMPLETED);
 }
 
-void figures_format(const json_t *figures, char text[FIGURES_TEXT_SIZE])
+/* A job that did not complete may run again. The schedd then keeps its figures until the shadow's
+ * next update, 15 minutes later, and nothing on this machine can hasten that. So their mark is an
+ * expression, which the next start makes 0. */
+static void format_final(const json_t *figures, int64_t run, char text[FIGURES_TEXT_SIZE])
+{
+    bool final = json_integer_value(json_object_get(figures, "final"));
+
+    if (final && run > 0 && !json_is_true(json_object_get(figures, "completed")))
+        text_append(text, FIGURES_TEXT_SIZE, FINAL " = int(" FIGURES_RUN " =?= %lld)\n",
+                    (long long)run);
+    else
+        text_append(text, FIGURES_TEXT_SIZE, FINAL " = %d\n", final);
+}
+
+void figures_format(const json_t *figures, int64_t run, char text[FIGURES_TEXT_SIZE])
 {
     *text = '\0';
-    for (const struct attribute *it = attributes; it < attributes + COUNT_OF(attributes); it++) {
+    for (const struct attribute *it = attributes; it->field; it++) {
         const json_t *field = json_object_get(figures, it->field);
         double value = json_number_value(field);
 
-        if ((json_is_number(field) && value >= 0 && value < 1e15) || text_equal(it->name, FINAL))
+        if (json_is_number(field) && value >= 0 && value < 1e15)
             text_append(text, FIGURES_TEXT_SIZE, "%s = %.*f\n", it->name, it->decimals, value);
         else
             text_append(text, FIGURES_TEXT_SIZE, "%s = undefined\n", it->name);
     }
+    format_final(figures, run, text);
 }
 
 /* The text, to be freed; or NULL. In older layouts the job may have put anything in its place. */
@@ -154,7 +168,8 @@ int figures_deposit(int folder, const char *text)
 bool figures_deposited(int folder, bool final)
 {
     char *text = load(folder);
-    bool found = text && strstr(text, final ? "\n" FINAL " = 1" : "\n" FINAL " = ");
+    const char *line = text ? strstr(text, "\n" FINAL " = ") : NULL;
+    bool found = line && !(final && text_after(line, "\n" FINAL " = 0"));
 
     free(text);
     return found;

@@ -19,10 +19,11 @@
 #include "util/text.h"
 
 /* Together they stay within the promised 1.5 s. */
-#define PREPARE_DEADLINE (150 * MSEC)
-#define EXIT_ANSWER_TIME (1050 * MSEC)
-#define EXIT_DEADLINE    (1200 * MSEC)
-#define NESTED_FOLDER    "../htcondor"
+#define PREPARE_ANSWER_TIME (130 * MSEC)
+#define PREPARE_DEADLINE    (200 * MSEC)
+#define EXIT_ANSWER_TIME    (1050 * MSEC)
+#define EXIT_DEADLINE       (1200 * MSEC)
+#define NESTED_FOLDER       "../htcondor"
 
 static volatile sig_atomic_t own_hook;
 
@@ -69,12 +70,6 @@ static json_t *call(const struct cli *cli, const char *target, enum end_reason r
     return answer;
 }
 
-static int tell_of_start(void *cli)
-{
-    json_decref(call(cli, "/api/v1/condor/prepare", END_UNKNOWN, PREPARE_DEADLINE));
-    return 0;
-}
-
 /* Removal, a hold and an eviction all show only as a signal. */
 static enum end_reason how_it_ended(void)
 {
@@ -86,32 +81,59 @@ static enum end_reason how_it_ended(void)
 }
 
 /* From HTCondor 25.4 the starter's files lie beside the scratch folder, where only the monitor and
- * the startd can write. Before, they lie in it. */
-static int fetch_figures(void *cli)
+ * the startd can write. There this only waits for the monitor. Before, they lie in the folder. */
+static int deposit(const json_t *figures, int64_t run)
 {
-    json_t *answer = call(cli, "/api/v1/condor/exit", how_it_ended(), EXIT_ANSWER_TIME);
-    const json_t *figures = json_object_get(answer, "figures");
-    bool final = field_integer(figures, "final");
     const char *path = getenv("_CONDOR_SCRATCH_DIR");
     char text[FIGURES_TEXT_SIZE];
     struct stat st;
 
-    figures_format(figures, text);
-    json_decref(answer);
     if (!path)
         return 1;
 
     int scratch = open(path, O_PATH | O_DIRECTORY);
     int nested = scratch < 0 ? -1 : openat(scratch, NESTED_FOLDER, O_PATH | O_DIRECTORY);
     if (nested >= 0 && text_equal(strrchr(path, '/'), "/scratch")) {
-        while (!figures_deposited(nested, final))
+        while (!figures_deposited(nested, field_integer(figures, "final")))
             usleep(10 * MSEC);
         return 0;
     }
     /* A job must not keep its own figures there by closing the folder. */
     if (stat(path, &st) == 0 && (st.st_mode & S_IRWXU) != S_IRWXU)
         chmod(path, (st.st_mode & ALLPERMS) | S_IRWXU);
+    figures_format(figures, run, text);
     return figures_deposit(scratch, text) < 0;
+}
+
+/* The starter's first update then clears what an earlier run, or the owner, left in the job's ad.
+ */
+static int tell_of_start(void *cli)
+{
+    json_decref(call(cli, "/api/v1/condor/prepare", END_UNKNOWN, PREPARE_ANSWER_TIME));
+    return deposit(NULL, 0);
+}
+
+/* The job may have put a pipe in the place of its ad. */
+static int64_t which_run(void)
+{
+    const char *path = getenv("_CONDOR_JOB_AD");
+    struct stat st;
+    char *ad = path && stat(path, &st) == 0 && S_ISREG(st.st_mode)
+                   ? file_load(path, JOB_AD_LIMIT, NULL, NULL)
+                   : NULL;
+    int64_t run = job_ad_integer(text_or_empty(ad), FIGURES_RUN);
+
+    free(ad);
+    return run;
+}
+
+static int fetch_figures(void *cli)
+{
+    json_t *answer = call(cli, "/api/v1/condor/exit", how_it_ended(), EXIT_ANSWER_TIME);
+    int status = deposit(json_object_get(answer, "figures"), which_run());
+
+    json_decref(answer);
+    return status;
 }
 
 /* Copies the job's ad, so that it can be read twice. */

@@ -15,24 +15,34 @@ bool job_ad_is_plain_path(const char *path)
     return *path == '/' && text_is_printable(path) && !strpbrk(path, " \"'\\$#,|;()");
 }
 
-/* What stands between the quotes of an attribute that is one string, with its escapes; or none. */
-static struct span string_in(const char *ad, const char *name)
+/* What follows "NAME = " in the first line that has it; or NULL. */
+static const char *value_in(const char *ad, const char *name)
 {
     size_t length = strlen(name);
 
-    for (const char *line = ad; *line; line += strcspn(line, "\n"), line += *line == '\n') {
-        const char *text =
-            strncasecmp(line, name, length) == 0 ? text_after(line + length, " = \"") : NULL;
-        size_t size = text ? strcspn(text, "\n") : 0;
+    for (const char *line = ad; *line; line += strcspn(line, "\n"), line += *line == '\n')
+        if (strncasecmp(line, name, length) == 0 && text_after(line + length, " = "))
+            return line + length + strlen(" = ");
+    return NULL;
+}
 
-        if (size < 1 || size > JOB_AD_LIMIT || text[size - 1] != '"')
-            continue;
-        for (size_t i = 0; i < size - 1; i++)
-            if (text[i] == '"' && (i == 0 || text[i - 1] != '\\'))
-                return (struct span){"", 0};
-        return (struct span){text, (int)size - 1};
-    }
-    return (struct span){"", 0};
+int64_t job_ad_integer(const char *ad, const char *name)
+{
+    return strtoll(text_or_empty(value_in(ad, name)), NULL, 10);
+}
+
+/* What stands between the quotes of an attribute that is one string, with its escapes; or none. */
+static struct span string_in(const char *ad, const char *name)
+{
+    const char *text = text_after(text_or_empty(value_in(ad, name)), "\"");
+    size_t size = text ? strcspn(text, "\n") : 0;
+
+    if (size < 1 || size > JOB_AD_LIMIT || text[size - 1] != '"')
+        return (struct span){"", 0};
+    for (size_t i = 0; i < size - 1; i++)
+        if (text[i] == '"' && (i == 0 || text[i - 1] != '\\'))
+            return (struct span){"", 0};
+    return (struct span){text, (int)size - 1};
 }
 
 /* In the syntax of PostArguments. With `split`, each word is one argument, as in PostArgs. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,13 +16,14 @@
 #include "util/log.h"
 #include "util/text.h"
 
-#define POLL_WAIT      (2 * SECOND) /* the daemon answers sooner when it has news */
-#define QUICK_PERIOD   (400 * MSEC) /* while there is no daemon to say that a job has come */
-#define ANSWER_TIME    (2500 * MSEC)
-#define PRINT_PERIOD   (5 * SECOND)
-#define SLOTS_PERIOD   (5 * MINUTE)
-#define STARTD_GRACE   (15 * SECOND) /* a startd runs its cron jobs before it answers */
-#define EVENTS_AT_ONCE 16
+#define POLL_WAIT        (2 * SECOND) /* the daemon answers sooner when it has news */
+#define QUICK_PERIOD     (400 * MSEC) /* while there is no daemon to say that a job has come */
+#define ANSWER_TIME      (2500 * MSEC)
+#define PRINT_PERIOD     (5 * SECOND)
+#define SLOTS_PERIOD     (5 * MINUTE)
+#define STARTD_GRACE     (15 * SECOND) /* a startd runs its cron jobs before it answers */
+#define STARTD_READ_TIME (300 * MSEC)
+#define EVENTS_AT_ONCE   16
 
 struct monitor {
     const char *socket;
@@ -161,7 +163,18 @@ static bool deposit(const struct monitor *it, const struct condor_run *run, cons
     return false;
 }
 
-/* A tag for each slot, and not for each job, since the startd keeps every tag's last block. */
+/* Until the startd has read a block, it may replace the starter's file with older figures. */
+static void await_startd(void)
+{
+    usec_t deadline = clock_boot() + STARTD_READ_TIME;
+    int unread;
+
+    while (ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0 && unread > 0 && clock_boot() < deadline)
+        usleep(2 * MSEC);
+}
+
+/* A tag for each slot, and not for each job, since the startd keeps every tag's last block. It
+ * asks for no update, which would rewrite the files of other jobs that are just ending. */
 static void print_run(const struct monitor *it, struct condor_run *run, bool due)
 {
     const json_t *report = field_find(it->answer, "runs", "run", run->job.run);
@@ -176,18 +189,30 @@ static void print_run(const struct monitor *it, struct condor_run *run, bool due
     if (run->end || !run->gpus || !*run->gpus || (run->shown_final && !report) ||
         (run->shown && final == run->shown_final && !due))
         return;
-    figures_format(figures, text);
+    figures_format(figures, run->start_date, text);
     snprintf(name, sizeof(name), "%s@", run->job.slot);
     printf("SlotMergeConstraint = substr(TARGET.Name, 0, %zu) =?= %s && TARGET.JobId =?= \"%s\" && "
-           "TARGET.JobStart =?= %lld\n%s- GPUTally_%s%s\n",
+           "TARGET.JobStart =?= %lld\n%s- GPUTally_%s\n",
            strlen(name), classad_quote(slot, sizeof(slot), name), run->job.id,
-           (long long)run->job_start, text, run->job.slot,
-           final && !run->shown_final ? " update:true" : "");
-    /* The block goes first, so that the startd never replaces the file with older figures. */
+           (long long)run->job_start, text, run->job.slot);
     fflush(stdout);
+    if (final != run->shown_final)
+        await_startd();
     deposit(it, run, text);
     run->shown = true;
     run->shown_final = final;
+}
+
+/* The startd rewrites the starter's file from the slot's ad, even before we know the slot's job. A
+ * name that is missing there would keep its value from the job's earlier run, or from its owner.
+ * The startd merges blocks in the order in which it first saw their tags, so this must be first. */
+static void print_unknown_run(void)
+{
+    char text[FIGURES_TEXT_SIZE];
+
+    figures_format(NULL, 0, text);
+    printf("SlotMergeConstraint = isString(TARGET.JobId) && TARGET.GPUs > 0\n%s- GPUTallyUnknown\n",
+           text);
 }
 
 static void publish(struct monitor *it)
@@ -265,6 +290,8 @@ int condor_monitor(struct cli *cli, int argc, char **argv)
         return cli_fail("%s", it.silence.text);
     }
     it.socket = cli->socket;
+    if (!it.ledger_only)
+        print_unknown_run();
     serve(&it);
     json_decref(it.answer);
     condor_runs_free(&it.runs);

@@ -16,6 +16,7 @@ struct condor_slot {
     char name[256];               /* "slot1_2@host" */
     char gpus[JOB_GPU_LIST_SIZE]; /* AssignedGPUs, as the ad spells it */
     int64_t job_start;            /* JobStart; 0 if it runs no job */
+    int64_t start_date;           /* the job's FIGURES_RUN; 0 if the slot does not have it */
     struct job_label job;
 };
 
@@ -48,7 +49,7 @@ struct condor_run {
     struct proc_id starter;
     struct job_label job; /* with an id once the startd has been asked */
     char *gpus;           /* its slot's AssignedGPUs; NULL until then */
-    int64_t job_start;
+    int64_t job_start, start_date;
     usec_t last_alive, end; /* `end` is 0 while it runs */
     usec_t ask_at;          /* when next to ask the startd about it */
     bool wanted;            /* it has GPUs, or the daemon has seen it on one */

@@ -14,7 +14,9 @@
 #define FREE_EXITS    16           /* for one run; after that, one a second */
 #define LONGEST_POLL  (30 * SECOND)
 #define MOST_POLLS    8
-#define MONITOR_LOST  (15 * SECOND)
+#define FEWEST_UNHOOKED                                                                            \
+    3 /* where the exit hook has worked, fewer may be starters that were killed */
+#define MONITOR_LOST (15 * SECOND)
 
 static void answer_waiting(struct starters *starters);
 
@@ -84,6 +86,7 @@ static void look(struct starters *starters, struct request *request, bool at_exi
         run->hook = request;
         run->hook_due = node_now(node) + HOOK_WAIT;
     } else {
+        run->prepared = true;
         note_start(run, job, step);
         request_reply(request, json_object());
     }
@@ -276,8 +279,14 @@ static bool vouches(void *state, const struct request *sender)
 
 static void describe(void *state, struct object *health, bool sees_all)
 {
+    const struct starters *starters = state;
+
     (void)sees_all;
-    object_set(health, "condor_monitor", json_boolean(has_monitor(state)));
+    object_set(health, "condor_monitor", json_boolean(has_monitor(starters)));
+    object_set(health, "condor_exits_missed",
+               json_integer(!starters->hooked || starters->unhooked >= FEWEST_UNHOOKED
+                                ? starters->unhooked
+                                : 0));
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *starters)

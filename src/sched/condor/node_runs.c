@@ -54,6 +54,18 @@ void starters_drop_run(struct starters *starters, size_t index)
     starters->news++;
 }
 
+/* A starter that fails before its job begins runs no exit hook, and that proves nothing. */
+static void count_end(const struct run *run, const struct job *job)
+{
+    struct starters *starters = run->starters;
+
+    starters->hooked |= run->exit != 0;
+    if (run->exit)
+        starters->unhooked = 0;
+    else if (run->prepared || (job_usage(job).allocated > 0 && job_usage(job).busy > 0))
+        starters->unhooked++;
+}
+
 static void on_starter(evutil_socket_t fd, short what, void *arg)
 {
     const struct run *run = arg;
@@ -118,6 +130,8 @@ void starters_look_after(struct starters *starters)
     for (size_t i = starters->runs.count; i-- > 0;) {
         const struct job *job = ledger_job(node->engine->ledger, starters->runs.at[i]->job);
 
+        if (job && job->end != FOREVER)
+            count_end(starters->runs.at[i], job);
         if (!job || job->end != FOREVER || job->pid != starters->runs.at[i]->starter.pid)
             starters_drop_run(starters, i);
     }
@@ -131,10 +145,10 @@ struct run *starters_run_of(struct starters *starters, pid_t pid)
 
     if (owner_find(pid, &owner) < 0)
         return NULL;
-    if (text_equal(owner.scheduler, "condor") && owner.starter.pid)
-        job = traits_named(owner.scheduler)->job_of(node_engine(node), &owner);
+    /* A pilot's starter can be inside a job of any scheduler. */
+    if (owner.starter.pid || starter_above(&owner.proc, &owner.starter))
+        job = traits_named("condor")->job_of(node_engine(node), &owner);
     else
-        job = jobs_by_ancestry(node_engine(node),
-                               &owner.proc); /* under a startd that root did not start */
+        job = jobs_by_ancestry(node_engine(node), &owner.proc); /* under another account's startd */
     return job && job->end == FOREVER && job_is(job, "condor") ? watch(starters, job) : NULL;
 }

@@ -11,6 +11,7 @@ struct run {
     struct proc_id starter;
     int pidfd; /* or -1 */
     struct event *watch;
+    bool prepared; /* its prepare hook has called */
 
     /* The exit hook's word that the job's own processes are done. It only sets the span that the
      * job's average is taken over, and lapses if they are not. */
@@ -39,6 +40,8 @@ struct starters {
     int64_t news, published; /* how much has happened, and how much a monitor has passed on */
     usec_t polled_at;        /* 0 if no monitor has called */
     usec_t monitor_since;    /* when the present one began, or we did */
+    int64_t unhooked;        /* runs in a row that ended with no call of the exit hook */
+    bool hooked;             /* some run did end with one */
     uid_t account;           /* that a startd has vouched for, or NO_UID */
 };
 

@@ -75,6 +75,7 @@ void condor_runs_name(struct condor_runs *runs, const struct condor_slots *slots
         run->job = slot->job;
         starter_name_run(run->starter, run->job.run);
         run->job_start = slot->job_start;
+        run->start_date = slot->start_date;
         run->wanted |= *run->gpus != '\0';
     }
 }

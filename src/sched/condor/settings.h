@@ -10,8 +10,19 @@
 #include "util/command.h"
 
 #define CONDOR_VERSION(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
+#define CONDOR_OLDEST                       CONDOR_VERSION(8, 8, 0)
+/* The first whose starter copies GPUsAverageUsage for the metric GPUs. */
+#define CONDOR_AVERAGE_FROM CONDOR_VERSION(9, 0, 0)
+/* The first that can give a job its GPUs by UUID. Before, it keeps only the digits of each. */
+#define CONDOR_UUIDS_FROM CONDOR_VERSION(9, 0, 0)
+/* The first whose discovery prints an ad for each GPU. */
+#define CONDOR_NESTED_FROM CONDOR_VERSION(9, 12, 0)
+/* The first that has STARTER_DEFAULT_JOB_HOOK_KEYWORD. */
+#define CONDOR_DEFAULT_KEYWORD_FROM CONDOR_VERSION(10, 1, 1)
+/* From here on, every release has stringListSubsetMatch(). */
+#define CONDOR_SUBSET_FROM CONDOR_VERSION(23, 0, 0)
 /* The first whose prepare hook takes arguments. */
-#define CONDOR_HOOKS_FROM CONDOR_VERSION(23, 2, 0)
+#define CONDOR_HOOK_ARGS_FROM CONDOR_VERSION(23, 2, 0)
 /* The first that runs no PostCmd unless it is told to. */
 #define CONDOR_POST_GUARDED_FROM CONDOR_VERSION(25, 11, 0)
 
@@ -25,6 +36,12 @@ struct condor_settings {
     ARRAY(struct condor_setting) all; /* with every macro expanded */
     char *text;
 };
+
+/* An unknown version counts as a recent one. */
+static inline bool condor_is_before(const struct condor_settings *settings, int version)
+{
+    return settings->version && settings->version < version;
+}
 
 /* Whether condor_config_val is on PATH or in a usual place. It runs nothing. */
 bool condor_installed(void);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "sched/condor/figures.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -10,9 +11,10 @@
 
 #define MOST_SLOTS 4096
 
-static const char wanted[] = "Name,AssignedGPUs,DetectedGPUs,Cpus,UidDomain,JobId,JobStart,"
-                             "RemoteUser,RemoteScheddName,ClientMachine,AccountingGroup,"
-                             "Memory,QDate,AllowedExecuteDuration,AllowedJobDuration";
+static const char wanted[] =
+    "Name,AssignedGPUs,DetectedGPUs,OfflineGPUs,Cpus,UidDomain,JobId,JobStart,"
+    "RemoteUser,RemoteScheddName,ClientMachine,AccountingGroup,"
+    "Memory,QDate,AllowedExecuteDuration,AllowedJobDuration," FIGURES_RUN;
 
 /* An ad keeps the letter case in which each name was first written. */
 static const json_t *attribute(json_t *ad, const char *name)
@@ -59,6 +61,7 @@ static void take_job(struct condor_slot *slot, json_t *ad)
     if (!*id || id[strspn(id, "0123456789.")] || !TEXT_COPY(job->id, id))
         return;
     slot->job_start = max64(json_integer_value(attribute(ad, "JobStart")), 0);
+    slot->start_date = amount_of(ad, FIGURES_RUN, 1);
     TEXT_COPY(job->scheduler, "condor");
     schedd = *schedd ? schedd : text_of(ad, "ClientMachine");
     text_printable(job->scope, sizeof(job->scope), *schedd ? schedd : "unknown");
@@ -85,6 +88,9 @@ static void take_slot(struct condor_slots *slots, json_t *ad)
     TEXT_COPY(slot->gpus, text_of(ad, "AssignedGPUs"));
     if (*text_of(ad, "DetectedGPUs"))
         TEXT_COPY(slots->detected, text_of(ad, "DetectedGPUs"));
+    else /* Old versions give only their number. */
+        text_append(slots->detected, sizeof(slots->detected), "%s,%s,", slot->gpus,
+                    text_of(ad, "OfflineGPUs"));
     take_job(slot, ad);
 }
 
@@ -107,6 +113,7 @@ int condor_slots_parse(struct condor_slots *slots, const char *json, struct erro
         result = error_memory(err);
     } else {
         slots->all.count = 0;
+        *slots->detected = '\0';
         for (size_t i = 0; i < count; i++)
             take_slot(slots, json_array_get(ads, i));
     }

@@ -16,6 +16,13 @@ static bool is_roots(const struct proc *proc, const char *name)
     return owner_is_host_root(proc, name) && proc_runs_program(proc->id.pid, name) != 0;
 }
 
+/* Our own account can tell us of any job, so its HTCondor is believed too. That is a pilot's. */
+static bool is_true(const struct proc *proc, const char *name)
+{
+    return is_roots(proc, name) ||
+           (geteuid() != 0 && text_equal(proc->name, name) && proc_uid(proc->id.pid) == geteuid());
+}
+
 bool starter_above(const struct proc *proc, struct proc_id *starter)
 {
     struct proc next = *proc;
@@ -25,9 +32,9 @@ bool starter_above(const struct proc *proc, struct proc_id *starter)
 
         if (!proc_read_parent(&next, &next))
             break;
-        if (is_roots(&next, STARTD_NAME)) {
+        if (is_true(&next, STARTD_NAME)) {
             *starter = child.id;
-            return i > 0 && is_roots(&child, STARTER_NAME);
+            return i > 0 && is_true(&child, STARTER_NAME);
         }
     }
     return false;

@@ -11,7 +11,7 @@
 #define STARTER_RUN_SIZE 16
 
 /* The nearest of the process's ancestors that is a true starter: root's program, started by root's
- * startd. A pilot job's own HTCondor is not. */
+ * startd. A pilot job's own HTCondor is true only to a daemon that runs as the pilot's user. */
 bool starter_above(const struct proc *proc, struct proc_id *starter);
 
 /* Whether a true startd started the process, and runs as `uid` when it needs no privilege. */

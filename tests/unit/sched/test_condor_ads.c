@@ -22,7 +22,7 @@ static const char *figures_of(const struct job *job, usec_t from, usec_t to)
 {
     json_t *figures = figures_json(job, from, to, true);
 
-    figures_format(figures, printed);
+    figures_format(figures, 77, printed);
     json_decref(figures);
     return printed;
 }
@@ -45,6 +45,10 @@ static void an_average_leaves_out_transfers_and_gaps(void **state)
         "GPUsAverageUsage = 0.7500\nGPUsMemoryUsage = 3\nGPUsBusySecondsUsage = 20.000\n"
         "GPUsIdleSecondsUsage = 40.000\nGPUsEnergyJoulesUsage = undefined\n");
     assert_contains(figures_of(job, SECOND, SECOND), "GPUsAverageUsage = 2.0000\n");
+    assert_contains(printed,
+                    "GPUsUsage = 2.0000\nGPUsFinalUsage = int(JobCurrentStartDate =?= 77)\n");
+    job->label.end_reason = END_COMPLETED;
+    assert_contains(figures_of(job, 0, FOREVER), "GPUsFinalUsage = 1\n");
     job->gpus.at[1].usage.unsplit = 1;
     assert_contains(figures_of(job, 0, FOREVER), "GPUsBusySecondsUsage = undefined\n");
     job_destroy(job);
@@ -165,6 +169,30 @@ static void only_the_startds_own_gpus_are_barred_and_not_for_want_of_a_driver(vo
     assert_barred("no driver", "GPUTallyBarredGPUs = \"GPU-a2000002\"\n");
 }
 
+static void a_failed_gpu_keeps_its_name_where_the_startd_only_counts_those_detected(void **state)
+{
+    struct condor_slots slots = {0};
+    struct machine machine = {0};
+    json_t *answer =
+        json_pack("{s[{ss si ss}{ss si ss}]}", "gpus", "uuid", "GPU-a0000000-0", "index", 0,
+                  "health", "failed", "uuid", "GPU-a1000001-0", "index", 1, "health", "failed");
+    FILE *out = begin_printing();
+
+    (void)state;
+    assert_int_equal(
+        condor_slots_parse(
+            &slots,
+            "[{\"DetectedGPUs\": 2, \"AssignedGPUs\": \"CUDA0\", \"OfflineGPUs\": \"CUDA1\"}]",
+            NULL),
+        0);
+    machine_take(&machine, answer, NULL);
+    machine_print_health(&machine, &slots, false, out);
+    fclose(out);
+    assert_contains(printed, "GPUTallyFailedGPUs = \"CUDA0,CUDA1\"\n");
+    json_decref(answer);
+    array_free(&slots.all);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -174,6 +202,7 @@ int main(void)
         cmocka_unit_test(slots_survive_a_users_text),
         cmocka_unit_test(a_problem_is_one_string),
         cmocka_unit_test(only_the_startds_own_gpus_are_barred_and_not_for_want_of_a_driver),
+        cmocka_unit_test(a_failed_gpu_keeps_its_name_where_the_startd_only_counts_those_detected),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
