@@ -182,7 +182,7 @@ void condor_doctor(const struct doctor *doctor)
     if (!condor_installed())
         return;
     if (condor_settings_read(&settings, NULL, &err) < 0) {
-        doctor_say(doctor, LEVEL_WARNING, "condor_config", "the pool cannot be checked: %s",
+        doctor_say(doctor, LEVEL_UNCHECKED, "condor_config", "the pool cannot be checked: %s",
                    err.text);
         doctor_fix(doctor, "Set CONDOR_CONFIG as the startd has it.");
         return;
