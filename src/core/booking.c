@@ -72,8 +72,7 @@ static void gather_parties(struct piece *piece)
         }
         party->present |= claim->kind == CLAIM_PRESENCE;
         party->suspended |= claim->kind == CLAIM_SUSPENSION;
-        party->holds |=
-            party->job && (claim->kind == CLAIM_HOLD || job_is(party->job, SCHEDULER_OUTSIDER));
+        party->holds |= claim_holds(claim, party->job);
     }
     ARRAY_FOREACH(weight, &piece->fact->weights) {
         struct party *party = find_party(piece, weight->job);
@@ -551,7 +550,8 @@ static void book_unwatched(struct piece *piece)
 
     if (!party || !party->holds)
         return;
-    choose_payers(piece);
+    if (piece->fact->split != SPLIT_PAID)
+        choose_payers(piece);
     bill(piece, party, &time, &usage);
     trace(piece, party, 0, 0);
     post_to_job(piece, party->job, usage);

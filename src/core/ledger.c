@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/booking.h"
+#include "core/paid.h"
 #include "util/text.h"
 
 struct ledger *ledger_create(const struct thresholds *thresholds)
@@ -30,6 +31,7 @@ void ledger_destroy(struct ledger *ledger)
             fact_release(fact);
         array_free(&(*device)->facts);
         array_free(&(*device)->claims);
+        array_free(&(*device)->paid);
         free(*device);
     }
     ARRAY_FOREACH(job, &ledger->jobs)
@@ -160,15 +162,11 @@ static void move_steps(struct ledger *ledger, struct fact *fact, struct steps *s
     array_free(&steps->list);
 }
 
-/* Accounts for the part of a hold that lies before the window. */
-static void add_unwatched(struct ledger *ledger, struct device *device, const struct job *job,
-                          usec_t from, usec_t to)
+static void add_unwatched_fact(struct ledger *ledger, struct device *device, const struct job *job,
+                               usec_t from, usec_t to, bool paid)
 {
     struct steps steps = {.until = from};
 
-    to = min64(to, device->settled);
-    if (from >= to)
-        return;
     steps_extend(&steps, min64(device->cursor.covered_since, to), PERCENT_GAP);
     steps_extend(&steps, to, 0);
 
@@ -177,10 +175,24 @@ static void add_unwatched(struct ledger *ledger, struct device *device, const st
     if (!fact)
         return;
     fact->amount = job->key;
+    fact->split = paid ? SPLIT_PAID : SPLIT_UNASKED;
     /* It goes first, so that the job's time is booked in order. */
     struct fact first = *fact;
     memmove(device->facts.at + 1, device->facts.at, (device->facts.count - 1) * sizeof(first));
     device->facts.at[0] = first;
+}
+
+/* Accounts for the part of a hold that lies before the window. */
+static void add_unwatched(struct ledger *ledger, struct device *device, const struct job *job,
+                          usec_t from, usec_t to)
+{
+    for (to = min64(to, device->settled); from < to;) {
+        usec_t start = from;
+        bool paid = paid_before(device, &start, to);
+
+        add_unwatched_fact(ledger, device, job, start, to, paid);
+        to = start;
+    }
 }
 
 static struct claim *find_hold(const struct device *device, int64_t job)

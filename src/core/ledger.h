@@ -31,6 +31,10 @@
  * can then no longer be taken back, and are treated as settled. */
 #define BOOKING_RULES 2
 
+/* The most that a device keeps in `paid`. Then the two oldest become one, and the time between them
+ * can no longer be billed. */
+#define PAID_SPANS 8
+
 /* A whole GPU, as a device's `share`. Any number of slices up to 8 divides it. */
 #define WHOLE_SHARE 840
 
@@ -38,6 +42,7 @@ enum claim_kind {
     CLAIM_HOLD,       /* the device is allocated to the job */
     CLAIM_PRESENCE,   /* the job has a process on it */
     CLAIM_SUSPENSION, /* the job that holds it is suspended */
+    CLAIM_PAID,       /* of NOBODY: see core/paid.h */
 };
 
 struct claim {
@@ -46,6 +51,12 @@ struct claim {
     int64_t id;      /* its row in the store; rises with each claim */
     bool stored;
 };
+
+/* Whether it makes the job, which may be NULL, a holder of the device. */
+static inline bool claim_holds(const struct claim *claim, const struct job *job)
+{
+    return job && (claim->kind == CLAIM_HOLD || job_is(job, SCHEDULER_OUTSIDER));
+}
 
 struct weight {
     int64_t job, amount;
@@ -68,6 +79,7 @@ enum split {
     SPLIT_UNASKED,
     SPLIT_WEIGHED,    /* `weights` come from the driver's per-process rows */
     SPLIT_IMPOSSIBLE, /* the driver cannot tell the device's tenants apart */
+    SPLIT_PAID,       /* of FACT_UNWATCHED: others have been billed for all of it */
 };
 
 struct fact {
@@ -117,6 +129,7 @@ struct device {
     struct cursor cursor;
     struct device_time total; /* all that has ever been booked to it, even if since dropped */
     ARRAY(struct claim) claims;
+    ARRAY(struct claim) paid; /* changes only when it is trimmed */
     ARRAY(struct fact) facts;
     bool dirty;        /* in something other than its cursor and its newest facts */
     bool cursor_dirty; /* in its cursor */

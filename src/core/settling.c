@@ -1,5 +1,6 @@
 /* Books the ledger's facts, and forgets those that have left the settling window. */
 #include "core/booking.h"
+#include "core/paid.h"
 
 static bool is_booked_to_its_end(const struct ledger *ledger, const struct job *job)
 {
@@ -87,6 +88,7 @@ static void settle_device(struct ledger *ledger, struct device *device, usec_t b
         if (fact_is_settled(fact, device->settled)) {
             /* Its bookings now exist nowhere else. */
             ledger->urgent |= !fact->stored;
+            paid_note(ledger, device, fact);
             fact_release(fact);
             continue;
         }
@@ -160,6 +162,8 @@ void ledger_close_window(struct ledger *ledger)
     ARRAY_FOREACH(each, &ledger->devices) {
         struct device *device = *each;
 
+        paid_note(ledger, device,
+                  &(struct fact){.kind = FACT_TIME, .from = -FOREVER, .to = device->cursor.until});
         /* Emptied, they replace the stored ones and are then dropped with them. */
         ARRAY_FOREACH(fact, &device->facts) {
             fact->to = fact->from = device->cursor.until - 1;

@@ -48,13 +48,15 @@ static void load_cursors_and_claims(struct store *store, struct ledger *ledger)
     rows = db_prepare(
         store, tables_select(sql, claim_columns, ",device,rowid FROM claims ORDER BY rowid"));
     while (db_row(store, rows) && (device = device_of_row(store, ledger, rows, claim_columns))) {
-        struct claim *claim = array_push(&device->claims);
+        struct claim claim = {0};
 
-        ledger->broken |= !claim;
-        if (!claim)
-            return;
-        ledger->last_claim = claim->id = db_int(rows, db_get(rows, 0, claim_columns, claim) + 1);
-        claim->stored = true;
+        claim.id = db_int(rows, db_get(rows, 0, claim_columns, &claim) + 1);
+        claim.stored = true;
+        ledger->last_claim = max64(ledger->last_claim, claim.id);
+        if (claim.kind == CLAIM_PAID)
+            ledger->broken |= array_put(&device->paid, claim) < 0;
+        else
+            ledger->broken |= array_put(&device->claims, claim) < 0;
     }
 }
 

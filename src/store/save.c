@@ -118,6 +118,10 @@ static void save_devices(struct store *store, const struct ledger *ledger, int64
             if (device->trimmed || !claim->stored)
                 finish_row(store, claims, db_put(claims, 1, claim_columns, claim), device->key,
                            claim->id);
+        /* Their rows are numbered apart from the others, below zero. */
+        for (size_t i = 0; device->trimmed && i < device->paid.count; i++)
+            finish_row(store, claims, db_put(claims, 1, claim_columns, &device->paid.at[i]),
+                       device->key, (int64_t)i - device->key * PAID_SPANS);
     }
     /* The same rule as fact_is_settled(). */
     if (trimmed)

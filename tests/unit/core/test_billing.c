@@ -88,6 +88,62 @@ static void sharers_that_began_before_the_daemon_divide_that_time_too(void **sta
     ledger_destroy(ledger);
 }
 
+static void idle_until(struct ledger *ledger, usec_t until)
+{
+    const struct cursor *cursor = &ledger->devices.at[0]->cursor;
+
+    while (cursor->until < until) {
+        work(ledger, 0, MINUTE, 0);
+        ARRAY_FOREACH(job, &ledger->jobs)
+            (*job)->dirty = false;
+        ledger_settle(ledger, cursor->until);
+    }
+}
+
+static void a_sharer_that_is_learnt_too_late_pays_only_for_what_nobody_did(void **state)
+{
+    struct ledger *ledger = new_ledger(1);
+
+    (void)state;
+    ledger_end_job(ledger, new_holder(ledger, "gone", T0, 1), T0 + 20 * MINUTE);
+    idle_until(ledger, T0 + 30 * MINUTE);
+    assert_int_equal(ledger->jobs.count, 0);
+
+    struct job *first = new_holder(ledger, "a", T0 + 30 * MINUTE, 1);
+    idle_until(ledger, T0 + HOUR);
+
+    /* Ten minutes had no holder, and the last five have not settled. */
+    struct job *late = new_holder(ledger, "b", T0 + 10 * MINUTE, 1);
+    assert_int_equal(usage_of(ledger, late).allocated, 50 * MINUTE);
+    assert_int_equal(usage_of(ledger, late).billed, 10 * MINUTE + 150 * SECOND);
+    assert_int_equal(usage_of(ledger, late).billed_idle, 10 * MINUTE + 150 * SECOND);
+    assert_int_equal(usage_of(ledger, first).billed, 25 * MINUTE + 150 * SECOND);
+
+    ledger_backdate_job(ledger, late, T0 - HOUR);
+    assert_int_equal(usage_of(ledger, late).billed, 70 * MINUTE + 150 * SECOND);
+    idle_until(ledger, T0 + 61 * MINUTE);
+
+    struct job *last = new_holder(ledger, "c", T0 - HOUR, 1);
+    assert_int_equal(usage_of(ledger, last).billed, 100 * SECOND);
+    assert_int_equal(total_of(ledger).billed, (121 - 20) * MINUTE);
+    ledger_destroy(ledger);
+}
+
+static void a_latecomer_among_many_short_jobs_pays_for_the_latest_pauses(void **state)
+{
+    struct ledger *ledger = new_ledger(1);
+    usec_t now = T0;
+
+    (void)state;
+    for (int i = 0; i < 3 * PAID_SPANS; i++, now += 10 * MINUTE) {
+        ledger_end_job(ledger, new_holder(ledger, "a", now + MINUTE, 1), now + 10 * MINUTE);
+        idle_until(ledger, now + 10 * MINUTE);
+    }
+    assert_int_equal(usage_of(ledger, new_holder(ledger, "b", T0 + MINUTE, 1)).billed,
+                     (PAID_SPANS - 1) * MINUTE + SETTLING_WINDOW / 2);
+    ledger_destroy(ledger);
+}
+
 static void an_outsider_pays_only_where_no_job_holds(void **state)
 {
     struct ledger *ledger = new_ledger(1);
@@ -167,6 +223,8 @@ int main(void)
         cmocka_unit_test(sharers_divide_one_gpu_and_only_its_own_idleness),
         cmocka_unit_test(a_sharer_that_is_learnt_late_takes_over_its_half),
         cmocka_unit_test(sharers_that_began_before_the_daemon_divide_that_time_too),
+        cmocka_unit_test(a_sharer_that_is_learnt_too_late_pays_only_for_what_nobody_did),
+        cmocka_unit_test(a_latecomer_among_many_short_jobs_pays_for_the_latest_pauses),
         cmocka_unit_test(an_outsider_pays_only_where_no_job_holds),
         cmocka_unit_test(a_suspended_job_does_not_pay_for_the_one_in_its_place),
         cmocka_unit_test(seven_slices_cost_one_gpu),

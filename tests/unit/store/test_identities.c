@@ -241,6 +241,21 @@ static void check_rows(const struct history *history)
     }
 }
 
+/* The books are loaded again, and then learn of a job that held every device all along. */
+static void add_latecomer(struct history *history)
+{
+    load(history);
+    ledger_end_job(history->ledger, new_holder(history->ledger, "late", T0, DEVICES), history->now);
+    commit(history, STORE_BOOKINGS);
+    assert_int_equal(
+        ask(history,
+            "SELECT count(*) FROM device_minutes d WHERE elapsed_us < (SELECT total(billed_us) "
+            "FROM job_minutes m WHERE m.start_us = d.start_us AND m.device = d.device)",
+            0),
+        0);
+    assert_true(ask(history, "SELECT billed_us FROM jobs WHERE id = 'late'", 0) > 0);
+}
+
 static void compare_jobs(const struct history *calm, const struct history *troubled)
 {
     static const char *const amounts[] = {
@@ -275,6 +290,7 @@ static void both_identities_hold_whatever_happens(void **state)
         assert_true(
             ask(&both[1], "SELECT sum(sampled_us) * (sum(unheld_busy_us) > 0) FROM jobs", 0) > 0);
         compare_jobs(&both[0], &both[1]);
+        add_latecomer(&both[0]);
         for (int i = 0; i < 2; i++) {
             ledger_destroy(both[i].ledger);
             store_close(both[i].store);
