@@ -6,6 +6,7 @@
  * @property {T | null} data the last good answer, which outlasts a failure that may pass
  * @property {string | null} problem why the last request failed
  * @property {number} status of the last request; 0 if there was no reply
+ * @property {boolean} [pending] the job or array that was asked for has not started
  */
 /** @typedef {Record<string, string | number | false | null | undefined>} Parameters */
 /**
@@ -64,6 +65,7 @@ async function get(path, signal) {
     data: null,
     problem: body?.error ?? `the reply, with status ${reply.status}, is not from gputally`,
     status: body?.error ? reply.status : 0,
+    pending: body?.pending === true,
   };
 }
 

@@ -83,7 +83,7 @@ export function searchView(summary) {
   const { name } = route(), title = `Search for ${name}`;
   const runs = api.jobs({ id: name, outsiders: 1, limit: ROWS }), array = api.array(name);
   const whole = array.data?.id === name && array.data;
-  const pending = array.problem?.includes(" is pending") && array.problem;
+  const pending = array.pending && array.problem;
   // Slurm's last task has the array's own id.
   const jobs = runs.data?.jobs.filter((job) => !whole || job.array !== name) ?? [];
 

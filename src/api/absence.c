@@ -4,7 +4,7 @@
 #include "util/text.h"
 
 int query_explain_absence(const struct source *source, const struct job_filter *filter,
-                          const char *noun, struct error *err)
+                          const char *noun, json_t **answer, struct error *err)
 {
     const char *id = text_or_empty(filter->id);
     struct job_label label;
@@ -16,8 +16,10 @@ int query_explain_absence(const struct source *source, const struct job_filter *
         return error_status(
             err, 404, "%s is an array, not one job: `gputally job --array %s` sums up its tasks",
             id, id);
-    if (!filter->key && pending_explain(source->pending, id, filter->scope, source->viewer, err))
+    if (!filter->key && pending_explain(source->pending, id, filter->scope, source->viewer, err)) {
+        *answer = json_pack("{s:b}", "pending", true);
         return 404;
+    }
     return error_status(err, 404, "unknown %s '%.128s': %s %s has no record of it%s", noun, id,
                         store_is_hub(source->store) ? "the hub" : "node", source->node,
                         filter->only.name ? " among your jobs" : "");

@@ -61,8 +61,9 @@ static inline int api_gather(const struct api *api, struct live *live, bool for_
 /* A handler, whose `arg` is a struct workers. */
 void workers_submit(struct request *request, void *arg);
 void workers_stop(struct workers *workers);
-/* Prints the status on a line, and then the answer, which it takes over; or else the error.
- * An answer that is a string is lines of CSV. */
+/* Prints the status on a line, and then the answer, which it takes over; or else the error,
+ * to which a 404 adds the answer's fields, if it has one. An answer that is a string is lines of
+ * CSV. */
 void worker_print(int status, json_t *answer, const struct error *err);
 
 /* ---- readers.c: the child that answers a query, on its own read-only connection ---- */

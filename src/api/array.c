@@ -312,7 +312,7 @@ int query_array(const struct source *source, const struct evkeyvalq *parameters,
 
     int found = find(source, &filter, &label, err);
     if (found <= 0)
-        return found < 0 ? 500 : query_explain_absence(source, &filter, "array", err);
+        return found < 0 ? 500 : query_explain_absence(source, &filter, "array", answer, err);
     if (!label.array[0])
         return error_status(
             err, 404,

@@ -105,7 +105,9 @@ int query_job(const struct source *source, struct job_filter filter, json_t **an
         found = -1;
     *answer = found > 0 ? json_incref(json_array_get(listing.jobs, 0)) : NULL;
     json_decref(listing.jobs);
-    return found < 0 ? 500 : found == 0 ? query_explain_absence(source, &filter, "job", err) : 200;
+    return found < 0    ? 500
+           : found == 0 ? query_explain_absence(source, &filter, "job", answer, err)
+                        : 200;
 }
 
 static int read_verdicts(const char *list, unsigned *verdicts, struct error *err)

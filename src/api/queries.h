@@ -1,5 +1,6 @@
 /* Answers that are read from the store, on a node and on a hub alike. Each returns an HTTP status:
- * with 200 it has set *answer, and with any other, err. */
+ * with 200 it has set *answer, and with any other, err. A 404 may also set *answer, to
+ * fields that go beside the error. */
 #ifndef GPUTALLY_API_QUERIES_H
 #define GPUTALLY_API_QUERIES_H
 
@@ -39,7 +40,7 @@ int query_job(const struct source *source, struct job_filter filter, json_t **an
 
 /* Says what the id of a `noun` that was not found is instead, if anything. Returns a status. */
 int query_explain_absence(const struct source *source, const struct job_filter *filter,
-                          const char *noun, struct error *err);
+                          const char *noun, json_t **answer, struct error *err);
 
 typedef int query_fn(const struct source *source, const struct evkeyvalq *parameters,
                      json_t **answer, struct error *err);

@@ -9,6 +9,12 @@
 void worker_print(int status, json_t *answer, const struct error *err)
 {
     json_t *body = status == 200 ? answer : server_error_json(err->text);
+
+    if (status == 404) {
+        json_object_update(body, answer);
+        json_decref(answer);
+    }
+
     char *text = json_is_string(body) ? NULL : json_write(body);
 
     if (json_is_string(body))

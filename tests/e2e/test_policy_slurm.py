@@ -142,7 +142,8 @@ def test_the_hog_comes_first_and_the_queue_is_found_unasked(cluster, hog, head):
     held = next(job for job, row in jobs(cluster, "-u", "ada").items() if row[1] == "JobHeldUser")
     await_queue(hub, {"ada": (3, 3, 2), "bob": (3, 4, 4)})
     status, answer = hub.get("/api/v1/jobs/" + held)
-    assert status == 404 and "is pending" in answer["error"] and "JobHeldUser" in answer["error"]
+    assert status == 404 and answer["pending"] and "JobHeldUser" in answer["error"]
+    assert "pending" not in hub.get("/api/v1/jobs/999999")[1]
     assert "is pending (5 tasks)" in hub.get("/api/v1/arrays/" + array)[1]["error"]
 
     def wide():
@@ -160,6 +161,7 @@ def test_the_hog_comes_first_and_the_queue_is_found_unasked(cluster, hog, head):
         browser.open(hub.url + "/")
         browser.wait(lambda: browser.ranking()[:1] == ["ada"] and "bob" in browser.waiting()
                      and browser.tiles().count("idle") == 7, "ada to be first, and bob waiting")
+        assert "JobHeldUser" in browser.go("#/search/" + held).text("main .notice")
     assert entries(hub, "warn,hold,stop") == []
 
 
