@@ -89,6 +89,9 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
     sim, daemon = site.node(config=QUICK)
     hub = site.hub(config=QUICK + printed("ini"))
     daemon.ready().begin(ODD_ID, "0", user=BOB)
+    for task, user in ("12.0", BOB), ("12.1", ALICE), ("13.0", ALICE):
+        daemon.begin(task, "1", user=user)
+        daemon.cli("end", "--id", task, "--quiet")
     daemon.begin("hers", "1", user=ALICE)
     hub.wait_for_job("hers", lambda job: job["verdict"] == "never_used")
     wait_for(lambda: hub.get("/api/v1/summary")[1]["gpus"]["idle"] == 2, "both to be idle")
@@ -113,10 +116,13 @@ def test_behind_the_manuals_proxy_a_visitor_sees_only_their_own(site, folder, br
         browser.find(".tile").click()
         browser.wait(lambda: browser.text(".verdict b") == "Never used", "their own job")
         for link, words in [("#/job/hers", "Not available"), ("#/search/hers", "Only your own"),
-                            ("#/user/" + ALICE, "are private"), ("#/search/" + ALICE, "Only your")]:
+                            ("#/user/" + ALICE, "are private"), ("#/search/" + ALICE, "Only your"),
+                            ("#/array/13", "Not available"), ("#/search/13", "Only your own")]:
             browser.script("location.hash = arguments[0]", link)
             browser.wait(lambda: words in browser.text("main"), link)
             assert browser.texts(".figure") == []
+        assert browser.go("#/array/12").texts("#jobs tbody th a") == ["Job 12.0"]
+        assert ALICE not in browser.driver.page_source
         assert browser.go("#/reports?from=2020-01-01").texts("#rows tbody th") == [BOB, "Total"]
         assert "is private" in browser.go("#/reports?user=" + ALICE).text("main")
         assert "hers" not in browser.go("#/node/n1").text("main")

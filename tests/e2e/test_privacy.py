@@ -52,6 +52,10 @@ def test_no_route_or_verb_names_another_users_job(site, uids, folder, role):
     with contextlib.closing(Lessees(sim, daemon)) as lessees:
         own = Job(daemon, sim, "own-job", "util=50,mem=1G,for=forever", uid=alice)
         daemon.begin("hidden-job", "1", user=BOB, more=["--cluster", "hidden-cluster"])
+        # Ids repeat, so both have an array 12, and a run of its first task.
+        for task, user in ("12.0", ALICE), ("12.0", BOB), ("12.1", BOB), ("13.0", BOB):
+            daemon.begin(task, "1", user=user, more=["--name", "hidden" if user == BOB else "hers"])
+            daemon.cli("end", "--id", task, "--quiet")
         lease = lessees.hold("--gpus", 1, uid=bob)
         waiter = lessees.queue("--gpus", 2, uid=bob)
         intruder = sim.load("util=20,mem=1G,for=forever", gpu=0, user=bob)
@@ -67,23 +71,33 @@ def test_no_route_or_verb_names_another_users_job(site, uids, folder, role):
             return text
 
         hidden = server.job("hidden-job")["key"]
+        server.wait_for_job("13.0")
         for address, headers, uid in [(server.socket, [], alice), (tcp, by_proxy(ALICE), 0),
                                       (server.socket, by_proxy(ALICE)[1:], uid_of(PROXY))]:
             for target in [*ROUTES, "jobs/own-job", "jobs/own-job?since=1h",
-                           "jobs/own-job?format=csv", "/metrics"]:
+                           "jobs/own-job?format=csv", "/metrics", "arrays/12", "jobs/12.0",
+                           "jobs?array=12&sort=cost", "jobs?name=hidden",
+                           "report?by=user,qos,gpu,day&format=csv"]:
                 status, text = ask(address, target, headers, uid)
                 assert status == 200, (target, text)
                 check(text)
                 assert "own-job" in text or target not in ("status", "jobs?outsiders=1", "/metrics")
-            for route in "status", "jobs", "report", "history":
+            for route in "status", "jobs", "report", "history", "arrays/12":
                 assert ask(address, route + "?user=" + BOB, headers, uid)[0] == 403
             for target in ["jobs/hidden-job", "jobs/hidden-job?key={}".format(hidden),
                            "jobs/hidden-job?format=csv", "jobs/hidden-job?until=2001-01-01",
                            "jobs/own-job?format=csv&key={}".format(hidden)]:
                 assert ask(address, target, headers, uid)[0] == 404
+            for target in "arrays/13", "arrays/13.0", "arrays/hidden-job", "jobs/13":
+                status, text = ask(address, target, headers, uid)
+                assert status == 404 and "no record of it among your jobs" in text, target
+            array, task = (json.loads(ask(address, target, headers, uid)[1])
+                           for target in ("arrays/12", "jobs/12.0"))
+            assert (array["runs"], task["other_runs"], task["array_tasks"]) == (1, 0, 1)
             assert json.loads(ask(address, "jobs?id=hidden-job", headers, uid)[1])["jobs"] == []
         assert "own-job" not in check(ask(tcp, "status", by_proxy("has no job"))[1])
-        for words in ["status"], ["jobs"], ["leases"], ["report"], ["job", "own-job"]:
+        for words in (["status"], ["jobs"], ["leases"], ["report"], ["job", "own-job"],
+                      ["job", "--array", "12"]):
             check(server.cli(*words, uid=alice).stdout)
             check(run([GPUTALLY, "--config", server.config, "--hub", "http://{}:{}".format(*tcp),
                        *words], uid=alice, check=True).stdout)
