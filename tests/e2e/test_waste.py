@@ -79,7 +79,7 @@ def test_a_hub_lists_by_its_own_policy_and_nothing_unmeasured_is_idle(site, brow
 
     browser.open(url(hub) + "#/user/" + ALICE + "?jobs=wasteful")
     browser.wait(lambda: "Wasteful: low use" in browser.text(".tile.wasteful"), "its tile")
-    browser.wait(lambda: len(browser.texts("article.job")) == 2, "two jobs")
+    browser.wait(lambda: len(browser.texts("article.job")) == 1, "the job that is not idle")
     assert "Wasteful: low use" in browser.texts("article.job .flag")
 
     browser.driver.get("about:blank")
