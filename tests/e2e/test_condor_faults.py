@@ -138,7 +138,7 @@ def test_a_failed_gpu_is_published_gets_no_job_and_can_be_taken_offline(pool):
     pool.submit("true", gpus=0).history()
     pool.configure("60-offline", "OFFLINE_MACHINE_RESOURCE_GPUs = " + ad["GPUTallyFailedGPUs"])
     pool.tool("condor_reconfig" if pool.version >= (9,) else "condor_restart", "-daemon", "startd")
-    machine(pool, lambda ad: pool.gpu_id(1) in ad.get("OfflineGPUs", ""), "the GPU to go offline")
+    machine(pool, lambda ad: ad["TotalGPUs"] == 1, "the GPU to go offline")
     assert job.check("rest", 100)["AssignedGPUs"] == pool.gpu_id(0)
     pool.sim.set(gpu=1, lost=False)
     wait_for(lambda: pool.slots()["slot1"]["GPUTallyFailedGPUs"] == "", "its return", PATIENCE, 1)
