@@ -51,7 +51,7 @@ def sacct(vm, fields, options):
 def test_a_jobs_mail_has_its_report_and_sacct_its_summary(vm, hub):
     vm.sh("cat >/usr/bin/mail <<'END'\n{}END\nchmod 755 /usr/bin/mail".format(MAILER))
     job_id = vm.submit("work mail util=60,mem=8G,for=3s; until [ -e /run/go-mail ]; do sleep 1; "
-                       "done", "--gres=gpu:2", "-A", "chemistry", "-J", "é\n~!id",
+                       "done", ONE, "-A", "chemistry", "-J", "é\n~!id",
                        "--mail-type=END", "--mail-user=gpus", user="bob")
     vm.submit("true", "--mail-type=END", "--mail-user=none", user="bob")
     vm.sh("scontrol update job={} 'AdminComment=Ticket 7'".format(job_id))
@@ -70,7 +70,7 @@ def test_a_jobs_mail_has_its_report_and_sacct_its_summary(vm, hub):
     job = vm.job(job_id, final=True)
     vm.wait_for(lambda: "{" in sacct(vm, "AdminComment", "-j " + job_id)[0][0], "the summary")
     assert sacct(vm, "AdminComment", "-j " + job_id) == [[
-        "Ticket 7 gputally{{verdict={verdict} gpus=2 allocated_seconds={allocated_seconds:.0f} "
+        "Ticket 7 gputally{{verdict={verdict} gpus=1 allocated_seconds={allocated_seconds:.0f} "
         "utilization={utilization:.2f} peak_memory_bytes={peak_memory_bytes}{0}}}".format(
             "".join(" finding=" + each["kind"] for each in job["findings"][:1]), **job)]]
 
