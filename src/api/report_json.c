@@ -255,7 +255,7 @@ static json_t *total_json(struct report *report)
 
     object_set(&object, "examined_jobs", known ? json_integer(total->examined) : json_null());
     object_set(&object, "finding_jobs",
-               known ? kinds_json(total->finding_jobs, false) : json_null());
+               known ? kinds_json(report->rollup.finding_jobs, false) : json_null());
     return object_done(&object);
 }
 

@@ -12,7 +12,7 @@ struct group_key {
 
 static void add_text(struct group_key *key, const char *text)
 {
-    size_t length = strnlen(text, 2 * JOB_TEXT_SIZE - 1);
+    size_t length = (size_t)min64((int64_t)strlen(text), 2 * JOB_TEXT_SIZE - 1);
 
     memcpy(key->bytes + key->size, text, length);
     key->size += length;
@@ -112,11 +112,16 @@ static struct rollup_row *row_at(struct rollup *rollup, int label_group, int dev
     if (rollup->broken || rollup->too_large)
         return NULL;
 
+    /* Most often it is the one that was asked for last. */
+    if (rollup->last_row && rollup->last_row->label_group == label_group &&
+        rollup->last_row->device_group == device_group && rollup->last_row->bin == bin)
+        return rollup->last_row;
+
     int number = number_for(rollup, &rollup->places, place, sizeof(place));
     if (number < (int)rollup->rows.count)
-        return number < 0 ? NULL : &rollup->rows.at[number];
+        return rollup->last_row = number < 0 ? NULL : &rollup->rows.at[number];
 
-    struct rollup_row *row = array_push(&rollup->rows);
+    struct rollup_row *row = rollup->last_row = array_push(&rollup->rows);
     rollup->broken |= !row;
     rollup->too_large |= number >= ROLLUP_MOST_ROWS;
     if (row)
@@ -188,11 +193,7 @@ static void count_job(struct rollup_row *row, const struct rollup_job *job, bool
         return;
     row->last_job = serial;
     ++*(outsider ? &row->stays : &row->jobs);
-    if (outsider || job->finding_kinds == UNKNOWN)
-        return;
-    row->examined++;
-    FINDINGS_FOREACH(kind, job->finding_kinds)
-        row->finding_jobs[kind]++;
+    row->examined += !outsider && job->finding_kinds != UNKNOWN;
 }
 
 static void add_findings(struct rollup_row *row, const struct rollup_job *job, usec_t allocated,
@@ -255,6 +256,8 @@ void rollup_add_job(struct rollup *rollup, struct rollup_owner owner, const stru
     rollup->last_job++;
     if (job->leads)
         count_job(&rollup->total, job, owner.outsider, rollup->last_job);
+    FINDINGS_FOREACH(kind, job->leads && !owner.outsider ? job->finding_kinds : 0)
+        rollup->finding_jobs[kind]++;
     for (int bin = (int)max64(bins_place(edges, job->start), 0);
          bin < bins_count(edges) && edges->at[bin] < max64(job->end, job->start + 1); bin++)
         if (edges->at[bin] < edges->at[bin + 1])

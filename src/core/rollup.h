@@ -52,23 +52,22 @@ struct rollup_row {
     struct rollup_label label;
     struct rollup_device device;
     int bin;
-
-    struct usage held, outside;          /* by jobs, and by outsiders */
-    ARRAY(struct rollup_charge) charges; /* at each of the rollup's prices; it may be shorter */
+    int label_group, device_group;
+    int64_t last_job; /* that was counted in it */
 
     int64_t jobs, stays;
     int64_t examined;    /* of `jobs`, those whose findings are known */
     ARRAY(usec_t) waits; /* of the jobs that began in it, where known */
-    int64_t finding_jobs[FINDING_KINDS];
+
+    struct usage held, outside;          /* by jobs, and by outsiders */
+    ARRAY(struct rollup_charge) charges; /* at each of the rollup's prices; it may be shorter */
+
     usec_t finding_costs[FINDING_KINDS];
     usec_t oversized; /* the billed time of jobs that would fit a smaller GPU */
 
     int64_t gpus;
     struct device_time time;
     bool listed; /* it has a device's own time, even if that is none */
-
-    int label_group, device_group;
-    int64_t last_job; /* that was counted in it */
 };
 
 /* A device's kind: all that a rollup tells apart. */
@@ -98,11 +97,13 @@ struct rollup {
     /* The answer. */
     ARRAY(struct rollup_row) rows;
     struct rollup_row total;
+    int64_t finding_jobs[FINDING_KINDS]; /* that have each */
     ARRAY(double) prices;
     bool too_large, broken; /* it has too many rows; memory was short */
 
     struct numbering labels, devices, places, gpus;
     ARRAY(struct rollup_gpu_name) gpu_names; /* of each of `devices` */
+    struct rollup_row *last_row;
     int64_t last_job;
 };
 

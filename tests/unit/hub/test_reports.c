@@ -382,7 +382,6 @@ static void every_grouping_adds_up_to_what_the_jobs_had(void **state)
 
     json_t *unpacked = report(cluster->hub, "by=gpu,week,account,qos,partition,user");
     assert_true(json_object_size(json_object_get(json_object_get(unpacked, "total"), "findings")));
-    assert_true(field_real(json_object_get(unpacked, "total"), "fits_smaller_gpu_seconds") > 0);
     pack_all(cluster->hub);
 
     json_t *packed = report(cluster->hub, "by=gpu,week,account,qos,partition,user");
@@ -431,6 +430,24 @@ static void waits_have_a_median_and_a_95th_percentile(void **state)
     assert_int_equal(micro(row_at(answer, 0), "wait_p95_seconds"), 38 * MINUTE);
     assert_true(json_is_real(json_object_get(row_at(answer, 1), "wait_p95_seconds")));
     assert_int_equal(micro(json_object_get(answer, "total"), "wait_median_seconds"), 19 * MINUTE);
+    json_decref(answer);
+}
+
+static void work_that_would_fit_a_smaller_gpu_is_cut_at_midnight(void **state)
+{
+    struct cluster *cluster = *state;
+    struct node *node = &cluster->nodes[0];
+
+    node->ledger->skew = midnight(0) - 10 * MINUTE - node->now;
+    run_for(node, "ann", 0, 30 * MINUTE, 20);
+    run_for(node, "ann", 0, 30 * MINUTE, 100);
+
+    json_t *answer = report(node->store, "by=day");
+    const json_t *total = json_object_get(answer, "total");
+    assert_int_equal(micro(row_at(answer, 0), "fits_smaller_gpu_seconds"), 10 * MINUTE);
+    assert_int_equal(micro(row_at(answer, 1), "fits_smaller_gpu_seconds"), 20 * MINUTE);
+    assert_int_equal(field_integer(json_object_get(total, "finding_jobs"), "oversized_gpu"), 1);
+    assert_int_equal(field_integer(total, "examined_jobs"), 2);
     json_decref(answer);
 }
 
@@ -622,6 +639,7 @@ int main(void)
     };
     const struct CMUnitTest in_the_first[] = {
         SITE_TEST(waits_have_a_median_and_a_95th_percentile),
+        SITE_TEST(work_that_would_fit_a_smaller_gpu_is_cut_at_midnight),
         SITE_TEST(sharers_are_charged_and_ranked_for_one_gpu),
         SITE_TEST(a_model_without_a_price_has_no_cost_and_nor_has_the_total),
         SITE_TEST(what_a_hub_learns_late_moves_in_its_sums_and_packs),
