@@ -199,7 +199,9 @@ static void print_csv_value(const json_t *value)
 {
     char list[4096] = "";
 
-    if (json_is_number(value)) {
+    if (json_is_integer(value)) {
+        printf("%lld", (long long)json_integer_value(value));
+    } else if (json_is_real(value)) {
         printf("%.15g", json_number_value(value));
     } else if (json_is_boolean(value)) {
         fputs(json_is_true(value) ? "true" : "false", stdout);

@@ -65,6 +65,10 @@ def test_an_array_on_a_node_and_on_its_hub(site):
         done = server.cli("job", "12.0")
         assert "1 other run on record" in done.stdout and "one of 3 tasks" in done.stderr
 
+        rows = csv.DictReader(io.StringIO(server.cli("jobs", "--array", "12", "--csv").stdout))
+        assert [row["key"] for row in rows] == [
+            str(job["key"]) for job in server.json("jobs", "--array", "12")["jobs"]]
+
         table = server.cli("jobs", "--array", "12", "--name", name[1], "--sort", "busy",
                            "--limit", "2").stdout.splitlines()
         assert table[0].endswith("BUSY TIME") and table[3].startswith("These are the first 2")
