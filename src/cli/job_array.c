@@ -25,8 +25,8 @@ static const struct table_column spread_columns[] = {
 
 static const struct table_column worst_columns[] = {
     {"Worst tasks", "shown_id", CELL_NAME},
-    {"GPU time", "billed_seconds", CELL_GPU_TIME},
-    {"Idle", "billed_idle_seconds", CELL_GPU_TIME},
+    {"Billed", "billed_seconds", CELL_GPU_TIME},
+    {"Billed idle", "billed_idle_seconds", CELL_GPU_TIME},
     {"Use", "utilization", CELL_PERCENT},
     {"Peak memory", "peak_memory_bytes", CELL_BYTES},
     {"Verdict", "verdict", CELL_TEXT},
