@@ -1,5 +1,6 @@
 #include "util/config_sections.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -49,10 +50,23 @@ bool section_is_under(const struct config_section *section, const char *base)
 
 /* ---- Matching ---- */
 
+static bool cuts_number(const char *text, const char *at)
+{
+    return at > text && isdigit((unsigned char)at[-1]) && isdigit((unsigned char)*at);
+}
+
+bool section_model_is_in(const char *text, const char *model)
+{
+    for (const char *at = text; *at && (at = strcasestr(at, model)); at++)
+        if (!cuts_number(text, at) && !cuts_number(text, at + strlen(model)))
+            return true;
+    return false;
+}
+
 static bool matches(const struct config_section *section, const char *text)
 {
     if (section->kind == SECTION_MODEL)
-        return strcasestr(text, section->name) != NULL;
+        return section_model_is_in(text, section->name);
     return strcasecmp(text, section->name) == 0 ||
            (section->kind == SECTION_PARTITION && text_in_list_any_case(text, section->name));
 }

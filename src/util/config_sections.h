@@ -11,6 +11,9 @@ struct section_match {
     const char *of[SECTION_KINDS];
 };
 
+/* Whether a section's model is a part of the text, with its numbers whole: A10 is not in A100. */
+bool section_model_is_in(const char *text, const char *model);
+
 /* A bit for each section that matches, by its place. `base` is a plain section, as "policy". */
 uint64_t sections_matching(const struct config_sections *sections, const char *base,
                            const struct section_match *match);

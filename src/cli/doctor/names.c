@@ -163,7 +163,7 @@ static bool exists(struct checker *checker, int sort, const char *name, bool by_
     if (source->booked)
         found = has_line(source->booked, name);
     else if (source->lines)
-        found = sort == SECTION_MODEL ? strcasestr(source->lines, name) != NULL
+        found = sort == SECTION_MODEL ? section_model_is_in(source->lines, name)
                                       : has_line(source->lines, name);
     else if (sort == SORT_GROUP)
         found = !name[strspn(name, DIGITS)] || getgrnam(name);

@@ -216,6 +216,27 @@ static void the_longest_matching_model_gives_the_price(void **state)
     assert_contains(err.text, "'kwh' belongs under [prices]");
 }
 
+static void a_model_does_not_price_one_with_a_longer_number(void **state)
+{
+    static const char *const models[][3] = {{"A10", "NVIDIA A10G", "NVIDIA A100-SXM4-80GB"},
+                                            {"L4", "NVIDIA L4", "NVIDIA L40S"},
+                                            {"H20", "NVIDIA H20-3e", "NVIDIA H200"},
+                                            {"8GB", "48GB and 8GB", "RTX 6000 48GB"}};
+    static struct config config;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        char section[32] = "";
+
+        config_defaults(&config);
+        text_append(section, sizeof(section), "prices model %s", models[i][0]);
+        assert_int_equal(config_set(&config, "prices", "gpu_hour", "4", NULL), 0);
+        assert_int_equal(config_set(&config, section, "gpu_hour", "1", NULL), 0);
+        assert_int_equal(sections_gpu_price(&config, models[i][1]), 1);
+        assert_int_equal(sections_gpu_price(&config, models[i][2]), 4);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +250,7 @@ int main(void)
         cmocka_unit_test(a_suspended_job_does_not_pay_for_the_one_in_its_place),
         cmocka_unit_test(seven_slices_cost_one_gpu),
         cmocka_unit_test(the_longest_matching_model_gives_the_price),
+        cmocka_unit_test(a_model_does_not_price_one_with_a_longer_number),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
