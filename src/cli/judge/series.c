@@ -305,6 +305,7 @@ static int put_together(struct reader *reader, struct whole *whole)
             struct device device = *ledger_device(place->ledger, gpu->device);
 
             memset(&device.claims, 0, sizeof(device.claims));
+            memset(&device.paid, 0, sizeof(device.paid));
             memset(&device.facts, 0, sizeof(device.facts));
             TEXT_COPY(device.node, place->name);
             if (!(gpu->device = whole_add_device(whole, &device)))
