@@ -9,6 +9,7 @@ boot. A test must undo whatever it changes, beyond its jobs and stopping gputall
 
 import contextlib
 import json
+import re
 import shlex
 import shutil
 import tempfile
@@ -26,7 +27,7 @@ SERVICES = "munge mariadb slurmdbd slurmctld slurmd"
 MINORS = [1, 0, 3, 2]  # Slurm's GPU N is /dev/nvidiaN, which is the card MINORS.index(N)
 
 FILES = {
-    "etc/hosts": "127.0.0.1 localhost n1\n",
+    "etc/hosts": "127.0.0.1 localhost n1 head\n",
     "etc/slurm/slurm.conf": """\
 ClusterName=lab
 SlurmctldHost=n1(127.0.0.1)
@@ -87,6 +88,13 @@ SCRIPTS = {
 }
 
 
+def page_commands():
+    """Those that set a cluster up, and those that try it."""
+    sections = (parts.REPO / "docs/start/cluster.md").read_text().split("\n## ")
+    return [[line for block in re.findall(r"(?s)```sh\n(.*?)```", section)
+             for line in block.splitlines()] for section in sections[:2]]
+
+
 def _make_image(folder, packages):
     shutil.rmtree(str(folder), ignore_errors=True)
     folder.mkdir()
@@ -122,7 +130,8 @@ def boot(old_packages=()):
         with Site(image, _make_overlay(Path(folder), old_packages)) as site:
             try:
                 site.start_slurm()
-                site.install("/old" if old_packages else "/debs")
+                site.install_driver()
+                (site.install_old if old_packages else site.install)()
             except AssertionError:
                 print(site.journal())
                 raise
@@ -148,16 +157,32 @@ class Site(Machine):
             systemctl start slurmctld slurmd""")
         self.wait_until_idle()
 
-    def install(self, debs):
+    def install_driver(self):
+        self.sh("dpkg -i /debs/gputally-sim_*.deb; gputally-sim init /srv/node.sim --gpus 4 "
+                "--minors " + ",".join(map(str, MINORS)))
+
+    def install_old(self):
         self.sh("""
-            dpkg -i /debs/gputally-sim_*.deb
-            gputally-sim init /srv/node.sim --gpus 4 --minors {0}
-            dpkg -i {1}/gputally_*.deb {1}/gputally-node_*.deb
+            dpkg -i /old/gputally_*.deb /old/gputally-node_*.deb
             gputally setup slurm --write /etc/gputally >/run/lines
             sed -i '/^Prolog/d; /^Epilog/d' /etc/slurm/slurm.conf
             cat /run/lines >>/etc/slurm/slurm.conf
-            scontrol reconfigure""".format(",".join(map(str, MINORS)), debs))
+            scontrol reconfigure""")
         self.wait_until_idle()
+
+    def install(self):
+        """Every command of the page but the first, the build, which has made /debs."""
+        self.sh("ln -s debs /build-deb")
+        self.said = [self.sh("cd /; " + command) for command in page_commands()[0][1:]]
+        self.remove_hub()
+        self.wait_until_idle()
+
+    def remove_hub(self):
+        """A hub would spoil the counts of the controller's queries."""
+        self.sh("""
+            systemctl disable --now gputally-hub; dpkg --purge gputally-hub
+            rm -rf /var/lib/gputally-hub
+            sed -i '/^[a-z]/d' /etc/gputally/gputally.conf; systemctl restart gputallyd""")
 
     def reset(self):
         self.sh("systemctl start gputallyd; scancel -p gpu")
