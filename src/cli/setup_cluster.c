@@ -296,6 +296,10 @@ static int set_up_hub(struct setup *setup, const struct cli *cli, scheduler_node
                                  .outdated = machine->changes.count > 0};
     if (start(setup, hub, config->hub.listen, HUB_LISTEN, err) < 0)
         return -1;
+    /* A head that has GPUs shares the file with its own daemon. */
+    if (hub.outdated && machine->changes.services && changes_unit_is("is-active", NODE_UNIT) &&
+        changes_systemctl(&machine->changes, "reload", NODE_UNIT, err) < 0)
+        return -1;
     if (listed && !call_nodes(setup, nodes, hook_changes > 0) && hook_changes > 0 && !setup->force)
         return error_set(err,
                          "the scheduler's settings are not changed yet, since jobs would then fail "

@@ -178,11 +178,13 @@ class Site(Machine):
         self.wait_until_idle()
 
     def remove_hub(self):
-        """A hub would spoil the counts of the controller's queries."""
+        """A hub would spoil the counts of the controller's queries. A daemon that is stopped
+        in the usual way would wait for its last pull."""
         self.sh("""
             systemctl disable --now gputally-hub; dpkg --purge gputally-hub
             rm -rf /var/lib/gputally-hub
-            sed -i '/^[a-z]/d' /etc/gputally/gputally.conf; systemctl restart gputallyd""")
+            sed -i '/^[a-z]/d' /etc/gputally/gputally.conf
+            systemctl kill -s KILL gputallyd; systemctl restart gputallyd""")
 
     def reset(self):
         self.sh("systemctl start gputallyd; scancel -p gpu")

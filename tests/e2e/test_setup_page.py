@@ -22,6 +22,7 @@ def test_five_commands_make_a_cluster(vm):
         CONF + "set [policy] scheduler = slurm",
         "run: systemctl enable gputally-hub",
         "run: systemctl start gputally-hub",
+        "run: systemctl reload gputallyd",
         "Nodes with GPUs in slurm: 1 of 1.",
         "/etc/slurm/slurm.conf: add Epilog=/usr/bin/gputally",
         "/etc/slurm/slurm.conf: add Prolog=/usr/bin/gputally",
