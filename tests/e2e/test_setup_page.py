@@ -5,6 +5,7 @@ import slurm_vm
 pytestmark = slurm_vm.GROUP
 CONF = "/etc/gputally/gputally.conf: "
 FILES = "cat /etc/gputally/gputally.conf /etc/slurm/slurm.conf"
+VARIABLE = "SLURM_CONF=/etc/slurm/slurm.conf"
 STARTS = "systemctl show -p MainPID gputallyd gputally-hub"
 
 
@@ -29,7 +30,9 @@ def test_five_commands_make_a_cluster(vm):
         "run: scontrol reconfigure"]
 
     try:
-        assert "slurm.conf" not in vm.sh("cd /; " + "; ".join(commands[2:]))
+        said = vm.sh("; ".join(["cd /", "export " + VARIABLE, *commands[2:]]))
+        assert "slurm.conf:" not in said and "reconfigure" not in said
+        assert vm.sh("systemctl show --value -p Environment gputally-hub") == VARIABLE
         again = "{}; {}".format(commands[2], commands[4])
         before = vm.sh(FILES), vm.sh(STARTS)
         assert vm.sh(again).count("Nothing needed to change.") == 2
@@ -44,4 +47,5 @@ def test_five_commands_make_a_cluster(vm):
         for command in trials:
             assert vm.run(*command.split(), user="bob")
     finally:
+        vm.sh("rm -rf /etc/systemd/system/gputally-hub.service.d")
         vm.remove_hub()
