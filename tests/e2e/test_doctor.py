@@ -132,6 +132,22 @@ def test_no_library_says_where_the_loader_looked(plain, folder, running):
     assert "/etc/ld.so.cache, which does not list it" in seen["no_library"]["text"]
 
 
+def test_a_clusters_node_needs_a_driver_only_if_it_has_a_card(site, machine):
+    (sim, daemon), (_, other) = site.node(), site.node()
+    hub = site.hub(nodes=[other])
+    hub.wait_for_node(other)
+    daemon.stop()
+    sim.set(init_error=9)
+    daemon.start()
+    config = daemon.folder / "client.conf"
+    config.write_text("[node]\nsocket = {}\n[client]\nhub = {}\n".format(daemon.socket, hub.socket))
+    argv = [GPUTALLY, "--config", config, "doctor"]
+    seen = Diagnosis(daemon, sim.env, machine.prefix, argv)
+    assert seen["cpu_node"]["level"] == "note" and "not_loaded" not in seen.faults
+    add_card(machine)
+    assert "not_loaded" in Diagnosis(daemon, sim.env, machine.prefix, argv).faults
+
+
 def test_a_library_that_is_gone_but_still_in_the_cache(plain, folder, machine):
     sim, daemon = plain(start=False)
     library = folder / "lib/libnvidia-ml.so.1"

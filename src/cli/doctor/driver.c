@@ -1,5 +1,6 @@
 /* Whether the driver can be used, and whether this shell and the daemon agree on that. */
 #include "cli/doctor/doctor.h"
+#include "gpu/pci.h"
 #include "util/text.h"
 
 static void explain_fault(const struct doctor *doctor)
@@ -7,6 +8,16 @@ static void explain_fault(const struct doctor *doctor)
     for (int vendor = gpu_vendor_count - 1; vendor >= 0; vendor--)
         if (vendor_doctors[vendor]->explain_fault && vendor_doctors[vendor]->explain_fault(doctor))
             return;
+}
+
+/* A cluster's nodes all run the daemon. If this one should have GPUs, the hub's checks say so. */
+static bool is_cpu_node(const struct doctor *doctor)
+{
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        if (pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module) > 0)
+            return false;
+    return doctor->hub &&
+           text_in_list("no_library not_loaded", field_text(doctor->driver, "fault"));
 }
 
 static void compare_views(const struct doctor *doctor)
@@ -36,7 +47,9 @@ void doctor_check_driver(const struct doctor *doctor)
         doctor_fix(doctor, "When your work on the GPUs is done, run `gputally gpu attach`.");
         return;
     }
-    if (!doctor->driver || *field_text(doctor->driver, "problem"))
+    if (is_cpu_node(doctor))
+        doctor_say(doctor, LEVEL_NOTE, "cpu_node", "this node has no GPU, so it needs no driver");
+    else if (!doctor->driver || *field_text(doctor->driver, "problem"))
         explain_fault(doctor);
     else if (!*field_text(doctor->driver, "library"))
         doctor_say(doctor, LEVEL_OK, "driver", "%s", field_text(doctor->driver, "version"));
