@@ -31,7 +31,7 @@ def check_busy(vm, job_id, label):
 
 
 def check_report(vm, job_id):
-    assert vm.output(job_id).endswith(vm.sh("gputally job " + job_id))
+    assert vm.output(job_id).endswith(vm.sh("gputally job {} 2>/dev/null".format(job_id)))
 
 
 def test_doctor_finds_no_fault(vm):
