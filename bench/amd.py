@@ -1,5 +1,8 @@
 """The steady cost of watching 8 AMD GPUs, on made-up trees of the kernel's files."""
 
+# A real card's files ask its firmware, and will cost more than these plain ones. So will a node
+# with many open files, since DRM clients are found by looking through them.
+
 import time
 from contextlib import closing
 from pathlib import Path

@@ -1,5 +1,10 @@
 """A hub over 1,000 simulated nodes, with a million jobs behind it, on each store."""
 
+# A round lasts at least the 4 s for which a silent node is waited for. A query's own process is not
+# counted in the hub's CPU and memory. The history has no minutes, phases or jobs on several nodes,
+# so a real one takes more room. Growth with minutes is measured on a few nodes, and overstates a
+# large site's, where jobs share rows by user.
+
 import os
 import pwd
 import shutil

@@ -1,5 +1,8 @@
 """How long a lease takes to get, and to pass from one holder to the next."""
 
+# Each figure includes the fresh look at the devices and the wait for the disk. A real driver adds a
+# memory call and a process list for each GPU that is not held.
+
 import statistics
 import subprocess
 import time

@@ -1,5 +1,10 @@
 """A month of history: what it does to memory and disk, and how fast it is read."""
 
+# Memory is bench-history's anonymous pages. A leak of the smallest block at each commit would show
+# as 675 KiB in the last 15 days. The ledger's size leaves out its write-ahead log. Start-up lasts
+# from exec until `status` shows every GPU, and must be short because the driver keeps only about 12
+# s of samples. A query is timed as a whole command, with the ledger in the page cache.
+
 import os
 import statistics
 import subprocess

@@ -1,7 +1,11 @@
 /* A seeded month of 256 GPUs, minute by minute, under no policy, a plain timeout and the engine
  * with three configurations. Each gets the same jobs. Its arguments are the seed, and the demand as
- * a percentage of the usual. It prints one line of JSON for each. docs/performance.md has the
- * method.
+ * a percentage of the usual. It prints one line of JSON for each. docs/reference/performance.md has
+ * the results.
+ *
+ * Nobody heeds a warning or snoozes, and a stopped job is not submitted again. A stop wins the GPU-
+ * hours for which a never-used, abandoned, kept-alive or hung job would have run on. Each node has
+ * a gap of up to an hour about every five days, and an epilog keeps its GPUs for a minute.
  */
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,12 @@
 """The steady cost of watching 8 GPUs, beside that of HTCondor's monitor."""
 
+# Four simulated nodes run at once, two under each monitor. One of each pair is idle, and on the
+# other a job keeps each GPU 70% busy. The window is repeated beside 10,000 sleeping processes.
+# HTCondor's monitor knows nothing of jobs and stores nothing; the targets for calls are half of its
+# count when idle, and all of it with jobs. PSS divides a page among all who map it, so each monitor
+# has private copies of its libraries. The daemon is under five minutes old, so its window of raw
+# samples is not yet full.
+
 import os
 import subprocess
 import time

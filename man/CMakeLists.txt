@@ -34,7 +34,7 @@ function(add_manual name section maker from)
 endfunction()
 
 add_manual(gputally 1 help-to-man.awk help.txt)
-add_manual(gputally.conf 5 markdown-to-man.awk ../docs/configuration.md)
+add_manual(gputally.conf 5 markdown-to-man.awk ../docs/reference/configuration.md)
 add_manual(gputallyd 8 help-to-man.awk help.txt)
 if(GPUTALLY_HUB)
   add_manual(gputally-hub 8 help-to-man.awk help.txt)

@@ -1,4 +1,4 @@
-# docs/configuration.md -> the part BODY of gputally.conf.5. See roff.awk. It knows headings,
+# docs/reference/configuration.md -> the part BODY of gputally.conf.5. See roff.awk. It knows headings,
 # paragraphs, code, links and tables. A row is an entry: its first cell the tag, a column with no
 # title the text, and each other column a line "Title: cell".
 

@@ -1,7 +1,7 @@
 """Usage: layers.py [ROOT]
 
 Checks the shape of src/:
-- The table under "Source" in docs/architecture.md lists just the folders that there are.
+- The table under "Source" in docs/developers/architecture.md lists just the folders that there are.
 - A folder includes only itself and the folders above it in that table.
 - A scheduler's or a vendor's folder may include any of those, and no other folder includes it.
 - The files of one folder do not call each other in a circle, and neither do the engine's parts.
@@ -125,15 +125,15 @@ def cycles(src: Path, folder: Path) -> Iterator[str]:
 
 def faults(root: Path) -> Iterator[str]:
     src = root / "src"
-    page = (root / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (root / "docs/developers/architecture.md").read_text(encoding="utf-8")
     order = re.findall(r"(?m)^\| `src/(\w+)` \|", page)
     present = {entry.name for entry in src.iterdir() if entry.is_dir()}
     schedulers = sorted(entry.name for entry in src.glob("sched/*") if entry.is_dir())
     for name in sorted(present - set(order)):
-        yield "src/{} is not in the table of docs/architecture.md".format(name)
+        yield "src/{} is not in the table of docs/developers/architecture.md".format(name)
     for name in order:
         if name not in present:
-            yield "docs/architecture.md lists src/{}, which does not exist".format(name)
+            yield "docs/developers/architecture.md lists src/{}, which does not exist".format(name)
         files = sorted((src / name).rglob("*.[ch]"))
         for file in files:
             yield from wrong_includes(src, file, order)

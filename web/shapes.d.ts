@@ -1,4 +1,4 @@
-// The fields that the page reads from the API's answers. docs/api.md gives their meaning.
+// The fields that the page reads from the API's answers. docs/reference/api.md gives their meaning.
 
 type Known<T> = T | null;
 

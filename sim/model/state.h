@@ -32,7 +32,8 @@ enum {
     SIM_LABEL_SIZE = 64,
 };
 
-/* A device's settings. docs/simulator.md describes them under their names in tool/keys.c. */
+/* A device's settings. docs/developers/simulator.md describes them under their names in
+ * tool/keys.c. */
 enum sim_knob {
     /* These shape a sample when it is taken, so their past values are kept: see sim_era. */
     KNOB_RING_CLOCK, /* stamp minus our time, before steps */

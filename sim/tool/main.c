@@ -174,7 +174,7 @@ int main(int argc, char **argv)
     }
     if (word && (text_equal(word, "--help") || text_equal(word, "-h"))) {
         print_usage(stdout, NULL);
-        puts("A simulated NVIDIA driver. docs/simulator.md describes the keys.");
+        puts("A simulated NVIDIA driver. docs/developers/simulator.md describes the keys.");
         return 0;
     }
     for (size_t i = 0; word && i < COUNT_OF(verbs); i++)

@@ -1,4 +1,4 @@
-/* An array or a chain, summed up. docs/api.md lists the fields. */
+/* An array or a chain, summed up. docs/reference/api.md lists the fields. */
 #include <math.h>
 
 #include "api/pending.h"

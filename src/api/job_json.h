@@ -1,4 +1,4 @@
-/* A job as the API gives it. docs/api.md lists the fields. */
+/* A job as the API gives it. docs/reference/api.md lists the fields. */
 #ifndef GPUTALLY_API_JOB_JSON_H
 #define GPUTALLY_API_JOB_JSON_H
 

@@ -82,7 +82,7 @@ int summary_count_users(const struct live *live, const struct viewer *viewer, us
 usec_t summary_idle_time(const struct gpu_status *gpu);
 json_t *summary_json(const struct live *live, const struct viewer *viewer);
 
-/* ---- metrics.c: docs/metrics.md lists the series ---- */
+/* ---- metrics.c: docs/admins/metrics.md lists the series ---- */
 
 /* `counters` have had the latest totals. */
 void metrics_reply(struct request *request, const struct live *live, struct counters *counters);

@@ -1,4 +1,8 @@
-/* What a hub asks a node, and what the node answers. docs/cluster.md says why it can be believed.
+/* What a hub asks a node, and what the node answers. docs/admins/security.md says why it is
+ * believed.
+ *
+ * The ask has a fresh nonce, which the answer repeats. Once a node has answered, only its uid can
+ * open the next ask, and an order to forget a user is sent only in such an ask.
  *
  * The ask is JSON. The answer is three lines of JSON: a head, the node's present state, and the
  * page's tables. Under MUNGE each is the payload of a credential. */

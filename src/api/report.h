@@ -1,4 +1,5 @@
-/* A report: what it is asked for, and its answer as JSON and as CSV. docs/api.md has the fields. */
+/* A report: what it is asked for, and its answer as JSON and as CSV. docs/reference/api.md has the
+ * fields. */
 #ifndef GPUTALLY_API_REPORT_H
 #define GPUTALLY_API_REPORT_H
 

@@ -1,5 +1,5 @@
 /* A chain: stages that run one after another, each with only the GPUs that it needs.
- * docs/chain.md has its file's format. */
+ * docs/users/chain.md has its file's format. */
 #ifndef GPUTALLY_CLI_CHAIN_H
 #define GPUTALLY_CLI_CHAIN_H
 

@@ -1,5 +1,6 @@
 /* The policy engine: running jobs, the queue, settings and a time go in, and actions come out with
- * their evidence. It has no clock, no I/O and no memory of its own. docs/policy.md has its rules.
+ * their evidence. It has no clock, no I/O and no memory of its own. docs/admins/policy.md has its
+ * rules.
  *
  * Times are on the wall clock, and 0 stands for never. Users are numbered from 0. */
 #ifndef GPUTALLY_CORE_POLICY_H

@@ -1,6 +1,6 @@
 /* The present: each GPU, who is on it, and who waits. A node fills these from its engine, and a hub
- * from what its nodes have sent. docs/api.md says what the members mean. What is unknown is empty
- * text, a time of 0, or UNKNOWN. */
+ * from what its nodes have sent. docs/reference/api.md says what the members mean. What is unknown
+ * is empty text, a time of 0, or UNKNOWN. */
 #ifndef GPUTALLY_CORE_STATUS_H
 #define GPUTALLY_CORE_STATUS_H
 

@@ -1,5 +1,5 @@
 /* The payload of a caller's MUNGE credential. It holds the request and the server that it is for,
- * so that whoever sees it can use it for nothing else. docs/privacy.md gives its form. */
+ * so that whoever sees it can use it for nothing else. docs/admins/privacy.md gives its form. */
 #ifndef GPUTALLY_HTTP_VOUCHER_H
 #define GPUTALLY_HTTP_VOUCHER_H
 

@@ -1,5 +1,5 @@
-/* What people ask of policy, on a node and on a hub alike. docs/policy.md has the shapes. Each call
- * blocks. Those that return JSON give NULL on failure. */
+/* What people ask of policy, on a node and on a hub alike. docs/reference/api.md has the shapes.
+ * Each call blocks. Those that return JSON give NULL on failure. */
 #ifndef GPUTALLY_POLICY_ANSWERS_H
 #define GPUTALLY_POLICY_ANSWERS_H
 

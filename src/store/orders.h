@@ -2,7 +2,7 @@
  * restored backup or a node brings back. So it has only a digest of the name.
  *
  * The orders are in memory, in the table `forgotten`, and in a file of that name beside the
- * database, which a restore leaves alone. docs/privacy.md has the rules. */
+ * database, which a restore leaves alone. docs/admins/privacy.md has the rules. */
 #ifndef GPUTALLY_STORE_ORDERS_H
 #define GPUTALLY_STORE_ORDERS_H
 

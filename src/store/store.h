@@ -1,4 +1,4 @@
-/* The ledger on disk. docs/ledger.md describes the format. */
+/* The ledger on disk. docs/reference/ledger.md describes the format. */
 #ifndef GPUTALLY_STORE_STORE_H
 #define GPUTALLY_STORE_STORE_H
 

@@ -1,4 +1,4 @@
-/* The configuration file. docs/configuration.md describes every key. */
+/* The configuration file. docs/reference/configuration.md describes every key. */
 #ifndef GPUTALLY_UTIL_CONFIG_H
 #define GPUTALLY_UTIL_CONFIG_H
 

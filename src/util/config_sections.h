@@ -1,5 +1,5 @@
 /* Sections such as [policy partition debug], whose keys override those of the plain section for
- * the jobs that they match. docs/policy.md says which wins. */
+ * the jobs that they match. docs/admins/policy.md says which wins. */
 #ifndef GPUTALLY_UTIL_CONFIG_SECTIONS_H
 #define GPUTALLY_UTIL_CONFIG_SECTIONS_H
 

@@ -1,4 +1,4 @@
-"""nginx on loopback, with the configuration that docs/web.md prints."""
+"""nginx on loopback, with the configuration that docs/admins/privacy.md prints."""
 
 import os
 import re
@@ -24,8 +24,8 @@ http {{
 
 
 def printed(language):
-    """The block of docs/web.md that is in that language."""
-    manual = (parts.REPO / "docs" / "web.md").read_text()
+    """The block of docs/admins/privacy.md that is in that language."""
+    manual = (parts.REPO / "docs/admins/privacy.md").read_text()
     return re.search(r"```{}\n(.*?)```".format(language), manual, re.S).group(1)
 
 

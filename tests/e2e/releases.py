@@ -50,9 +50,9 @@ def install(daemon, programs=BIN):
     return daemon
 
 
-def sql_examples(source):
-    """The statements that docs/ledger.md shows in that source tree."""
-    blocks = re.findall(r"```sql\n(.*?)```", (source / "docs" / "ledger.md").read_text(), re.S)
+def sql_examples(page):
+    """The statements that a page of a manual shows."""
+    blocks = re.findall(r"```sql\n(.*?)```", page.read_text(), re.S)
     return [text.strip() for block in blocks for text in block.split(";") if text.strip()]
 
 

@@ -1,4 +1,4 @@
-"""A simulated GPU node for tests. docs/simulator.md describes the keys and the phases."""
+"""A simulated GPU node for tests. docs/developers/simulator.md has the keys and the phases."""
 
 import json
 import os

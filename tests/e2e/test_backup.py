@@ -1,4 +1,4 @@
-"""gputally backup, and each restore in docs/backup.md as it is written there."""
+"""gputally backup, and each restore in docs/admins/backup.md as it is written there."""
 
 import contextlib
 import os
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("uids")  # which needs root
 
 def restore(daemon, heading, file, env=None):
     """Follow that section of the page, with this daemon's folder for the usual one."""
-    page = (parts.REPO / "docs/backup.md").read_text()
+    page = (parts.REPO / "docs/admins/backup.md").read_text()
     lines = re.search(r"(?s)# {}\n.*?```sh\n(.*?)```".format(re.escape(heading)), page)[1]
     for line in lines.splitlines():
         if line.startswith("systemctl "):
@@ -132,7 +132,8 @@ def test_a_restore_can_keep_the_journal(site, vault):
     book(node, "1", snoozed=True)
     node.cli("backup", vault / "n1.tar")
     book(node, "2", snoozed=True)
-    option = re.search(r"add `(--exclude .*?)`", (parts.REPO / "docs/backup.md").read_text())[1]
+    page = (parts.REPO / "docs/admins/backup.md").read_text()
+    option = re.search(r"add `(--exclude .*?)`", page)[1]
     restore(node, "A node", vault / "n1.tar", {"TAR_OPTIONS": option})
     assert (jobs(node), snoozed(node)) == (["1"], ["1", "2"])
 

@@ -148,7 +148,7 @@ def test_the_program_takes_no_arguments():
 
 
 def test_a_site_that_sets_only_two_lines():
-    """Those of docs/htcondor-discovery.md, with no gputallyd, and a GPU that is lost throughout."""
+    """Those of the manual, with no gputallyd, and a GPU that is lost throughout."""
     pool = Pool(2, PARTITIONABLE + "UPDATE_INTERVAL = 2\n", gpu_config=(
         "use feature:GPUs\n"
         "GPU_MONITOR = {}\n"

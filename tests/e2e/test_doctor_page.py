@@ -1,4 +1,4 @@
-"""docs/doctor.md lists every finding that the code can print, and a test provokes each."""
+"""docs/admins/doctor.md lists every finding that the code can print, and a test provokes each."""
 
 import ast
 import re
@@ -28,7 +28,7 @@ def printed():
 
 
 def listed():
-    page = (parts.REPO / "docs/doctor.md").read_text()
+    page = (parts.REPO / "docs/admins/doctor.md").read_text()
     cells = re.findall(r"(?m)^\| (`.*?) \| (?:fault|warning|note|any)\b", page)
     return {code for cell in cells for code in re.findall(r"`(\w+)`", cell)}
 
@@ -38,7 +38,8 @@ def named_in_tests():
     texts = set()
     for file in (parts.REPO / "tests/e2e").glob("test_*.py"):
         source = file.read_text()
-        if not re.search(r"doctor|Diagnosis|\.findings\(", source) or file.name == "test_doctor_page.py":
+        if file.name == "test_doctor_page.py" or not re.search(r"doctor|Diagnosis|\.findings\(",
+                                                               source):
             continue
         texts.update(node.value for node in ast.walk(ast.parse(source))
                      if isinstance(node, ast.Constant) and isinstance(node.value, str))

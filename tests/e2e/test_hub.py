@@ -50,7 +50,7 @@ def test_the_hub_gives_each_nodes_answers(site, store):
     assert set(by("account", hub.json("report", "--by", "account")["rows"])) == {"lab", None}
     assert {row["node"]: row["gpus"] for row in hub.json("report", "--by", "node")["rows"]} == {
         "n1": 2, "n2": 2}
-    manual = (REPO / "docs" / "ledger.md").read_text().split("```sql")[1].split("```")[0]
+    manual = (REPO / "docs/reference/ledger.md").read_text().split("```sql")[1].split("```")[0]
     accounts, worst = (hub.sql(query) for query in manual.split(";")[:2])
     assert [row[0] for row in accounts] == ["", "lab"] and worst[0][:3] == ("idle", BOB, "1")
     history = hub.get("/api/v1/history?since=10m")[1]["rows"]

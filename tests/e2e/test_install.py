@@ -39,7 +39,7 @@ def files_of(prefix, package):
 def test_each_package_gets_its_own_files(prefix):
     assert {"/bin/gputally", "/libexec/gputally/gputally-condor-monitor",
             "/share/gputally/gputally.conf", "/share/gputally/prometheus/gputally.rules.yml",
-            "/share/gputally/grafana/gputally.json", "/share/doc/gputally/docs/install.md",
+            "/share/gputally/grafana/gputally.json", "/share/doc/gputally/docs/start/install.md",
             "/share/man/man1/gputally.1", "/share/man/man5/gputally.conf.5",
             "/share/bash-completion/completions/gputally", "/share/zsh/site-functions/_gputally",
             "/share/gputally/notify/mail"} <= set(files_of(prefix, "gputally"))

@@ -10,7 +10,7 @@ from harness import run
 FOLDERS = "low sched engine high".split()
 CALLS = "int {}(void)\n{{\n    return {};\n}}\n"
 TREE = {
-    "docs/architecture.md": "".join("| `src/{}` | |\n".format(name) for name in FOLDERS),
+    "docs/developers/architecture.md": "".join("| `src/{}` | |\n".format(name) for name in FOLDERS),
     "src/low/b.h": "", "src/high/b.h": "", "src/sched/all.h": "SCHEDULER(lsf)\n",
     "src/sched/lsf/b.h": "", "src/engine/part/state.h": "",
     "src/low/b.c": CALLS.format("low_b", "low_c()"),

@@ -104,7 +104,8 @@ def test_help_has_the_verbs_of_the_code():
     ]:
         code = "".join(file.read_text() for file in sources(*files))
         assert set(pages()[command].verbs) == set(re.findall(pattern, code))
-    assert set(pages()["gputally"].verbs) <= set(re.findall(r"`(\w+)", source("docs/commands.md")))
+    documented = re.findall(r"`(\w+)", source("docs/reference/commands.md"))
+    assert set(pages()["gputally"].verbs) <= set(documented)
 
 
 def test_help_has_the_options_of_the_code():
@@ -205,7 +206,7 @@ def sections(file, heading):
 def documented_keys():
     """(section, key) -> its default, if that is a value, and its flag."""
     keys = {}
-    for name, body in sections("docs/configuration.md", "## `"):
+    for name, body in sections("docs/reference/configuration.md", "## `"):
         titles, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]]
                             for line in body.splitlines() if line.startswith("|")]
         for row in (dict(zip(titles, cells)) for cells in rows):
@@ -236,7 +237,28 @@ def test_the_docs_and_the_manual_have_the_keys_and_defaults_of_the_code():
 @pytest.mark.parametrize("program, folder", [("gputallyd", "node"), ("gputally-hub", "hub")])
 def test_the_docs_name_the_keys_that_need_a_restart(program, folder):
     fixed = re.search(r"\.fixed =(.*?),", source("src/{}/main.c".format(folder)), re.S)[1]
-    row = re.search(r"(?m)^\| `{}` \|(.*)".format(program), source("docs/configuration.md"))[1]
+    row = re.search(r"(?m)^\| `{}` \|(.*)".format(program),
+                    source("docs/reference/configuration.md"))[1]
     named = [re.findall(r"\w+", part) for part in row.split(";")]
     assert {name + "." + key for name, *keys in named for key in keys} == set(
         re.findall(r"\w+\.\w+", fixed))
+
+
+def anchors(page):
+    text = re.sub(r"(?s)```.*?```", "", page.read_text())
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"(?m)^#+ (.*)", text)}
+
+
+def test_every_link_of_the_manual_leads_somewhere_and_every_page_is_in_its_index():
+    docs = sorted((parts.REPO / "docs").rglob("*.md"))
+    broken, indexed = [], {parts.REPO / "docs/README.md"}
+    for page in docs + sorted(parts.REPO.glob("*.md")):
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+            name, _, anchor = link.partition("#")
+            target = (page.parent / name).resolve() if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, link))
+            if page == parts.REPO / "docs/README.md":
+                indexed.add(target)
+    assert broken == [] and set(docs) <= indexed

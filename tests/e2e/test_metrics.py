@@ -115,7 +115,7 @@ def test_unknown_is_absent_and_users_text_stays_text_and_off_the_devices(node):
     assert samples(text, "gpu_memory_used_bytes", gpu="0")[0] > 0
     assert sum(samples(text, "driver_calls_total")) > 0
     assert samples(text, "cpu_seconds_total", process="daemon")[0] > 0
-    documented = (parts.REPO / "docs/metrics.md").read_text()
+    documented = (parts.REPO / "docs/admins/metrics.md").read_text()
     assert [name for name in re.findall(r"# TYPE gputally_(\w+)", text)
             if "`{}`".format(name) not in documented] == []
 

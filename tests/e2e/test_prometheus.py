@@ -24,7 +24,8 @@ def shipped_queries():
     for variable in dashboard["templating"]["list"][1:]:
         found.append("count by ({1}) ({0})".format(
             *re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()))
-    found += re.findall(r"```promql\n(.*)\n```", (parts.REPO / "docs/metrics.md").read_text())
+    found += re.findall(r"```promql\n(.*)\n```",
+                        (parts.REPO / "docs/admins/metrics.md").read_text())
     return [re.sub(r"\$__(rate_interval|range)", "1m", query).replace("$node", ".*")
             for query in found]
 

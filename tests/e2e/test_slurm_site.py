@@ -68,7 +68,7 @@ def test_a_sites_own_scripts_run_as_before():
 
 
 def test_the_manuals_health_check_drains_for_a_sick_gpu_alone():
-    manual = (Path(__file__).resolve().parents[2] / "docs/slurm.md").read_text()
+    manual = (Path(__file__).resolve().parents[2] / "docs/start/slurm.md").read_text()
     with Cluster() as cluster:
         node, runs = cluster.nodes[0], cluster.folder / "runs"
         runs.touch()

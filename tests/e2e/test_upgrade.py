@@ -89,7 +89,7 @@ def test_a_hubs_books_give_the_same_answers_and_so_do_the_sql_examples(old_hub, 
     assert "from format 1 to" in hub.log()
     for sql, rows in ANSWERS[store]["examples"]:
         assert [list(row) for row in hub.sql(sql)] == rows != [], sql
-    for sql in releases.sql_examples(parts.REPO):
+    for sql in releases.sql_examples(parts.REPO / "docs/reference/ledger.md"):
         assert hub.sql(sql), sql
 
 

@@ -45,7 +45,8 @@ def answers_of_hub(hub):
     return {"jobs": [hub.job(name) for name in ("both", "ends-idle", "unused")],
             "idle": [job["id"] for job in hub.json("jobs", "--all", "--idle", "5s")["jobs"]],
             "reports": [hub.json("report", "--by", by) for by in ("user", "account", "gpu")],
-            "examples": [[sql, hub.sql(sql)] for sql in releases.sql_examples(SOURCE)]}
+            "examples": [[sql, hub.sql(sql)]
+                         for sql in releases.sql_examples(SOURCE / "docs/ledger.md")]}
 
 
 def record_books(site, postgres):

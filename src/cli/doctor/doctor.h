@@ -1,4 +1,4 @@
-/* What the checks of `gputally doctor` share. docs/doctor.md lists their findings.
+/* What the checks of `gputally doctor` share. docs/admins/doctor.md lists their findings.
  *
  * A check reads files that may hang, so each runs in a child process with a deadline. All that
  * outlasts it is what it puts in `notes`, which is shared memory. */

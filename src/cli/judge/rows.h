@@ -1,4 +1,4 @@
-/* The rows of a series: ours, or a log from a vendor's tool. docs/judge.md describes both. */
+/* The rows of a series: ours, or a log from a vendor's tool. docs/users/judge.md describes both. */
 #ifndef GPUTALLY_CLI_JUDGE_ROWS_H
 #define GPUTALLY_CLI_JUDGE_ROWS_H
 

@@ -1,4 +1,7 @@
-/* What the parts of `gputally doctor --hardware` share. docs/hardware-check.md describes it.
+/* What the parts of `gputally doctor --hardware` share. docs/admins/health.md describes it.
+ *
+ * The kernel is one thread that counts its own time on the GPU's timer, leaving out the time for
+ * which another process had the GPU. It has been assembled for Maxwell to Blackwell.
  *
  * Loads run as jobs of a private copy of the daemon, whose reports are compared with what the loads
  * counted on the GPU. A sampler of our own puts the questions to the driver. Every step returns 0,

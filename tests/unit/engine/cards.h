@@ -1,5 +1,5 @@
 /* Made-up GPUs, the work that truly runs on them, and what their driver says of it. The ring and
- * the rows behave as docs/simulator.md says that NVIDIA's real library does. */
+ * the rows behave as docs/developers/simulator.md says that NVIDIA's real library does. */
 #ifndef GPUTALLY_TESTS_ENGINE_CARDS_H
 #define GPUTALLY_TESTS_ENGINE_CARDS_H
 

@@ -1,5 +1,5 @@
 /* Days of random jobs and faults through the engine, with its books checked against the truth.
- * docs/simulator.md says how to run more seeds, and how to replay one. */
+ * docs/developers/simulator.md says how to run more seeds, and how to replay one. */
 #include "core/rollup.h"
 #include "faults.h"
 
