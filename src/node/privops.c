@@ -45,10 +45,9 @@ static bool allows_signal(const struct config *config, int number)
 
 static int send_signal(const struct config *config, const struct privop *request)
 {
-    if (!proc_alive(request->process))
-        return refuse(ESRCH);
+    /* In this order, since the process may end at any moment. */
     if (!request->number || !allows_signal(config, request->number) || !is_users(request->process))
-        return refuse(EPERM);
+        return refuse(proc_alive(request->process) ? EPERM : ESRCH);
     return kill(request->process.pid, request->number);
 }
 
