@@ -557,14 +557,28 @@ static void book_unwatched(struct piece *piece)
     post_to_job(piece, party->job, usage);
 }
 
+/* An unwatched fact books only its own job, and can reach across thousands of later claims. */
+static usec_t last_to_book(const struct device *device, const struct fact *fact)
+{
+    usec_t last = fact->from;
+
+    if (fact->kind != FACT_UNWATCHED)
+        return fact->to;
+    ARRAY_FOREACH(claim, &device->claims)
+        if (claim->job == fact->amount)
+            last = max64(last, claim->to);
+    return min64(last, fact->to);
+}
+
 void booking_apply(struct ledger *ledger, const struct device *device, const struct fact *fact,
                    int sign)
 {
     struct piece piece = {.ledger = ledger, .device = device, .fact = fact, .sign = sign};
+    usec_t last = last_to_book(device, fact);
 
     if (array_reserve(&piece.parties, device->claims.count + 1) < 0)
         ledger->broken = true;
-    for (piece.from = fact->from; piece.from < fact->to && !ledger->broken; piece.from = piece.to) {
+    for (piece.from = fact->from; piece.from < last && !ledger->broken; piece.from = piece.to) {
         piece.to = fact->to;
         gather_parties(&piece);
         cut_at_minute(&piece);

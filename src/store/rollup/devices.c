@@ -87,8 +87,9 @@ static void add_own_time(struct rollup *rollup, const struct sums *sums, struct 
 {
     int64_t key = db_int(row, AT_KEY);
     size_t number = (size_t)numbering_find(&sums->keys, &key, sizeof(key));
-    struct device_time time =
-        number < sums->times.count ? sums->times.at[number] : (struct device_time){0};
+    struct device_time time = sums->times.at && number < sums->times.count
+                                  ? sums->times.at[number]
+                                  : (struct device_time){0};
     bool divided = !db_int(row, AT_PRESENT) && time.elapsed == 0;
 
     if (!divided || time.metered != 0)
