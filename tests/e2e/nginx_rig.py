@@ -26,6 +26,7 @@ http {{
 def printed(language):
     """The block of docs/admins/privacy.md that is in that language."""
     manual = (parts.REPO / "docs/admins/privacy.md").read_text()
+    manual = manual.split("## Give users the web page")[1]
     return re.search(r"```{}\n(.*?)```".format(language), manual, re.S).group(1)
 
 

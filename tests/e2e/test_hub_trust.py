@@ -49,9 +49,20 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
         fake.answer = lambda ask: pull(unlisted, ask)[1]
         hub.wait_for_job("forged")
 
-        # That node has given up root, and the asks are now for its uid alone.
-        asks = []
-        fake.answer = lambda ask: asks.append(ask) or ""
+        # That node has given up root, and an ask that follows a good answer is for its uid alone.
+        # An answer that a slow disk has made late is not a good one.
+        asks, timely = [], []
+
+        def relay_until_timely(ask):
+            if timely:
+                return asks.append(ask) or ""
+            began = time.monotonic()
+            answer = pull(unlisted, ask)[1]
+            if time.monotonic() - began < 1:
+                timely.append(ask)
+            return answer
+
+        fake.answer = relay_until_timely
         wait_for(lambda: asks, "the next ask")
         assert munge.open(asks[0], uids[0]) is None and munge.open(asks[0], NODE_UID)
         hub.stop()

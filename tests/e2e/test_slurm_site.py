@@ -74,7 +74,7 @@ def test_the_manuals_health_check_drains_for_a_sick_gpu_alone():
         runs.touch()
         check = write_script(cluster.folder / "check", "\n".join([
             "export PATH={}:$PATH SLURM_CONF={}".format(Path(GPUTALLY).parent, cluster.conf),
-            re.search(r"(?s)## Sick GPUs.*?```sh\n(.*?)```", manual).group(1),
+            re.search(r"(?s)## Faulty GPUs.*?```sh\n(.*?)```", manual).group(1),
             "echo >>{}".format(runs)]))
         cluster.start()
         with open(str(cluster.conf), "a") as conf:
