@@ -133,7 +133,7 @@ def test_a_restore_can_keep_the_journal(site, vault):
     node.cli("backup", vault / "n1.tar")
     book(node, "2", snoozed=True)
     page = (parts.REPO / "docs/admins/backup.md").read_text()
-    option = re.search(r"add `(--exclude .*?)`", page)[1]
+    option = re.search(r"add\s`(--exclude .*?)`", page)[1]
     restore(node, "A node", vault / "n1.tar", {"TAR_OPTIONS": option})
     assert (jobs(node), snoozed(node)) == (["1"], ["1", "2"])
 
