@@ -173,6 +173,7 @@ def test_slurm_from_the_hub_step_by_step(folder):
                     "[slurm]\nadmin_comment = yes\n")
             seen = on_head()
             assert seen.faults == {"hooks_missing", "unknown_name", "no_summaries"}
+            assert len(seen.all("no_summaries")) == 1
             assert seen["warnings_in_output"]["level"] == "note"
             unhooked = cluster.begin("sleep 999", "--gres=gpu:1")
             assert "jobs_unseen" not in on_head().faults

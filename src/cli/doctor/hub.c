@@ -192,8 +192,13 @@ void doctor_check_hub_summaries(const struct doctor *doctor)
     const struct scheduler *scheduler = config ? scheduler_for_summaries(config) : NULL;
     struct error err;
 
-    if (!scheduler || scheduler->summarizer->check(config, &err) == 0)
+    if (!scheduler)
         return;
+    if (scheduler->summarizer->check(config, &err) == 0) {
+        doctor_say(doctor, LEVEL_OK, "summaries", "ended jobs get a summary in the records of %s",
+                   scheduler->name);
+        return;
+    }
     doctor_say(doctor, LEVEL_FAULT, "no_summaries",
                "no summary is written to the records of %s: %s", scheduler->name, err.text);
     doctor_fix(doctor, "Correct that, or turn the summaries off under [%s].", scheduler->name);

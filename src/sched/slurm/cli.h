@@ -16,7 +16,7 @@
 int slurm_setup(const struct setup_request *request, FILE *out, struct error *err);
 int slurm_apply(const struct setup_request *request, struct changes *changes, struct error *err);
 char *slurm_names(const struct config *config, enum section_kind kind, struct error *err);
-doctor_check slurm_doctor, slurm_doctor_hub, slurm_doctor_summaries;
+doctor_check slurm_doctor, slurm_doctor_hub;
 int slurm_hook_mail(struct cli *cli, int argc, char **argv);
 int slurm_hook_srun(struct cli *cli, int argc, char **argv);
 extern const struct chain_submitter slurm_chain;

@@ -191,5 +191,4 @@ void slurm_doctor_hub(const struct doctor *doctor)
         check_settings(doctor, &running);
     if (*policy->scheduler && policy->mode != POLICY_MODE_OFF)
         check_lowering(doctor);
-    slurm_doctor_summaries(doctor);
 }
