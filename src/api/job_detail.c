@@ -190,18 +190,16 @@ static int check_window(const json_t *job, struct window window, struct error *e
 int query_job_in_detail(const struct source *source, const struct evkeyvalq *parameters,
                         json_t **answer, struct error *err)
 {
-    const char *format = parameters_text(parameters, "format");
-    struct detail detail = {source, .as_csv = text_equal(format, "csv"), .status = 200, .err = err};
+    struct detail detail = {source, .status = 200, .err = err};
     json_t *job = *answer;
     struct job_filter filter = {.key = field_integer(job, "key"),
                                 .outsiders = true,
                                 .limit = 1,
                                 .thresholds = &source->config->verdict};
 
-    if (format && !text_in_list("csv json", format))
-        detail.status = error_status(err, 400, "format: '%.64s' is not json or csv", format);
-    else if (parameters_window(parameters, &detail.window, err) < 0 ||
-             check_window(job, detail.window, err) < 0)
+    if (parameters_format(parameters, &detail.as_csv, err) < 0 ||
+        parameters_window(parameters, &detail.window, err) < 0 ||
+        check_window(job, detail.window, err) < 0)
         detail.status = 400;
     else if (!detail.as_csv && detail.window.since == 0 && detail.window.until == FOREVER)
         return 200;

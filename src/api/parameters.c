@@ -76,6 +76,16 @@ int parameters_decimal(const struct evkeyvalq *parameters, const char *name, dou
     return 0;
 }
 
+int parameters_format(const struct evkeyvalq *parameters, bool *as_csv, struct error *err)
+{
+    const char *format = parameters_text(parameters, "format");
+
+    if (format && !text_in_list("csv json", format))
+        return error_set(err, "format: '%.64s' is not json or csv", format);
+    *as_csv = text_equal(format, "csv");
+    return 0;
+}
+
 int parameters_window(const struct evkeyvalq *parameters, struct window *window, struct error *err)
 {
     const char *since = parameters_text(parameters, "since");

@@ -23,6 +23,8 @@ int parameters_duration(const struct evkeyvalq *parameters, const char *name, us
                         struct error *err);
 int parameters_decimal(const struct evkeyvalq *parameters, const char *name, double *value,
                        struct error *err);
+/* "format", which is json or csv. */
+int parameters_format(const struct evkeyvalq *parameters, bool *as_csv, struct error *err);
 /* "since" and "until". */
 int parameters_window(const struct evkeyvalq *parameters, struct window *window, struct error *err);
 

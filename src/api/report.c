@@ -149,14 +149,13 @@ static int turn_to_csv(const struct source *source, json_t **answer, struct erro
 int query_report(const struct source *source, const struct evkeyvalq *parameters, json_t **answer,
                  struct error *err)
 {
-    const char *format = parameters_text(parameters, "format");
     struct report report = {0};
     struct audience audience;
     struct window window;
+    bool as_csv = false;
 
-    if (format && !text_in_list("csv json", format))
-        return error_status(err, 400, "format: '%.64s' is not json or csv", format);
-    if (read_window(parameters, &report, &window, err) < 0 ||
+    if (parameters_format(parameters, &as_csv, err) < 0 ||
+        read_window(parameters, &report, &window, err) < 0 ||
         read_prices(source->config, parameters, &report, err) < 0)
         return 400;
 
@@ -164,5 +163,5 @@ int query_report(const struct source *source, const struct evkeyvalq *parameters
     if (status == 200)
         status = make(source, &report, window, answer, err);
     rollup_release(&report.rollup);
-    return status == 200 && text_equal(format, "csv") ? turn_to_csv(source, answer, err) : status;
+    return status == 200 && as_csv ? turn_to_csv(source, answer, err) : status;
 }

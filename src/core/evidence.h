@@ -65,6 +65,9 @@ struct word evidence_cores(double cores);
 /* Rounded down, so that a share below a threshold is never shown as reaching it. */
 int evidence_percent(double share);
 
+/* The finding that the pauses between its work get, if it has any. */
+enum finding_kind pauses_kind(const struct evidence *found);
+
 /* Each adds the findings of its own file, for a job that used a GPU. */
 void pauses_find(const struct evidence *found, struct findings *list);
 void pauses_find_idle_end(const struct evidence *found, struct tally tail, struct findings *list);

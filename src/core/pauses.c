@@ -87,6 +87,16 @@ static void find_cpu_phases(const struct evidence *found, struct findings *list)
                  freed < HOUR ? 3 : 1, (double)freed / (double)HOUR, duration_format(freed).text);
 }
 
+enum finding_kind pauses_kind(const struct evidence *found)
+{
+    if (found->shape.cpu_phases > 0)
+        return FINDING_CPU_PHASES;
+    if (found->shape.bursts > 2 || !found->cores_known)
+        return FINDING_BURSTS;
+    return evidence_cpus_worked(found, found->shape.paused) ? FINDING_CPU_BOUND
+                                                            : FINDING_WAITING_ON_IO;
+}
+
 static void find_pauses(const struct evidence *found, struct findings *list)
 {
     const struct phase_shape *shape = &found->shape;
@@ -94,8 +104,8 @@ static void find_pauses(const struct evidence *found, struct findings *list)
     bool cpus = evidence_cpus_worked(found, paused);
     char words[64];
 
-    if (shape->bursts <= 2 && found->cores_known) {
-        findings_add(list, cpus ? FINDING_CPU_BOUND : FINDING_WAITING_ON_IO, cost_of(found, paused),
+    if (pauses_kind(found) != FINDING_BURSTS) {
+        findings_add(list, pauses_kind(found), cost_of(found, paused),
                      "Its GPU work paused for %s in all%s. %s", duration_format(paused.time).text,
                      cpu_words(found, paused, words),
                      cpus ? "Overlap that step with the GPU's work, or make it faster."
@@ -120,7 +130,7 @@ void pauses_find(const struct evidence *found, struct findings *list)
         find_idle_start(found, list);
     if (found->shape.tail.time > 0 || found->abandoned)
         pauses_find_idle_end(found, found->shape.tail, list);
-    if (found->shape.cpu_phases > 0)
+    if (pauses_kind(found) == FINDING_CPU_PHASES)
         find_cpu_phases(found, list);
     else if (found->shape.paused.time > 0)
         find_pauses(found, list);

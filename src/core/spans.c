@@ -34,21 +34,10 @@ static usec_t tail_start(const struct evidence *found, struct tally tail, usec_t
     return wall > found->job->start_wall && wall < end && tail.time > 0 ? wall : end - tail.time;
 }
 
-/* The finding that pauses_find() gives for the pauses. */
-static enum finding_kind kind_of_pauses(const struct evidence *found)
-{
-    if (found->shape.cpu_phases > 0)
-        return FINDING_CPU_PHASES;
-    if (found->shape.bursts > 2 || !found->cores_known)
-        return FINDING_BURSTS;
-    return evidence_cpus_worked(found, found->shape.paused) ? FINDING_CPU_BOUND
-                                                            : FINDING_WAITING_ON_IO;
-}
-
 static void add_pauses(struct spans *spans, const struct evidence *found, usec_t end)
 {
     const struct phase_shape *shape = &found->shape;
-    enum finding_kind kind = kind_of_pauses(found);
+    enum finding_kind kind = pauses_kind(found);
 
     for (int i = 0; i < KEPT_PAUSES && shape->paused.time > 0; i++) {
         struct pause pause = shape->long_pauses.at[i];

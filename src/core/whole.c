@@ -159,14 +159,21 @@ static int merge(struct job *job, struct job *part, bool same_node)
     return 0;
 }
 
+usec_t whole_clock_ahead(const struct whole *whole, usec_t start, usec_t clock)
+{
+    usec_t later = start - whole->job->start_wall, ahead = clock - whole->clock;
+
+    return llabs(later - ahead) < llabs(later) ? ahead : 0;
+}
+
 /* If the nodes' clocks explain why the part seems to begin later, it is the better clock's times
  * that the job has. */
 static void agree_on_clock(struct whole *whole, struct job *part, usec_t clock)
 {
-    usec_t later = part->start_wall - whole->job->start_wall, ahead = clock - whole->clock;
+    usec_t ahead = whole_clock_ahead(whole, part->start_wall, clock);
     struct job *wrong = llabs(clock) < llabs(whole->clock) ? whole->job : part;
 
-    if (llabs(later - ahead) >= llabs(later))
+    if (ahead == 0)
         return;
     if (wrong != part) {
         whole->clock = clock;

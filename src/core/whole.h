@@ -25,6 +25,8 @@ int64_t whole_add_device(struct whole *whole, const struct device *device);
 /* Takes over a part whose GPUs have those keys. Parts are added in the order of their starts.
  * Returns -1 if memory is short. */
 int whole_add_part(struct whole *whole, struct job *part, const char *node, usec_t clock);
+/* How far a part's clock is ahead of the job's, if that explains its start; or else 0. */
+usec_t whole_clock_ahead(const struct whole *whole, usec_t start, usec_t clock);
 
 /* Follows the last part. A job of one part keeps the verdict of its node. */
 void whole_judge(struct whole *whole, const struct thresholds *thresholds);

@@ -38,10 +38,9 @@ static int vendor_to_report(void)
     for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
         if (shares[vendor].driver.fault == FAULT_NONE)
             return vendor;
-    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
-        if (pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module) > 0)
-            return shares[vendor].driver.fault == FAULT_NO_DEVICES ? 0 : vendor;
-    return 0;
+
+    int vendor = gpu_vendor_with_cards();
+    return vendor < 0 || shares[vendor].driver.fault == FAULT_NO_DEVICES ? 0 : vendor;
 }
 
 static void open_all(union gpu_answer *answer)

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "gpu/pci.h"
+
 #define VENDOR(name) extern const struct gpu_vendor name##_vendor;
 #include "gpu/all.h"
 #undef VENDOR
@@ -32,6 +34,14 @@ bool config_is_uuid(const char *text)
                 return true;
     }
     return false;
+}
+
+int gpu_vendor_with_cards(void)
+{
+    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
+        if (pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module) > 0)
+            return vendor;
+    return -1;
 }
 
 int gpu_vendor_number(const struct gpu_vendor *vendor)

@@ -44,6 +44,8 @@ extern const struct gpu_vendor *const gpu_vendors[];
 extern const int gpu_vendor_count;
 
 int gpu_vendor_of(const char *uuid);
+/* The first that has cards on the PCI bus, or -1. */
+int gpu_vendor_with_cards(void);
 int gpu_vendor_number(const struct gpu_vendor *vendor);
 
 #endif

@@ -25,13 +25,12 @@ struct writing {
 static int put_by_hand(const char *address, void *arg)
 {
     const struct writing *writing = arg;
-    char host[HOSTLIST_NAME_SIZE];
+    struct host_name host = hostlist_host(address);
 
-    snprintf(host, sizeof(host), "%.*s", (int)strcspn(address, ":"), address);
-    if (text_equal(host, NODES_AUTO))
+    if (text_equal(host.text, NODES_AUTO))
         return 0;
     fprintf(writing->out, "%s%s", json_object_size(writing->by_hand) ? "," : "", address);
-    return json_object_set_new(writing->by_hand, host, json_true());
+    return json_object_set_new(writing->by_hand, host.text, json_true());
 }
 
 static char *list_text(const char *configured, json_t *found)
@@ -98,10 +97,7 @@ static void on_saved(struct evbuffer *output, void *unused)
 
 static int recall(const char *address, void *found)
 {
-    char host[HOSTLIST_NAME_SIZE];
-
-    snprintf(host, sizeof(host), "%.*s", (int)strcspn(address, ":"), address);
-    return json_object_set_new(found, host, json_integer(0));
+    return json_object_set_new(found, hostlist_host(address).text, json_integer(0));
 }
 
 int node_list_start(struct hub *hub, struct error *err)

@@ -2,6 +2,7 @@
 
 #include "store/minutes.h"
 #include "store/tables.h"
+#include "store/tiling.h"
 #include "util/text.h"
 
 struct reading {
@@ -25,7 +26,7 @@ static struct query *select_rows(const struct reading *it, usec_t step, usec_t f
     char sql[DB_SQL_SIZE] =
         "WITH RECURSIVE steps (at_us) AS (SELECT ?1 UNION ALL SELECT at_us + ?3 "
         "FROM steps WHERE at_us + ?3 < ?2) SELECT at_us,";
-    const char *rows = step == HOUR ? "hours" : "minutes";
+    const char *rows = tiling_rows(step);
 
     db_list(sql, usage_columns, "j.@");
     text_append(sql, sizeof(sql), ",");
@@ -68,12 +69,12 @@ static void read_rows(const struct reading *it, usec_t step, usec_t from, usec_t
     }
 }
 
-/* By the rule that joined the parts: a difference of the clocks counts if it explains the start. */
+/* A difference of less than a minute is not worth moving the rows for. */
 static usec_t clock_ahead(const struct whole *whole, const struct stored_share *share)
 {
-    usec_t later = share->start - whole->job->start_wall, ahead = share->clock - whole->clock;
+    usec_t ahead = whole_clock_ahead(whole, share->start, share->clock);
 
-    return llabs(ahead) >= MINUTE && llabs(later - ahead) < llabs(later) ? ahead : 0;
+    return llabs(ahead) >= MINUTE ? ahead : 0;
 }
 
 static int64_t place_of_node(const struct whole *whole, int64_t gpu)

@@ -109,3 +109,11 @@ bool hostlist_contains(const char *list, const char *name)
 {
     return hostlist_each(list, is_wanted, (void *)name, NULL) == 1;
 }
+
+struct host_name hostlist_host(const char *address)
+{
+    struct host_name host;
+
+    snprintf(host.text, sizeof(host.text), "%.*s", (int)strcspn(address, ":"), address);
+    return host;
+}

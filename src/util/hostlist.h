@@ -17,4 +17,11 @@ int hostlist_each(const char *list, int (*visit)(const char *name, void *arg), v
 
 bool hostlist_contains(const char *list, const char *name);
 
+struct host_name {
+    char text[HOSTLIST_NAME_SIZE];
+};
+
+/* Of "HOST" or "HOST:PORT". */
+struct host_name hostlist_host(const char *address);
+
 #endif

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "util/error.h"
 
@@ -38,6 +39,11 @@ bool text_is_slip(const char *typed, const char *meant);
 static inline const char *text_or_empty(const char *text)
 {
     return text ? text : "";
+}
+
+static inline const char *text_getenv(const char *name)
+{
+    return text_or_empty(getenv(name));
 }
 
 /* FNV-1a: quick, and the same in every release, but no defence against a chosen collision. */

@@ -12,18 +12,12 @@
 /* A site's own prolog may run for so long before our hook does. */
 #define LONGEST_PROLOG (5 * MINUTE)
 
-struct host {
-    char text[HOSTLIST_NAME_SIZE];
-};
-
 /* Without its port and its domain, in lower case. */
-static struct host short_name(const char *address)
+static struct host_name short_name(const char *address)
 {
-    struct host host;
+    struct host_name host = hostlist_host(address);
     struct in_addr number;
 
-    TEXT_COPY(host.text, address);
-    host.text[strcspn(host.text, ":")] = '\0';
     if (inet_pton(AF_INET, host.text, &number) != 1)
         host.text[strcspn(host.text, ".")] = '\0';
     for (char *c = host.text; *c; c++)
@@ -32,12 +26,11 @@ static struct host short_name(const char *address)
 }
 
 /* Its first IPv4 address, or else its short name. */
-static struct host number_of(const struct doctor *doctor, const char *address)
+static struct host_name number_of(const struct doctor *doctor, const char *address)
 {
     struct addrinfo hints = {.ai_family = AF_INET}, *found;
-    struct host host;
+    struct host_name host = hostlist_host(address);
 
-    snprintf(host.text, sizeof(host.text), "%.*s", (int)strcspn(address, ":"), address);
     doctor_begin_step(doctor);
     if (getaddrinfo(host.text, NULL, &hints, &found) != 0)
         return short_name(address);
@@ -65,7 +58,7 @@ static struct listed find_listed(const struct doctor *doctor, const scheduler_no
         json_object_set_new_nocheck(theirs, short_name(each->name).text, json_true());
     json_array_foreach(nodes, i, node) {
         const char *address = field_text(node, "address");
-        struct host name = short_name(field_text(node, "node"));
+        struct host_name name = short_name(field_text(node, "node"));
 
         json_object_set_new_nocheck(listed.names, name.text, json_true());
         if (json_object_get(theirs, name.text))

@@ -1,6 +1,5 @@
 /* Whether the driver can be used, and whether this shell and the daemon agree on that. */
 #include "cli/doctor/doctor.h"
-#include "gpu/pci.h"
 #include "util/text.h"
 
 static void explain_fault(const struct doctor *doctor)
@@ -13,10 +12,7 @@ static void explain_fault(const struct doctor *doctor)
 /* A cluster's nodes all run the daemon. If this one should have GPUs, the hub's checks say so. */
 static bool is_cpu_node(const struct doctor *doctor)
 {
-    for (int vendor = 0; vendor < gpu_vendor_count; vendor++)
-        if (pci_count_gpus(gpu_vendors[vendor]->pci_id, gpu_vendors[vendor]->module) > 0)
-            return false;
-    return doctor->hub &&
+    return gpu_vendor_with_cards() < 0 && doctor->hub &&
            text_in_list("no_library not_loaded", field_text(doctor->driver, "fault"));
 }
 

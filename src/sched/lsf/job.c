@@ -14,11 +14,6 @@
 /* The first OpenLava that sets LSB_EFFECTIVE_RSRCREQ. Before it, that can only be a stale copy. */
 #define OPENLAVA_TELLS 33
 
-static const char *variable(const char *name)
-{
-    return text_or_empty(getenv(name));
-}
-
 static const char *in_bqueues(char *text)
 {
     static char requirement[4 * LSF_SELECTION_SIZE];
@@ -33,9 +28,9 @@ static enum lsf_answer ask(const char *name, const char *about, const char *(*fi
     struct command_result result;
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s/%s", variable("LSF_BINDIR"), name);
+    snprintf(path, sizeof(path), "%s/%s", text_getenv("LSF_BINDIR"), name);
 
-    const char *program = *variable("LSF_BINDIR") && access(path, X_OK) == 0 ? path : name;
+    const char *program = *text_getenv("LSF_BINDIR") && access(path, X_OK) == 0 ? path : name;
     if (command_run((const char *[]){program, "-l", about, NULL}, NULL, COMMAND_TIMEOUT,
                     OUTPUT_LIMIT, &result, err) < 0)
         return LSF_SILENT;
@@ -58,22 +53,22 @@ static enum lsf_answer ask_about_job(const char *resource, struct lsf_rusage *ru
     int64_t number, index;
     char id[64];
 
-    if (integer_parse(variable("LSB_JOBID"), 1, INT64_MAX, &number, NULL) < 0) {
+    if (integer_parse(text_getenv("LSB_JOBID"), 1, INT64_MAX, &number, NULL) < 0) {
         error_set(err, "LSB_JOBID is not a job's number");
         return LSF_WRONG;
     }
-    TEXT_COPY(id, variable("LSB_JOBID"));
-    if (integer_parse(variable("LSB_JOBINDEX"), 1, INT64_MAX, &index, NULL) == 0)
-        text_append(id, sizeof(id), "[%s]", variable("LSB_JOBINDEX"));
+    TEXT_COPY(id, text_getenv("LSB_JOBID"));
+    if (integer_parse(text_getenv("LSB_JOBINDEX"), 1, INT64_MAX, &index, NULL) == 0)
+        text_append(id, sizeof(id), "[%s]", text_getenv("LSB_JOBINDEX"));
     return ask("bjobs", id, lsf_rusage_in_bjobs, resource, rusage, err);
 }
 
 enum lsf_answer lsf_job_rusage(const char *resource, struct lsf_rusage *rusage, struct error *err)
 {
-    const char *effective = getenv("LSB_EFFECTIVE_RSRCREQ"), *queue = variable("LSB_QUEUE");
+    const char *effective = getenv("LSB_EFFECTIVE_RSRCREQ"), *queue = text_getenv("LSB_QUEUE");
     enum lsf_answer answer;
     int64_t version;
-    bool openlava = integer_parse(variable("OPENLAVA_VERSION"), 0, INT_MAX, &version, NULL) == 0;
+    bool openlava = integer_parse(text_getenv("OPENLAVA_VERSION"), 0, INT_MAX, &version, NULL) == 0;
 
     if (!effective || (openlava && version < OPENLAVA_TELLS))
         answer = ask_about_job(resource, rusage, err);
@@ -98,7 +93,7 @@ int64_t lsf_job_slots(void)
     int64_t slots;
 
     /* "HOST SLOTS HOST SLOTS ", the first host first. */
-    if (sscanf(variable("LSB_MCPU_HOSTS"), "%*s %15s", count) != 1 ||
+    if (sscanf(text_getenv("LSB_MCPU_HOSTS"), "%*s %15s", count) != 1 ||
         integer_parse(count, 1, 1000000, &slots, NULL) < 0)
         return 1;
     return slots;
@@ -106,7 +101,7 @@ int64_t lsf_job_slots(void)
 
 usec_t lsf_job_submit(void)
 {
-    const char *name = strrchr(variable("LSB_JOBFILENAME"), '/');
+    const char *name = strrchr(text_getenv("LSB_JOBFILENAME"), '/');
     char seconds[11];
 
     /* "FOLDER/SUBMITTED.JOB" */

@@ -24,9 +24,7 @@ static int ask_controller(const struct doctor *doctor, const struct config *conf
         return -1;
     *hooks = (struct slurm_hooks){.conf = "slurm.conf"};
     for (char *rest = out; slurm_tools_next_setting(&rest, &key, &value);) {
-        /* From 24.11, the keys are "Prolog[0]" and so on. */
-        bool prolog = text_equal(key, "Prolog") || text_after(key, "Prolog[");
-        bool epilog = text_equal(key, "Epilog") || text_after(key, "Epilog[");
+        bool prolog = text_equal(key, "Prolog"), epilog = text_equal(key, "Epilog");
 
         hooks->alloc |= text_equal(key, "PrologFlags") && slurm_scripts_run_at_allocation(value);
         if ((prolog || epilog) && *value && (!site || slurm_scripts_call_hook(site, value)))

@@ -26,11 +26,6 @@ struct ending {
     usec_t wait_until; /* for the Epilog; on the boot clock */
 };
 
-static const char *variable(const char *name)
-{
-    return text_or_empty(getenv(name));
-}
-
 /* NULL unless it is one of Slurm's. */
 static json_t *get(const struct cli *cli, const char *path, const char *id)
 {
@@ -52,8 +47,8 @@ static json_t *get(const struct cli *cli, const char *path, const char *id)
 /* The latest job with that id may be an earlier one, if the hub has not heard of this one. */
 static json_t *ask(const struct ending *ending)
 {
-    usec_t start = slurm_rows_time(variable("SLURM_JOB_START_TIME"));
-    json_t *job = get(ending->cli, "jobs", variable("SLURM_JOB_ID"));
+    usec_t start = slurm_rows_time(text_getenv("SLURM_JOB_START_TIME"));
+    json_t *job = get(ending->cli, "jobs", text_getenv("SLURM_JOB_ID"));
     usec_t end = field_time(job, "end"), latest = end ? end : clock_wall();
     if (job && field_integer(job, "uid") == ending->uid &&
         (start ? field_time(job, "start") > start - EARLIER_RUN && latest >= start
@@ -98,9 +93,9 @@ static int print_report(void *arg)
 
 static int print_array(void *cli)
 {
-    json_t *array = get(cli, "arrays", variable("SLURM_ARRAY_JOB_ID"));
+    json_t *array = get(cli, "arrays", text_getenv("SLURM_ARRAY_JOB_ID"));
 
-    if (array && text_equal(field_text(array, "user"), variable("SLURM_JOB_USER"))) {
+    if (array && text_equal(field_text(array, "user"), text_getenv("SLURM_JOB_USER"))) {
         job_array_print(array);
         printf("`gputally job --array %s` will soon have the final figures.\n",
                field_text(array, "id"));
@@ -113,14 +108,14 @@ int slurm_hook_mail(struct cli *cli, int argc, char **argv)
 {
     const char *subject = *cli_no_options(cli, argc, argv);
 
-    if (!subject || !*variable("SLURM_JOB_MAIL_TYPE"))
+    if (!subject || !*text_getenv("SLURM_JOB_MAIL_TYPE"))
         return cli_usage(cli, "Slurm's MailProg runs this, with the mail's subject");
-    if (!text_in_list(MAILS_OF_ENDS, variable("SLURM_JOB_MAIL_TYPE")) ||
-        strstr(variable("SLURM_JOB_COMMENT"), SLURM_OPT_OUT))
+    if (!text_in_list(MAILS_OF_ENDS, text_getenv("SLURM_JOB_MAIL_TYPE")) ||
+        strstr(text_getenv("SLURM_JOB_COMMENT"), SLURM_OPT_OUT))
         return EXIT_OK;
 
-    struct ending ending = {cli, stdout,
-                            .uid = integer_or(variable("SLURM_JOB_UID"), 0, UINT32_MAX, UNKNOWN)};
+    struct ending ending = {
+        cli, stdout, .uid = integer_or(text_getenv("SLURM_JOB_UID"), 0, UINT32_MAX, UNKNOWN)};
     /* Only the subject tells the mail about a whole array from that about one of its tasks. */
     if (text_after(subject, "Slurm Array Summary"))
         command_guard(print_array, cli, PATIENCE);
@@ -150,7 +145,7 @@ int slurm_hook_srun(struct cli *cli, int argc, char **argv)
     pid_t srun =
         (pid_t)integer_or(text_or_empty(*cli_no_options(cli, argc, argv)), 1, INT32_MAX, 0);
 
-    if (!srun || !text_equal(variable("SLURM_SCRIPT_CONTEXT"), "epilog_srun"))
+    if (!srun || !text_equal(text_getenv("SLURM_SCRIPT_CONTEXT"), "epilog_srun"))
         return cli_usage(cli, "Slurm's SrunEpilog runs this, with the PID of srun");
 
     bool owns_job = has_word(srun, "cmdline", "") && !has_word(srun, "cmdline", "--jobid") &&

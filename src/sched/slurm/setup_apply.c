@@ -272,14 +272,7 @@ static int ask_controller(const struct config *config, const struct slurm_plan *
     bool has[STAGE_COUNT] = {!*plan->hooks[STAGE_PROLOG].path, !*plan->hooks[STAGE_EPILOG].path};
 
     *live = (struct live){0};
-    /* From 24.11, the keys are "Prolog[0]" and so on. */
-    for (char *value; (value = strsep(&rest, "\n"));) {
-        char *key = strsep(&value, "=");
-
-        if (!value)
-            continue;
-        key[strcspn(key, "[ ")] = '\0';
-        value = text_trim(value);
+    for (const char *key, *value; slurm_tools_next_setting(&rest, &key, &value);) {
         live->flags |= text_equal(key, key_of(FLAGS)) && slurm_scripts_run_at_allocation(value);
         for (int stage = 0; stage < STAGE_COUNT; stage++)
             has[stage] |=

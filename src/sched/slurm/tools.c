@@ -147,6 +147,8 @@ bool slurm_tools_next_setting(char **rest, const char **key, const char **value)
         if (!sign)
             continue;
         *sign = '\0';
+        /* From 24.11, the keys are "Prolog[0]" and so on. */
+        line[strcspn(line, "[")] = '\0';
         *key = text_trim(line);
         *value = text_trim(sign + 2);
         *value = text_equal(*value, "(null)") ? "" : *value;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "store/hub/stage.h"
-#include "store/spans.h"
+#include "store/tiling.h"
 #include "util/text.h"
 
 #define USER_KEY_SQL "user_name," ACCOUNT_KEY_SQL
@@ -77,7 +77,7 @@ static void add_noted(struct store *store, const char *family, const char *key, 
     char sql[DB_SQL_SIZE];
 
     snprintf(sql, sizeof(sql), "INSERT INTO %s_%s AS t (start_us,%s,ended,", family,
-             spans_rows(step), key);
+             tiling_rows(step), key);
     db_list(sql, usage_columns, "@");
     text_append(sql, sizeof(sql), ") SELECT start_us - start_us %% ?1, %s, sum(ended),", key);
     db_list(sql, usage_columns, "sum(@)");
@@ -93,7 +93,7 @@ static void add_noted(struct store *store, const char *family, const char *key, 
     snprintf(sql, sizeof(sql),
              "DELETE FROM %s_%s WHERE (start_us,%s) IN (SELECT start_us - start_us %% ?1, %s FROM "
              "more_%s WHERE ended <= 0 AND allocated_us <= 0 AND covered_us <= 0) AND ended = 0",
-             family, spans_rows(step), key, key, noted);
+             family, tiling_rows(step), key, key, noted);
     for (const struct column *column = usage_columns; column->name; column++)
         text_append(sql, sizeof(sql), " AND %s = 0", column->name);
     db_run(store, DB_QUERY(store, sql, step));
@@ -103,7 +103,7 @@ static void add_to_devices(struct store *store, usec_t step)
 {
     char sql[DB_SQL_SIZE];
 
-    snprintf(sql, sizeof(sql), "INSERT INTO device_%s AS t (start_us,device,", spans_rows(step));
+    snprintf(sql, sizeof(sql), "INSERT INTO device_%s AS t (start_us,device,", tiling_rows(step));
     db_list(sql, device_time_columns, "@");
     text_append(sql, sizeof(sql), ") SELECT n.start_us - n.start_us %% ?1, n.device,");
     db_list(sql, device_time_columns, "sum(n.@ - coalesce(o.@, 0))");

@@ -1,7 +1,7 @@
 #include "store/rollup/devices.h"
 
-#include "store/spans.h"
 #include "store/tables.h"
+#include "store/tiling.h"
 #include "util/text.h"
 
 enum {
@@ -37,36 +37,36 @@ static void add_rows(struct store *store, struct sums *sums, struct query *rows,
     }
 }
 
-static void add_here(struct store *store, struct sums *sums, const struct spans *spans)
+static void add_here(struct store *store, struct sums *sums, const struct tiling *tiling)
 {
-    for (const struct span *span = spans->at; span < spans->at + spans->count; span++) {
+    for (const struct tile *tile = tiling->at; tile < tiling->at + tiling->count; tile++) {
         char sql[DB_SQL_SIZE] = "SELECT device,";
 
         db_list(sql, device_time_columns, "@");
         text_append(sql, sizeof(sql), " FROM device_%s WHERE start_us >= ? AND start_us < ?",
-                    span->rows);
-        add_rows(store, sums, DB_QUERY(store, sql, span->since, span->until), span->sign);
+                    tile->rows);
+        add_rows(store, sums, DB_QUERY(store, sql, tile->since, tile->until), tile->sign);
     }
 }
 
 /* It adds integers as decimals, which is slow. A double is exact for 285 years of one device. */
-static void add_on_server(struct store *store, struct sums *sums, const struct spans *spans)
+static void add_on_server(struct store *store, struct sums *sums, const struct tiling *tiling)
 {
     char sql[DB_SQL_SIZE] = "SELECT device,";
-    int64_t times[2 * COUNT_OF(spans->at)], *next = times;
+    int64_t times[2 * COUNT_OF(tiling->at)], *next = times;
 
     db_list(sql, device_time_columns, "sum(sign * @::float8)::bigint");
-    for (const struct span *span = spans->at; span < spans->at + spans->count; span++) {
+    for (const struct tile *tile = tiling->at; tile < tiling->at + tiling->count; tile++) {
         text_append(sql, sizeof(sql), " %s SELECT device, %d::float8 AS sign,",
-                    span == spans->at ? "FROM (" : "UNION ALL", span->sign);
+                    tile == tiling->at ? "FROM (" : "UNION ALL", tile->sign);
         db_list(sql, device_time_columns, "@");
         text_append(sql, sizeof(sql), " FROM device_%s WHERE start_us >= ? AND start_us < ?",
-                    span->rows);
-        *next++ = span->since;
-        *next++ = span->until;
+                    tile->rows);
+        *next++ = tile->since;
+        *next++ = tile->until;
     }
     text_append(sql, sizeof(sql), ") AS s GROUP BY device");
-    if (spans->count > 0)
+    if (tiling->count > 0)
         add_rows(store, sums, db_bind(store, sql, times, (size_t)(next - times)), 1);
 }
 
@@ -74,10 +74,10 @@ static void read_sums(struct store *store, const edge_list *edges, struct sums *
 {
     /* The week in which dropping stopped has no true row. */
     usec_t kept = db_integer(store, db_prepare(store, "SELECT hours_since_us FROM ledger"), 0);
-    struct spans spans = spans_of((struct window){max64(edges->at[0], kept), edges->at[1]},
-                                  store->hub ? WEEK : HOUR, kept);
+    struct tiling tiling = tiling_of((struct window){max64(edges->at[0], kept), edges->at[1]},
+                                     store->hub ? WEEK : HOUR, kept);
 
-    (store->engine->remote ? add_on_server : add_here)(store, sums, &spans);
+    (store->engine->remote ? add_on_server : add_here)(store, sums, &tiling);
 }
 
 /* One that is neither present nor has time in the window is left out, unless its instances stand

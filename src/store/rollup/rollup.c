@@ -5,7 +5,7 @@
  * its own rows, and only the few that straddle an edge are cut from their hours and minutes. */
 #include "store/rollup/devices.h"
 #include "store/rollup/jobs.h"
-#include "store/spans.h"
+#include "store/tiling.h"
 #include "util/text.h"
 
 #define JOBS_AT_ONCE 100
@@ -31,7 +31,7 @@ static struct query *ask_move(const struct filling *it, const char *keys, const 
     text_append(sql, sizeof(sql), "SELECT %s,", keys);
     db_list(sql, usage_columns, grouped ? "sum(@)" : "@");
     text_append(sql, sizeof(sql), " FROM %s_%s WHERE start_us >= ?1 AND start_us < ?2 %s %s %s",
-                table, spans_rows(move->step), of_user ? "AND user_name IN (?3, ?4)" : "",
+                table, tiling_rows(move->step), of_user ? "AND user_name IN (?3, ?4)" : "",
                 grouped ? "GROUP BY" : "", grouped ? keys : "");
 
     struct query *rows = DB_QUERY(it->store, sql, move->since, move->until);

@@ -1,7 +1,7 @@
 /* A hub's books against its nodes', over long histories and every way of losing a ledger. */
 #include "cluster.h"
 #include "random.h"
-#include "store/spans.h"
+#include "store/tiling.h"
 #include "util/field.h"
 
 #define STEPS 120
@@ -122,14 +122,14 @@ static void a_window_is_few_rows_and_none_from_before_what_is_kept(void **state)
         usec_t since = clock_floor(T0 + random_below(&seed, WEEK), HOUR), length = 0, rows = 0;
         struct window window = {since, since + random_below(&seed, 30 * DAY / HOUR) * HOUR};
         usec_t kept = i % 2 ? clock_floor(since, DAY) : 0;
-        struct spans spans = spans_of(window, WEEK, kept);
+        struct tiling tiling = tiling_of(window, WEEK, kept);
 
-        for (const struct span *span = spans.at; span < spans.at + spans.count; span++) {
-            usec_t step = *span->rows == 'h' ? HOUR : *span->rows == 'd' ? DAY : WEEK;
+        for (const struct tile *tile = tiling.at; tile < tiling.at + tiling.count; tile++) {
+            usec_t step = *tile->rows == 'h' ? HOUR : *tile->rows == 'd' ? DAY : WEEK;
 
-            assert_true(span->since >= kept && span->since % step == 0 && span->until % step == 0);
-            length += span->sign * (span->until - span->since);
-            rows += step == HOUR ? (span->until - span->since) / step : 0;
+            assert_true(tile->since >= kept && tile->since % step == 0 && tile->until % step == 0);
+            length += tile->sign * (tile->until - tile->since);
+            rows += step == HOUR ? (tile->until - tile->since) / step : 0;
         }
         assert_int_equal(length, window.until - since);
         assert_true(rows <= 24 || length < 2 * DAY);

@@ -1,22 +1,22 @@
-#include "store/spans.h"
+#include "store/tiling.h"
 
-const char *spans_rows(usec_t step)
+const char *tiling_rows(usec_t step)
 {
     return step == MINUTE ? "minutes" : step == HOUR ? "hours" : step == DAY ? "days" : "weeks";
 }
 
-static void add_span(struct spans *spans, const char *rows, usec_t since, usec_t until)
+static void add_tile(struct tiling *tiling, const char *rows, usec_t since, usec_t until)
 {
     if (since < until)
-        spans->at[spans->count++] = (struct span){rows, since, until, 1};
+        tiling->at[tiling->count++] = (struct tile){rows, since, until, 1};
     else if (since > until)
-        spans->at[spans->count++] = (struct span){rows, until, since, -1};
+        tiling->at[tiling->count++] = (struct tile){rows, until, since, -1};
 }
 
-struct spans spans_of(struct window window, usec_t longest, usec_t summed_since)
+struct tiling tiling_of(struct window window, usec_t longest, usec_t summed_since)
 {
     static const usec_t steps[] = {MINUTE, HOUR, DAY, WEEK};
-    struct spans spans = {0};
+    struct tiling tiling = {0};
     int size = 0;
 
     for (; size + 1 < (int)COUNT_OF(steps) && steps[size] < longest; size++) {
@@ -29,10 +29,10 @@ struct spans spans_of(struct window window, usec_t longest, usec_t summed_since)
             first -= step;
         if (size > 0 && window.until - last > step / 2 && last >= summed_since)
             last += step;
-        add_span(&spans, spans_rows(steps[size]), window.since, first);
-        add_span(&spans, spans_rows(steps[size]), last, window.until);
+        add_tile(&tiling, tiling_rows(steps[size]), window.since, first);
+        add_tile(&tiling, tiling_rows(steps[size]), last, window.until);
         window = (struct window){first, last};
     }
-    add_span(&spans, spans_rows(steps[size]), window.since, max64(window.since, window.until));
-    return spans;
+    add_tile(&tiling, tiling_rows(steps[size]), window.since, max64(window.since, window.until));
+    return tiling;
 }
