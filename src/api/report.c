@@ -74,6 +74,7 @@ static int read_scope(const struct source *source, const struct evkeyvalq *param
     rollup->partition = parameters_text(parameters, "partition");
     rollup->with_devices =
         !(report->keys.set & ~OF_DEVICES) && !user && !rollup->account && !rollup->partition;
+    rollup->only_held_time = rollup->with_devices;
     rollup->with_jobs = !rollup->with_devices || !audience->only.name;
     rollup->user = rollup->with_devices ? NULL : audience->only.name;
     rollup->user_number = audience->only.number;

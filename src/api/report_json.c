@@ -261,13 +261,6 @@ static json_t *total_json(struct report *report)
 
 /* ---- The whole ---- */
 
-static usec_t waste(const struct rollup_row *row)
-{
-    struct rollup_charge charge = whole_charge(row);
-
-    return row->listed ? charge.elapsed_idle : charge.billed_idle;
-}
-
 /* In the order of time, and then the most idle time first. */
 static int by_waste(const void *a, const void *b)
 {
@@ -275,7 +268,7 @@ static int by_waste(const void *a, const void *b)
     const char *const texts[][2] = {{x->device.node, y->device.node},
                                     {x->device.uuid, y->device.uuid},
                                     {x->device.model, y->device.model}};
-    int order = x->bin != y->bin ? x->bin - y->bin : (waste(x) < waste(y)) - (waste(x) > waste(y));
+    int order = x->bin != y->bin ? x->bin - y->bin : compare64(&y->waste, &x->waste);
 
     for (int key = 0; order == 0 && key < ROLLUP_JOB_KEYS; key++)
         order = strcmp(x->label.of[key], y->label.of[key]);
@@ -291,6 +284,9 @@ json_t *report_json(struct report *report)
     json_t *rows = json_array();
     char by[REPORT_KEYS * sizeof(",partition")] = "";
 
+    ARRAY_FOREACH(row, &rollup->rows)
+        row->waste =
+            rollup->with_devices ? whole_charge(row).elapsed_idle : whole_charge(row).billed_idle;
     if (rollup->rows.count > 0)
         qsort(rollup->rows.at, rollup->rows.count, sizeof(*rollup->rows.at), by_waste);
     ARRAY_FOREACH(row, &rollup->rows) {

@@ -91,10 +91,10 @@ struct rollup_kind rollup_kind(struct rollup *rollup, const struct rollup_device
     make_device_key(&key, rollup->keys, device);
 
     int group = number_for(rollup, &rollup->devices, key.bytes, key.size);
-    if (group == (int)rollup->gpu_names.count && !array_push(&rollup->gpu_names))
+    if (group == (int)rollup->device_groups.count && !array_push(&rollup->device_groups))
         rollup->broken = true;
     if (!rollup->broken && rollup_is_by(rollup, ROLLUP_GPU)) {
-        struct rollup_gpu_name *name = &rollup->gpu_names.at[group];
+        struct rollup_device_group *name = &rollup->device_groups.at[group];
 
         name->index = device->index;
         name->instance = device->instance;
@@ -112,16 +112,18 @@ static struct rollup_row *row_at(struct rollup *rollup, int label_group, int dev
     if (rollup->broken || rollup->too_large)
         return NULL;
 
-    /* Most often it is the one that was asked for last. */
-    if (rollup->last_row && rollup->last_row->label_group == label_group &&
-        rollup->last_row->device_group == device_group && rollup->last_row->bin == bin)
-        return rollup->last_row;
+    /* Most often it is the one that was asked for last with those devices. */
+    size_t *last = &rollup->device_groups.at[device_group].last_row;
+    struct rollup_row *row = *last ? &rollup->rows.at[*last - 1] : NULL;
+    if (row && row->label_group == label_group && row->bin == bin)
+        return row;
 
     int number = number_for(rollup, &rollup->places, place, sizeof(place));
+    *last = (size_t)number + 1;
     if (number < (int)rollup->rows.count)
-        return rollup->last_row = number < 0 ? NULL : &rollup->rows.at[number];
+        return number < 0 ? NULL : &rollup->rows.at[number];
 
-    struct rollup_row *row = rollup->last_row = array_push(&rollup->rows);
+    row = array_push(&rollup->rows);
     rollup->broken |= !row;
     rollup->too_large |= number >= ROLLUP_MOST_ROWS;
     if (row)
@@ -313,7 +315,7 @@ static bool is_empty(const struct rollup *rollup, const struct rollup_row *row)
 
 static void name_row(const struct rollup *rollup, struct rollup_row *row)
 {
-    const struct rollup_gpu_name *name = &rollup->gpu_names.at[row->device_group];
+    const struct rollup_device_group *name = &rollup->device_groups.at[row->device_group];
     const char *next = numbering_key(&rollup->labels, row->label_group);
 
     for (enum rollup_key key = 0; key < ROLLUP_JOB_KEYS; key++)
@@ -374,7 +376,7 @@ void rollup_release(struct rollup *rollup)
     array_free(&rollup->edges);
     array_free(&rollup->rows);
     array_free(&rollup->prices);
-    array_free(&rollup->gpu_names);
+    array_free(&rollup->device_groups);
     numbering_free(&rollup->labels);
     numbering_free(&rollup->devices);
     numbering_free(&rollup->places);
@@ -421,6 +423,6 @@ struct rollup_waits rollup_waits(struct rollup_row *row)
     }
     result.median = (lower + upper) / 2;
     result.p95 =
-        select_rank(waits + count / 2, count - count / 2, (95 * count + 99) / 100 - 1 - count / 2);
+        select_rank(waits + count / 2, count - count / 2, percentile_place(count, 95) - count / 2);
     return result;
 }

@@ -68,6 +68,8 @@ struct rollup_row {
     int64_t gpus;
     struct device_time time;
     bool listed; /* it has a device's own time, even if that is none */
+
+    usec_t waste; /* for the reader to sort by */
 };
 
 /* A device's kind: all that a rollup tells apart. */
@@ -75,10 +77,11 @@ struct rollup_kind {
     int group, price;
 };
 
-/* What names a GPU without telling it apart. */
-struct rollup_gpu_name {
-    char model[96];
+struct rollup_device_group {
+    size_t last_row; /* the number of its row that was asked for last, plus 1 */
+    /* What names a GPU without telling it apart. */
     int64_t index, instance;
+    char model[96];
 };
 
 struct rollup {
@@ -87,9 +90,10 @@ struct rollup {
     edge_list edges;
     const char *user, *user_number; /* only this user, who has the number until the name is known */
     const char *account, *partition;
-    const char *node;  /* for the devices that have no other */
-    bool with_jobs;    /* and not only their usage: counts, waits and findings */
-    bool with_devices; /* their own time too: only for one bin, by node or GPU alone */
+    const char *node;    /* for the devices that have no other */
+    bool with_jobs;      /* and not only their usage: counts, waits and findings */
+    bool with_devices;   /* their own time too: only for one bin, by node or GPU alone */
+    bool only_held_time; /* of the usage, only allocated and billed time need be right */
     double (*price_of)(const char *model, const void *arg); /* may be NULL */
     const void *price_arg;
     usec_t booked; /* wall clock: how far the jobs that still run have come */
@@ -102,8 +106,7 @@ struct rollup {
     bool too_large, broken; /* it has too many rows; memory was short */
 
     struct numbering labels, devices, places, gpus;
-    ARRAY(struct rollup_gpu_name) gpu_names; /* of each of `devices` */
-    struct rollup_row *last_row;
+    ARRAY(struct rollup_device_group) device_groups; /* one for each of `devices` */
     int64_t last_job;
 };
 
@@ -166,6 +169,12 @@ void rollup_add_device(struct rollup *rollup, const struct rollup_device *device
  */
 void rollup_finish(struct rollup *rollup);
 void rollup_release(struct rollup *rollup);
+
+/* Where that percentile is among sorted values, by the nearest rank. */
+static inline int64_t percentile_place(int64_t count, int percent)
+{
+    return max64((percent * count + 99) / 100 - 1, 0);
+}
 
 struct rollup_waits {
     usec_t sum, median, p95;

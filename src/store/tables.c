@@ -221,6 +221,11 @@ const struct column usage_columns[] = {
     INT("billed_idle_us", billed_idle),
     {0},
 };
+const struct column held_time_columns[] = {
+    INT("allocated_us", allocated),
+    INT("billed_us", billed),
+    {0},
+};
 #undef ROW
 
 #define ROW struct levels

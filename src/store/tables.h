@@ -23,6 +23,7 @@ extern const struct column stretch_columns[];     /* struct stretch */
 extern const struct column job_columns[];         /* struct job */
 extern const struct column job_gpu_columns[];     /* struct job_gpu, less its usage */
 extern const struct column usage_columns[];       /* struct usage */
+extern const struct column held_time_columns[];   /* its allocated and billed time alone */
 extern const struct column level_columns[];       /* struct levels */
 extern const struct column device_time_columns[]; /* struct device_time */
 extern const struct column incident_columns[];    /* struct incident */

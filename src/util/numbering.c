@@ -1,6 +1,6 @@
 #include "util/numbering.h"
 
-#include "util/text.h"
+#include <stdint.h>
 
 static size_t start_of(const struct numbering *table, int number)
 {
@@ -17,12 +17,30 @@ static size_t size_of(const struct numbering *table, int number)
     return table->ends.at[number] - start_of(table, number);
 }
 
+static uint64_t mix(uint64_t bits)
+{
+    bits *= 0x9e3779b97f4a7c15;
+    return bits ^ bits >> 32;
+}
+
+/* A word at a time: most keys are a few integers, and a report looks up millions. */
+static uint64_t hash_of(const char *key, size_t size)
+{
+    uint64_t hash = size, word;
+
+    for (; size >= sizeof(word); key += sizeof(word), size -= sizeof(word)) {
+        memcpy(&word, key, sizeof(word));
+        hash = mix(hash ^ word);
+    }
+    for (word = 0; size > 0; size--)
+        word = word << 8 | (unsigned char)*key++;
+    return mix(hash ^ word);
+}
+
 /* Where the key is, or else the free place for it. */
 static int *place_of(const struct numbering *table, const void *key, size_t size)
 {
-    uint64_t hash = text_hash(key, size);
-
-    for (size_t i = (size_t)(hash ^ hash >> 32);; i++) {
+    for (size_t i = (size_t)hash_of(key, size);; i++) {
         int *place = &table->places[i & (table->room - 1)];
 
         if (!*place || (size_of(table, *place - 1) == size &&

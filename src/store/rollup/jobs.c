@@ -51,8 +51,33 @@ static void begin_job(struct gathering *it, struct query *row)
     job->gpus.count = 0;
 }
 
+static const struct column *amounts(const struct job_reading *reading)
+{
+    return reading->with_usage ? usage_columns : held_time_columns;
+}
+
+/* The rows of job_gpus are long. A job of one GPU needs only their index, since its totals are that
+ * GPU's. On a hub, the two may come in different pulls. */
+static bool takes_totals(const struct job_reading *reading)
+{
+    return !reading->by_gpu || (!reading->with_usage && !reading->store->hub);
+}
+
+static void read_each_gpu(struct store *store, struct rollup_job *job)
+{
+    struct query *rows = DB_QUERY(
+        store, "SELECT allocated_us, billed_us FROM job_gpus WHERE job = ? ORDER BY device",
+        job->key);
+
+    ARRAY_FOREACH(gpu, &job->gpus)
+        if (db_row(store, rows))
+            db_get(rows, 0, held_time_columns, &gpu->usage);
+}
+
 static void end_job(const struct job_reading *reading, struct gathering *it)
 {
+    if (it->job.gpus.count > 1 && takes_totals(reading))
+        read_each_gpu(reading->store, &it->job);
     if (it->job.gpus.count > 0)
         reading->visit(it->new_label ? &it->label : NULL, &it->job, reading->arg);
 }
@@ -61,12 +86,15 @@ static struct query *ask(const struct job_reading *reading, const char *ends, us
                          usec_t until)
 {
     bool remote = reading->store->engine->remote;
-    char sql[DB_SQL_SIZE] = "SELECT user_name, account, partition_name, qos, " IS_OUTSIDER_SQL
-                            ", key, start_us, end_us, submit_us, part_of, "
-                            "coalesce(finding_kinds, -1), findings,";
+    char sql[DB_SQL_SIZE] = "";
 
-    text_append(sql, sizeof(sql), reading->by_gpu ? "device," : "0,");
-    db_list(sql, usage_columns, reading->by_gpu ? "g.@" : "@");
+    text_append(sql, sizeof(sql),
+                "SELECT %s, " IS_OUTSIDER_SQL ", key, start_us, end_us, submit_us, part_of, "
+                "coalesce(finding_kinds, -1), findings, %s,",
+                reading->with_labels ? "user_name, account, partition_name, qos"
+                                     : "NULL, NULL, NULL, NULL",
+                reading->by_gpu ? "device" : "0");
+    db_list(sql, amounts(reading), takes_totals(reading) ? "jobs.@" : "g.@");
     text_append(sql, sizeof(sql), " FROM jobs %s %s WHERE %s AND start_us < ?3 %s",
                 remote ? "" : "INDEXED BY jobs_by_end",
                 reading->by_gpu ? "LEFT JOIN job_gpus g ON job = key" : "", ends,
@@ -98,7 +126,7 @@ static void read_rows(const struct job_reading *reading, struct query *rows)
             break;
         }
         gpu->device = db_int(rows, AT_DEVICE);
-        db_get(rows, AT_USAGE, usage_columns, &gpu->usage);
+        db_get(rows, AT_USAGE, amounts(reading), &gpu->usage);
     }
     end_job(reading, &it);
     array_free(&it.job.gpus);

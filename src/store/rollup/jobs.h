@@ -11,10 +11,12 @@ typedef void job_visitor(const struct rollup_label *label, struct rollup_job *jo
 struct job_reading {
     struct store *store;
     bool by_gpu;       /* or else all of a job's usage may be given as that of device 0 */
-    bool with_usage;   /* or else it may have only allocated and billed time, and no key */
+    bool with_usage;   /* or else it may have only allocated and billed time */
+    bool with_labels;  /* or else their texts may be empty */
     bool in_order;     /* of their labels */
     struct whose only; /* others may come too */
     usec_t begun_before;
+    struct window keyless; /* without their usage, jobs that lie within this may have no key */
     job_visitor *visit;
     void *arg;
 };

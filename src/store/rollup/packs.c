@@ -10,6 +10,8 @@
 
 #define ZERO        '0'
 #define MOST_DIGITS 13
+/* In `usages`, a job has its key, and then so many numbers for each GPU. */
+#define USAGE_NUMBERS 11
 
 /* A day's last jobs take this long to become final. */
 #define SETTLING (10 * MINUTE)
@@ -75,6 +77,7 @@ static void put_gpu(struct packing *it, const struct rollup_job_gpu *gpu, usec_t
                             usage->suspended};
 
     _Static_assert(sizeof(rest) + 2 * sizeof(int64_t) == sizeof(*usage), "an amount is left out");
+    _Static_assert(COUNT_OF(rest) == USAGE_NUMBERS, "they are passed over by their count");
     put_number(it, &it->jobs, gpu->device);
     put_number(it, &it->jobs, length - usage->allocated);
     put_number(it, &it->jobs, usage->allocated - usage->billed);
@@ -115,8 +118,9 @@ int store_pack_day(struct store *store, usec_t booked, struct error *err)
                                            FOREVER)};
     if (it.day != FOREVER) {
         jobs_read_ended(&(struct job_reading){store, .by_gpu = true, .with_usage = true,
-                                              .in_order = true, .begun_before = FOREVER, put_job,
-                                              &it},
+                                              .with_labels = true, .in_order = true,
+                                              .begun_before = FOREVER, .visit = put_job,
+                                              .arg = &it},
                         it.day, it.day + DAY);
         if (it.broken)
             db_fail_memory(store);
@@ -131,7 +135,7 @@ int store_pack_day(struct store *store, usec_t booked, struct error *err)
 /* ---- Reading ---- */
 
 /* `*next` becomes NULL if there is no number. */
-static int64_t take_number(const char **next)
+static inline int64_t take_number(const char **next)
 {
     const char *at = *next;
     uint64_t bits = 0;
@@ -152,7 +156,11 @@ static int64_t take_number(const char **next)
 }
 
 struct unpacking {
+    const struct job_reading *reading;
+    usec_t day;
     const char *jobs, *usages; /* what is left of them */
+    bool has_usages;           /* they are fetched only when one is needed */
+    int64_t passed;            /* numbers at the start of `usages` that were not */
     char texts[ROLLUP_JOB_KEYS][JOB_TEXT_SIZE];
     struct rollup_label label;
     struct rollup_job job;
@@ -190,12 +198,29 @@ static void take_usage(const char **next, struct usage *usage)
     usage->suspended = take_number(next);
 }
 
-/* False if memory is short. */
-static bool take_job(struct unpacking *it, usec_t day, bool with_usage)
+static int64_t take_key(struct unpacking *it)
 {
+    struct store *store = it->reading->store;
+
+    if (!it->has_usages) {
+        struct query *row =
+            DB_QUERY(store, "SELECT usages FROM ended_days WHERE start_us = ?", it->day);
+
+        it->usages = db_row(store, row) ? db_text(row, 0) : NULL;
+        it->has_usages = true;
+    }
+    for (; it->passed > 0 && it->usages; it->passed--)
+        take_number(&it->usages);
+    return take_number(&it->usages);
+}
+
+/* False if memory is short. */
+static bool take_job(struct unpacking *it)
+{
+    const struct job_reading *reading = it->reading;
     struct rollup_job *job = &it->job;
 
-    job->end = day + take_number(&it->jobs);
+    job->end = it->day + take_number(&it->jobs);
     job->start = job->end - take_number(&it->jobs);
     job->wait = take_number(&it->jobs);
     job->finding_kinds = take_number(&it->jobs);
@@ -203,25 +228,30 @@ static bool take_job(struct unpacking *it, usec_t day, bool with_usage)
     int64_t gpus = take_number(&it->jobs);
     FINDINGS_FOREACH(kind, job->finding_kinds)
         job->finding_costs[kind] = take_number(&it->jobs);
-    job->key = with_usage ? take_number(&it->usages) : 0;
+
+    bool with_key = reading->with_usage || job->start < reading->keyless.since ||
+                    job->end > reading->keyless.until;
+    job->key = with_key ? take_key(it) : 0;
+    it->passed += !with_key;
     for (job->gpus.count = 0; it->jobs && (int64_t)job->gpus.count < gpus; job->gpus.count++) {
         if (job->gpus.count == job->gpus.room && array_reserve(&job->gpus, 1) < 0)
             return false;
 
         struct rollup_job_gpu *gpu = &job->gpus.at[job->gpus.count];
         gpu->device = take_number(&it->jobs);
-        gpu->usage.allocated = job->end - job->start - take_number(&it->jobs);
+        gpu->usage = (struct usage){.allocated = job->end - job->start - take_number(&it->jobs)};
         gpu->usage.billed = gpu->usage.allocated - take_number(&it->jobs);
-        if (with_usage)
+        if (reading->with_usage)
             take_usage(&it->usages, &gpu->usage);
+        else
+            it->passed += USAGE_NUMBERS;
     }
     return true;
 }
 
-static void unpack(const struct job_reading *reading, usec_t day, const char *jobs,
-                   const char *usages)
+static void unpack(const struct job_reading *reading, usec_t day, const char *jobs)
 {
-    struct unpacking it = {jobs, usages, .label = {.of = {"", "", "", ""}}};
+    struct unpacking it = {reading, day, jobs, "", .label = {.of = {"", "", "", ""}}};
     const struct rollup_label *label = &it.label;
 
     while (it.jobs && *it.jobs && !reading->store->failed) {
@@ -230,7 +260,7 @@ static void unpack(const struct job_reading *reading, usec_t day, const char *jo
         if (entry >= ENTRY_LABEL) {
             take_label(&it, entry == ENTRY_OUTSIDERS_LABEL);
             label = &it.label;
-        } else if (!take_job(&it, day, reading->with_usage)) {
+        } else if (!take_job(&it)) {
             db_fail_memory(reading->store);
         } else if (it.jobs && it.usages) {
             it.job.leads = entry == ENTRY_LEAD;
@@ -253,14 +283,10 @@ void packs_read(const struct job_reading *reading, usec_t since, usec_t until)
 
     while (db_row(store, days)) {
         usec_t day = db_int(days, 0);
-        struct query *row =
-            DB_QUERY(store,
-                     reading->with_usage ? "SELECT jobs, usages FROM ended_days WHERE start_us = ?"
-                                         : "SELECT jobs, '' FROM ended_days WHERE start_us = ?",
-                     day);
+        struct query *row = DB_QUERY(store, "SELECT jobs FROM ended_days WHERE start_us = ?", day);
 
         if (db_row(store, row) && !db_is_null(row, 0))
-            unpack(reading, day, db_text(row, 0), db_text(row, 1));
+            unpack(reading, day, db_text(row, 0));
         else
             jobs_read_ended(reading, max64(day, since), day + DAY);
     }

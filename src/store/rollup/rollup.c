@@ -154,9 +154,13 @@ static void read_jobs(struct filling *it)
     usec_t since = rollup->edges.at[0], until = rollup->edges.at[rollup->edges.count - 1];
     const struct job_reading reading = {it->store,
                                         .by_gpu = it->kinds.differ,
-                                        .with_usage = !it->from_sums,
+                                        .with_usage = !it->from_sums && !rollup->only_held_time,
+                                        .with_labels = !rollup->with_devices,
                                         .only = {rollup->user, rollup->user_number},
                                         .begun_before = until,
+                                        .keyless = it->from_sums
+                                                       ? (struct window){-FOREVER, FOREVER}
+                                                       : (struct window){since, until},
                                         add_job,
                                         it};
     if (it->store->hub) {

@@ -373,6 +373,31 @@ static void assert_days_are_periods(struct store *store)
     json_decref(days);
 }
 
+/* Rows of devices are made from less of each job than those that also have other keys. */
+static void assert_devices_have_what_jobs_had(struct store *store)
+{
+    static const char *const fields[] = {"allocated_seconds", "billed_seconds", "wait_seconds"};
+    char window[128];
+    json_t *row;
+    size_t i;
+
+    snprintf(window, sizeof(window), "since=%s&until=%s", time_format(midnight(1) + MINUTE).text,
+             time_format(midnight(3) - MINUTE).text);
+
+    json_t *devices = report(store, "by=gpu&%s", window);
+    json_t *jobs = report(store, "by=gpu,model&%s", window);
+    assert_true(json_array_size(json_object_get(jobs, "rows")) > 1);
+    json_array_foreach(json_object_get(jobs, "rows"), i, row) {
+        const json_t *device = field_find(devices, "rows", "gpu", field_text(row, "gpu"));
+
+        for (size_t f = 0; f < COUNT_OF(fields); f++)
+            assert_int_equal(micro(device, fields[f]), micro(row, fields[f]));
+        assert_same(json_object_get(device, "findings"), json_object_get(row, "findings"), window);
+    }
+    json_decref(jobs);
+    json_decref(devices);
+}
+
 static void every_grouping_adds_up_to_what_the_jobs_had(void **state)
 {
     struct cluster *cluster = *state;
@@ -391,6 +416,7 @@ static void every_grouping_adds_up_to_what_the_jobs_had(void **state)
     for (size_t i = 0; i < COUNT_OF(stores); i++) {
         assert_any_groupings_agree(stores[i]);
         assert_days_are_true(cluster, stores[i]);
+        assert_devices_have_what_jobs_had(stores[i]);
         while (store_prune(stores[i], midnight(NIGHTS), 0, NULL) > 0)
             continue;
         assert_groupings_agree(stores[i], "");
