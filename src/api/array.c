@@ -4,6 +4,7 @@
 #include "api/pending.h"
 #include "api/queries.h"
 #include "core/findings.h"
+#include "core/rollup.h"
 #include "core/verdict.h"
 #include "util/text.h"
 
@@ -154,13 +155,12 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Between two values, a percentile is interpolated. */
 static json_t *spread_json(double *values, size_t count)
 {
     static const struct {
         const char *name;
-        double share;
-    } marks[] = {{"min", 0}, {"p10", 0.1}, {"median", 0.5}, {"p90", 0.9}, {"max", 1}};
+        int percent;
+    } marks[] = {{"min", 0}, {"p10", 10}, {"median", 50}, {"p90", 90}, {"max", 100}};
 
     if (count == 0)
         return json_null();
@@ -169,10 +169,11 @@ static json_t *spread_json(double *values, size_t count)
     qsort(values, count, sizeof(*values), by_value);
     object_set(&object, "runs", json_integer((json_int_t)count));
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        double at = marks[i].share * (double)(count - 1), below = values[(size_t)at];
+        size_t at = (size_t)percentile_place((int64_t)count, marks[i].percent);
 
-        object_set(&object, marks[i].name,
-                   json_real(below + (at - floor(at)) * (values[(size_t)ceil(at)] - below)));
+        object_set(
+            &object, marks[i].name,
+            json_real(marks[i].percent == 50 ? (values[at] + values[count / 2]) / 2 : values[at]));
     }
     return object_done(&object);
 }

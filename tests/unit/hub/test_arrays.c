@@ -143,6 +143,9 @@ static void an_array_gives_its_spread_its_findings_and_its_worst(void **state)
     assert_int_equal(micro(array, "cost"), 74 * SECOND);
     assert_int_equal(micro(use, "min"), 275000);
     assert_int_equal(micro(use, "median"), 650000);
+    /* The 4th and the 28th of 31 runs. */
+    assert_int_equal(micro(use, "p10"), 350000);
+    assert_int_equal(micro(use, "p90"), 950000);
     assert_int_equal(micro(use, "max"), 1000000);
     assert_int_equal(field_integer(json_object_get(array, "end_reasons"), "failed"), 1);
     assert_string_equal(field_text(first, "kind"), "idle_start");
