@@ -4,6 +4,7 @@
 #include "node/forget.h"
 
 #include "node/books.h"
+#include "node/policy.h"
 #include "policy/journal.h"
 #include "util/field.h"
 #include "util/json.h"
@@ -74,6 +75,8 @@ static int forget_in_ledger(struct node *node, struct error *err)
         log_info("jobs that have passed to pseudonyms: %d", count);
     node->forgets->ledger = (struct chore){0};
     books_scrub(node);
+    if (count > 0 && node->policy)
+        policy_wake(node);
     return 0;
 }
 

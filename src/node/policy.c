@@ -60,11 +60,10 @@ static bool wants_round(struct node *node)
         leases_hold(node_engine(node), NULL, false);
     ARRAY_FOREACH(job, &node->engine->ledger->jobs)
         cause = cause || is_of_interest(node, *job);
-    if (cause)
+    if (cause && node->config.policy.mode != POLICY_MODE_OFF)
         node->policy->lively_until =
             node_now(node) + 2 * (node->config.policy.idle_warn + node->config.policy.interval);
-    return node->engine->books_open && node->config.policy.mode != POLICY_MODE_OFF &&
-           node_now(node) < node->policy->lively_until;
+    return node->engine->books_open && node_now(node) < node->policy->lively_until;
 }
 
 static void answer(struct node *node, const struct books_wait *wait, const char *problem)
@@ -168,7 +167,7 @@ void policy_reload(struct node *node)
         timer_set(node->policy->timer, 0);
 }
 
-void policy_note_messages(void *arg)
+void policy_wake(void *arg)
 {
     struct node *node = arg;
 
@@ -187,7 +186,7 @@ int policy_create(struct node *node)
         return -1;
     /* The last daemon may have left something half done. */
     if (journal_exists(node->config.node.state_dir))
-        policy_note_messages(node);
+        policy_wake(node);
     timer_set(policy->timer, node->config.policy.interval);
     return 0;
 }

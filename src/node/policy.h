@@ -8,8 +8,8 @@
 int policy_create(struct node *node);
 void policy_destroy(struct node *node);
 void policy_reload(struct node *node);
-/* Keeps the rounds going for a while, since messages wait to be sent. `arg` is the node. */
-void policy_note_messages(void *arg);
+/* Keeps the rounds going for a while, since the journal has work for them. `arg` is the node. */
+void policy_wake(void *arg);
 
 /* What only the daemon can do. The child asks on its descriptor 0, and waits for an int. */
 struct round_request {

@@ -336,7 +336,8 @@ void policy_run_round(struct node *node)
                                             .stop = stop,
                                             .hold = hold,
                                             .release = release};
-    struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true, notify};
+    struct policy_host host = {&node->config, node->config.node.state_dir, &leases, true,
+                               notify,        node->engine->ledger->skew};
     struct error err = {"out of memory"};
     struct listing listing = {0};
     gpu_statuses gpus = {0};

@@ -124,7 +124,7 @@ int routes_start(struct node *node)
                              .leases = leases_route_list,
                              .health = get_health,
                              .forget = forget_route,
-                             .posted = policy_note_messages};
+                             .posted = policy_wake};
     if (api_start(&node->api, &node->router, node->base,
                   stand_in ? NULL : node->config.node.state_dir) < 0 ||
         router_add(&node->router, routes, node) < 0)

@@ -206,6 +206,24 @@ void journal_prune(struct store *journal, usec_t now, usec_t keep)
     DB_RUN(journal, "UPDATE state SET pruned_us = ?", "i", now);
 }
 
+/* Gives the user ?1 the pseudonym ?2. A notice has the job's name, and its error may have the path
+ * of the job's output. */
+#define IS_NOTICE "action IN ('warn', 'advise', 'signal', 'stop')"
+#define FORGET_ENTRIES                                                                             \
+    "UPDATE log SET user = ?2, text = CASE WHEN action = 'snooze' THEN 'snoozed' WHEN " IS_NOTICE  \
+    " THEN '' ELSE text END, error = CASE WHEN " IS_NOTICE " THEN '' ELSE "                        \
+    "replace(error, ?1, ?2) END WHERE user = ?1"
+
+void journal_forget_job(struct store *journal, const struct entry *job, usec_t until,
+                        const char *pseudonym)
+{
+    DB_RUN(
+        journal,
+        FORGET_ENTRIES
+        " AND at_us < ?3 AND (action = 'message' OR (scheduler = ?4 AND scope = ?5 AND id = ?6))",
+        "ttittt", job->user, pseudonym, until, job->scheduler, job->scope, job->id);
+}
+
 /* A row from the future was written under a wrong clock, and is taken to be as old as any. */
 #define COVERED(time) " AND (" time " <= ?3 OR " time " > ?4)"
 
@@ -213,12 +231,7 @@ static int64_t rename_user(struct store *journal, const char *user, const struct
                            void *skew)
 {
     static const char *const changes[] = {
-        "UPDATE log SET text = 'snoozed', user = ?2 WHERE user = ?1 AND action = 'snooze'" COVERED(
-            "at_us"),
-        /* These have the job's name, and may have the path of its output. */
-        "UPDATE log SET text = '', error = '' WHERE user = ?1 AND "
-        "action IN ('warn', 'advise', 'signal', 'stop')" COVERED("at_us"),
-        "UPDATE log SET user = ?2, error = replace(error, ?1, ?2) WHERE user = ?1" COVERED("at_us"),
+        FORGET_ENTRIES COVERED("at_us"),
         "UPDATE log SET waiter_user = ?2 WHERE waiter_user = ?1" COVERED("at_us"),
         "UPDATE holds SET user = ?2 WHERE user = ?1" COVERED("at_us"),
         "UPDATE waits SET user = ?2 WHERE user = ?1" COVERED("from_us"),

@@ -55,6 +55,11 @@ void journal_settle(struct store *journal, int64_t entry, const char *outcome, c
 /* Drops what is older than `keep` by store/uptime.h, or past the limits on size. */
 void journal_prune(struct store *journal, usec_t now, usec_t keep);
 
+/* Gives the pseudonym to the entries about that job, and about messages to its user, up to `until`.
+ */
+void journal_forget_job(struct store *journal, const struct entry *job, usec_t until,
+                        const char *pseudonym);
+
 /* Carries out the orders in what was written by their times, to which `skew` is added to give the
  * wall clock's. Returns how many rows it changed. It blocks. */
 int64_t journal_forget(const char *state_dir, const struct orders *orders, usec_t skew,

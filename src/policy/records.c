@@ -213,7 +213,12 @@ void records_load(struct round *round)
                        uptime_cutoff(round->journal, round->settings->keep_log)) {
             if (record.doubtful_stop && is_unsettled(round, record.doubtful_stop))
                 journal_settle(round->journal, record.doubtful_stop, OUTCOME_DONE, "");
-            DB_RUN(round->journal, "DELETE FROM jobs WHERE key = ?", "i", record.key);
+            /* A record of the mode `off` is never anyone's past. */
+            if (forget_needs_record(round, record.key))
+                DB_RUN(round->journal, "UPDATE jobs SET mode = ? WHERE key = ?", "ni",
+                       POLICY_MODE_OFF, record.key);
+            else
+                DB_RUN(round->journal, "DELETE FROM jobs WHERE key = ?", "i", record.key);
             DB_RUN(round->journal, "DELETE FROM outbox WHERE job = ?", "i", record.key);
         }
     }

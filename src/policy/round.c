@@ -79,6 +79,7 @@ static int decide(struct round *round, const gpu_statuses *gpus, struct error *e
     note_problem(round, NULL);
     uptime_note(round->journal, clock_boot_id(), round->began, round->now);
     journal_prune(round->journal, round->now, round->settings->keep_log);
+    forget_ended_jobs(round);
     records_load(round);
     if (holds_load(round, err) < 0 || snapshot_read_queue(&round->snapshot, round->marks, err) < 0)
         return -1;
@@ -152,6 +153,7 @@ static void end(struct round *round)
     array_free(&round->to_release);
     array_free(&round->to_hold);
     array_free(&round->ways);
+    array_free(&round->to_forget);
     free(round->hold_text);
     free(round->marks);
 }
@@ -187,6 +189,15 @@ static int release_listed(struct round *round, bool unrecorded, struct error *er
     return count;
 }
 
+/* Clears away what another mode has left. */
+static int wind_down(struct round *round, struct error *err)
+{
+    forget_ended_jobs(round);
+    if (count_holds(round) > 0)
+        return release_listed(round, false, err) < 0 ? -1 : 0;
+    return db_finish(round->journal, err);
+}
+
 int policy_round(const struct policy_host *host, const gpu_statuses *gpus,
                  const struct listing *listing, const char *problem, usec_t now, struct error *err)
 {
@@ -199,7 +210,7 @@ int policy_round(const struct policy_host *host, const gpu_statuses *gpus,
         return -1;
     texts_load(&round.texts, round.settings->texts_dir);
     if (round.settings->mode == POLICY_MODE_OFF) {
-        result = count_holds(&round) > 0 && release_listed(&round, false, err) < 0 ? -1 : 0;
+        result = wind_down(&round, err);
     } else if (!listing) {
         db_begin_writing(round.journal);
         note_problem(&round, problem ? problem : "no reason was given");

@@ -18,6 +18,8 @@ struct policy_host {
     bool is_node;
     /* Runs notify_command, if that is not left to the round itself. */
     int (*notify)(const char *user, const char *kind, const char *message, struct error *err);
+    usec_t
+        skew; /* what must be added to the time of an order to forget, to give the wall clock's */
 };
 
 /* Whether that host's policy sees to the jobs of `scheduler`. */

@@ -34,6 +34,7 @@ struct round {
     listed_jobs to_release, to_hold;
     char *hold_text; /* that the scheduler is given */
     ARRAY(struct way) ways;
+    ARRAY(int64_t) to_forget; /* the records of jobs whose entries are yet to be cleared */
 };
 
 /* `now`, moved on by the time that the round has taken. */
@@ -81,6 +82,12 @@ usec_t records_snoozed_until(struct round *round, int job);
 /* These two follow snapshot_read_queue(). */
 int records_complete(struct round *round, struct policy_input *input, struct error *err);
 int records_note_waits(struct round *round, const struct policy_input *input, struct error *err);
+
+/* ---- forget.c: the entries about a forgotten user's last jobs ---- */
+
+/* It goes by the records, and so comes before records_load(). */
+void forget_ended_jobs(struct round *round);
+bool forget_needs_record(const struct round *round, int64_t key);
 
 /* ---- holds.c ---- */
 

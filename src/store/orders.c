@@ -118,8 +118,12 @@ static bool parse_line(char *line, struct forgetting *order)
     return end != line && *end == '\n' && forgetting_set(order, pseudonym, digest, before);
 }
 
-static int read_file(struct orders *orders, const char *path, struct error *err)
+int orders_read(struct orders *orders, const char *folder, struct error *err)
 {
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/" ORDERS_FILE, folder);
+
     FILE *file = fopen(path, "re");
     struct forgetting order;
     char line[80];
@@ -143,10 +147,7 @@ static int read_file(struct orders *orders, const char *path, struct error *err)
 
 int orders_load(struct store *store, const char *folder, struct error *err)
 {
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%s/" ORDERS_FILE, folder);
-    return read_table(store, err) < 0 ? -1 : read_file(&store->orders, path, err);
+    return read_table(store, err) < 0 ? -1 : orders_read(&store->orders, folder, err);
 }
 
 int orders_save(struct store *store, struct error *err)

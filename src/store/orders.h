@@ -40,6 +40,8 @@ bool forgetting_set(struct forgetting *order, const char *pseudonym, const char 
 struct orders *store_orders(struct store *store);
 /* From the table, and then from the file in `folder`. */
 int orders_load(struct store *store, const char *folder, struct error *err);
+/* Adds those of the file alone. */
+int orders_read(struct orders *orders, const char *folder, struct error *err);
 /* Brings the table up to date, in a transaction of its own. */
 int orders_save(struct store *store, struct error *err);
 /* Replaces the file, and waits for the disk. */

@@ -97,9 +97,10 @@ def test_a_restored_node_forgets_again_and_a_user_who_is_back_keeps_new_jobs(nod
 
 
 def test_a_running_job_is_forgotten_when_it_ends(node):
-    _, daemon = node(1)
+    _, daemon = node(1, "[policy]\ninterval = 500ms\n")
     begin(daemon, "1")
     assert "1 running job will follow" in daemon.cli("forget", "--yes", "zelda").stdout
+    daemon.cli("snooze", "1", "--for", "1h", "--reason", "zelda is still away")
     assert user_of(daemon, "1") == "zelda"
     daemon.end("1")
     wait_until_in_no_file(daemon)

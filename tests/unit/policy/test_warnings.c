@@ -175,23 +175,99 @@ static void a_warning_offers_no_more_time_than_would_be_given(void **state)
     assert_contains(first->output, "To ask for more time: contact an administrator");
 }
 
-static void forgetting_a_user_removes_the_names_of_their_jobs(void **state)
+static void order_to_forget_alice(void)
 {
     struct orders orders = {0};
     struct forgetting order;
-    size_t size;
 
+    assert_int_equal(forgetting_make(&order, "alice", toy->now, NULL), 0);
+    assert_int_equal(orders_add(&orders, &order, NULL), 1);
+    assert_int_equal(orders_write(&orders, toy->folder, NULL), 0);
+    assert_true(journal_forget(toy->folder, &orders, 0, NULL) >= 0);
+    orders_free(&orders);
+}
+
+static bool journal_has(const char *text)
+{
+    size_t size;
+    char *file = file_load(toy_path("policy.db"), 1 << 24, &size, NULL);
+
+    assert_non_null(file);
+
+    bool found = memmem(file, size, text, strlen(text));
+    free(file);
+    return found;
+}
+
+static void forgetting_a_user_removes_the_names_of_their_jobs(void **state)
+{
     (void)state;
     warn_one();
     toy_round(2 * HOUR);
-    assert_int_equal(forgetting_make(&order, "alice", toy->now + MINUTE, NULL), 0);
-    assert_int_equal(orders_add(&orders, &order, NULL), 1);
-    assert_true(journal_forget(toy->folder, &orders, 0, NULL) > 0);
-    orders_free(&orders);
+    toy->now += MINUTE;
+    order_to_forget_alice();
+    assert_false(journal_has("project"));
+}
 
-    char *file = file_load(toy_path("policy.db"), 1 << 24, &size, NULL);
-    assert_true(file && !memmem(file, size, "project", 7));
-    free(file);
+static void what_is_logged_after_the_order_is_forgotten_when_the_job_has_ended(void **state)
+{
+    struct toy_job *job = warn_one();
+
+    (void)state;
+    toy_use_mail();
+    order_to_forget_alice();
+    toy->now += MINUTE;
+    assert_int_equal(snooze("0", MINUTE), 200);
+    for (int i = 0; i < 12; i++)
+        toy_round(30 * MINUTE);
+    assert_int_equal(job->stops, 1);
+    assert_contains(toy_mail(), "stopped");
+    assert_string_equal(toy_log("stop,result"), "stop 0 done;result 0 done;");
+    assert_false(journal_has("alice") || journal_has("project") || journal_has("why"));
+}
+
+static void so_it_is_if_the_mode_has_changed_but_a_later_job_keeps_the_name(void **state)
+{
+    static const char *const modes[] = {"observe", "off", "enforce"};
+
+    (void)state;
+    toy->gpus = 2;
+    for (size_t i = 0; i < COUNT_OF(modes); i++) {
+        struct toy_job *job = toy_submit("alice", false);
+
+        toy_set("mode", "warn");
+        toy_round(MINUTE);
+        order_to_forget_alice();
+        toy_round(30 * MINUTE);
+        assert_true(journal_has("alice"));
+        job->works = true;
+        toy_set("mode", modes[i]);
+        toy_round(MINUTE);
+        job->gone = true;
+        toy_round(MINUTE);
+        assert_false(journal_has("alice"));
+    }
+
+    struct toy_job *later = toy_submit("alice", false);
+    toy_round(MINUTE);
+    toy_round(30 * MINUTE);
+    later->gone = true;
+    toy_round(MINUTE);
+    assert_true(journal_has("alice"));
+}
+
+static void so_is_a_snooze_that_no_round_saw(void **state)
+{
+    struct toy_job *job = toy_submit("alice", true);
+
+    (void)state;
+    toy_round(0);
+    order_to_forget_alice();
+    toy->now += MINUTE;
+    assert_int_equal(snooze("0", MINUTE), 200);
+    job->gone = true;
+    toy_round(SECOND);
+    assert_false(journal_has("alice") || journal_has("why"));
 }
 
 static void a_job_that_dies_of_the_signal_was_stopped(void **state)
@@ -330,6 +406,9 @@ int main(void)
         TOY_TEST(a_new_spell_has_a_new_deadline),
         TOY_TEST(a_warning_offers_no_more_time_than_would_be_given),
         TOY_TEST(forgetting_a_user_removes_the_names_of_their_jobs),
+        TOY_TEST(what_is_logged_after_the_order_is_forgotten_when_the_job_has_ended),
+        TOY_TEST(so_it_is_if_the_mode_has_changed_but_a_later_job_keeps_the_name),
+        TOY_TEST(so_is_a_snooze_that_no_round_saw),
         TOY_TEST(a_job_that_dies_of_the_signal_was_stopped),
         TOY_TEST(the_command_and_the_page_can_be_reached_from_where_they_say),
         TOY_TEST(a_line_is_found_anywhere_near_a_files_end),
