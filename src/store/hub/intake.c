@@ -129,6 +129,7 @@ static void take_rows(struct store *store, const struct known *known, struct del
 {
     const struct page *page = &delivery->page;
     struct bookmark from = bookmark_parse(known->bookmark);
+    usec_t born = min64(page->born, page->born - offset);
 
     if (known->live && !text_equal(known->node, delivery->node))
         ledgers_make_live(store, known, delivery);
@@ -138,12 +139,14 @@ static void take_rows(struct store *store, const struct known *known, struct del
            "iiiti", known->key, page->booked, now, page->bookmark, offset);
     ledgers_note_starts(store, page, 0, json_array_size(page->starts), known->key);
     if (known->live && page->born && !known->booked)
-        ledgers_book_gaps(store, known->lineage, min64(page->born, page->born - offset));
+        ledgers_book_gaps(store, known->lineage, born);
     stage_page(store, page, known->key);
     TEXT_COPY(delivery->standing.bookmark, page->bookmark);
     delivery->standing.pulled = now;
     if (from.since)
         sift_excerpt(store, known, delivery);
+    else if (known->live)
+        ledgers_recognize(store, *known, delivery, born);
     if (!from.until || page->more)
         return;
     /* That was the past, and the present is yet to be introduced. */

@@ -164,6 +164,40 @@ void ledgers_book_gaps(struct store *store, int64_t lineage, usec_t until)
     }
 }
 
+/* A GPU can move to another machine, but not under a running job. So the proof is a job that is
+ * older than this ledger, and that another node with one of these GPUs has too. */
+static struct known find_former(struct store *store, const struct known *known, usec_t born)
+{
+    return ledgers_read(
+        store,
+        DB_RUN(
+            store,
+            "SELECT l.key FROM new_jobs n CROSS JOIN jobs o CROSS JOIN ledgers l CROSS JOIN "
+            "devices d WHERE n.key > ?1 AND n.key < ?2 AND n.start_us < ?3 AND NOT EXISTS "
+            "(SELECT 1 FROM jobs WHERE jobs.key = n.key AND jobs.start_us < ?3) AND o.id = n.id "
+            "AND o.scheduler = n.scheduler AND abs(o.start_us - n.start_us) < 5000000 AND "
+            "l.key = o.key / " LEDGER_KEYS_SQL " AND l.lineage <> ?4 AND "
+            "d.key > l.key * " LEDGER_KEYS_SQL " AND d.key < (l.key + 1) * " LEDGER_KEYS_SQL
+            " AND d.present + 0 = 1 AND d.uuid IN (SELECT uuid FROM new_devices WHERE key > ?1 AND "
+            "key < ?2 UNION SELECT uuid FROM devices WHERE key > ?1 AND key < ?2) LIMIT 1",
+            "iiii", known->key * LEDGER_KEYS, (known->key + 1) * LEDGER_KEYS, born,
+            known->lineage));
+}
+
+void ledgers_recognize(struct store *store, struct known known, struct delivery *delivery,
+                       usec_t born)
+{
+    struct known former = find_former(store, &known, delivery->page.born);
+
+    if (!former.key || (delivery->answers && delivery->answers(former.node, delivery->arg)))
+        return;
+    DB_RUN(store, "UPDATE ledgers SET lineage = ? WHERE lineage = ?", "ii", former.lineage,
+           known.lineage);
+    known.lineage = former.lineage;
+    ledgers_make_live(store, &known, delivery);
+    ledgers_book_gaps(store, known.lineage, born);
+}
+
 void ledgers_note_starts(struct store *store, const struct page *page, size_t first, size_t end,
                          int64_t key)
 {

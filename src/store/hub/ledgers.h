@@ -26,6 +26,10 @@ struct known ledgers_add(struct store *store, const struct delivery *delivery, i
                          int64_t wish);
 /* Makes it the present ledger of the delivery's node, whose earlier ledgers take that name too. */
 void ledgers_make_live(struct store *store, const struct known *known, struct delivery *delivery);
+/* Follows the staging of a page. If its node turns out to be a known one that has lost both its
+ * name and its ledger, this ledger takes the place of that one's. */
+void ledgers_recognize(struct store *store, struct known known, struct delivery *delivery,
+                       usec_t born);
 /* Ends its open jobs at its last sample. */
 void ledgers_close_jobs(struct store *store, int64_t key);
 /* Books the time from each closed ledger's last sample to `until` as a gap of its devices. */

@@ -98,6 +98,47 @@ static void a_renamed_node_has_its_history_once_and_under_its_new_name(void **st
     assert_int_equal(reported(site->cluster->hub, "by=node", "gpus"), NODES * DEVICES * 1000000);
 }
 
+static void a_job_is_one_though_its_node_is_renamed_and_wiped_at_once(void **state)
+{
+    struct site *site = *state;
+    struct machine *machine = site->machines;
+
+    run_job(site, machine, "1", MINUTE);
+    begin_on(site, machine, 1, "2");
+    live(site, HOUR, 100, NULL);
+    pull_all(site, ALL);
+    rename_node(machine->node, "new");
+    wipe(site, machine);
+    live(site, HOUR, 100, NULL);
+    assert_hub_is_right(site);
+    end_on(machine, 1);
+    assert_hub_is_right(site);
+    assert_job(site, "1", MINUTE, MINUTE, "new");
+    assert_job(site, "2", 2 * HOUR, 2 * HOUR + 50 * SECOND, "new");
+    assert_int_equal(jobs_counted(site->cluster), 2);
+    assert_int_equal(reported(site->cluster->hub, "by=gpu", "elapsed_seconds"),
+                     (site->now - T0 - 17 * SECOND) * NODES * DEVICES);
+}
+
+/* One has the GPUs of a node that died, and one has another part of its job. */
+static void a_new_node_does_not_take_the_history_of_a_dead_one(void **state)
+{
+    struct site *site = *state;
+    struct machine *machine = site->machines;
+
+    begin_on(site, machine, 0, "1");
+    begin_on(site, machine + 1, 0, "1");
+    live(site, HOUR, 100, NULL);
+    pull_all(site, 1);
+    end_on(machine, 0);
+    rename_node(machine->node, "new");
+    wipe(site, machine);
+    wipe(site, machine + 1);
+    run_job(site, machine, "1", MINUTE);
+    pull_all(site, ALL);
+    assert_int_equal(count_of(site->cluster->hub, "SELECT live FROM ledgers WHERE node = 'n1'"), 1);
+}
+
 static void an_ended_job_stays_as_the_hub_knows_it(void **state)
 {
     struct site *site = *state;
@@ -539,6 +580,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         AT_SITE(a_renamed_node_has_its_history_once_and_under_its_new_name),
+        AT_SITE(a_job_is_one_though_its_node_is_renamed_and_wiped_at_once),
+        AT_SITE(a_new_node_does_not_take_the_history_of_a_dead_one),
         AT_SITE(an_ended_job_stays_as_the_hub_knows_it),
         AT_SITE(a_node_that_has_it_as_running_is_told_of_its_end),
         AT_SITE(a_job_that_runs_through_a_restore_is_one_job_with_all_its_time),
