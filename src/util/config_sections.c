@@ -55,10 +55,17 @@ static bool cuts_number(const char *text, const char *at)
     return at > text && isdigit((unsigned char)at[-1]) && isdigit((unsigned char)*at);
 }
 
+/* A name may be cut short, as MI300X to MI300, but a GH200 is no H200. */
+static bool begins_name(const char *text, const char *at)
+{
+    return at == text || !isalpha((unsigned char)at[-1]) || !isalpha((unsigned char)*at);
+}
+
 bool section_model_is_in(const char *text, const char *model)
 {
     for (const char *at = text; *at && (at = strcasestr(at, model)); at++)
-        if (!cuts_number(text, at) && !cuts_number(text, at + strlen(model)))
+        if (begins_name(text, at) && !cuts_number(text, at) &&
+            !cuts_number(text, at + strlen(model)))
             return true;
     return false;
 }

@@ -216,11 +216,14 @@ static void the_longest_matching_model_gives_the_price(void **state)
     assert_contains(err.text, "'kwh' belongs under [prices]");
 }
 
-static void a_model_does_not_price_one_with_a_longer_number(void **state)
+static void a_model_does_not_price_another_whose_name_contains_it(void **state)
 {
     static const char *const models[][3] = {{"A10", "NVIDIA A10G", "NVIDIA A100-SXM4-80GB"},
                                             {"L4", "NVIDIA L4", "NVIDIA L40S"},
                                             {"H20", "NVIDIA H20-3e", "NVIDIA H200"},
+                                            {"H200", "NVIDIA H200 NVL", "NVIDIA GH200 480GB"},
+                                            {"b200", "B200", "NVIDIA GB200"},
+                                            {"4090", "RTX4090", "RTX 44090"},
                                             {"8GB", "48GB and 8GB", "RTX 6000 48GB"}};
     static struct config config;
 
@@ -250,7 +253,7 @@ int main(void)
         cmocka_unit_test(a_suspended_job_does_not_pay_for_the_one_in_its_place),
         cmocka_unit_test(seven_slices_cost_one_gpu),
         cmocka_unit_test(the_longest_matching_model_gives_the_price),
-        cmocka_unit_test(a_model_does_not_price_one_with_a_longer_number),
+        cmocka_unit_test(a_model_does_not_price_another_whose_name_contains_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
