@@ -112,7 +112,9 @@ def test_jobs_that_were_running_are_adopted():
         plain = cluster.begin(cluster.until("work"))
         worker = cluster.begin(
             cluster.until("work") + "; " + cluster.load("late", "util=60,for=2s"), "-G2",
-            user="bob")
+            "-J", "slurm", "-o", "%x-%j.out", user="bob")
+        # Its output keeps the first name, which Slurm no longer knows.
+        cluster.run("scontrol", "update", "job=" + worker, "name=renamed", user="bob")
         started = int(cluster.field(worker, "StartTime"))
 
         before = cluster.queries()

@@ -63,7 +63,7 @@ void fuzz_slurm(const char *input, size_t size)
     facts_init(&facts);
     TEXT_COPY(facts.label.id, size % 2 ? "7" : "8");
     facts.het_leader = 7;
-    if (slurm_lookup(&config, &facts, &err) == 0)
+    if (slurm_lookup(&config, &facts, NULL, &err) == 0)
         check_facts(&facts);
     parse_hook_environment(&config);
 }

@@ -149,7 +149,7 @@ static int ask_slurm(void *arg)
     event_prepare(&hook->answer, EVENT_BEGIN);
     hook->answer.facts = hook->event.facts;
     return !slurm_conf_find(&hook->cli->config, conf) ||
-           slurm_lookup(&hook->cli->config, &hook->answer.facts, NULL) < 0;
+           slurm_lookup(&hook->cli->config, &hook->answer.facts, NULL, NULL) < 0;
 }
 
 static bool ask_in_time(struct hook *hook)

@@ -24,6 +24,8 @@ static const enum slurm_field columns[] = {
 };
 
 struct lookup {
+    const struct config *config;
+    slurm_namer *first_name;
     struct job_facts *facts;
     char node[CONFIG_TEXT_SIZE];
     int64_t id, script_id; /* the second differs for a later component of a heterogeneous job */
@@ -158,9 +160,20 @@ static void read_own_row(const struct slurm_row *row, struct lookup *lookup)
         usec_t limit = slurm_rows_time(row->field[FIELD_END]);
 
         facts->stepless_until = limit ? limit : FOREVER;
-    } else {
-        slurm_output_path(row, FIELD_STDERR, lookup->node, facts->errors);
     }
+}
+
+static void read_paths(struct slurm_row row, const struct lookup *lookup)
+{
+    char name[PATH_MAX];
+
+    if (lookup->first_name &&
+        (strstr(row.field[FIELD_STDOUT], "%x") || strstr(row.field[FIELD_STDERR], "%x")) &&
+        lookup->first_name(lookup->config, lookup->script_id, name))
+        row.field[FIELD_NAME] = name;
+    slurm_output_path(&row, FIELD_STDOUT, lookup->node, lookup->facts->output);
+    if (lookup->id == lookup->script_id && lookup->first_node)
+        slurm_output_path(&row, FIELD_STDERR, lookup->node, lookup->facts->errors);
 }
 
 static void read_row(const struct slurm_row *row, struct lookup *lookup)
@@ -170,12 +183,12 @@ static void read_row(const struct slurm_row *row, struct lookup *lookup)
 
     if (count_gpus(row) > 0)
         lookup->first_with_gpus = min64(lookup->first_with_gpus, offset);
-    if (id == lookup->script_id)
-        slurm_output_path(row, FIELD_STDOUT, lookup->node, lookup->facts->output);
     if (id == lookup->id) {
         lookup->offset = offset;
         read_own_row(row, lookup);
     }
+    if (id == lookup->script_id)
+        read_paths(*row, lookup);
 }
 
 static int64_t count_items(const char *list)
@@ -209,9 +222,10 @@ static int read_rows(const struct config *config, struct lookup *lookup, struct 
     return status;
 }
 
-int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err)
+int slurm_lookup(const struct config *config, struct job_facts *facts, slurm_namer *first_name,
+                 struct error *err)
 {
-    struct lookup lookup = {.facts = facts, .first_with_gpus = INT64_MAX};
+    struct lookup lookup = {config, first_name, .facts = facts, .first_with_gpus = INT64_MAX};
 
     if (integer_parse(facts->label.id, 1, UINT32_MAX, &lookup.id, NULL) < 0)
         return error_set(err, "'%.64s' is not a Slurm job id", facts->label.id);

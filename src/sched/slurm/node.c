@@ -87,7 +87,7 @@ static void name_job(struct job_event *answer, int64_t id)
 
 static int ask(const struct config *config, struct job_event *answer, struct error *err)
 {
-    if (slurm_lookup(config, &answer->facts, err) < 0)
+    if (slurm_lookup(config, &answer->facts, slurm_steps_first_name, err) < 0)
         return -1;
     if (answer->facts.over)
         slurm_record_drop(config->node.socket, answer->facts.label.id);

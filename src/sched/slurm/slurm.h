@@ -12,8 +12,11 @@ bool slurm_installed(const struct config *config);
 /* Adds what Slurm knows of the job facts->label.id, with one single-job query. `over` is set if it
  * has ended, is pending again or has been purged; a job that is completing is not over. Any `gpus`
  * are dropped if they are more than Slurm has given it. Fails if Slurm could not be asked or
- * understood. */
-int slurm_lookup(const struct config *config, struct job_facts *facts, struct error *err);
+ * understood. Slurm knows only a job's present name, but `%x` in its files' names is the first one,
+ * which `first_name` may tell. That is NULL where the script cannot be running. */
+typedef bool slurm_namer(const struct config *config, int64_t job, char name[PATH_MAX]);
+int slurm_lookup(const struct config *config, struct job_facts *facts, slurm_namer *first_name,
+                 struct error *err);
 
 /* As `nodes` and `privacy` in struct scheduler. */
 int slurm_machines(const struct config *config, scheduler_nodes *nodes, struct error *err);

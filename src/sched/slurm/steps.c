@@ -22,7 +22,8 @@ struct reading {
     const slurm_tasks *tasks;
     int64_t job;
     char node[CONFIG_TEXT_SIZE];
-    struct slurm_gpus *gpus; /* in memory that the reading child shares */
+    void (*take)(const char *environment, size_t size, void *result);
+    void *result; /* in memory that the reading child shares */
 };
 
 static int by_job(const void *a, const void *b)
@@ -83,32 +84,66 @@ static int read_environments(void *arg)
         size_t size = (size_t)max64(read(fd, text, SLURM_MAX_ENVIRONMENT), 0);
 
         text[size] = '\0';
-        /* A step inherits the script's list, which may be about another node. */
-        bool step = variable(text, size, "SLURM_STEP_ID=");
-        const char *list = variable(text, size, step ? "SLURM_STEP_GPUS=" : "SLURM_JOB_GPUS=");
         /* A machine can run several slurmd. */
-        if (list && text_equal(variable(text, size, "SLURMD_NODENAME="), reading->node))
-            slurm_gpus_add(reading->gpus, list);
+        if (text_equal(variable(text, size, "SLURMD_NODENAME="), reading->node))
+            reading->take(text, size, reading->result);
     }
     free(text);
     return 0;
 }
 
+/* `result` comes back as the child left it, which began with zeros. */
+static void read_in_child(const struct config *config, struct reading *reading, void *result,
+                          size_t size)
+{
+    memset(result, 0, size);
+    reading->result = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (reading->result == MAP_FAILED)
+        return;
+    slurm_conf_node(config, reading->node);
+    command_guard(read_environments, reading, READ_TIMEOUT);
+    memcpy(result, reading->result, size);
+    munmap(reading->result, size);
+}
+
+static void take_name(const char *environment, size_t size, void *name)
+{
+    const char *value = variable(environment, size, "SLURM_JOB_NAME=");
+
+    if (value && strlen(value) < PATH_MAX && !variable(environment, size, "SLURM_STEP_ID="))
+        memcpy(name, value, strlen(value) + 1);
+}
+
+bool slurm_steps_first_name(const struct config *config, int64_t job, char name[PATH_MAX])
+{
+    slurm_tasks tasks = {0};
+
+    *name = '\0';
+    if (slurm_steps_list(&tasks, NULL) == 0)
+        read_in_child(config, &(struct reading){&tasks, job, .take = take_name}, name, PATH_MAX);
+    array_free(&tasks);
+    name[PATH_MAX - 1] = '\0';
+    return *name;
+}
+
+static void take_gpus(const char *environment, size_t size, void *gpus)
+{
+    /* A step inherits the script's list, which may be about another node. */
+    bool step = variable(environment, size, "SLURM_STEP_ID=");
+    const char *list = variable(environment, size, step ? "SLURM_STEP_GPUS=" : "SLURM_JOB_GPUS=");
+
+    if (list)
+        slurm_gpus_add(gpus, list);
+}
+
 bool slurm_steps_guess_gpus(const struct config *config, const slurm_tasks *tasks, int64_t job,
                             struct job_facts *facts)
 {
-    struct reading reading = {.tasks = tasks, .job = job};
+    struct reading reading = {tasks, job, .take = take_gpus};
     struct slurm_numbering numbering;
     struct slurm_gpus gpus;
 
-    reading.gpus =
-        mmap(NULL, sizeof(gpus), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (reading.gpus == MAP_FAILED)
-        return false;
-    slurm_conf_node(config, reading.node);
-    command_guard(read_environments, &reading, READ_TIMEOUT);
-    gpus = *reading.gpus;
-    munmap(reading.gpus, sizeof(gpus));
+    read_in_child(config, &reading, &gpus, sizeof(gpus));
     if (!memchr(gpus.has, true, sizeof(gpus.has)))
         return false;
     slurm_numbering_read(&numbering, config, reading.node);

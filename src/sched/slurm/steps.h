@@ -28,4 +28,8 @@ int slurm_steps_list(slurm_tasks *tasks, struct error *err);
 bool slurm_steps_guess_gpus(const struct config *config, const slurm_tasks *tasks, int64_t job,
                             struct job_facts *facts);
 
+/* The name that the job was submitted with, from its script's environment. False if no script of it
+ * runs here. */
+bool slurm_steps_first_name(const struct config *config, int64_t job, char name[PATH_MAX]);
+
 #endif

@@ -52,7 +52,7 @@ static int look_with(const char *id, int64_t het_leader, const char *gpus)
     TEXT_COPY(facts.label.id, id);
     TEXT_COPY(facts.gpus, gpus);
     facts.het_leader = het_leader;
-    return slurm_lookup(&config, &facts, &err);
+    return slurm_lookup(&config, &facts, NULL, &err);
 }
 
 static int look(const char *id)
