@@ -249,19 +249,20 @@ void rollup_add_job(struct rollup *rollup, struct rollup_owner owner, const stru
 {
     const edge_list *edges = &rollup->edges;
     struct counting it = {job, owner, 0, 0};
+    usec_t end = job->end == FOREVER ? max64(job->booked, job->start + 1) : job->end;
 
-    if (owner.group < 0 || job->end <= edges->at[0] || job->start >= edges->at[edges->count - 1])
+    if (owner.group < 0 || end <= edges->at[0] || job->start >= edges->at[edges->count - 1])
         return;
     ARRAY_FOREACH(gpu, &job->gpus)
         it.allocated += gpu->usage.allocated;
-    it.length = max64((job->end == FOREVER ? rollup->booked : job->end) - job->start, 1);
+    it.length = max64(end - job->start, 1);
     rollup->last_job++;
     if (job->leads)
         count_job(&rollup->total, job, owner.outsider, rollup->last_job);
     FINDINGS_FOREACH(kind, job->leads && !owner.outsider ? job->finding_kinds : 0)
         rollup->finding_jobs[kind]++;
     for (int bin = (int)max64(bins_place(edges, job->start), 0);
-         bin < bins_count(edges) && edges->at[bin] < max64(job->end, job->start + 1); bin++)
+         bin < bins_count(edges) && edges->at[bin] < max64(end, job->start + 1); bin++)
         if (edges->at[bin] < edges->at[bin + 1])
             add_to_bin(rollup, &it, bin);
 }

@@ -96,7 +96,6 @@ struct rollup {
     bool only_held_time; /* of the usage, only allocated and billed time need be right */
     double (*price_of)(const char *model, const void *arg); /* may be NULL */
     const void *price_arg;
-    usec_t booked; /* wall clock: how far the jobs that still run have come */
 
     /* The answer. */
     ARRAY(struct rollup_row) rows;
@@ -150,6 +149,7 @@ struct rollup_job_gpu {
 struct rollup_job {
     int64_t key;
     usec_t start, end; /* wall clock; FOREVER while it runs */
+    usec_t booked;     /* while it runs: how far its nodes have reported */
     usec_t wait;       /* or UNKNOWN */
     int64_t leads;     /* it stands for the whole job */
     int64_t finding_kinds;

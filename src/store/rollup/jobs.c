@@ -7,6 +7,7 @@ enum {
     AT_KEY,
     AT_START,
     AT_END,
+    AT_BOOKED,
     AT_SUBMIT,
     AT_PART_OF,
     AT_FINDING_KINDS,
@@ -43,6 +44,7 @@ static void begin_job(struct gathering *it, struct query *row)
     job->key = db_int(row, AT_KEY);
     job->start = db_int(row, AT_START);
     job->end = db_is_null(row, AT_END) ? FOREVER : db_int(row, AT_END);
+    job->booked = db_int(row, AT_BOOKED);
     job->wait = submit ? max64(job->start - submit, 0) : UNKNOWN;
     job->leads = db_int(row, AT_PART_OF) == 0;
     job->finding_kinds = db_int(row, AT_FINDING_KINDS);
@@ -82,18 +84,23 @@ static void end_job(const struct job_reading *reading, struct gathering *it)
         reading->visit(it->new_label ? &it->label : NULL, &it->job, reading->arg);
 }
 
-static struct query *ask(const struct job_reading *reading, const char *ends, usec_t since,
-                         usec_t until)
+/* The part that stands for a running job has come as far as any of its parts. */
+#define BOOKED_ON_HUB_SQL                                                                          \
+    "(SELECT max(coalesce(p.end_us, booked_us)) FROM jobs p CROSS JOIN ledgers l WHERE "           \
+    "(p.key = jobs.key OR p.part_of = jobs.key) AND l.key = p.key / " LEDGER_KEYS_SQL ")"
+
+static struct query *ask(const struct job_reading *reading, const char *ends, const char *booked,
+                         usec_t since, usec_t until)
 {
     bool remote = reading->store->engine->remote;
     char sql[DB_SQL_SIZE] = "";
 
     text_append(sql, sizeof(sql),
-                "SELECT %s, " IS_OUTSIDER_SQL ", key, start_us, end_us, submit_us, part_of, "
+                "SELECT %s, " IS_OUTSIDER_SQL ", key, start_us, end_us, %s, submit_us, part_of, "
                 "coalesce(finding_kinds, -1), findings, %s,",
                 reading->with_labels ? "user_name, account, partition_name, qos"
                                      : "NULL, NULL, NULL, NULL",
-                reading->by_gpu ? "device" : "0");
+                booked, reading->by_gpu ? "device" : "0");
     db_list(sql, amounts(reading), takes_totals(reading) ? "jobs.@" : "g.@");
     text_append(sql, sizeof(sql), " FROM jobs %s %s WHERE %s AND start_us < ?3 %s",
                 remote ? "" : "INDEXED BY jobs_by_end",
@@ -134,10 +141,12 @@ static void read_rows(const struct job_reading *reading, struct query *rows)
 
 void jobs_read_ended(const struct job_reading *reading, usec_t since, usec_t until)
 {
-    read_rows(reading, ask(reading, "end_us >= ?1 AND end_us < ?2", since, until));
+    read_rows(reading, ask(reading, "end_us >= ?1 AND end_us < ?2", "0", since, until));
 }
 
 void jobs_read_running(const struct job_reading *reading)
 {
-    read_rows(reading, ask(reading, "end_us IS NULL", 0, 0));
+    const char *booked = reading->store->hub ? BOOKED_ON_HUB_SQL : "(SELECT booked_us FROM ledger)";
+
+    read_rows(reading, ask(reading, "end_us IS NULL", booked, 0, 0));
 }

@@ -192,11 +192,6 @@ int store_rollup(struct store *store, struct rollup *rollup, struct error *err)
     struct filling it = {store, rollup, .from_sums = store->hub && !rollup_is_by_device(rollup)};
 
     db_begin_reading(store);
-    rollup->booked = db_integer(
-        store,
-        db_prepare(store, store->hub ? "SELECT max(booked_us) FROM ledgers WHERE live = 1"
-                                     : "SELECT booked_us FROM ledger"),
-        0);
     if (rollup->with_jobs || !it.from_sums)
         device_kinds_read(store, rollup, &it.kinds);
     if (store->hub)

@@ -139,6 +139,30 @@ static void a_new_node_does_not_take_the_history_of_a_dead_one(void **state)
     assert_int_equal(count_of(site->cluster->hub, "SELECT live FROM ledgers WHERE node = 'n1'"), 1);
 }
 
+static void a_dead_nodes_job_is_counted_only_where_it_has_time(void **state)
+{
+    struct site *site = *state;
+    struct store *hub = site->cluster->hub;
+    char query[80];
+
+    for (int i = 0; i < 2; i++) {
+        begin_on(site, &site->machines[i], 0, i ? "2-alive" : "1-dead");
+        begin_on(site, &site->machines[i], 1, "3-both");
+        running_job(site->machines[i].node, "3-both")->label.nodes = 2;
+    }
+    live(site, MINUTE, 100, NULL);
+    for (unsigned dead = 0; dead < 2; dead++) {
+        usec_t since = site->now + HOUR;
+
+        pull_all(site, ALL);
+        live(site, 2 * HOUR, 100, NULL);
+        pull_all(site, ALL & ~(1u << dead));
+        snprintf(query, sizeof(query), "by=user&since=%lld", (long long)(since / SECOND));
+        assert_int_equal(reported(hub, query, "jobs"), 2 * 1000000);
+        assert_int_equal(reported(hub, "by=user", "jobs"), 3 * 1000000);
+    }
+}
+
 static void an_ended_job_stays_as_the_hub_knows_it(void **state)
 {
     struct site *site = *state;
@@ -582,6 +606,7 @@ int main(void)
         AT_SITE(a_renamed_node_has_its_history_once_and_under_its_new_name),
         AT_SITE(a_job_is_one_though_its_node_is_renamed_and_wiped_at_once),
         AT_SITE(a_new_node_does_not_take_the_history_of_a_dead_one),
+        AT_SITE(a_dead_nodes_job_is_counted_only_where_it_has_time),
         AT_SITE(an_ended_job_stays_as_the_hub_knows_it),
         AT_SITE(a_node_that_has_it_as_running_is_told_of_its_end),
         AT_SITE(a_job_that_runs_through_a_restore_is_one_job_with_all_its_time),
