@@ -45,20 +45,23 @@ def test_forged_and_replayed_answers_are_refused(site, impostors, folder, uids):
             hub.wait_for_node(fake, "stale", reason)
         assert hub.json("status")["gpus"] == [] and hub.json("jobs")["jobs"] == []
 
-        # The same relay, once it alters nothing, is believed.
+        # The same relay, once it alters nothing, is believed. The others fall silent, since a node
+        # serves only two pulls at once from one machine.
+        for other in fakes.values():
+            other.answer = lambda ask: ""
         fake.answer = lambda ask: pull(unlisted, ask)[1]
         hub.wait_for_job("forged")
 
         # That node has given up root, and an ask that follows a good answer is for its uid alone.
-        # An answer that a slow disk has made late is not a good one.
+        # A refusal is not a good answer, nor is one that a slow disk has made late.
         asks, timely = [], []
 
         def relay_until_timely(ask):
             if timely:
                 return asks.append(ask) or ""
             began = time.monotonic()
-            answer = pull(unlisted, ask)[1]
-            if time.monotonic() - began < 1:
+            status, answer = pull(unlisted, ask)
+            if status == 200 and time.monotonic() - began < 1:
                 timely.append(ask)
             return answer
 

@@ -3,6 +3,8 @@
 #ifndef GPUTALLY_TESTS_MACHINES_H
 #define GPUTALLY_TESTS_MACHINES_H
 
+#include <limits.h>
+
 #include "cluster.h"
 #include "util/field.h"
 
@@ -225,10 +227,14 @@ static inline void wipe(struct site *site, struct machine *machine)
     restart(site, machine, 50 * SECOND);
 }
 
-/* In small pages, as when there is much to catch up with. */
+/* In small pages, as when there is much to catch up with. A page costs a server some 80 round
+ * trips, so there only the first few are small. */
 static inline void pull_all(struct site *site, unsigned which)
 {
-    for (int pages = 0; pull(site->cluster, which, 20000); pages++)
+    int small = site->cluster->hub->engine->remote ? 4 : INT_MAX;
+
+    for (int pages = 0; pull(site->cluster, which, pages < small ? 20000 : PULL_PAGE_LIMIT);
+         pages++)
         assert_true(pages < 2000);
     for (int i = 0; i < NODES; i++)
         for (int of = 0; of < NODES && which >> i & 1; of++)
