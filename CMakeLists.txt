@@ -42,7 +42,7 @@ if(WIN32)
   return()
 endif()
 
-add_link_options(-Wl,--as-needed -Wl,-z,relro)
+add_link_options(-Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_extra>=2.1.8 libevent_core>=2.1.8)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.26)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)

@@ -184,6 +184,7 @@ struct job {
     bool named;  /* the name service has answered about its user */
     bool has_processes, followed;
     bool awaited;    /* its scheduler or the name service has yet to say something about it */
+    bool live;       /* it is in its ledger's list of that name */
     bool grant_told; /* of a lease: its holder knows of it, so it cannot be taken back */
     bool end_told;   /* by a hook or `end`; it was not merely found to have gone */
 };

@@ -1,5 +1,6 @@
 #include "core/ledger.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "core/booking.h"
@@ -39,6 +40,7 @@ void ledger_destroy(struct ledger *ledger)
     array_free(&ledger->stretches);
     array_free(&ledger->devices);
     array_free(&ledger->jobs);
+    array_free(&ledger->live);
     array_free(&ledger->postings);
     array_free(&ledger->incidents);
     free(ledger);
@@ -95,15 +97,33 @@ bool device_is_part_of(const struct device *device, const struct device *whole)
 void ledger_touch_job(struct ledger *ledger, struct job *job)
 {
     job->dirty = ledger->urgent = true;
+    if (job->live)
+        return;
+    assert(ledger->live.count < ledger->jobs.count);
+    ledger->live.at[ledger->live.count++] = job;
+    job->live = true;
+}
+
+/* `live` has room for every job, so that touching one never moves the list under a loop. */
+bool ledger_adopt_job(struct ledger *ledger, struct job *job)
+{
+    if (array_reserve(&ledger->live, ledger->jobs.count + 1 - ledger->live.count) < 0 ||
+        array_put(&ledger->jobs, job) < 0) {
+        job_destroy(job);
+        ledger->broken = true;
+        return false;
+    }
+    ledger->live.at[ledger->live.count++] = job;
+    job->live = true;
+    return true;
 }
 
 struct job *ledger_add_job(struct ledger *ledger, const struct job_label *label, usec_t start)
 {
-    struct job *job = array_reserve(&ledger->jobs, 1) == 0 ? job_create(label) : NULL;
+    struct job *job = job_create(label);
 
-    if (!checked(ledger, job))
+    if (!checked(ledger, job) || !ledger_adopt_job(ledger, job))
         return NULL;
-    ledger->jobs.at[ledger->jobs.count++] = job;
     job->key = ++ledger->last_job;
     ledger->jobs_since_settling++;
     job->start = start;

@@ -91,6 +91,7 @@ struct fact {
     weight_list weights;
     weight_list video; /* see ledger_add_video() */
     bool booked, stored;
+    bool in_tail; /* it is stored, but not yet in the database */
 };
 
 /* Where the reading of a device stands. It is stored with every fact. */
@@ -131,9 +132,10 @@ struct device {
     ARRAY(struct claim) claims;
     ARRAY(struct claim) paid; /* changes only when it is trimmed */
     ARRAY(struct fact) facts;
-    bool dirty;        /* in something other than its cursor and its newest facts */
-    bool cursor_dirty; /* in its cursor */
-    bool trimmed;      /* it is dirty, and has claims or facts in the store that must go */
+    bool dirty;          /* in something other than its cursor and its newest facts */
+    bool cursor_dirty;   /* in its cursor */
+    bool cursor_in_tail; /* as for a fact */
+    bool trimmed;        /* it is dirty, and has claims or facts in the store that must go */
 };
 
 /* Amounts for the rows of `minutes` wall-clock minutes, among which they divide evenly. */
@@ -162,7 +164,11 @@ struct ledger {
     int64_t jobs_since_settling;
     ARRAY(struct stretch) stretches; /* the recent ones, and one more */
     ARRAY(struct device *) devices;
-    ARRAY(struct job *) jobs;         /* those that run, or ended within the window */
+    ARRAY(struct job *) jobs; /* those that run, or ended within the window */
+    /* Those jobs, less the ones that were final, and neither followed nor awaited, at the last
+     * settling and are untouched since. Short jobs can be thousands, and most looks have no use for
+     * them. */
+    ARRAY(struct job *) live;
     ARRAY(struct posting) postings;   /* booked, and not yet stored */
     ARRAY(struct incident) incidents; /* not yet stored */
     /* Something has changed that booking the newest facts again would not bring back. */
@@ -186,6 +192,8 @@ static inline struct device *ledger_device(const struct ledger *ledger, int64_t 
     return key >= 1 && key <= (int64_t)ledger->devices.count ? ledger->devices.at[key - 1] : NULL;
 }
 
+/* Takes a job that was stored, in the order of keys. If memory is short, it destroys the job. */
+bool ledger_adopt_job(struct ledger *ledger, struct job *job);
 struct job *ledger_add_job(struct ledger *ledger, const struct job_label *label, usec_t start);
 
 static inline struct job *ledger_job(const struct ledger *ledger, int64_t key)

@@ -44,7 +44,6 @@ struct ring {
     int64_t sleeps; /* it has been seen to stand still while the device was idle */
     int64_t doubts; /* readings in a row at which it stood still though the device was busy */
 
-    /* These two are not stored. */
     usec_t wall_offset; /* book time less the wall clock, at the last reading */
     int64_t spot;       /* as that reading's samples */
 };

@@ -49,7 +49,7 @@ void ledger_book(struct ledger *ledger)
             fact->booked = true;
         }
     }
-    ARRAY_FOREACH(each, &ledger->jobs) {
+    ARRAY_FOREACH(each, &ledger->live) {
         struct job *job = *each;
 
         if (job->final)
@@ -145,13 +145,20 @@ void ledger_settle(struct ledger *ledger, usec_t now)
     ledger_book(ledger);
     ARRAY_FOREACH(device, &ledger->devices)
         settle_device(ledger, *device, before);
-    ARRAY_FOREACH(job, &ledger->jobs) {
-        if ((*job)->final && !(*job)->dirty && !(*job)->followed &&
-            (*job)->end <= ((*job)->awaited ? now - SETTLING_WINDOW : before) &&
-            !is_claimed(ledger, *job))
-            job_destroy(*job);
-        else
-            ledger->jobs.at[kept++] = *job;
+    ledger->live.count = 0;
+    ARRAY_FOREACH(each, &ledger->jobs) {
+        struct job *job = *each;
+        bool over = job->final && !job->followed;
+
+        if (over && !job->dirty && job->end <= (job->awaited ? now - SETTLING_WINDOW : before) &&
+            !is_claimed(ledger, job)) {
+            job_destroy(job);
+            continue;
+        }
+        ledger->jobs.at[kept++] = job;
+        job->live = !over || job->awaited;
+        if (job->live)
+            ledger->live.at[ledger->live.count++] = job;
     }
     ledger->jobs.count = kept;
 }

@@ -58,7 +58,7 @@ static int begin_run(const struct occasion *it)
     if ((outer && outer->end == FOREVER) || (owner.scheduler && !engine->stand_in))
         return REFUSE(409,
                       "this process is in a job already, and its GPU use is recorded for that job");
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->end == FOREVER && job_is(*job, SCHEDULER_RESERVE) &&
             (*job)->label.uid == (int64_t)it->sender->uid)
             return REFUSE(409, "this user's GPU use is recorded for the reservation %s",

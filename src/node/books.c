@@ -319,8 +319,9 @@ int books_load(struct node *node, struct error *err)
 int books_begin_anew(struct node *node, char aside[PATH_MAX], struct error *err)
 {
     /* The ledger goes last, so that a crash leaves nothing of the rest beside a new one. */
-    static const char *const files[] = {JOURNAL_FILE "-journal", JOURNAL_FILE, STORE_FILE "-shm",
-                                        STORE_FILE "-wal", STORE_FILE};
+    static const char *const files[] = {JOURNAL_FILE "-journal", JOURNAL_FILE,
+                                        STORE_FILE "-shm",       STORE_FILE "-wal",
+                                        STORE_FILE STORE_TAIL,   STORE_FILE};
     const char *folder = node->config.node.state_dir;
 
     snprintf(aside, PATH_MAX, "%s/cloned-XXXXXX", folder);

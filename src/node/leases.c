@@ -80,7 +80,7 @@ json_t *leases_json(struct engine *engine, usec_t fresh_since)
 
     struct object object = object_new();
     json_t *leases = json_array();
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if (leases_is_in_force(*job))
             array_add(&leases, grant_json(engine, *job));
     object_set(&object, "node", json_string(engine->config->node.name));

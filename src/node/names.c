@@ -82,7 +82,7 @@ void names_run(struct node *node)
     if (names->asking || now < names->retry_at)
         return;
     names->job = NOBODY;
-    ARRAY_FOREACH(job, &node->engine->ledger->jobs)
+    ARRAY_FOREACH(job, &node->engine->ledger->live)
         if (jobs_lacks_name(*job))
             names->job = (*job)->key;
     if (names->job != NOBODY || (!names->schedulers_known && !node->engine->stand_in))

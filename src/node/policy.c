@@ -58,7 +58,7 @@ static bool wants_round(struct node *node)
         cause |= ticket->waits;
     if (cause && node->config.policy.mode != POLICY_MODE_ENFORCE)
         leases_hold(node_engine(node), NULL, false);
-    ARRAY_FOREACH(job, &node->engine->ledger->jobs)
+    ARRAY_FOREACH(job, &node->engine->ledger->live)
         cause = cause || is_of_interest(node, *job);
     if (cause && node->config.policy.mode != POLICY_MODE_OFF)
         node->policy->lively_until =

@@ -299,7 +299,7 @@ static int list_ticket(struct listing *listing, size_t position, struct error *e
 static int list(struct listing *listing, struct error *err)
 {
     listing->time = clock_wall();
-    ARRAY_FOREACH(job, &this_node->engine->ledger->jobs)
+    ARRAY_FOREACH(job, &this_node->engine->ledger->live)
         if ((*job)->end == FOREVER && list_job(listing, *job, err) < 0)
             return -1;
     for (size_t i = 0; i < leases_queue(this_node->engine)->count; i++)

@@ -220,6 +220,7 @@ static int set_up(struct daemon *daemon, struct error *err)
             server_accept(daemon->server, node->options.listeners[i], err) < 0)
             return -1;
     admin_resume(node);
+    store_shed_memory(node->store);
     node->startup_cpu = (usec_t)clock() * SECOND / CLOCKS_PER_SEC;
     return 0;
 }

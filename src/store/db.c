@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "core/verdict.h"
 #include "util/text.h"
@@ -30,16 +31,23 @@ struct store *db_finish_opening(struct store *store, struct error *err)
     return NULL;
 }
 
-void store_close(struct store *store)
+void db_release_queries(struct store *store)
 {
-    if (!store)
-        return;
     ARRAY_FOREACH(query, &store->queries) {
         free((*query)->sql);
         store->engine->release(*query);
     }
     array_free(&store->queries);
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    db_release_queries(store);
     orders_free(&store->orders);
+    if (store->tail.fd > 0)
+        close(store->tail.fd);
     store->engine->close(store);
     free(store->path);
     free(store);

@@ -86,6 +86,15 @@ struct schema {
     int64_t version; /* the number of steps */
 };
 
+/* See store/tail.h. */
+struct tail {
+    int fd;      /* 0 until it is opened */
+    bool usable; /* it has everything since the commit below */
+    size_t end;  /* in words */
+    usec_t book;
+    int64_t last_fact;
+};
+
 struct store {
     const struct schema *schema;
     const struct sql_engine *engine;
@@ -99,6 +108,7 @@ struct store {
     bool refusal; /* the failure was that rows broke a constraint or a range */
     struct error failure;
     ARRAY(struct query *) queries;
+    struct tail tail;
     struct orders orders;
     usec_t dropping_from; /* where store_prune() goes on with the minutes; 0 between its passes */
     bool owes_scrub;      /* a hub's log may have the name of a forgotten user */
@@ -108,6 +118,9 @@ struct store *db_create(const struct sql_engine *engine, const struct schema *sc
                         const char *path, struct error *err);
 /* Gives back the store, or closes it if db_finish() fails. */
 struct store *db_finish_opening(struct store *store, struct error *err);
+
+/* Between transactions only. Each is prepared again when it is next needed. */
+void db_release_queries(struct store *store);
 
 void db_fail(struct store *store, const char *format, ...) PRINTF_LIKE(2, 3);
 void db_fail_refused(struct store *store, const char *why);

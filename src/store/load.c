@@ -1,5 +1,6 @@
 /* Reading the books back into memory. */
 #include "store/stretches.h"
+#include "store/tail.h"
 #include "util/text.h"
 
 static void load_devices(struct store *store, struct ledger *ledger)
@@ -142,12 +143,8 @@ static void load_jobs(struct store *store, struct ledger *ledger)
                              "UNION SELECT job FROM claims) ORDER BY key"));
 
     while (db_row(store, rows) && (job = tables_read_job(store, rows))) {
-        if (array_reserve(&ledger->jobs, 1) < 0) {
-            job_destroy(job);
-            ledger->broken = true;
+        if (!ledger_adopt_job(ledger, job))
             return;
-        }
-        ledger->jobs.at[ledger->jobs.count++] = job;
         ARRAY_FOREACH(gpu, &job->gpus)
             if (!ledger_device(ledger, gpu->device))
                 db_fail_damaged(store, "a job names no device");
@@ -185,8 +182,10 @@ struct ledger *store_load(struct store *store, const struct thresholds *threshol
     load_devices(store, ledger);
     load_cursors_and_claims(store, ledger);
     load_facts(store, ledger, posted);
+    if (!store->failed)
+        tail_load(store, ledger, clock->book, posted);
     load_jobs(store, ledger);
-    /* A commit of facts alone leaves the clock as it was. */
+    /* The tail may be newer than the clock. */
     ARRAY_FOREACH(device, &ledger->devices)
         clock->book =
             max64(clock->book, max64((*device)->cursor.until, (*device)->cursor.ring.read_at));

@@ -1,14 +1,15 @@
 /* Committing the ledger.
  *
- * Most commits hold only new facts and the cursors that go with them. Jobs, claims and the minute
- * and hour rows are written together, less often, and `posted_fact` says which facts they include.
- * Loading books the later ones again, so either kind of commit leaves whole books. */
+ * Most saves only append new facts and their cursors to the tail. They go into the database with
+ * the jobs, the claims and the minute and hour rows, and `posted_fact` is the last fact that those
+ * include. Loading books the later ones again, so either kind of save leaves whole books. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "core/verdict.h"
 #include "store/rows.h"
 #include "store/stretches.h"
+#include "store/tail.h"
 #include "util/text.h"
 
 /* "REPLACE INTO table (first..., second..., last) VALUES (?, ...)". */
@@ -91,9 +92,9 @@ static void save_facts(struct store *store, const struct ledger *ledger)
         const struct device *device = *each;
 
         ARRAY_FOREACH(fact, &device->facts)
-            if (!fact->stored)
+            if (!fact->stored || fact->in_tail)
                 save_fact(store, facts, device, fact);
-        if (device->cursor_dirty || device->dirty)
+        if (device->cursor_dirty || device->cursor_in_tail || device->dirty)
             finish_row(store, cursors, db_put(cursors, 1, cursor_columns, &device->cursor),
                        device->key, 0);
     }
@@ -225,20 +226,22 @@ static void save_clock(struct store *store, const struct store_clock *clock)
     db_run(store, update);
 }
 
-static void mark_saved(struct ledger *ledger, bool bookings)
+static void mark_saved(struct ledger *ledger)
 {
-    ARRAY_FOREACH(device, &ledger->devices) {
-        ARRAY_FOREACH(fact, &(*device)->facts)
+    ARRAY_FOREACH(each, &ledger->devices) {
+        struct device *device = *each;
+
+        ARRAY_FOREACH(fact, &device->facts) {
             fact->stored = true;
-        (*device)->cursor_dirty = false;
-        if (!bookings || !(*device)->dirty)
+            fact->in_tail = false;
+        }
+        device->cursor_dirty = device->cursor_in_tail = false;
+        if (!device->dirty)
             continue;
-        ARRAY_FOREACH(claim, &(*device)->claims)
+        ARRAY_FOREACH(claim, &device->claims)
             claim->stored = true;
-        (*device)->dirty = (*device)->trimmed = false;
+        device->dirty = device->trimmed = false;
     }
-    if (!bookings)
-        return;
     ARRAY_FOREACH(job, &ledger->jobs)
         (*job)->dirty = false;
     stretches_mark_saved(ledger);
@@ -253,16 +256,18 @@ int store_save(struct store *store, struct ledger *ledger, const struct store_cl
     ledger_book(ledger);
     if (ledger->broken)
         return error_memory(err);
-
-    bool bookings = depth != STORE_FACTS || ledger->urgent;
+    if (depth == STORE_FACTS && !ledger->urgent && tail_append(store, ledger))
+        return 0;
     db_begin_writing(store);
-    if (bookings)
-        save_clock(store, clock);
+    save_clock(store, clock);
     save_facts(store, ledger);
-    if (bookings)
-        save_bookings(store, ledger, clock->wall);
-    if (db_finish(store, err) < 0)
+    save_bookings(store, ledger, clock->wall);
+    if (db_finish(store, err) < 0) {
+        /* So the next save tries the database again, and its failure is not taken to have ended. */
+        store->tail.usable = false;
         return -1;
-    mark_saved(ledger, bookings);
+    }
+    tail_restart(store, clock->book, ledger->last_fact);
+    mark_saved(ledger);
     return 0;
 }

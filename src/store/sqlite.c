@@ -232,6 +232,11 @@ void sqlite_migrate(struct store *store)
     snprintf(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
              store->schema->application_id, (int)store->schema->version);
     db_script(store, marks);
-    /* An index was sorted in small blocks, which a daemon would otherwise keep for good. */
+}
+
+void store_shed_memory(struct store *store)
+{
+    db_release_queries(store);
+    sqlite3_db_release_memory(store->connection);
     malloc_trim(0);
 }

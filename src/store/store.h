@@ -6,6 +6,7 @@
 #include "util/error.h"
 
 #define STORE_FILE      "ledger.db"
+#define STORE_TAIL      "-tail" /* after that name: the facts since its last commit */
 #define STORE_HUB_FILE  "hub.db"
 #define STORE_IN_MEMORY ":memory:"
 #define LEDGER_ID_SIZE  40
@@ -47,6 +48,9 @@ enum store_depth {
  * urgent. After a failure nothing is lost from `ledger`, and a later call stores it all. */
 int store_save(struct store *store, struct ledger *ledger, const struct store_clock *clock,
                enum store_depth depth, struct error *err);
+
+/* Of a node's store: gives back what a migration, the loading and other one-time queries took. */
+void store_shed_memory(struct store *store);
 
 /* Between these, its commits never wait for the disk, and another process makes the next two calls
  * on its file. No commit may be made during a checkpoint, which is due once the log is long. */

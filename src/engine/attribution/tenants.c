@@ -165,7 +165,7 @@ static struct job *stay_of(struct engine *engine, const struct gpu *gpu,
 {
     struct job *stay = NULL;
 
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->end == FOREVER && job_is(*job, SCHEDULER_OUTSIDER) &&
             (*job)->label.uid == (int64_t)tenant->uid && job_find_gpu(*job, gpu->key))
             stay = *job;

@@ -21,7 +21,7 @@ int jobs_holding(const struct engine *engine, const struct gpu *gpu, struct job 
 
 bool jobs_expect_someone(const struct engine *engine)
 {
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->end == FOREVER && (*job)->holds_where_seen && (*job)->gpus.count == 0)
             return true;
     return false;

@@ -201,7 +201,7 @@ void jobs_poll(struct engine *engine, bool young_only)
     usec_t now = engine->now, next = FOREVER;
     bool updated = false;
 
-    ARRAY_FOREACH(each, &engine->ledger->jobs) {
+    ARRAY_FOREACH(each, &engine->ledger->live) {
         struct job *job = *each;
 
         if (job->final && job->followed) {
@@ -254,7 +254,7 @@ static usec_t quiet_since(const struct engine *engine, const struct job *job)
 /* A suspension's edges lie between two looks, and the owner has the benefit of the doubt. */
 void jobs_notice_suspensions(struct engine *engine)
 {
-    ARRAY_FOREACH(each, &engine->ledger->jobs) {
+    ARRAY_FOREACH(each, &engine->ledger->live) {
         struct job *job = *each;
         bool was = job->suspended_since > 0;
 

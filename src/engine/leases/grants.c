@@ -107,7 +107,7 @@ int grants_held_by(const struct engine *engine, int64_t uid)
 {
     int count = 0;
 
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if (leases_is_in_force(*job) && (*job)->label.uid == uid && !leases_is_for_scheduler(*job))
             ARRAY_FOREACH(gpu, &(*job)->gpus)
                 count += (int)gpu->held;
@@ -210,7 +210,7 @@ static int find_own(struct engine *engine, const struct caller *caller, const ch
                     bool sees_all, struct job **job, struct error *err)
 {
     *job = NULL;
-    ARRAY_FOREACH(each, &engine->ledger->jobs)
+    ARRAY_FOREACH(each, &engine->ledger->live)
         if (leases_is_in_force(*each) && text_equal((*each)->label.id, id))
             *job = *each;
     if (!*job)

@@ -13,7 +13,7 @@ const char *leases_refusal(const struct engine *engine)
 
 static struct job *lease_of_process(const struct engine *engine, struct proc_id asker)
 {
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if (leases_is_in_force(*job) && (*job)->asker == asker.pid &&
             (*job)->asker_start == asker.start)
             return *job;

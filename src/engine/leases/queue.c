@@ -193,7 +193,7 @@ static void end_the_dead(struct engine *engine)
 {
     bool any = false;
 
-    ARRAY_FOREACH(each, &engine->ledger->jobs) {
+    ARRAY_FOREACH(each, &engine->ledger->live) {
         const struct job *job = *each;
 
         if (leases_is_in_force(job))

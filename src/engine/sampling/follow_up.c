@@ -172,7 +172,7 @@ static void book_meter(struct engine *engine, struct gpu *gpu)
  * nobody, or was not measured. */
 static void cast_doubt(struct engine *engine)
 {
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->holds_where_seen && !(*job)->final && !(*job)->unsure) {
             (*job)->unsure = 1;
             (*job)->dirty = true;

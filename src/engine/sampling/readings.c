@@ -116,7 +116,7 @@ static void take_rows(struct engine *engine, struct gpu *gpu, const struct gpu_r
 
 static void take_throttling(struct engine *engine, const struct gpu *gpu, int64_t causes)
 {
-    ARRAY_FOREACH(job, &engine->ledger->jobs) {
+    ARRAY_FOREACH(job, &engine->ledger->live) {
         struct job_gpu *used = (*job)->end == FOREVER ? job_find_gpu(*job, gpu->key) : NULL;
 
         if (!used || !used->held)

@@ -118,7 +118,7 @@ void starters_look_after(struct starters *starters)
     struct node *node = starters->node;
     usec_t now = node_now(node);
 
-    ARRAY_FOREACH(each, &node->engine->ledger->jobs) {
+    ARRAY_FOREACH(each, &node->engine->ledger->live) {
         struct job *job = *each;
 
         if (job->end == FOREVER && job_is(job, "condor") && !watch(starters, job) &&

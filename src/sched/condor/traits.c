@@ -24,7 +24,7 @@ static struct job *add_job(struct engine *engine, const struct job_label *label,
  */
 static struct job *job_in_slot(const struct engine *engine, const struct owner *owner)
 {
-    ARRAY_FOREACH(job, &engine->ledger->jobs)
+    ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->end == FOREVER && job_is(*job, "condor") &&
             text_equal((*job)->label.slot, owner->id) && (*job)->pid_start <= owner->proc.id.start)
             return *job;
