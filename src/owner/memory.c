@@ -19,18 +19,26 @@ static int64_t number_in(const char *stat, const char *name, bool v2)
     return max64(cgroupfs_find_number(stat, key), 0);
 }
 
-static int read_stat(const char *folder, bool v2, struct memory_reading *reading)
+static int read_stat(const char *folder, bool v2, struct memory_reading *reading, int64_t *used)
 {
+    static const char *const pages[] = {"active_anon", "inactive_anon", "unevictable",
+                                        "active_file", "inactive_file"};
     /* What the kernel cannot drop. Shared memory and tmpfs are on the lists of anonymous pages. */
     static const char *const needed[] = {"active_anon", "inactive_anon",     "unevictable",
                                          "swap",        "pagetables",        "kernel_stack",
                                          "sock",        "slab_unreclaimable"};
     char text[8192];
+    int64_t listed = 0;
 
     if (cgroupfs_read(folder, "memory.stat", text, sizeof(text)) <= 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         reading->needed += number_in(text, needed[i], v2);
+    /* Usage was read a moment earlier, and these figures can lag. What they have beyond it would
+     * be counted twice: as needed, and as given back. */
+    for (size_t i = 0; i < COUNT_OF(pages); i++)
+        listed += number_in(text, pages[i], v2);
+    *used = max64(*used, listed);
     reading->faults = number_in(text, "pgfault", v2);
     /* v1 counts huge pages only for the whole machine. */
     if (v2)
@@ -80,7 +88,7 @@ void memory_peak_update(struct memory_peak *peak, const char *folder, bool v2, u
         return;
 
     int64_t used = cgroupfs_number(folder, v2 ? "memory.current" : "memory.usage_in_bytes", "");
-    if (used < 0 || read_stat(folder, v2, &new) < 0)
+    if (used < 0 || read_stat(folder, v2, &new, &used) < 0)
         return;
     new.limit_hits = limit_hits(folder, v2);
 

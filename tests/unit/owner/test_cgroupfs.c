@@ -2,6 +2,8 @@
 #include "puppet.h"
 
 #include "owner/cgroup.h"
+#include "owner/memory.h"
+#include "util/file.h"
 
 #define WORK  (50 * MSEC)
 #define JOB   "4000000002"
@@ -249,13 +251,39 @@ static void v1_memory_has_brief_peaks_and_no_cache(void **state)
     /* The kernel's own peak is at the limit by now, and cannot rise. */
     puppet_do(task, TOUCH, 120 << 20);
     assert_in_range(peak_mib(), 118, 150);
-    assert_in_range(reading_of(census, "slurm", JOB).memory, 1, 30 << 20);
+    /* The kernel's figures can lag. */
+    wait_until(reading_of(census, "slurm", JOB).memory <= 30 << 20);
+    assert_true(reading_of(census, "slurm", JOB).memory > 0);
     close(cached);
     assert_in_range(peak_mib(), 118, 150);
 
     /* With the cache gone, this stays below the kernel's peak, and leaves only its page faults. */
     puppet_do(task, TOUCH, 180 << 20);
     assert_in_range(reading_of(census, "slurm", JOB).memory_bound >> 20, 178, 201);
+}
+
+/* The job takes 100 MiB again between our reading of its usage and of its memory.stat. */
+static void memory_that_is_taken_during_a_reading_counts_once(void **state)
+{
+    static const char *const files[][2] = {
+        {"memory.peak", "209715200\n"},
+        {"memory.current", "83886080\n"},
+        {"memory.stat", "inactive_anon 0\nactive_anon 104857600\ninactive_file 83886080\n"},
+    };
+    char folder[] = "/tmp/gputally.XXXXXX", paths[COUNT_OF(files)][64];
+    struct memory_peak peak = {0};
+
+    (void)state;
+    assert_non_null(mkdtemp(folder));
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        snprintf(paths[i], sizeof(paths[i]), "%s/%s", folder, files[i][0]);
+        assert_int_equal(file_replace(paths[i], files[i][1], 0600, NULL), 0);
+    }
+    memory_peak_update(&peak, folder, true, SECOND);
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        unlink(paths[i]);
+    rmdir(folder);
+    assert_int_equal(peak.bytes, 120 << 20);
 }
 
 static void check_freezer(const char *one, const char *other, const char *file, const char *on)
@@ -337,6 +365,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_teardown(the_v1_counter_is_used, teardown),
         cmocka_unit_test_teardown(a_noted_job_takes_in_its_whole_tree, teardown),
         cmocka_unit_test_teardown(v1_memory_has_brief_peaks_and_no_cache, teardown),
+        cmocka_unit_test(memory_that_is_taken_during_a_reading_counts_once),
         cmocka_unit_test_teardown(a_job_is_suspended_when_every_v1_step_is_frozen, teardown),
         cmocka_unit_test_teardown(a_job_is_suspended_when_every_v2_step_is_frozen, teardown),
         cmocka_unit_test_teardown(a_followed_tree_is_measured_by_its_schedulers_cgroup, teardown),
