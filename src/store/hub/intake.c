@@ -145,7 +145,7 @@ static void take_rows(struct store *store, const struct known *known, struct del
     delivery->standing.pulled = now;
     if (from.since)
         sift_excerpt(store, known, delivery);
-    else if (known->live)
+    else if (known->live && stage_has_older_job(page))
         ledgers_recognize(store, *known, delivery, born);
     if (!from.until || page->more)
         return;

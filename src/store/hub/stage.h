@@ -23,6 +23,8 @@
 void stage_create(struct store *store);
 
 struct query *stage_loader(struct store *store, enum copied_table which);
+/* Whether a checked page has a job that began before its ledger did. */
+bool stage_has_older_job(const struct page *page);
 /* Puts a checked page's rows there, under the keys of that ledger. */
 void stage_page(struct store *store, const struct page *page, int64_t ledger);
 

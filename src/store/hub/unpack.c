@@ -180,6 +180,21 @@ static void note_missing_minutes(struct store *store, const struct layout *hours
                                until));
 }
 
+bool stage_has_older_job(const struct page *page)
+{
+    int start = index_of(copied_table(COPIED_JOBS), "start_us");
+    struct layout jobs;
+    json_t *row;
+    size_t i;
+
+    if (read_layout(page, COPIED_JOBS, &jobs, NULL) < 0)
+        return false;
+    json_array_foreach(jobs.rows, i, row)
+        if (json_integer_value(cell_of(row, start)) < page->born)
+            return true;
+    return false;
+}
+
 void stage_page(struct store *store, const struct page *page, int64_t ledger)
 {
     struct layout layout;
