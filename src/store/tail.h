@@ -1,7 +1,7 @@
 /* The facts and cursors that are newer than the database's last commit, in a file beside it.
  *
- * A drain must survive a crash of the daemon, and one write to this file costs a fraction of a commit.
- * The database is whole without it: what only the tail had is then a gap. */
+ * A drain must survive a crash of the daemon, and one write to this file costs a fraction of a
+ * commit. The database is whole without it: what only the tail had is then a gap. */
 #ifndef GPUTALLY_STORE_TAIL_H
 #define GPUTALLY_STORE_TAIL_H
 
