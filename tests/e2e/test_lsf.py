@@ -278,7 +278,7 @@ def test_a_job_cannot_take_the_id_of_another_users(node, uids, restart):
             env={"LSB_JOBID": victim, "LSB_EFFECTIVE_RSRCREQ": "rusage[gpu=1]"})
 
         if restart:
-            assert done.returncode == 75 and "another user's job" in done.stderr
+            assert done.returncode == 75 and "another user's job" in done.stderr, done.stdout
         else:
             assert done.stdout.startswith(victim + "-")
         job = daemon.job(victim)

@@ -11,11 +11,13 @@
 #include "util/array.h"
 #include "util/command.h"
 #include "util/file.h"
+#include "util/log.h"
 #include "util/text.h"
 #include "util/user.h"
 
 #define MOST_KNOWN    1024
 #define READ_PATIENCE SECOND
+#define MOST_STARTS   3
 
 struct res {
     struct proc_id process;
@@ -26,7 +28,7 @@ struct res {
 
 struct reading {
     int fd;
-    _Atomic bool done;
+    _Atomic bool began, done;
     char id[OWNER_ID_SIZE];
 };
 
@@ -74,6 +76,7 @@ static int read_arguments(void *arg)
     if (dup2(reading->fd, STDIN_FILENO) < 0)
         return 1;
     file_close_from(STDOUT_FILENO);
+    reading->began = true;
 
     ssize_t length = read(STDIN_FILENO, arguments, sizeof(arguments));
     reading->done = length > 0 && lsf_parse_arguments(arguments, (size_t)length, reading->id);
@@ -92,12 +95,17 @@ static void read_id(struct res *res)
     if (reading == MAP_FAILED)
         return;
     if ((reading->fd = proc_open(res->process.pid, "cmdline")) >= 0) {
-        res->stalled =
-            command_guard(read_arguments, reading, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
+        /* On an overloaded machine the time can pass before the child has run at all. */
+        for (int i = 0; i < MOST_STARTS && !reading->began; i++)
+            res->stalled =
+                command_guard(read_arguments, reading, READ_PATIENCE) < 0 && errno == ETIMEDOUT;
         close(reading->fd);
     }
     if (reading->done)
         TEXT_COPY(res->id, reading->id);
+    else if (res->stalled)
+        log_warning("cannot read the arguments of res %d in time, so its job's id is not known",
+                    (int)res->process.pid);
     munmap(reading, sizeof(*reading));
 }
 
