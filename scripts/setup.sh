@@ -199,7 +199,7 @@ build() {
     mkdir -p "$folder" || return
     say "building in $folder"
     {
-        cmake -S "$REPO" -B "$folder" "$@" &&
+        cmake -S "$REPO" -B "$folder" -DCMAKE_RULE_MESSAGES=OFF "$@" &&
             cmake --build "$folder" --target "${BUILD_TARGET:-all}" --parallel "$(nproc)"
     } >"$log" 2>&1 && return
     grep -vE '^\[ *[0-9]+%\]' "$log" | tail -n 60 >&2
