@@ -88,9 +88,10 @@ struct schema {
 
 /* See store/tail.h. */
 struct tail {
-    int fd;      /* 0 until it is opened */
-    bool usable; /* it has everything since the commit below */
-    size_t end;  /* in words */
+    int fd;            /* 0 until it is opened */
+    bool usable;       /* it has everything since the commit below */
+    size_t first, end; /* of the records that follow that commit, in words */
+    usec_t turned;     /* when their half was begun, in book time */
     usec_t book;
     int64_t last_fact;
 };

@@ -4,7 +4,9 @@
  *   device   key, cursor's columns, number of facts, fact...
  *   fact     its columns, and its steps, weights and video: each a number, and that many pairs
  *
- * A zero follows the last record. The file is never cut short, since that can wait for the disk. */
+ * It has two halves, which are filled in turn. So the records that a commit has taken over stay
+ * until that commit is on the disk. A zero follows a half's last record. The file is never cut
+ * short, since that can wait for the disk. */
 #include "store/tail.h"
 
 #include <fcntl.h>
@@ -16,7 +18,8 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define MOST_WORDS (1 << 17) /* in the file; a minute of 8 GPUs takes under 15,000 */
+#define HALF      (1 << 16)     /* words; a minute of 8 GPUs takes under 15,000 */
+#define WRITEBACK (45 * SECOND) /* by default, the kernel keeps a write to itself for 35 s */
 
 enum {
     AT_LENGTH,
@@ -117,9 +120,9 @@ bool tail_append(struct store *store, struct ledger *ledger)
     put(&words, 0);
     words.all.at[AT_LENGTH] = (int64_t)length;
     words.all.at[AT_HASH] = hash_of(words.all.at);
-    tail->usable = !words.failed && tail->end + length < MOST_WORDS &&
+    tail->usable = !words.failed && tail->end % HALF + length < HALF &&
                    write_at_end(tail, words.all.at, length + 1);
-    tail->end += length;
+    tail->end += tail->usable ? length : 0;
     array_free(&words.all);
     return tail->usable;
 }
@@ -127,12 +130,19 @@ bool tail_append(struct store *store, struct ledger *ledger)
 void tail_restart(struct store *store, usec_t book, int64_t last_fact)
 {
     struct tail *tail = &store->tail;
-    bool same = book == tail->book && last_fact == tail->last_fact;
 
-    *tail = (struct tail){tail->fd, tail->fd > 0, 0, book, last_fact};
+    tail->usable = tail->fd > 0;
     /* The old records name another commit, unless the clock has stood still. */
-    if (same && tail->usable)
-        tail->usable = write_at_end(tail, &(int64_t){0}, 1);
+    if (book == tail->book && last_fact == tail->last_fact) {
+        tail->end = tail->first;
+        tail->usable = tail->usable && write_at_end(tail, &(int64_t){0}, 1);
+    } else if (book - tail->turned >= WRITEBACK) {
+        tail->end = tail->end < HALF ? HALF : 0;
+        tail->turned = book;
+    }
+    tail->first = tail->end;
+    tail->book = book;
+    tail->last_fact = last_fact;
 }
 
 static int64_t take(struct words *words)
@@ -207,25 +217,40 @@ static void take_device(struct words *words, struct ledger *ledger, int64_t post
         take_fact(words, ledger, device, posted);
 }
 
-/* Reads the record at the tail's end, if there is a whole one that follows its commit. */
-static bool read_record(struct store *store, struct ledger *ledger, struct words *words)
+/* Reads the record that begins at that word, if there is a whole one. */
+static bool read_record(int fd, size_t first, struct ledger *ledger, struct words *words)
 {
-    const struct tail *tail = &store->tail;
-    off_t at = (off_t)(tail->end * sizeof(int64_t));
-    int64_t header[HEADER];
+    off_t at = (off_t)(first * sizeof(int64_t));
+    int64_t length;
 
-    if (pread(tail->fd, header, sizeof(header), at) != sizeof(header) ||
-        header[AT_LENGTH] < HEADER || header[AT_LENGTH] >= MOST_WORDS ||
-        header[AT_FORMAT] != store->schema->version || header[AT_BOOK] != tail->book ||
-        header[AT_LAST_FACT] != tail->last_fact)
+    if (pread(fd, &length, sizeof(length), at) != sizeof(length) || length < HEADER ||
+        length >= (int64_t)(HALF - first % HALF))
         return false;
     words->next = HEADER;
-    words->end = (size_t)header[AT_LENGTH];
+    words->end = (size_t)length;
     ledger->broken |= array_reserve(&words->all, words->end) < 0;
 
     size_t size = words->end * sizeof(int64_t);
-    return !ledger->broken && pread(tail->fd, words->all.at, size, at) == (ssize_t)size &&
-           hash_of(words->all.at) == header[AT_HASH];
+    return !ledger->broken && pread(fd, words->all.at, size, at) == (ssize_t)size &&
+           hash_of(words->all.at) == words->all.at[AT_HASH];
+}
+
+/* Those that follow one commit lie together. */
+static void take_records(struct store *store, struct ledger *ledger, struct words *words, size_t at)
+{
+    struct tail *tail = &store->tail;
+
+    for (; !words->failed && read_record(tail->fd, at, ledger, words); at += words->end) {
+        const int64_t *header = words->all.at;
+
+        if (header[AT_FORMAT] != store->schema->version || header[AT_BOOK] != tail->book ||
+            header[AT_LAST_FACT] != tail->last_fact)
+            continue;
+        tail->first = at == tail->end ? tail->first : at;
+        tail->end = at + words->end;
+        while (words->next < words->end && !words->failed)
+            take_device(words, ledger, tail->last_fact);
+    }
 }
 
 /* Without a file, every save is a commit. */
@@ -245,10 +270,9 @@ void tail_load(struct store *store, struct ledger *ledger, usec_t book, int64_t 
     int fd = tail->fd > 0 ? tail->fd : open_file(store->path);
     struct words words = {0};
 
-    *tail = (struct tail){fd, fd > 0, 0, book, last_fact};
-    for (; !words.failed && read_record(store, ledger, &words); tail->end += words.end)
-        while (words.next < words.end && !words.failed)
-            take_device(&words, ledger, last_fact);
+    *tail = (struct tail){fd, fd > 0, .turned = book, .book = book, .last_fact = last_fact};
+    take_records(store, ledger, &words, 0);
+    take_records(store, ledger, &words, HALF);
     if (words.failed)
         db_fail_damaged(store, "its tail belongs to another ledger");
     array_free(&words.all);

@@ -11,7 +11,7 @@
 
 /* Adds to `ledger` what was appended after that commit, up to the first record that is torn. */
 void tail_load(struct store *store, struct ledger *ledger, usec_t book, int64_t last_fact);
-/* Empties it, since the database has just been given all that it had. */
+/* The database has just been given all that it had. What comes next follows that commit. */
 void tail_restart(struct store *store, usec_t book, int64_t last_fact);
 /* Appends the facts and cursors that have changed. If it returns false, they must be committed. */
 bool tail_append(struct store *store, struct ledger *ledger);

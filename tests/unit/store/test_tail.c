@@ -162,8 +162,8 @@ static void it_is_read_up_to_the_first_damage(void **state)
     drain(it, 3);
     assert_int_equal(stat(it->tail, &st), 0);
 
-    off_t record = (st.st_size - 8) / 3;
-    for (off_t at = 3 * record; at-- > 0;) {
+    off_t first = (off_t)it->store->tail.first * 8, record = (st.st_size - first - 8) / 3;
+    for (off_t at = first + 3 * record; at-- > first;) {
         for (int cut = 0; cut <= 1; cut++) {
             if (cut)
                 assert_int_equal(truncate(it->tail, at), 0);
@@ -173,7 +173,65 @@ static void it_is_read_up_to_the_first_damage(void **state)
             it->ledger =
                 store_load(it->store, &thresholds, &(struct store_clock){"", 0, 0, 0}, NULL);
             assert_non_null(it->ledger);
-            assert_int_equal(drains(it), at / record);
+            assert_int_equal(drains(it), (at - first) / record);
+        }
+    }
+}
+
+struct copy {
+    char *bytes;
+    size_t size;
+};
+
+static struct copy copy_database(struct fixture *it)
+{
+    struct copy copy;
+
+    store_empty_log(it->store);
+    /* Closing any descriptor of the file drops SQLite's locks, but nobody else opens it here. */
+    assert_non_null(copy.bytes = file_load(it->path, 1 << 24, &copy.size, NULL));
+    return copy;
+}
+
+static void restart_from(struct fixture *it, struct copy copy)
+{
+    store_close(it->store);
+    it->store = NULL;
+
+    int fd = open(it->path, O_WRONLY | O_TRUNC);
+    assert_int_equal(file_write_all(fd, copy.bytes, copy.size), 0);
+    close(fd);
+    free(copy.bytes);
+    restart(it);
+}
+
+static void drain_and_commit(struct fixture *it, int times)
+{
+    drain(it, times);
+    save(it, STORE_BOOKINGS);
+}
+
+/* The tail has reached the disk, and the commits of the last 30 s have not. */
+static void a_power_cut_takes_nothing_from_before_a_lost_commit(void **state)
+{
+    struct fixture *it = *state;
+    int64_t kept = 0;
+
+    for (int commits = 1; commits <= 4; commits++) {
+        for (int between = 1; between <= 10; between++) {
+            for (int i = 0; i < commits; i++)
+                drain_and_commit(it, between);
+
+            struct copy on_disk = copy_database(it);
+            drain_and_commit(it, between);
+            for (int i = 1; i <= 5; i++) {
+                drain(it, 1);
+                if (i % between == 0)
+                    save(it, STORE_BOOKINGS);
+            }
+            restart_from(it, on_disk);
+            kept += (int64_t)(commits + 1) * between;
+            assert_int_equal(drains(it), kept);
         }
     }
 }
@@ -182,25 +240,12 @@ static void it_is_read_up_to_the_first_damage(void **state)
 static void the_tail_of_another_commit_is_ignored(void **state)
 {
     struct fixture *it = *state;
-    size_t size;
+    struct copy old = copy_database(it);
 
-    store_close(it->store);
-    it->store = NULL;
-
-    char *old = file_load(it->path, 1 << 24, &size, NULL);
-    assert_non_null(old);
-    restart(it);
-    drain(it, 2);
+    work(it->ledger, 0, DRAIN, 50);
     save(it, STORE_BOOKINGS);
     drain(it, 2);
-    store_close(it->store);
-    it->store = NULL;
-
-    int fd = open(it->path, O_WRONLY | O_TRUNC);
-    assert_int_equal(file_write_all(fd, old, size), 0);
-    close(fd);
-    free(old);
-    restart(it);
+    restart_from(it, old);
     assert_int_equal(drains(it), 0);
 }
 
@@ -234,11 +279,11 @@ static void it_never_outgrows_a_mebibyte(void **state)
     struct fixture *it = *state;
     struct stat st;
 
-    drain(it, 4000);
+    drain(it, 5000);
     assert_int_equal(stat(it->tail, &st), 0);
-    assert_in_range(st.st_size, 1 << 19, 1 << 20);
+    assert_in_range(st.st_size, 15 << 16, 1 << 20);
     restart(it);
-    assert_int_equal(drains(it), 4000);
+    assert_int_equal(drains(it), 5000);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -249,6 +294,7 @@ int main(void)
         TEST(drains_survive_crashes_and_then_go_into_the_database),
         TEST(a_fact_comes_back_as_it_was),
         TEST(it_is_read_up_to_the_first_damage),
+        TEST(a_power_cut_takes_nothing_from_before_a_lost_commit),
         TEST(the_tail_of_another_commit_is_ignored),
         TEST(a_commit_in_the_same_microsecond_empties_it_too),
         TEST(without_a_file_each_drain_is_committed),
