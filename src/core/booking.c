@@ -245,7 +245,7 @@ static struct job_gpu *post_to_job(const struct piece *piece, struct job *job, s
         return NULL;
     }
     usage_add(&gpu->usage, &usage, piece->sign);
-    job->dirty = true;
+    ledger_change_job(piece->ledger, job);
     post(piece, job->key, (struct device_time){0}, usage);
     return gpu;
 }

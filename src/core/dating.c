@@ -21,7 +21,8 @@ static void move_job(struct ledger *ledger, struct job *job, usec_t from, usec_t
     if (end)
         job->end_wall = start ? job->end_wall + by : stretch_wall_at(ledger, job->end);
     job->end_wall = max64(job->end_wall, job->start_wall);
-    job->dirty |= start || end;
+    if (start || end)
+        ledger_change_job(ledger, job);
 }
 
 static void move_moment(usec_t *wall, usec_t from, usec_t to, usec_t by)

@@ -158,14 +158,12 @@ void job_note_cpu(struct job *job, usec_t now, usec_t counter, double idle_cores
     }
     job->cpu_counter = counter;
     job->cpu_until = now;
-    job->dirty = true;
 }
 
 void job_skip_cpu(struct job *job, usec_t now)
 {
     job->cpu_until = max64(job->cpu_until, now);
     job->cores = 0;
-    job->dirty = true;
 }
 
 usec_t job_cpu_due(const struct job *job)

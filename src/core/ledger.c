@@ -94,14 +94,20 @@ bool device_is_part_of(const struct device *device, const struct device *whole)
     return device->parent[0] && text_equal(device->parent, whole->uuid);
 }
 
-void ledger_touch_job(struct ledger *ledger, struct job *job)
+void ledger_change_job(struct ledger *ledger, struct job *job)
 {
-    job->dirty = ledger->urgent = true;
+    job->dirty = true;
     if (job->live)
         return;
     assert(ledger->live.count < ledger->jobs.count);
     ledger->live.at[ledger->live.count++] = job;
     job->live = true;
+}
+
+void ledger_touch_job(struct ledger *ledger, struct job *job)
+{
+    ledger_change_job(ledger, job);
+    ledger->urgent = true;
 }
 
 /* `live` has room for every job, so that touching one never moves the list under a loop. */
@@ -515,8 +521,10 @@ void ledger_add_video(struct ledger *ledger, struct device *device, usec_t from,
         struct job *job = claim->to > from ? ledger_job(ledger, claim->job) : NULL;
         struct job_gpu *gpu = job ? job_find_gpu(job, device->key) : NULL;
 
-        if (gpu && !gpu->video_known && shares[0].amount != VIDEO_UNKNOWN)
-            gpu->video_known = job->dirty = true;
+        if (gpu && !gpu->video_known && shares[0].amount != VIDEO_UNKNOWN) {
+            gpu->video_known = true;
+            ledger_change_job(ledger, job);
+        }
     }
     /* That there was none is not worth storing. */
     set_video(ledger, device, from, shares, shares[0].amount ? count : 0);

@@ -165,9 +165,9 @@ struct ledger {
     ARRAY(struct stretch) stretches; /* the recent ones, and one more */
     ARRAY(struct device *) devices;
     ARRAY(struct job *) jobs; /* those that run, or ended within the window */
-    /* Those jobs, less the ones that were final, and neither followed nor awaited, at the last
-     * settling and are untouched since. Short jobs can be thousands, and most looks have no use for
-     * them. */
+    /* Those jobs, less the ones that were final and stored, and neither followed nor awaited, at
+     * the last settling and are unchanged since. Short jobs can be thousands, and most looks have
+     * no use for them. */
     ARRAY(struct job *) live;
     ARRAY(struct posting) postings;   /* booked, and not yet stored */
     ARRAY(struct incident) incidents; /* not yet stored */
@@ -218,6 +218,8 @@ static inline struct job *ledger_job(const struct ledger *ledger, int64_t key)
 void ledger_backdate_job(struct ledger *ledger, struct job *job, usec_t start);
 /* Ends it and all its claims. It may be ended again, earlier. */
 void ledger_end_job(struct ledger *ledger, struct job *job, usec_t end);
+/* Marks a change to its figures, to be stored with the next commit. */
+void ledger_change_job(struct ledger *ledger, struct job *job);
 /* Marks a change to its label or its like, to be stored at once. */
 void ledger_touch_job(struct ledger *ledger, struct job *job);
 

@@ -46,6 +46,7 @@ void levels_note_host(struct ledger *ledger, struct job *job, usec_t now, usec_t
     double mib = (double)memory / (1 << 20);
 
     job_note_cpu(job, now, cpu_counter, ledger->thresholds.cpu_idle_cores);
+    ledger_change_job(ledger, job);
     if (job->cpu_measured == measured)
         return;
     if (gpu)

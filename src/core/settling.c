@@ -63,7 +63,8 @@ void ledger_book(struct ledger *ledger)
             job->final = 1;
             ARRAY_FOREACH(gpu, &job->gpus)
                 gpu->phases.recent = (struct recent){0};
-            ledger_touch_job(ledger, job);
+            /* No commit is needed for it: after a crash, the same facts make it final again. */
+            ledger_change_job(ledger, job);
         }
     }
 }
@@ -148,9 +149,9 @@ void ledger_settle(struct ledger *ledger, usec_t now)
     ledger->live.count = 0;
     ARRAY_FOREACH(each, &ledger->jobs) {
         struct job *job = *each;
-        bool over = job->final && !job->followed;
+        bool over = job->final && !job->followed && !job->dirty;
 
-        if (over && !job->dirty && job->end <= (job->awaited ? now - SETTLING_WINDOW : before) &&
+        if (over && job->end <= (job->awaited ? now - SETTLING_WINDOW : before) &&
             !is_claimed(ledger, job)) {
             job_destroy(job);
             continue;

@@ -210,7 +210,7 @@ void books_when_stored(struct node *node, struct books_wait wait)
     const struct ledger *ledger = node->engine->ledger;
     bool behind = ledger->postings.count > 0 || ledger->urgent;
 
-    ARRAY_FOREACH(job, &ledger->jobs)
+    ARRAY_FOREACH(job, &ledger->live)
         behind |= (*job)->dirty;
     wait.since = node_now(node);
     if (behind)

@@ -143,13 +143,30 @@ static struct query *prepare(struct store *store, const char *sql, const char *t
         free(copy);
         return NULL;
     }
-    *query = (struct query){store, copy, length};
+    *query = (struct query){store, copy, length, NULL};
     return store->queries.at[store->queries.count++] = query;
 }
 
 struct query *db_prepare(struct store *store, const char *sql)
 {
     return prepare(store, sql, NULL, NULL);
+}
+
+struct query *db_prepare_tagged(struct store *store, const char *sql, const void *tag)
+{
+    struct query *query = db_prepare(store, sql);
+
+    if (query)
+        query->tag = tag;
+    return query;
+}
+
+struct query *db_tagged(const struct store *store, const void *tag)
+{
+    ARRAY_FOREACH(query, &store->queries)
+        if ((*query)->tag == tag)
+            return *query;
+    return NULL;
 }
 
 struct query *db_loader(struct store *store, const char *table, const char *columns)

@@ -44,6 +44,7 @@ struct query {
     struct store *store;
     char *sql;
     size_t length;
+    const void *tag; /* see db_tagged() */
 };
 
 /* Only reset(), release(), finish() and close() are called on a store that has failed. */
@@ -137,6 +138,10 @@ void db_begin_writing(struct store *store);
 
 /* The statement for `sql`, prepared once and reset for reuse. */
 struct query *db_prepare(struct store *store, const char *sql);
+/* For a statement whose text is dear to build. db_tagged() gives the one that was prepared with
+ * that tag, which is the address of anything static; or NULL. */
+struct query *db_prepare_tagged(struct store *store, const char *sql, const void *tag);
+struct query *db_tagged(const struct store *store, const void *tag);
 /* As db_prepare(), and binds `count` int64_t values to its first parameters. */
 struct query *db_bind(struct store *store, const char *sql, const int64_t *values, size_t count);
 #define DB_QUERY(store, sql, ...)                                                                  \

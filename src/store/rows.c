@@ -25,15 +25,19 @@ static void list_amounts(char sql[DB_SQL_SIZE], bool of_job, const char *format)
 
 /* Adds ?1 / ?2 of each amount to the row of time ?3, device ?4 and, for a job's table, job ?6. ?5
  * is the change, or in a table of what is recent the portion. */
-static struct query *adder(struct store *store, bool recent, bool of_job, const char *rows)
+static struct query *adder(struct store *store, bool recent, bool of_job, const char *table)
 {
+    struct query *known = db_tagged(store, table);
+
+    if (known)
+        return known;
+
     int count = of_job ? tables_count(usage_columns) + tables_count(level_columns)
                        : tables_count(device_time_columns);
     const char *key = of_job ? "start_us,device,job" : "start_us,device";
     char sql[DB_SQL_SIZE];
 
-    snprintf(sql, sizeof(sql), "INSERT INTO %s%s_%s (%s,%s,", recent ? "recent_" : "",
-             of_job ? "job" : "device", rows, recent ? "portion" : "change", key);
+    snprintf(sql, sizeof(sql), "INSERT INTO %s (%s,%s,", table, recent ? "portion" : "change", key);
     list_amounts(sql, of_job, "@");
     text_append(sql, sizeof(sql), ") VALUES (?5,?3,?4%s", of_job ? ",?6" : "");
     for (int i = 0; i < count; i++)
@@ -41,14 +45,15 @@ static struct query *adder(struct store *store, bool recent, bool of_job, const 
     text_append(sql, sizeof(sql), ") ON CONFLICT (%s%s) DO UPDATE SET %s", key,
                 recent ? ",portion" : "", recent ? "" : "change = ?5,");
     list_amounts(sql, of_job, "@ = @ + excluded.@");
-    return db_prepare(store, sql);
+    return db_prepare_tagged(store, sql, table);
 }
 
 static struct adders adders_of(struct store *store, bool of_job)
 {
-    return (struct adders){adder(store, false, of_job, "minutes"),
-                           adder(store, false, of_job, "hours"),
-                           adder(store, true, of_job, "minutes")};
+    return (struct adders){
+        adder(store, false, of_job, of_job ? "job_minutes" : "device_minutes"),
+        adder(store, false, of_job, of_job ? "job_hours" : "device_hours"),
+        adder(store, true, of_job, of_job ? "recent_job_minutes" : "recent_device_minutes")};
 }
 
 static void add_rows(struct store *store, struct query *add, const struct posting *posting,

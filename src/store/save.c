@@ -17,8 +17,11 @@ static struct query *replace_into(struct store *store, const char *table,
                                   const struct column *first, const struct column *second,
                                   const char *last)
 {
+    struct query *known = db_tagged(store, table);
     char sql[DB_SQL_SIZE];
 
+    if (known)
+        return known;
     snprintf(sql, sizeof(sql), "REPLACE INTO %s (", table);
     db_list(sql, first, "@");
     if (second) {
@@ -32,7 +35,7 @@ static struct query *replace_into(struct store *store, const char *table,
         if (*c == ',')
             next = stpcpy(next, ",?");
     stpcpy(next, ")");
-    return db_prepare(store, sql);
+    return db_prepare_tagged(store, sql, table);
 }
 
 /* Binds the remaining parameters, from `at`, and runs the statement. */
@@ -139,7 +142,7 @@ static void save_jobs(struct store *store, const struct ledger *ledger, int64_t 
     struct query *gpus =
         replace_into(store, "job_gpus", job_gpu_columns, usage_columns, "job,change");
 
-    ARRAY_FOREACH(each, &ledger->jobs) {
+    ARRAY_FOREACH(each, &ledger->live) {
         struct job *job = *each;
 
         if (!job->dirty)
@@ -242,7 +245,7 @@ static void mark_saved(struct ledger *ledger)
             claim->stored = true;
         device->dirty = device->trimmed = false;
     }
-    ARRAY_FOREACH(job, &ledger->jobs)
+    ARRAY_FOREACH(job, &ledger->live)
         (*job)->dirty = false;
     stretches_mark_saved(ledger);
     array_free(&ledger->postings);

@@ -80,7 +80,7 @@ static void credit(struct engine *engine, const struct gpu *gpu,
     used->profiled += longest;
     used->sm_busy += longest * activity->multiprocessors / WHOLE;
     used->tensor_busy += longest * activity->tensor_cores / WHOLE;
-    job->dirty = true;
+    ledger_change_job(engine->ledger, job);
 }
 
 void activity_take(struct engine *engine, struct gpu *gpu, const struct gpu_activity *activity,

@@ -63,5 +63,5 @@ void outside_count_time(struct engine *engine, const struct gpu *gpu, struct ten
         return;
     used->outside += to - from;
     used->outside_until = to;
-    job->dirty = true;
+    ledger_change_job(engine->ledger, job);
 }

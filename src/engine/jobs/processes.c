@@ -40,10 +40,12 @@ static int read_cpu(struct engine *engine, struct job *job)
         job->suspended_since > 0 && reading.cpu - job->cpu_counter < (at - job->cpu_until) / 20;
     /* Its processes took their last CPU time with them. After that, readings would only dilute the
      * mean, unless the job goes on and those are known to have been all of its processes. */
-    if ((gone && job->has_processes) || suspended)
+    if ((gone && job->has_processes) || suspended) {
         job_skip_cpu(job, at);
-    else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid))
+        ledger_change_job(engine->ledger, job);
+    } else if (!gone || (job_is(job, SCHEDULER_BEGIN) && job->pid)) {
         levels_note_host(engine->ledger, job, at, reading.cpu, reading.memory);
+    }
     if (reading.processes > 0 && job->suspended_since == UNKNOWN)
         job->suspended_since = 0;
     if (reading.memory_peak > 0) {

@@ -88,7 +88,7 @@ int jobs_check_room(const struct engine *engine, uid_t uid, struct error *err)
     const char *which = unsaved ? "are running or cannot be stored" : "are running";
     int all = 0, own = 0;
 
-    ARRAY_FOREACH(job, &engine->ledger->jobs) {
+    ARRAY_FOREACH(job, &engine->ledger->live) {
         if ((*job)->end == FOREVER || (unsaved && (*job)->dirty)) {
             all++;
             own += (*job)->label.uid == (int64_t)uid;

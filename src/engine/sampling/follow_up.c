@@ -175,7 +175,7 @@ static void cast_doubt(struct engine *engine)
     ARRAY_FOREACH(job, &engine->ledger->live)
         if ((*job)->holds_where_seen && !(*job)->final && !(*job)->unsure) {
             (*job)->unsure = 1;
-            (*job)->dirty = true;
+            ledger_change_job(engine->ledger, *job);
         }
 }
 

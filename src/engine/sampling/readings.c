@@ -124,7 +124,7 @@ static void take_throttling(struct engine *engine, const struct gpu *gpu, int64_
         used->throttle_checks++;
         used->throttled += causes != 0;
         used->throttle_causes |= causes;
-        (*job)->dirty = true;
+        ledger_change_job(engine->ledger, *job);
     }
 }
 

@@ -265,7 +265,7 @@ static struct job *next_job(const struct lookups *lookups)
     const struct node *node = lookups->node;
     struct job *next = NULL;
 
-    ARRAY_FOREACH(each, &node->engine->ledger->jobs) {
+    ARRAY_FOREACH(each, &node->engine->ledger->live) {
         struct job *job = *each;
 
         if (job->next_lookup == FOREVER || !slurm_id(&job->label) ||

@@ -113,6 +113,34 @@ static void drains_survive_crashes_and_then_go_into_the_database(void **state)
     assert_int_equal(drains(it), 6);
 }
 
+static void a_job_that_became_final_without_a_commit_is_so_again(void **state)
+{
+    struct fixture *it = *state;
+
+    ledger_end_job(it->ledger, it->ledger->jobs.at[0], T0 + DRAIN);
+    save(it, STORE_FACTS);
+    drain(it, 1);
+    assert_int_equal(in_database(it), 0);
+    restart(it);
+    assert_true(it->ledger->jobs.at[0]->final);
+    assert_int_equal(drains(it), 1);
+}
+
+static void a_job_that_was_put_aside_is_stored_again_when_its_bookings_change(void **state)
+{
+    struct fixture *it = *state;
+
+    drain(it, 2);
+    ledger_end_job(it->ledger, it->ledger->jobs.at[0], T0 + 2 * DRAIN);
+    save(it, STORE_BOOKINGS);
+    ledger_settle(it->ledger, T0 + 2 * DRAIN);
+    assert_int_equal(it->ledger->live.count, 0);
+    new_holder(it->ledger, "sharer", T0, 1);
+    save(it, STORE_BOOKINGS);
+    restart(it);
+    assert_int_equal(job_usage(it->ledger->jobs.at[0]).billed, DRAIN);
+}
+
 static void a_fact_comes_back_as_it_was(void **state)
 {
     struct fixture *it = *state;
@@ -292,6 +320,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(drains_survive_crashes_and_then_go_into_the_database),
+        TEST(a_job_that_became_final_without_a_commit_is_so_again),
+        TEST(a_job_that_was_put_aside_is_stored_again_when_its_bookings_change),
         TEST(a_fact_comes_back_as_it_was),
         TEST(it_is_read_up_to_the_first_damage),
         TEST(a_power_cut_takes_nothing_from_before_a_lost_commit),
