@@ -110,12 +110,10 @@ int store_pack_day(struct store *store, usec_t booked, struct error *err)
 {
     db_begin_writing(store);
 
-    struct packing it = {.day = db_integer(store,
-                                           DB_QUERY(store,
-                                                    "SELECT max(start_us) FROM ended_days "
-                                                    "WHERE jobs IS NULL AND start_us <= ?",
-                                                    booked - DAY - SETTLING),
-                                           FOREVER)};
+    struct query *latest =
+        DB_QUERY(store, "SELECT max(start_us) FROM ended_days WHERE jobs IS NULL AND start_us <= ?",
+                 booked - DAY - SETTLING);
+    struct packing it = {.day = db_integer(store, latest, FOREVER)};
     if (it.day != FOREVER) {
         jobs_read_ended(&(struct job_reading){store, .by_gpu = true, .with_usage = true,
                                               .with_labels = true, .in_order = true,
