@@ -32,7 +32,7 @@ debian_release() {
     sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
 }
 
-# debian_source PACKAGE FOLDER: the upstream source of this release's package, checked by apt.
+# debian_source PACKAGE FOLDER: the source of this release's package with its fixes, checked by apt.
 # The machine's own package lists are left alone.
 debian_source() (
     apt=$CACHE/debian-sources
@@ -50,8 +50,8 @@ END
     fi
     cd "$apt" && quietly "$apt/log" "${get[@]}" source --download-only --only-source "$1"
     touch "$apt/updated"
-    rm -rf "$2" && mkdir -p "$2" &&
-        tar -xf "$(find . -name "$1_*.orig.tar.*" ! -name '*.asc')" --strip-components 1 -C "$2"
+    rm -rf "$2" && mkdir -p "$(dirname "$2")" &&
+        quietly "$apt/log" dpkg-source --no-copy -x "$1"_*.dsc "$2"
 )
 
 # copy_sources FOLDER: as FOLDER/gputally-VERSION.

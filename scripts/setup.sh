@@ -63,6 +63,8 @@ deb    program:g++             build-essential       gcc-c++
 rpm    program:rpmbuild        rpm                   rpm-build
 rpm    program:file            file                  file
 tarball program:patchelf       patchelf              patchelf
+tarball program:tclsh          tcl                   tcl
+tarball program:dpkg-source    dpkg-dev              dpkg-dev
 packages program:lintian       lintian               lintian
 e2e    program:dh              debhelper             debhelper
 e2e    program:g++             build-essential       gcc-c++
@@ -73,7 +75,7 @@ e2e    program:systemd-analyze systemd               systemd
 mingw  program:cmake           cmake                 cmake
 mingw  program:make            make                  make
 mingw  program:pkg-config      pkg-config            pkgconf-pkg-config
-mingw  program:xz              xz-utils              xz
+mingw  program:dpkg-source     dpkg-dev              dpkg-dev
 mingw  program:x86_64-w64-mingw32-gcc gcc-mingw-w64-x86-64-win32 mingw64-gcc
 e2e    program:x86_64-w64-mingw32-gcc gcc-mingw-w64-x86-64-win32 mingw64-gcc
 lint   program:x86_64-w64-mingw32-gcc gcc-mingw-w64-x86-64-win32 mingw64-gcc

@@ -36,6 +36,8 @@ def test_the_tarball_runs_with_nothing_but_glibc_2_17(tmp_path):
         headers = must("objdump", "-p", program)
         assert "RPATH" not in headers and "RUNPATH" not in headers
         assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", headers)) <= 17
+    daemon = (root / "usr/local/sbin/gputallyd").read_bytes()
+    assert b"3.26.0" not in daemon and b"2.1.8-stable" not in daemon, "they lack security fixes"
     assert "ExecStart=/usr/local/sbin/gputallyd\n" in (
         root / "usr/local/lib/systemd/system/gputallyd.service").read_text()
 
