@@ -1,6 +1,5 @@
 #include "core/ledger.h"
 
-#include <assert.h>
 #include <stdio.h>
 
 #include "core/booking.h"
@@ -92,16 +91,6 @@ struct device_label device_label(const struct device *device)
 bool device_is_part_of(const struct device *device, const struct device *whole)
 {
     return device->parent[0] && text_equal(device->parent, whole->uuid);
-}
-
-void ledger_change_job(struct ledger *ledger, struct job *job)
-{
-    job->dirty = true;
-    if (job->live)
-        return;
-    assert(ledger->live.count < ledger->jobs.count);
-    ledger->live.at[ledger->live.count++] = job;
-    job->live = true;
 }
 
 void ledger_touch_job(struct ledger *ledger, struct job *job)

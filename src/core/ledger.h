@@ -9,6 +9,8 @@
 #ifndef GPUTALLY_CORE_LEDGER_H
 #define GPUTALLY_CORE_LEDGER_H
 
+#include <assert.h>
+
 #include "core/condition.h"
 #include "core/job.h"
 #include "core/levels.h"
@@ -218,8 +220,18 @@ static inline struct job *ledger_job(const struct ledger *ledger, int64_t key)
 void ledger_backdate_job(struct ledger *ledger, struct job *job, usec_t start);
 /* Ends it and all its claims. It may be ended again, earlier. */
 void ledger_end_job(struct ledger *ledger, struct job *job, usec_t end);
+
 /* Marks a change to its figures, to be stored with the next commit. */
-void ledger_change_job(struct ledger *ledger, struct job *job);
+static inline void ledger_change_job(struct ledger *ledger, struct job *job)
+{
+    job->dirty = true;
+    if (job->live)
+        return;
+    assert(ledger->live.count < ledger->jobs.count);
+    ledger->live.at[ledger->live.count++] = job;
+    job->live = true;
+}
+
 /* Marks a change to its label or its like, to be stored at once. */
 void ledger_touch_job(struct ledger *ledger, struct job *job);
 
