@@ -85,6 +85,7 @@ lint   program:clang-tidy      clang-tidy            clang-tools-extra
 lint   program:shellcheck      shellcheck            ShellCheck
 lint   module:flake8           python3-flake8        python3-flake8
 lint   module:mypy             python3-mypy          python3-mypy
+lint   module:pytest           python3-pytest        python3-pytest
 '
 
 say() {
