@@ -1,10 +1,15 @@
 """What a node asks of the controller, as sdiag counts it. So these tests wait on the books and on
 files, and never on squeue."""
 
+import os
+import shutil
+
 import pytest
 
 from namespaces import run, wait_for, write_script
 from slurm_rig import Cluster, single_queries
+
+ANSWERS = "run/gputally.sock.slurm"
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def wait_for_report(cluster, node, job_id):
 
 
 def answers(node):
-    return list((node.folder / "run/gputally.sock.slurm").glob("[0-9]*"))
+    return list((node.folder / ANSWERS).glob("[0-9]*"))
 
 
 def test_each_job_costs_one_query_a_node_and_a_start_none(cluster):
@@ -76,6 +81,44 @@ def test_a_second_try_is_a_single_query_too(cluster):
     for job_id in jobs:
         n1.job(job_id, name="wrap")
     assert cluster.queries() - before == single_queries(3)
+
+
+def submit_and_hold_query(cluster, script):
+    """A job with `%x` in its output's name. Its query waits for release("query")."""
+    squeue = write_script(cluster.folder / "bin/squeue", '{}; exec {} "$@"'.format(
+        cluster.until("query"), shutil.which("squeue")))
+    cluster.config.write_text(cluster.config.read_text() + "bin_dir = {}\n".format(squeue.parent))
+    cluster.start()
+    job_id = cluster.submit(script + "; echo $$ >pid.new; mv pid.new pid; " + cluster.until("end"),
+                            "-w", cluster.nodes[0].name, "-G1", "-Jslurm", "-o", "%x-%j.out")
+    wait_for((cluster.home() / "pid").exists, "the job's script")
+    return job_id
+
+
+def test_a_job_that_renames_itself_before_the_query_gets_its_report(cluster):
+    n1 = cluster.nodes[0]
+    job_id = submit_and_hold_query(cluster, "scontrol update job=$SLURM_JOB_ID name=renamed")
+    cluster.release("query")
+    n1.job(job_id, name="renamed")
+    output, answer = "/slurm-{}.out".format(job_id), n1.folder / ANSWERS / job_id
+    wait_for(lambda: output.encode() in answer.read_bytes(), "its first name to be found")
+    cluster.release("end")
+    wait_for_report(cluster, n1, job_id)
+
+
+def test_the_answer_does_not_wait_for_the_search_for_a_first_name(cluster):
+    """That is slow on a busy node. Here it sticks at a FIFO, in place of the job's environment."""
+    n1 = cluster.nodes[0]
+    job_id = submit_and_hold_query(cluster, "true")
+    fifo, environ = cluster.folder / "fifo", "/proc/{}/environ".format(
+        int((cluster.home() / "pid").read_text()))
+    os.mkfifo(str(fifo))
+    run([*n1.namespaces.enter, "mount", "--bind", fifo, environ])
+    saved = run(["sh", "-c", ': >go-query; exec 3>fifo; ls "$0"', n1.folder / ANSWERS],
+                cwd=str(cluster.folder))
+    assert job_id in saved.stdout.split()
+    cluster.release("end")
+    wait_for_report(cluster, n1, job_id)
 
 
 @pytest.mark.parametrize("down_from", ["before the job", "its middle"])

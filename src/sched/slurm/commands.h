@@ -176,4 +176,10 @@ bool slurm_output_has_script(const struct slurm_row *row);
 void slurm_output_path(const struct slurm_row *row, enum slurm_field which, const char *node,
                        char path[PATH_MAX]);
 
+/* What is needed to work out those files again, with another name for the job. */
+struct slurm_script {
+    struct slurm_row row;
+    char *text; /* which the row points into; to be freed */
+};
+
 #endif

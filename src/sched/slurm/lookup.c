@@ -24,9 +24,8 @@ static const enum slurm_field columns[] = {
 };
 
 struct lookup {
-    const struct config *config;
-    slurm_namer *first_name;
     struct job_facts *facts;
+    struct slurm_script *script; /* or NULL */
     char node[CONFIG_TEXT_SIZE];
     int64_t id, script_id; /* the second differs for a later component of a heterogeneous job */
     int64_t gpus;          /* of the job, on all its nodes */
@@ -163,17 +162,14 @@ static void read_own_row(const struct slurm_row *row, struct lookup *lookup)
     }
 }
 
-static void read_paths(struct slurm_row row, const struct lookup *lookup)
+static void read_paths(const struct slurm_row *row, const struct lookup *lookup)
 {
-    char name[PATH_MAX];
-
-    if (lookup->first_name &&
-        (strstr(row.field[FIELD_STDOUT], "%x") || strstr(row.field[FIELD_STDERR], "%x")) &&
-        lookup->first_name(lookup->config, lookup->script_id, name))
-        row.field[FIELD_NAME] = name;
-    slurm_output_path(&row, FIELD_STDOUT, lookup->node, lookup->facts->output);
+    slurm_output_path(row, FIELD_STDOUT, lookup->node, lookup->facts->output);
     if (lookup->id == lookup->script_id && lookup->first_node)
-        slurm_output_path(&row, FIELD_STDERR, lookup->node, lookup->facts->errors);
+        slurm_output_path(row, FIELD_STDERR, lookup->node, lookup->facts->errors);
+    if (lookup->script &&
+        (strstr(row->field[FIELD_STDOUT], "%x") || strstr(row->field[FIELD_STDERR], "%x")))
+        lookup->script->row = *row;
 }
 
 static void read_row(const struct slurm_row *row, struct lookup *lookup)
@@ -188,7 +184,7 @@ static void read_row(const struct slurm_row *row, struct lookup *lookup)
         read_own_row(row, lookup);
     }
     if (id == lookup->script_id)
-        read_paths(*row, lookup);
+        read_paths(row, lookup);
 }
 
 static int64_t count_items(const char *list)
@@ -218,14 +214,17 @@ static int read_rows(const struct config *config, struct lookup *lookup, struct 
         return slurm_tools_fail("squeue", &rows.result, err);
     while ((status = slurm_rows_next(&rows, &row, err)) > 0)
         read_row(&row, lookup);
-    free(rows.result.out);
+    if (status == 0 && lookup->script && lookup->script->row.field[FIELD_ID])
+        lookup->script->text = rows.result.out;
+    else
+        free(rows.result.out);
     return status;
 }
 
-int slurm_lookup(const struct config *config, struct job_facts *facts, slurm_namer *first_name,
+int slurm_lookup(const struct config *config, struct job_facts *facts, struct slurm_script *script,
                  struct error *err)
 {
-    struct lookup lookup = {config, first_name, .facts = facts, .first_with_gpus = INT64_MAX};
+    struct lookup lookup = {facts, script, .first_with_gpus = INT64_MAX};
 
     if (integer_parse(facts->label.id, 1, UINT32_MAX, &lookup.id, NULL) < 0)
         return error_set(err, "'%.64s' is not a Slurm job id", facts->label.id);

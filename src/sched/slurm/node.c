@@ -4,17 +4,15 @@
  *
  * Every node asks about every GPU job, so a job is asked about once, by its id. The answer is saved
  * where the job's Epilog finds it, and so does a restarted daemon's helper. */
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "api/event.h"
 #include "node/events.h"
 #include "node/helper.h"
 #include "node/plugins.h"
+#include "sched/slurm/asking.h"
 #include "sched/slurm/conf.h"
 #include "sched/slurm/slurm.h"
-#include "sched/slurm/steps.h"
 #include "util/log.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -22,26 +20,6 @@
 #define LONGEST_HOOK  (3 * SECOND)
 #define LONGEST_PAUSE (5 * MINUTE)
 #define MOST_LOOKUPS  8 /* at once */
-
-/* The values of a question to root. */
-enum {
-    VERB,
-    ID,
-    OTHER_ID,
-    NOT_BEFORE, /* a saved answer will do if it is no older than this, on the boot clock */
-};
-
-enum {
-    ASK,           /* OTHER_ID is that of the job's first component, or 0 */
-    GUESS_AND_ASK, /* the same, for a job whose GPUs no Prolog has told */
-    ADOPT,         /* the first job between the two ids that seems to have GPUs */
-    FORGET,
-};
-
-struct answer {
-    struct error problem; /* empty if there is an answer */
-    struct job_event event;
-};
 
 struct lookup {
     struct lookups *lookups; /* NULL if it is free */
@@ -76,104 +54,10 @@ static int64_t slurm_id(const struct job_label *label)
     return text_equal(label->scheduler, "slurm") ? integer_or(label->id, 1, UINT32_MAX, 0) : 0;
 }
 
-/* ---- In the helper's child ---- */
-
-static void name_job(struct job_event *answer, int64_t id)
-{
-    event_prepare(answer, EVENT_BEGIN);
-    TEXT_COPY(answer->facts.label.scheduler, "slurm");
-    snprintf(answer->facts.label.id, sizeof(answer->facts.label.id), "%lld", (long long)id);
-}
-
-static int ask(const struct config *config, struct job_event *answer, struct error *err)
-{
-    if (slurm_lookup(config, &answer->facts, slurm_steps_first_name, err) < 0)
-        return -1;
-    if (answer->facts.over)
-        slurm_record_drop(config->node.socket, answer->facts.label.id);
-    else
-        slurm_record_save(config->node.socket, answer->facts.label.id, answer);
-    return 0;
-}
-
-static int ask_about_job(const struct config *config, const int64_t *values,
-                         struct job_event *answer, struct error *err)
-{
-    slurm_tasks tasks = {0};
-    struct job_event saved;
-
-    name_job(answer, values[ID]);
-    if (values[VERB] == FORGET) {
-        slurm_record_drop(config->node.socket, answer->facts.label.id);
-        return 0;
-    }
-    if (slurm_record_load(config->node.socket, answer->facts.label.id, &saved) &&
-        saved.boot >= values[NOT_BEFORE]) {
-        *answer = saved;
-        return 0;
-    }
-    answer->facts.het_leader = min64(max64(values[OTHER_ID], 0), UINT32_MAX);
-    if (values[VERB] == GUESS_AND_ASK && slurm_steps_list(&tasks, NULL) == 0)
-        slurm_steps_guess_gpus(config, &tasks, values[ID], &answer->facts);
-    array_free(&tasks);
-    return ask(config, answer, err);
-}
-
-/* With no such job, the answer has no id, and has the node's name if it is one of Slurm's. */
-static int ask_about_next(const struct config *config, const int64_t *values,
-                          struct job_event *answer, struct error *err)
-{
-    int64_t id = values[ID];
-    slurm_tasks tasks = {0};
-    int result = slurm_steps_list(&tasks, err);
-    char name[CONFIG_TEXT_SIZE];
-    bool found = false;
-
-    name_job(answer, 0);
-    for (size_t i = 0; result == 0 && !found && i < tasks.count; i++) {
-        if (tasks.at[i].job <= id || tasks.at[i].job >= values[OTHER_ID])
-            continue;
-        name_job(answer, id = tasks.at[i].job);
-        found = slurm_steps_guess_gpus(config, &tasks, id, &answer->facts);
-    }
-    array_free(&tasks);
-    if (found)
-        return ask(config, answer, err);
-    answer->facts.label.id[0] = '\0';
-    if (slurm_conf_node(config, name))
-        TEXT_COPY(answer->facts.scheduler_node, name);
-    return result;
-}
-
-static void fill_in(struct config *config, const struct config *file, const struct job_facts *hook)
-{
-    if (!file->slurm.conf[0] && hook->scheduler_conf[0])
-        TEXT_COPY(config->slurm.conf, hook->scheduler_conf);
-    if (!file->slurm.node_name[0] && hook->scheduler_node[0])
-        TEXT_COPY(config->slurm.node_name, hook->scheduler_node);
-}
-
-static void as_root(const struct config *file, const int64_t values[4])
-{
-    struct config config = *file;
-    struct answer answer = {0};
-
-    if (slurm_record_load(file->node.socket, SLURM_SITE_RECORD, &answer.event))
-        fill_in(&config, file, &answer.event.facts);
-    if ((values[VERB] == ADOPT ? ask_about_next : ask_about_job)(&config, values, &answer.event,
-                                                                 &answer.problem) == 0)
-        answer.problem.text[0] = '\0';
-    memset(answer.event.facts.output, 0, sizeof(answer.event.facts.output));
-    memset(answer.event.facts.errors, 0, sizeof(answer.event.facts.errors));
-    send(STDOUT_FILENO, &answer, sizeof(answer), MSG_NOSIGNAL);
-}
-
-/* ---- In the loop ---- */
-
 static void forget(const struct node *node, const struct job_label *label)
 {
     struct privop request = {
-        .kind = PRIVOP_SCHEDULER, .values = {FORGET, slurm_id(label)}, .text = "slurm"};
+        .kind = PRIVOP_SCHEDULER, .values = {VERB_FORGET, slurm_id(label)}, .text = "slurm"};
     struct privop_reply reply;
 
     if (helper_ask(&request, &reply) < 0)
@@ -223,7 +107,7 @@ static void on_slurm_answer(evutil_socket_t fd, short what, void *arg)
     struct lookup *lookup = arg;
     struct lookups *lookups = lookup->lookups;
     struct node *node = lookups->node;
-    struct answer answer;
+    struct slurm_answer answer;
     const struct job_facts *facts = &answer.event.facts;
 
     (void)what;
@@ -285,20 +169,21 @@ static int start_lookup(struct lookups *lookups, struct lookup *lookup, const st
 {
     struct node *node = lookups->node;
     struct privop request = {.kind = PRIVOP_SCHEDULER,
-                             .values = {ADOPT, lookups->adopted_to, INT64_MAX},
+                             .values = {VERB_ADOPT, lookups->adopted_to, INT64_MAX},
                              .text = "slurm"};
     int64_t *values = request.values;
     struct privop_reply reply;
 
     ARRAY_FOREACH(each, &node->engine->ledger->jobs)
-        if (!job && slurm_id(&(*each)->label) > values[ID])
-            values[OTHER_ID] = min64(values[OTHER_ID], slurm_id(&(*each)->label));
+        if (!job && slurm_id(&(*each)->label) > values[ASKED_ID])
+            values[ASKED_OTHER_ID] = min64(values[ASKED_OTHER_ID], slurm_id(&(*each)->label));
     if (job) {
-        values[VERB] = job->announced ? ASK : GUESS_AND_ASK;
-        values[ID] = slurm_id(&job->label);
-        values[OTHER_ID] = job->het_leader;
+        /* An ended job has no task to guess from, and its Epilog is waiting. */
+        values[ASKED_VERB] = job->announced || job->end != FOREVER ? VERB_ASK : VERB_GUESS_AND_ASK;
+        values[ASKED_ID] = slurm_id(&job->label);
+        values[ASKED_OTHER_ID] = job->het_leader;
         /* An older answer is about an earlier run. */
-        values[NOT_BEFORE] = job->lookups ? FOREVER : job->start - book_time(node->engine, 0);
+        values[ASKED_NOT_BEFORE] = job->lookups ? FOREVER : job->start - book_time(node->engine, 0);
     }
     if (helper_ask(&request, &reply) < 0)
         return -1;
@@ -309,8 +194,8 @@ static int start_lookup(struct lookups *lookups, struct lookup *lookup, const st
         tasks_reap(node->tasks, reply.result);
         return -1;
     }
-    *lookup =
-        (struct lookup){lookups, job ? job->key : NOBODY, values[OTHER_ID], reply.result, answered};
+    *lookup = (struct lookup){lookups, job ? job->key : NOBODY, values[ASKED_OTHER_ID],
+                              reply.result, answered};
     timer_set(answered, PRIVOP_ASKING_TIME);
     return 0;
 }
@@ -357,7 +242,7 @@ static void note_event(void *state, const struct job_facts *facts)
 
     TEXT_COPY(before, node->config.slurm.conf);
     lookups->last_hook = clock_wall();
-    fill_in(&node->config, node->options.config, facts);
+    slurm_asking_fill_in(&node->config, node->options.config, facts);
     privacy_watch_note_scheduler(node->privacy, "slurm");
     if (!text_equal(before, node->config.slurm.conf))
         privacy_watch_ask_again(node->privacy);
@@ -399,4 +284,4 @@ const struct node_plugin slurm_node = {sizeof(struct lookups),
                                        .can_ask = can_ask,
                                        .awaits = awaits,
                                        .describe = describe,
-                                       .as_root = as_root};
+                                       .as_root = slurm_asking_as_root};

@@ -6,16 +6,16 @@
 #include "sched/facts.h"
 #include "sched/schedulers.h"
 
+struct slurm_script;
+
 /* Whether this machine has Slurm's commands. It looks at local folders only, and runs nothing. */
 bool slurm_installed(const struct config *config);
 
 /* Adds what Slurm knows of the job facts->label.id, with one single-job query. `over` is set if it
  * has ended, is pending again or has been purged; a job that is completing is not over. Any `gpus`
  * are dropped if they are more than Slurm has given it. Fails if Slurm could not be asked or
- * understood. Slurm knows only a job's present name, but `%x` in its files' names is the first one,
- * which `first_name` may tell. That is NULL where the script cannot be running. */
-typedef bool slurm_namer(const struct config *config, int64_t job, char name[PATH_MAX]);
-int slurm_lookup(const struct config *config, struct job_facts *facts, slurm_namer *first_name,
+ * understood. `script` is NULL or zeroed, and is filled only if `%x` names one of its files. */
+int slurm_lookup(const struct config *config, struct job_facts *facts, struct slurm_script *script,
                  struct error *err);
 
 /* As `nodes` and `privacy` in struct scheduler. */

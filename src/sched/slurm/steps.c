@@ -114,14 +114,10 @@ static void take_name(const char *environment, size_t size, void *name)
         memcpy(name, value, strlen(value) + 1);
 }
 
-bool slurm_steps_first_name(const struct config *config, int64_t job, char name[PATH_MAX])
+bool slurm_steps_first_name(const struct config *config, const slurm_tasks *tasks, int64_t job,
+                            char name[PATH_MAX])
 {
-    slurm_tasks tasks = {0};
-
-    *name = '\0';
-    if (slurm_steps_list(&tasks, NULL) == 0)
-        read_in_child(config, &(struct reading){&tasks, job, .take = take_name}, name, PATH_MAX);
-    array_free(&tasks);
+    read_in_child(config, &(struct reading){tasks, job, .take = take_name}, name, PATH_MAX);
     name[PATH_MAX - 1] = '\0';
     return *name;
 }

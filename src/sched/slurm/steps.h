@@ -30,6 +30,7 @@ bool slurm_steps_guess_gpus(const struct config *config, const slurm_tasks *task
 
 /* The name that the job was submitted with, from its script's environment. False if no script of it
  * runs here. */
-bool slurm_steps_first_name(const struct config *config, int64_t job, char name[PATH_MAX]);
+bool slurm_steps_first_name(const struct config *config, const slurm_tasks *tasks, int64_t job,
+                            char name[PATH_MAX]);
 
 #endif
