@@ -218,9 +218,11 @@ class Cluster:
 
     def spawn(self, name, namespaces, argv, env):
         # With SLURM_CONF first in its environment, slurmstepd's title is cut short.
+        # Linux may share the cores out by session, and each job has one; so has a real service.
         with open(str(self.folder / (name + ".log")), "a") as log:
             process = subprocess.Popen([*namespaces.enter, *map(str, argv)], stdout=log, stderr=log,
-                                       stdin=subprocess.DEVNULL, env={**env, "PATH": PATH})
+                                       stdin=subprocess.DEVNULL, env={**env, "PATH": PATH},
+                                       start_new_session=True)
         self._processes.append(process)
         return process
 
