@@ -124,10 +124,13 @@ void slurm_asking_as_root(const struct config *file, const int64_t values[4])
         slurm_asking_fill_in(&it.config, file, &answer->event.facts);
     if ((values[ASKED_VERB] == VERB_ADOPT ? ask_about_next : ask_about_job)(&it, values) == 0)
         answer->problem.text[0] = '\0';
+
+    bool has_files = answer->event.facts.output[0] || answer->event.facts.errors[0];
     memset(answer->event.facts.output, 0, sizeof(answer->event.facts.output));
     memset(answer->event.facts.errors, 0, sizeof(answer->event.facts.errors));
     send(STDOUT_FILENO, answer, sizeof(*answer), MSG_NOSIGNAL);
-    follow_rename(&it);
+    if (has_files)
+        follow_rename(&it);
     free(it.script.text);
     array_free(&it.tasks);
 }
