@@ -26,6 +26,12 @@ def lose_epilog(cluster, job_id):
     write_script(epilog, "[ $SLURM_JOB_ID != {} ] || exit 0\n".format(job_id) + epilog.read_text())
 
 
+def replace_squeue(cluster, script):
+    squeue = write_script(cluster.folder / "bin/squeue", script)
+    cluster.config.write_text(cluster.config.read_text() + "bin_dir = {}\n".format(squeue.parent))
+    return squeue
+
+
 def allocate(cluster, *options):
     """An allocation with no process, and the id that salloc gives for it."""
     done = run(cluster.argv("salloc", "--no-shell", *options), cluster.env)
@@ -67,8 +73,7 @@ def test_each_job_costs_one_query_a_node_and_a_start_none(cluster):
 
 
 def test_a_second_try_is_a_single_query_too(cluster):
-    broken = write_script(cluster.folder / "bin/squeue", "exit 1")
-    cluster.config.write_text(cluster.config.read_text() + "bin_dir = {}\n".format(broken.parent))
+    broken = replace_squeue(cluster, "exit 1")
     cluster.start()
     n1 = cluster.nodes[0]
     before = cluster.queries()
@@ -85,9 +90,8 @@ def test_a_second_try_is_a_single_query_too(cluster):
 
 def submit_and_hold_query(cluster, script):
     """A job with `%x` in its output's name. Its query waits for release("query")."""
-    squeue = write_script(cluster.folder / "bin/squeue", '{}; exec {} "$@"'.format(
+    replace_squeue(cluster, '{}; exec {} "$@"'.format(
         cluster.until("query"), shutil.which("squeue")))
-    cluster.config.write_text(cluster.config.read_text() + "bin_dir = {}\n".format(squeue.parent))
     cluster.start()
     job_id = cluster.submit(script + "; echo $$ >pid.new; mv pid.new pid; " + cluster.until("end"),
                             "-w", cluster.nodes[0].name, "-G1", "-Jslurm", "-o", "%x-%j.out")
