@@ -3,6 +3,7 @@
  * here. */
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -244,6 +245,27 @@ static void on_request(struct evhttp_request *http, void *arg)
     fair_queue_add(exchange);
 }
 
+/* While memory is short, those who wait are refused. It is tried anew for each, once that one is
+ * known to be there, so that nobody who comes after a shortage pays for it. */
+static void unpause(struct listener *listener)
+{
+    int fd = evconnlistener_get_fd(listener->acceptor), refused;
+
+    for (int i = 0; i < ACCEPT_BATCH; i++) {
+        bool someone_waits = poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+
+        if (prepare(listener)) {
+            listener->paused = false;
+            evconnlistener_enable(listener->acceptor);
+            return;
+        }
+        if (!someone_waits || (refused = accept(fd, NULL, NULL)) < 0)
+            break;
+        close(refused);
+    }
+    timer_set(listener->server->pause, ACCEPT_PAUSE);
+}
+
 static void on_turn(evutil_socket_t unused, short what, void *arg)
 {
     struct server *server = arg;
@@ -252,17 +274,9 @@ static void on_turn(evutil_socket_t unused, short what, void *arg)
     (void)unused;
     (void)what;
     LIST_FOREACH(listener, &server->listeners, link) {
-        int fd = evconnlistener_get_fd(listener->acceptor), refused;
-
         listener->accepted = 0;
-        if (listener->paused && prepare(listener)) {
-            listener->paused = false;
-            evconnlistener_enable(listener->acceptor);
-        } else if (listener->paused) {
-            for (int i = 0; i < ACCEPT_BATCH && (refused = accept(fd, NULL, NULL)) >= 0; i++)
-                close(refused);
-            timer_set(server->pause, ACCEPT_PAUSE);
-        }
+        if (listener->paused)
+            unpause(listener);
     }
     fair_queue_serve(server);
 }

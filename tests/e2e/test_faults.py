@@ -6,6 +6,7 @@ counts of calls; what the daemon's own timers write in between is up to the mach
 
 import contextlib
 import errno
+import itertools
 import os
 import signal
 import socket
@@ -124,6 +125,22 @@ def test_memory_runs_out_at_each_step_of_a_request(victim):
                 line.recv(1)
             victim.disarm()
     assert victim.health()["pid"] == victim.process.pid
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_a_brief_want_of_memory_does_not_cost_all_who_wait_their_answers(victim):
+    victim.start().ready()
+    for after, length in itertools.product(range(8), (2, 4, 8)):
+        victim.signal(signal.SIGSTOP)
+        with contextlib.ExitStack() as stack:
+            lines = [stack.enter_context(wire.connect(victim.socket)) for _ in range(20)]
+            for line in lines:
+                line.sendall(wire.message("/api/v1/health"))
+            victim.arm(MEMORY, after, length)
+            victim.signal(signal.SIGCONT)
+            answers = [wire.read_all(line) for line in lines]
+        victim.disarm()
+        assert answers.count(b"") <= length
 
 
 def recovered(victim):
