@@ -78,6 +78,22 @@ def run(argv, env=None, uid=None, timeout=60, become=as_user, **options):
                           errors="replace", preexec_fn=become(uid), **options)
 
 
+def family(pid):
+    """That process and all below it."""
+    try:
+        children = Path("/proc/{0}/task/{0}/children".format(pid)).read_text().split()
+    except OSError:
+        return []
+    return [pid] + [found for child in children for found in family(int(child))]
+
+
+def has_ended(pid):
+    try:
+        return ") Z " in Path("/proc/{}/stat".format(pid)).read_text()
+    except OSError:
+        return True
+
+
 class Daemon:
     """`env` selects the driver, as SimNode.env does. `config` is the text of its file."""
 
@@ -123,6 +139,16 @@ class Daemon:
         self.process.kill()
         self.process.wait()
         self.process = None
+
+    def crash(self):
+        """End all its processes at once, as a power cut would. After kill(), some may tidy up."""
+        pids = family(self.process.pid)
+        for number in signal.SIGSTOP, signal.SIGKILL:
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+        self.kill()
+        wait_for(lambda: all(map(has_ended, pids)), "its processes to end", interval=0.01)
 
     def stop(self):
         """Stop it, and check that it ends well: under the sanitizers, that includes no leak."""

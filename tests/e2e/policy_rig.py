@@ -1,11 +1,7 @@
 """A hub that applies policy to a scheduler, and the story that each scheduler is put through."""
 
-import contextlib
 import json
-import os
-import signal
 import types
-from pathlib import Path
 
 from harness import GPUTALLY, run, wait_for
 from hub_rig import GPUTALLY_HUB, Hub
@@ -22,15 +18,6 @@ max_gpus_per_user = 50%
 """
 
 
-def family(pid):
-    """That process and all below it."""
-    try:
-        children = Path("/proc/{0}/task/{0}/children".format(pid)).read_text().split()
-    except OSError:
-        return []
-    return [pid] + [found for child in children for found in family(int(child))]
-
-
 class Head(Hub):
     """A hub beside a scheduler. It shows its log, and stops, at the end of a `with`."""
 
@@ -40,15 +27,6 @@ class Head(Hub):
     def __exit__(self, *exception):
         print(self.log())
         self.stop()
-
-    def crash(self):
-        """Kill the hub and its actor at once, as a power cut would."""
-        pids = family(self.process.pid)
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, number)
-        self.kill()
 
     def beside(self, *words):
         """Run gputally where the scheduler can be reached."""

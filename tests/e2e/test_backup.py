@@ -114,7 +114,7 @@ def test_a_node_is_restored(site, vault, fate):
     book(node, "2", snoozed=True)
     (node.state / "newer").write_text("kept")
     if fate != "runs":
-        node.kill()
+        node.crash()
         assert (node.state / "ledger.db-wal").stat().st_size > 0
     if fate == "loses its disk":
         shutil.rmtree(str(node.state))
@@ -160,7 +160,7 @@ def check_hub_is_restored(node, hub, file, heading, harm=lambda: None, env=None)
 def test_a_hub_is_restored(site, vault, slurm, fate):
     def harm():
         if fate != "runs":
-            hub.kill()
+            hub.crash()
             assert (hub.state / "books/hub.db-wal").stat().st_size > 0
         if fate == "loses its disk":
             shutil.rmtree(str(hub.state))

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import wire
-from harness import BOB, run, wait_for
+from harness import BOB, family, run, wait_for
 from hub_rig import HUB_UID
 from namespaces import write_script
 from openlava_rig import Lava
-from policy_rig import ENFORCE, IDLE, WORK, Head, check_one_stop, entries, family
+from policy_rig import ENFORCE, IDLE, WORK, Head, check_one_stop, entries
 
 pytestmark = pytest.mark.usefixtures("uids")  # which needs root
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import environment, wait_for
+from harness import environment, has_ended, wait_for
 from openlava_rig import Lava, Site, write
 
 FAST = ("--interval", "100ms")
@@ -35,14 +35,6 @@ def elim(argv, env=None):
         process.kill()
         process.wait()
         process.stdout.close()
-
-
-def has_ended(pid):
-    try:
-        with open("/proc/{}/stat".format(pid)) as file:
-            return ") Z " in file.read()
-    except OSError:
-        return True
 
 
 def test_the_elim_counts_what_batch_jobs_may_have_and_0_when_it_cannot_know(node):

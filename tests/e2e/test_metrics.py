@@ -88,7 +88,7 @@ def test_the_hubs_counters_hold_across_its_restart_and_a_nodes_outage_and_wipe(s
     total += work("2")
     hub.start()
     wait_for_sum(total)
-    daemon.kill()
+    daemon.crash()
     hub.wait_for_node(daemon, "stale")
     assert samples(fetch(hub.socket), name)[0] >= seen[-1]
     shutil.rmtree(str(daemon.state))

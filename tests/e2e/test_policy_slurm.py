@@ -9,7 +9,7 @@ import types
 
 import pytest
 
-from harness import wait_for
+from harness import has_ended, wait_for
 from namespaces import USERS, run, write_script
 from page_rig import Browser
 from policy_rig import (ENFORCE, IDLE, WORK, await_queue, await_spared, check_one_stop, entries,
@@ -114,10 +114,6 @@ def are_lifted(cluster, hog):
 
 def actor_of(hub):
     return int(run(["pgrep", "-P", hub.process.pid, "gputally-actor"]).stdout)
-
-
-def has_ended(pid):
-    return run(["ps", "-o", "state=", "-p", pid], check=False).stdout.strip() in ("", "Z")
 
 
 @contextlib.contextmanager

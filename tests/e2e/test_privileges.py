@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 import wire
-from harness import ALICE, GPUTALLY, Job, as_user, run, wait_for
+from harness import ALICE, GPUTALLY, Job, as_user, family, has_ended, run, wait_for
 from namespaces import USERS, need_namespaces
-from policy_rig import IDLE, WORK, family
+from policy_rig import IDLE, WORK
 from slurm_rig import Cluster, single_queries
 from test_hub_privileges import describe, listening_sockets
 from test_privacy import ask
@@ -36,12 +36,6 @@ def usual_uid():
 
 def processes(daemon):
     return {it["Name"][0]: it for it in map(describe, family(daemon.process.pid))}
-
-
-def has_ended(pid):
-    with contextlib.suppress(OSError):
-        return describe(pid)["State"][0] == "Z"
-    return True
 
 
 def test_only_the_helper_and_the_sampler_are_root(node):
