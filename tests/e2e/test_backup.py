@@ -231,7 +231,7 @@ def test_root_may_simply_copy_such_a_file_back(site, vault):
     check_private(node.ledger, hub.ledger)
 
 
-@pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.parametrize("end", ["stop", "crash"])
 def test_it_needs_no_daemon(site, vault, end):
     _, node = site.node()
     hub = site.hub()
