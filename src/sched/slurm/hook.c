@@ -260,7 +260,7 @@ static void run_hook(const struct cli *cli, enum event_kind kind)
     event_prepare(&hook->event, kind);
     int result = command_guard(work, hook, HOOK_DEADLINE);
     if (result < 0)
-        cli_fail("the hook did not finish: %s", strerror(errno));
+        cli_fail("the hook did not finish: %s", *hook->err.text ? hook->err.text : strerror(errno));
     else if (result > 0)
         cli_fail("%s", hook->err.text);
     munmap(hook, sizeof(*hook));

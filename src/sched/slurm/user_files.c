@@ -107,16 +107,20 @@ static int write_as_user(void *arg)
     return (size_t)written == length ? 0 : ENOSPC;
 }
 
+static int cannot_append(const struct slurm_user_file *file, int failure, struct error *err)
+{
+    return error_set(err, "cannot add the report to %s: %s", file->path,
+                     failure == ESPIPE ? "not a regular file" : strerror(failure));
+}
+
 int slurm_append(const struct slurm_user_file *file, const char *text, usec_t deadline,
                  struct error *err)
 {
-    int failure = run_as_user(write_as_user, (struct task){.file = file, .text = text}, deadline);
+    /* Whoever waits for us may give up first, and then has this to say. */
+    cannot_append(file, ETIMEDOUT, err);
 
-    if (failure == 0)
-        return 0;
-    return error_set(err, "cannot add the report to %s: %s", file->path,
-                     failure == ESPIPE ? "not a regular file"
-                                       : strerror(failure < 0 ? errno : failure));
+    int failure = run_as_user(write_as_user, (struct task){.file = file, .text = text}, deadline);
+    return failure == 0 ? 0 : cannot_append(file, failure < 0 ? errno : failure, err);
 }
 
 /* A hub that is not root's looks with its own rights. */
