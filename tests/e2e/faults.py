@@ -15,7 +15,7 @@ import uuid
 from pathlib import Path
 
 import parts
-from harness import ALICE, BOB, Daemon, environment, run, wait_for
+from harness import ALICE, BOB, Daemon, children, environment, run, wait_for
 from simnode import BUILD, SimNode
 
 LIBRARY = BUILD.resolve() / "lib" / "libfaults.so"
@@ -35,11 +35,6 @@ def open_plan(path):
     path.write_bytes(bytes(ctypes.sizeof(Plan)))
     with open(str(path), "r+b") as file:
         return Plan.from_buffer(mmap.mmap(file.fileno(), 0))
-
-
-def children(pid, root=""):
-    text = Path("{0}/proc/{1}/task/{1}/children".format(root, pid)).read_text()
-    return [int(word) for word in text.split()]
 
 
 class Boot:

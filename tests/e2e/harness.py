@@ -78,13 +78,17 @@ def run(argv, env=None, uid=None, timeout=60, become=as_user, **options):
                           errors="replace", preexec_fn=become(uid), **options)
 
 
+def children(pid, root=""):
+    text = Path("{0}/proc/{1}/task/{1}/children".format(root, pid)).read_text()
+    return [int(word) for word in text.split()]
+
+
 def family(pid):
     """That process and all below it."""
     try:
-        children = Path("/proc/{0}/task/{0}/children".format(pid)).read_text().split()
+        return [pid] + [found for child in children(pid) for found in family(child)]
     except OSError:
         return []
-    return [pid] + [found for child in children for found in family(int(child))]
 
 
 def has_ended(pid):

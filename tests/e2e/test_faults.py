@@ -14,8 +14,8 @@ import socket
 import pytest
 
 import wire
-from faults import IO, KILL, MEMORY, Boot, Victim, children
-from harness import ALICE, Job, check_near, wait_for
+from faults import IO, KILL, MEMORY, Boot, Victim
+from harness import ALICE, Job, check_near, children, wait_for
 from mounts import Mounts
 
 FULL = os.environ.get("GPUTALLY_FAULTS") == "full"
