@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from faults import Victim, children
-from harness import BOB, environment, wait_for
+from faults import Victim
+from harness import BOB, children, environment, wait_for
 
 HUNG_SYNC = 4  # as in tests/faults/inject.c
 LONGER_THAN_A_RING = 20

@@ -7,8 +7,7 @@ import subprocess
 
 import pytest
 
-from faults import children
-from harness import ALICE, BOB, Daemon, Job, run, wait_for
+from harness import ALICE, BOB, Daemon, Job, children, run, wait_for
 from terminal import Terminal
 
 CONFIG = "[verdict]\nidle_after = 1s\n[leases]\nenabled = yes\n"
