@@ -1,8 +1,9 @@
 """The daemon's CPU time for each short job, as ended jobs pile up."""
 
-# The figures include the cost of watching the node. The cost of a job stays constant because the
-# settling window gets shorter. It does grow while Slurm or the name service does not answer, since
-# the jobs that wait for them stay in memory for five minutes.
+# The figures include the cost of watching the node. The settling window gets shorter as jobs pile
+# up, down to 15 s, so the cost of a job rises until that window is full and then levels off. It
+# grows further while Slurm or the name service does not answer, since the jobs that wait for them
+# stay in memory for five minutes.
 
 import contextlib
 import subprocess
