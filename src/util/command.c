@@ -118,7 +118,7 @@ bool command_exists(const char *name)
 }
 
 /* Waits for a child that has closed its descriptors, and so is about to end. */
-static int reap(pid_t pid, usec_t deadline)
+static int reap(pid_t pid, const _Atomic usec_t *deadline)
 {
     for (useconds_t pause = 50;; pause = pause < 10000 ? pause * 2 : pause) {
         int status;
@@ -128,7 +128,7 @@ static int reap(pid_t pid, usec_t deadline)
             return status;
         if (found < 0)
             return -1;
-        if (clock_boot() >= deadline) {
+        if (clock_boot() >= *deadline) {
             errno = ETIMEDOUT;
             return -1;
         }
@@ -138,11 +138,12 @@ static int reap(pid_t pid, usec_t deadline)
 
 static void abandon(pid_t pid)
 {
+    _Atomic usec_t deadline = clock_boot() + 20 * MSEC;
     int saved = errno;
 
     kill(-pid, SIGKILL);
     kill(pid, SIGKILL);
-    reap(pid, clock_boot() + 20 * MSEC);
+    reap(pid, &deadline);
     errno = saved;
 }
 
@@ -203,7 +204,7 @@ static int collect(int out_fd, int errors_fd, usec_t deadline, size_t limit,
 int command_run(const char *const argv[], const char *const env[], usec_t timeout, size_t limit,
                 struct command_result *result, struct error *err)
 {
-    usec_t deadline = clock_boot() + timeout;
+    _Atomic usec_t deadline = clock_boot() + timeout;
     int out[2], errors[2], status = -1;
 
     memset(result, 0, sizeof(*result));
@@ -218,7 +219,7 @@ int command_run(const char *const argv[], const char *const env[], usec_t timeou
     close(out[1]);
     close(errors[1]);
     if (pid > 0 && collect(out[0], errors[0], deadline, limit, result) == 0)
-        status = reap(pid, deadline);
+        status = reap(pid, &deadline);
     int saved = errno;
     close(out[0]);
     close(errors[0]);
@@ -240,6 +241,12 @@ int command_run(const char *const argv[], const char *const env[], usec_t timeou
     if (errno == EFBIG)
         return error_set(err, "%s printed more than the limit of %zu bytes", argv[0], limit);
     return error_errno(err, "cannot read from %s", argv[0]);
+}
+
+static int answer_of(int wait_status)
+{
+    errno = ECHILD;
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
 }
 
 int command_guard(int (*work)(void *arg), void *arg, usec_t timeout)
@@ -270,11 +277,24 @@ int command_guard_until(int (*work)(void *arg), void *arg, const _Atomic usec_t 
     close(alive[0]);
     if (pid < 0)
         return -1;
-    int status = reap(pid, *deadline);
+    int status = reap(pid, deadline);
     if (status < 0) {
         abandon(pid);
         return -1;
     }
-    errno = ECHILD;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    return answer_of(status);
+}
+
+int command_outlast(int (*work)(void *arg), void *arg, const _Atomic usec_t *deadline, usec_t limit)
+{
+    pid_t pid = command_fork((int[]){-1, -1, -1});
+
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, 0);
+        signal(SIGPIPE, SIG_IGN);
+        alarm((unsigned)(limit / SECOND));
+        _exit(work(arg));
+    }
+    int status = pid < 0 ? -1 : reap(pid, deadline);
+    return status < 0 ? -1 : answer_of(status);
 }

@@ -46,6 +46,10 @@ int command_guard(int (*work)(void *arg), void *arg, usec_t timeout);
 /* The same, up to a time on the boot clock. If that is in shared memory, the work can put it off.
  */
 int command_guard_until(int (*work)(void *arg), void *arg, const _Atomic usec_t *deadline);
+/* The same, but the work can bring the time forward, and a late child goes on until it is `limit`
+ * old. It has none of the caller's descriptors, and outlives the caller and its process group. */
+int command_outlast(int (*work)(void *arg), void *arg, const _Atomic usec_t *deadline,
+                    usec_t limit);
 
 /* From waitpid()'s status to a shell's. */
 int command_status(int wait_status);

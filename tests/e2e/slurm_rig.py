@@ -65,6 +65,12 @@ def single_queries(count):
     return {"REQUEST_JOB_INFO_SINGLE": count, "REQUEST_PARTITION_INFO": count}
 
 
+def wait_for_report(path):
+    """The file's text, once it has a report. On a slow machine that is after the job's end."""
+    wait_for(lambda: "GPU report for job" in path.read_text(), "the report in " + path.name)
+    return path.read_text()
+
+
 class Node:
     def __init__(self, cluster, name, minors):
         self.cluster, self.name = cluster, name
@@ -297,6 +303,10 @@ class Cluster:
 
     def output(self, job_id, user="ada"):
         return (self.home(user) / "slurm-{}.out".format(job_id)).read_text()
+
+    def reported(self, job_id, user="ada"):
+        """The job's output, once it has the report."""
+        return wait_for_report(self.home(user) / "slurm-{}.out".format(job_id))
 
     def node_states(self):
         return set(self.run("sinfo", "-h", "-N", "-o", "%T", user=None).split())

@@ -228,6 +228,11 @@ class Site(Machine):
     def output(self, job_id, user="ada"):
         return self.sh("cat /home/{}/slurm-{}.out".format(user, job_id))
 
+    def reported(self, job_id, user="ada"):
+        """The job's output, once it has the report. On a slow machine that is after its end."""
+        self.wait_for(lambda: "GPU report for job" in self.output(job_id, user), "the report")
+        return self.output(job_id, user)
+
     def job(self, job_id, **wanted):
         """Wait until the job is on the books with these values, and return it."""
         def ready():

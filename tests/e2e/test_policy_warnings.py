@@ -191,4 +191,4 @@ def test_a_slurm_job_is_stopped_only_if_its_warning_can_be_read(folder):
         hub.process.send_signal(signal.SIGHUP)
         wait_for(lambda: jobs["null errors"] in ids(hub, "stop"), "its stop", 180, 1)
         cluster.wait(jobs["null errors"], "CANCELLED")
-        assert "Stopped " in cluster.output(jobs["null errors"])
+        assert "Stopped " in cluster.reported(jobs["null errors"])

@@ -159,7 +159,7 @@ def test_slurm_gets_the_hooks_only_once_every_node_is_ready():
         job_id = site.submit("true", "--gres=gpu:1", "-w", first.name)
         site.wait(job_id)
         assert (site.folder / ("ran-" + job_id)).exists()
-        assert site.output(job_id).endswith(first.gputally("job", job_id).stdout)
+        assert site.reported(job_id).endswith(first.gputally("job", job_id).stdout)
 
         site.set_up(first, "node")
         assert first.conf.read_text() == site.conf.read_text()

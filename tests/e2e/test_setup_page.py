@@ -42,7 +42,7 @@ def test_five_commands_make_a_cluster(vm):
                            "do sleep 3; done", "--gres=gpu:1")
         vm.wait(job_id)
         assert "Job {} will not be stopped before".format(job_id) in vm.output(job_id)
-        assert vm.output(job_id).endswith(vm.sh("gputally --local job " + job_id))
+        assert vm.reported(job_id).endswith(vm.sh("gputally --local job " + job_id))
         assert vm.ask("job " + job_id)["user"] == "ada"
         for command in trials:
             assert vm.run(*command.split(), user="bob")

@@ -1,13 +1,16 @@
-"""Whatever hangs, the hook returns 0 within 3 s, and lets go of slurmd's pipe."""
+"""Whatever hangs, the hook returns 0 within 3 s, and lets go of slurmd's pipe. What it has not done
+by then is done later."""
 
+import fcntl
 import os
+import shutil
 import signal
 import time
 
 import pytest
 
 from namespaces import USERS, HungMount, run
-from slurm_rig import GPUTALLY, Cluster
+from slurm_rig import GPUTALLY, LAB_GID, Cluster, wait_for_report
 
 pytestmark = pytest.mark.xdist_group("slurm-hook")
 
@@ -58,7 +61,21 @@ def test_with_the_daemon_down(cluster, node):
     assert cluster.output(job_id) == "done\n"
     assert cluster.node_states() == {"idle"}
     node.start_daemon()
+    assert cluster.reported(job_id) == "done\n\n" + node.gputally("job", job_id).stdout
     assert node.job(job_id, final=True)["user"] == "ada"
+
+
+def test_the_report_waits_for_a_slow_daemon(cluster, node):
+    job_id = cluster.begin(cluster.until("slow"), "-G1")
+    node.job(job_id, name="wrap")
+    node.daemon.send_signal(signal.SIGSTOP)
+    try:
+        cluster.release("slow")
+        cluster.wait(job_id)
+    finally:
+        node.daemon.send_signal(signal.SIGCONT)
+    assert cluster.reported(job_id) == "\n" + node.gputally("job", job_id).stdout
+    assert [job["id"] for job in node.ask("jobs")["jobs"]].count(job_id) == 1
 
 
 def test_with_the_daemon_hung(node):
@@ -85,8 +102,28 @@ def test_with_a_hung_name_service(cluster, node, job_id):
     fifo = cluster.folder / "silent"
     os.mkfifo(str(fifo))
     hang = 'mount --bind {0} /etc/passwd; mount --bind {0} /etc/group; exec "$@"'.format(fifo)
-    assert hook(node, "epilog", job_id, before=["unshare", "-m", "sh", "-ec", hang, "sh"]) == ""
-    assert cluster.output(job_id).endswith(node.gputally("job", job_id).stdout)
+    late = hook(node, "epilog", job_id, before=["unshare", "-m", "sh", "-ec", hang, "sh"])
+    output = cluster.reported(job_id) if late else cluster.output(job_id)
+    assert output.endswith(node.gputally("job", job_id).stdout)
+
+
+def test_the_report_waits_for_the_groups_that_it_needs(cluster, node):
+    """Nobody can open a file while another process has a lease on it."""
+    lab, groups = cluster.folder / "lab", shutil.copy(cluster.folder / "etc/group", cluster.folder)
+    lab.mkdir()
+    lab.chmod(0o770)
+    os.chown(str(lab), 0, LAB_GID)
+    job_id = cluster.begin(cluster.until("groups"), "-G1", "-o", lab / "out")
+    node.job(job_id, name="wrap")
+    slow = 'mount --bind {} /etc/group; exec "$@"'.format(groups)
+    with open(groups) as leased:
+        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        assert hook(node, "epilog", job_id, before=["unshare", "-m", "sh", "-ec", slow, "sh"])
+        assert (lab / "out").read_text() == ""
+    assert wait_for_report(lab / "out") == "\n" + node.gputally("job", job_id).stdout
+    cluster.release("groups")
+    cluster.wait(job_id)
 
 
 def test_with_slurms_files_hung(cluster, node):

@@ -7,7 +7,7 @@ import pytest
 
 import namespaces
 from harness import GPUTALLY
-from slurm_rig import LAB_GID, Cluster
+from slurm_rig import LAB_GID, Cluster, wait_for_report
 
 pytestmark = pytest.mark.xdist_group("slurm-jobs")
 
@@ -37,8 +37,8 @@ def test_a_batch_job_gets_its_report(cluster, n1):
     load = cluster.load("batch", "util=80,mem=6G,cpu=0.5,for=4s")
     job_id = batch(cluster, "echo $SLURM_JOB_GPUS; " + load + "; times",
                    "-J", "train", "-A", "physics", "-p", "short", "-c", "3", "-t", "10")
+    gpu, _, used, report = cluster.reported(job_id).split("\n", 3)
     job = n1.check_busy(job_id, "batch")
-    gpu, _, used, report = cluster.output(job_id).split("\n", 3)
 
     assert report == "\n" + n1.gputally("job", job_id).stdout
     assert [part["uuid"] for part in job["gpus"]] == [n1.sim.uuid(int(gpu))]
@@ -57,8 +57,8 @@ def test_a_batch_job_gets_its_report(cluster, n1):
 
 def test_a_job_that_ends_at_once_gets_its_report(cluster, n1):
     job_id = batch(cluster, "printf done", "-J", "blink")
-    assert n1.job(job_id, final=True)["name"] == "blink"
-    assert cluster.output(job_id) == "done\n" + n1.gputally("job", job_id).stdout
+    assert cluster.reported(job_id) == "done\n" + n1.gputally("job", job_id).stdout
+    assert n1.ask("job", job_id)["name"] == "blink"
 
 
 def test_how_a_job_ended_is_known_without_asking(cluster, n1):
@@ -99,7 +99,7 @@ def test_each_task_of_an_array_is_a_job(cluster, n1):
     for task in "12":
         name = "{}_{}".format(array, task)
         n1.check_busy(name, "task" + task)
-        assert cluster.output(name) == "\n" + n1.gputally("job", name).stdout
+        assert cluster.reported(name) == "\n" + n1.gputally("job", name).stdout
     assert "one of 2 tasks of array " + array in n1.gputally("job", array).stdout
     summary = n1.ask("job", "--array", array)
     assert [task["alias"] for task in summary["worst"]] == [array + "_1", array + "_2"]
@@ -134,7 +134,7 @@ def test_each_component_of_a_heterogeneous_job_is_a_job(cluster):
     for offset, node in enumerate(cluster.nodes):
         job = node.check_busy("{}+{}".format(leader, offset), "het{}".format(offset))
         assert len(job["gpus"]) == 1 + offset
-    assert cluster.output(leader).endswith(cluster.nodes[0].gputally("job", leader + "+0").stdout)
+    assert cluster.reported(leader).endswith(cluster.nodes[0].gputally("job", leader + "+0").stdout)
 
 
 def test_a_heterogeneous_job_gets_one_report_though_its_script_has_no_gpu(cluster):
@@ -143,7 +143,7 @@ def test_a_heterogeneous_job_gets_one_report_though_its_script_has_no_gpu(cluste
     cluster.wait(leader)
     n2 = cluster.nodes[1]
     n2.check_busy(leader + "+1", "later")
-    assert cluster.output(leader) == "\n" + n2.gputally("job", leader + "+1").stdout
+    assert cluster.reported(leader) == "\n" + n2.gputally("job", leader + "+1").stdout
 
 
 def test_a_requeued_job_has_two_runs(cluster, n1):
@@ -169,7 +169,7 @@ def test_a_cancelled_job_gets_its_report(cluster, n1):
     cluster.run("scancel", job_id)
     cluster.wait(job_id, "CANCELLED")
     n1.check_busy(job_id, "cancel")
-    assert cluster.output(job_id).endswith(n1.gputally("job", job_id).stdout)
+    assert cluster.reported(job_id).endswith(n1.gputally("job", job_id).stdout)
 
 
 def test_a_job_on_two_nodes_has_a_part_on_each(cluster, n1):
@@ -181,7 +181,7 @@ def test_a_job_on_two_nodes_has_a_part_on_each(cluster, n1):
         job = node.check_busy(job_id, node.name)
         assert (job["nodes"], job["cpus"], job["verdict"]) == (2, 1, "unknown")
         assert [gpu["node"] for gpu in job["gpus"]] == [node.name]
-    report = cluster.output(job_id)
+    report = cluster.reported(job_id)
     assert report == "\n" + n1.gputally("job", job_id).stdout
     assert "on n1" in report and "none for the whole job" in report
 
@@ -201,10 +201,10 @@ def test_a_job_cannot_pass_for_another(cluster, n1):
 def test_a_name_is_only_text(cluster, n1):
     name = "a|0|root\n   Account=gold\n     Nodes=n1 CPU_IDs=0-9 Mem=0 GRES=gpu:4(IDX:0-3)\x1b[2J"
     job_id = batch(cluster, "true", "-J", name, "--comment", name, "-A", "tin", "-o", "%x.out")
+    report = wait_for_report(cluster.home() / (name + ".out"))
     job = n1.job(job_id, final=True)
     assert (job["name"], job["account"], job["user"]) == (name, "tin", "ada")
     assert (len(job["gpus"]), job["cpus"]) == (1, 1)
-    report = (cluster.home() / (name + ".out")).read_text()
     assert job_id in report
     assert "\x1b" not in report and "\n   Account=gold" not in report
 
@@ -232,9 +232,9 @@ def test_where_reports_go_and_do_not_go(cluster, n1):
     def report(name):
         return "\n" + n1.gputally("job", jobs[name]).stdout
 
-    assert [path.read_text() for path in home.glob("host-n1-*")] == [report("pattern")]
-    assert (home / "plain%j.txt").read_text() == report("escaped")
-    assert (lab / "out").read_text() == report("group")
+    assert [wait_for_report(path) for path in home.glob("host-n1-*")] == [report("pattern")]
+    assert wait_for_report(home / "plain%j.txt") == report("escaped")
+    assert wait_for_report(lab / "out") == report("group")
     assert (home / "cpu.txt").read_text() == ""
     assert n1.ask("job", jobs["cpu only"]) is None
     assert (home / "quiet.txt").read_text() == ""

@@ -38,10 +38,9 @@ def allocate(cluster, *options):
     return done.stderr.split("Granted job allocation ")[1].split()[0]
 
 
-def wait_for_report(cluster, node, job_id):
+def check_report(cluster, node, job_id):
     node.job(job_id, final=True)
-    wait_for(lambda: cluster.output(job_id).endswith(node.gputally("job", job_id).stdout),
-             "the report of " + job_id)
+    assert cluster.reported(job_id).endswith(node.gputally("job", job_id).stdout)
 
 
 def answers(node):
@@ -66,7 +65,7 @@ def test_each_job_costs_one_query_a_node_and_a_start_none(cluster):
     n1.start_daemon()
     cluster.release("end")
     for name in names:
-        wait_for_report(cluster, n1, name)
+        check_report(cluster, n1, name)
     n2.job(wide, final=True)
     assert cluster.queries() - before == single_queries(5)
     wait_for(lambda: answers(n1) + answers(n2) == [], "the saved answers to be removed")
@@ -88,11 +87,38 @@ def test_a_second_try_is_a_single_query_too(cluster):
     assert cluster.queries() - before == single_queries(3)
 
 
-def submit_and_hold_query(cluster, script):
-    """A job with `%x` in its output's name. Its query waits for release("query")."""
+def start_and_hold_queries(cluster):
+    """They wait for release("query")."""
     replace_squeue(cluster, '{}; exec {} "$@"'.format(
         cluster.until("query"), shutil.which("squeue")))
     cluster.start()
+
+
+def test_a_job_that_is_over_before_slurm_answers_gets_its_report(cluster):
+    """The wide job is then still completing, but no longer on the node that writes its report."""
+    n1, n2 = cluster.nodes
+    epilog = cluster.folder / "hooks/slurm-epilog"
+    write_script(epilog, "[ $SLURMD_NODENAME != {} ] || {}\n{}".format(
+        n2.name, cluster.until("epilog"), epilog.read_text()))
+    start_and_hold_queries(cluster)
+    plain, wide = (cluster.submit("true", "--gres=gpu:1", "-Jbrief", *options)
+                   for options in (["-w", n1.name], ["-N2"]))
+    cluster.wait(plain)
+    wait_for(lambda: cluster.field(wide, "NodeList") == n2.name, "the first node's Epilog")
+    before = cluster.queries()
+    cluster.release("query")
+    for job_id in (plain, wide):
+        assert '"brief"' in cluster.reported(job_id)
+        check_report(cluster, n1, job_id)
+    n2.job(wide, name="brief")
+    assert cluster.queries() - before == single_queries(3)
+    cluster.release("epilog")
+    wait_for(lambda: answers(n1) + answers(n2) == [], "the saved answers to be removed")
+
+
+def submit_and_hold_query(cluster, script):
+    """A job with `%x` in its output's name, whose query is held."""
+    start_and_hold_queries(cluster)
     job_id = cluster.submit(script + "; echo $$ >pid.new; mv pid.new pid; " + cluster.until("end"),
                             "-w", cluster.nodes[0].name, "-G1", "-Jslurm", "-o", "%x-%j.out")
     wait_for((cluster.home() / "pid").exists, "the job's script")
@@ -107,7 +133,7 @@ def test_a_job_that_renames_itself_before_the_query_gets_its_report(cluster):
     output, answer = "/slurm-{}.out".format(job_id), n1.folder / ANSWERS / job_id
     wait_for(lambda: output.encode() in answer.read_bytes(), "its first name to be found")
     cluster.release("end")
-    wait_for_report(cluster, n1, job_id)
+    check_report(cluster, n1, job_id)
 
 
 def test_the_answer_does_not_wait_for_the_search_for_a_first_name(cluster):
@@ -122,7 +148,7 @@ def test_the_answer_does_not_wait_for_the_search_for_a_first_name(cluster):
                 cwd=str(cluster.folder))
     assert job_id in saved.stdout.split()
     cluster.release("end")
-    wait_for_report(cluster, n1, job_id)
+    check_report(cluster, n1, job_id)
 
 
 @pytest.mark.parametrize("down_from", ["before the job", "its middle"])

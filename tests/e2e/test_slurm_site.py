@@ -57,7 +57,7 @@ def test_a_sites_own_scripts_run_as_before():
         cluster.wait(after)
         assert scripts_of(before) == ["prolog.d/3", "prolog.d/2", "prolog.d/1 a", "epilog"]
         assert scripts_of(after) == scripts_of(before)
-        assert cluster.output(after) == "\n" + cluster.nodes[0].gputally("job", after).stdout
+        assert cluster.reported(after) == "\n" + cluster.nodes[0].gputally("job", after).stdout
 
         fail.touch()
         refused = cluster.submit("true", "-G1")
@@ -131,7 +131,7 @@ def test_jobs_that_were_running_are_adopted():
         cluster.release("work")
         cluster.wait(worker)
         node.check_busy(worker, "late")
-        assert cluster.output(worker, "bob") == "\n" + node.gputally("job", worker).stdout
+        assert cluster.reported(worker, "bob") == "\n" + node.gputally("job", worker).stdout
 
 
 @pytest.mark.parametrize("hooks", [True, False], ids=["spooled", "asked"])

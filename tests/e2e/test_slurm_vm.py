@@ -31,7 +31,7 @@ def check_busy(vm, job_id, label):
 
 
 def check_report(vm, job_id):
-    assert vm.output(job_id).endswith(vm.sh("gputally job {} 2>/dev/null".format(job_id)))
+    assert vm.reported(job_id).endswith(vm.sh("gputally job {} 2>/dev/null".format(job_id)))
 
 
 def test_doctor_finds_no_fault(vm):
@@ -166,6 +166,17 @@ def test_a_restart_of_the_daemon_costs_no_query(vm):
     check_busy(vm, job_id, "restart")
     check_report(vm, job_id)
     assert queries(vm) - before == single_queries(1)
+
+
+def test_a_job_that_ends_during_a_restart_gets_its_report(vm):
+    job_id = vm.submit(until("meanwhile"), ONE)
+    vm.job(job_id, name="wrap")
+    vm.sh("systemctl stop gputallyd")
+    release(vm, "meanwhile")
+    vm.wait(job_id)
+    vm.wait_until_idle()
+    vm.sh("systemctl start gputallyd")
+    check_report(vm, job_id)
 
 
 def test_a_job_from_before_the_installation_is_adopted_with_one_query(vm):

@@ -90,10 +90,10 @@ def test_nothing_is_lost_and_running_jobs_get_their_reports(vm):
             gpu["uuid"] for gpu in begun[label]["gpus"]]
         check_near(job["busy_seconds"], vm.busy(label), 0.8, label)
         print(label, job["coverage"], job["allocated_seconds"], job["busy_seconds"], vm.busy(label))
-        assert vm.output(job_id, job["user"]).endswith(vm.sh("gputally --local job " + job_id))
+        assert vm.reported(job_id, job["user"]).endswith(vm.sh("gputally --local job " + job_id))
     for job_id in (held, waiter):
         vm.wait(job_id)
-        assert "GPU report" in vm.output(job_id, vm.job(job_id, final=True)["user"])
+        vm.reported(job_id, vm.job(job_id, final=True)["user"])
 
     for where, job in before.items():
         releases.assert_kept(job, vm.ask(where + " job " + early))

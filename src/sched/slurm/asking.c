@@ -32,10 +32,9 @@ static int ask(struct asking *it)
 
     if (slurm_lookup(&it->config, &answer->facts, &it->script, &it->answer.problem) < 0)
         return -1;
+    slurm_record_save(it->config.node.socket, answer->facts.label.id, answer);
     if (answer->facts.over)
         slurm_record_drop(it->config.node.socket, answer->facts.label.id);
-    else
-        slurm_record_save(it->config.node.socket, answer->facts.label.id, answer);
     return 0;
 }
 

@@ -1,7 +1,6 @@
 /* gputally hook slurm: Slurm's Prolog and Epilog. A hook that fails drains the node and one that
  * hangs holds the job, so the work is done in a child, and this process only waits and returns 0.
- */
-#include <fcntl.h>
+ * A child that is late goes on alone, so that a slow daemon, controller or disk loses no report. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -16,17 +15,20 @@
 #include "sched/slurm/environment.h"
 #include "sched/slurm/slurm.h"
 #include "util/command.h"
-#include "util/file.h"
 #include "util/text.h"
 
 /* Each is counted from the start. They leave room for a slow machine within the promised 3 s. */
 #define FILES_DEADLINE    (400 * MSEC)
-#define READING_TIME      (800 * MSEC) /* for the end of the job's output; from when that begins */
 #define SLURM_DEADLINE    (1800 * MSEC)
-#define END_DEADLINE      (2200 * MSEC)
 #define ANNOUNCE_DEADLINE (2450 * MSEC)
-#define APPEND_DEADLINE   (2650 * MSEC)
-#define HOOK_DEADLINE     (2700 * MSEC)
+#define HOOK_DEADLINE     (2500 * MSEC)
+/* The child must be gone when a requeued job starts again, which is after 120 s. */
+#define ANSWERS_DEADLINE MINUTE
+#define CHILD_DEADLINE   (100 * SECOND)
+
+#define READING_TIME (800 * MSEC)  /* for the end of the job's output, before the daemon is told */
+#define FILE_TIME    (15 * SECOND) /* for that afterwards, and again for adding the report */
+#define RETRY_PAUSE  (250 * MSEC)
 
 /* In memory that the children share. */
 struct hook {
@@ -35,6 +37,7 @@ struct hook {
     struct job_event answer; /* Slurm's, about the job */
     struct slurm_numbering numbering;
     bool end_read;
+    _Atomic usec_t return_at; /* when the hook returns, though the child is not done */
     struct error err;
 };
 
@@ -50,13 +53,10 @@ static int read_numbering(void *arg)
 static int append_report(struct hook *hook, const json_t *job)
 {
     const struct job_label *label = &hook->event.facts.label;
-    const char *path = hook->answer.facts.output;
     int64_t gid = slurm_environment_gid();
     char *text = NULL;
     size_t size;
 
-    if (*path != '/' || !hook->cli->config.slurm.report)
-        return 0;
     if (label->uid == UNKNOWN || gid == UNKNOWN)
         return error_set(&hook->err, "Slurm did not say whose job %s is", label->id);
     FILE *out = open_memstream(&text, &size);
@@ -66,8 +66,9 @@ static int append_report(struct hook *hook, const json_t *job)
     fputc('\n', out);
     job_text_print(out, job);
     bool whole = fclose(out) == 0;
-    struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user, path};
-    int result = whole ? slurm_append(&file, text, hook->event.boot + APPEND_DEADLINE, &hook->err)
+    struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user,
+                                   hook->answer.facts.output};
+    int result = whole ? slurm_append(&file, text, clock_boot() + FILE_TIME, &hook->err)
                        : error_memory(&hook->err);
     free(text);
     return result;
@@ -109,16 +110,15 @@ static bool was_stopped_silently(struct hook *hook, usec_t deadline)
 
 /* Slurm tells its Epilog only an exit status, and asking how the job ended would be a second query.
  * Returns whether the event now says more. */
-static bool read_end(struct hook *hook)
+static bool read_end(struct hook *hook, usec_t patience)
 {
     struct job_label *label = &hook->event.facts.label;
     int64_t gid = slurm_environment_gid(), before = label->end_reason;
     struct slurm_user_file file = {(uid_t)label->uid, (gid_t)gid, label->user,
                                    hook->answer.facts.errors};
-    usec_t deadline = min64(clock_boot() + READING_TIME, hook->event.boot + END_DEADLINE);
+    usec_t deadline = clock_boot() + patience;
 
-    if (hook->end_read || *file.path != '/' || label->uid == UNKNOWN || gid == UNKNOWN ||
-        deadline <= clock_boot())
+    if (hook->end_read || *file.path != '/' || label->uid == UNKNOWN || gid == UNKNOWN)
         return false;
 
     enum end_reason found = slurm_read_end(&file, label->id, deadline);
@@ -128,17 +128,6 @@ static bool read_end(struct hook *hook)
     hook->end_read = found != END_UNKNOWN || clock_boot() < deadline;
     label->end_reason = max64(before, found);
     return label->end_reason != before;
-}
-
-/* slurmd reads the hook's output to its end, so a child that may get stuck must not hold it. */
-static void let_go_of_slurmd(void)
-{
-    int null = open("/dev/null", O_RDWR);
-
-    for (int fd = 0; fd < 3; fd++)
-        if (null < 0 || dup2(null, fd) < 0)
-            close(fd);
-    file_close_from(3);
 }
 
 static int ask_slurm(void *arg)
@@ -164,14 +153,29 @@ static bool load_answer(struct hook *hook)
     return slurm_record_load(hook->cli->socket, hook->event.facts.label.id, &hook->answer);
 }
 
+/* Lets the job finish without us. Returns whether there is time for another try. */
+static bool pause_alone(struct hook *hook)
+{
+    hook->return_at = 0;
+    usleep(RETRY_PAUSE);
+    return clock_boot() < hook->event.boot + ANSWERS_DEADLINE;
+}
+
 /* Where the report goes is never the daemon's to say. If another user has started the daemon, what
  * Slurm told it is not believed either. */
-static bool find_answer(struct hook *hook)
+static bool await_answer(struct hook *hook)
 {
+    const char *socket = hook->cli->socket;
     struct stat st;
 
-    return load_answer(hook) || (stat(hook->cli->socket, &st) == 0 && st.st_uid != geteuid() &&
-                                 hook->cli->config.slurm.report && ask_in_time(hook));
+    if (load_answer(hook))
+        return true;
+    if (stat(socket, &st) == 0 && st.st_uid != geteuid())
+        return ask_in_time(hook);
+    while (slurm_record_is_claimed(socket, hook->event.facts.label.id) && pause_alone(hook))
+        if (load_answer(hook))
+            return true;
+    return false;
 }
 
 /* Slurm may have forgotten the job by the time that the daemon is back, so the event takes Slurm's
@@ -183,12 +187,12 @@ static void spool_with_answer(struct hook *hook)
     bool answered = (!begins && load_answer(hook)) || ask_in_time(hook);
 
     if (answered && !begins)
-        read_end(hook);
+        read_end(hook, READING_TIME);
     if (answered) {
         job_label_merge(&event->facts.label, &answer->facts.label);
         event->facts.start = answer->facts.start;
     }
-    if (announce_spool(hook->cli, event, &hook->err) == ANNOUNCE_SPOOLED && answered && begins)
+    if (announce_spool(hook->cli, event, &hook->err) == ANNOUNCE_SPOOLED && answered)
         slurm_record_save(hook->cli->socket, event->facts.label.id, answer);
 }
 
@@ -203,18 +207,58 @@ static void note_site(const struct hook *hook)
         slurm_record_save(hook->cli->socket, SLURM_SITE_RECORD, &hook->event);
 }
 
-/* Slurm's answer about a very short job comes only now. An event that is told twice counts once. */
-static int report(struct hook *hook, json_t **job)
+/* An event that is told twice counts once. Returns whether `job` now has its last figures. */
+static bool tell_again(struct hook *hook, json_t **job)
 {
     json_t *again;
 
-    if (read_end(hook) &&
-        announce_tell(hook->cli, &hook->event, hook->event.boot + ANNOUNCE_DEADLINE, &again,
-                      NULL) == ANNOUNCE_TOLD) {
-        json_decref(*job);
-        *job = again;
+    if (announce_tell(hook->cli, &hook->event, hook->event.boot + ANSWERS_DEADLINE, &again, NULL) !=
+        ANNOUNCE_TOLD)
+        return false;
+    json_decref(*job);
+    *job = again;
+    return field_is(again, "final");
+}
+
+/* `job` is the daemon's first reply, if it gave one. Slurm's answer may have come since. */
+static int report(struct hook *hook, json_t **job)
+{
+    if (*job)
+        error_set(&hook->err, "cannot add the report to %s yet", hook->answer.facts.output);
+    if (read_end(hook, FILE_TIME) || !*field_text(*job, "name") || !field_is(*job, "final")) {
+        job_label_merge(&hook->event.facts.label, &hook->answer.facts.label);
+        while (!tell_again(hook, job) && pause_alone(hook))
+            continue;
     }
-    return append_report(hook, *job);
+    return *job ? append_report(hook, *job) : -1;
+}
+
+static enum announced tell(struct hook *hook, json_t **job)
+{
+    usec_t deadline = min64(clock_boot() + ANNOUNCE_TIMEOUT, hook->event.boot + ANNOUNCE_DEADLINE);
+    enum announced told = announce_tell(hook->cli, &hook->event, deadline, job, &hook->err);
+
+    if (told == ANNOUNCE_SPOOLED)
+        spool_with_answer(hook);
+    return told;
+}
+
+static int end_job(struct hook *hook, json_t **job)
+{
+    const char *socket = hook->cli->socket, *id = hook->event.facts.label.id;
+
+    slurm_record_claim(socket, id);
+    if (load_answer(hook))
+        read_end(hook, READING_TIME);
+
+    enum announced told = tell(hook, job);
+    if (told != ANNOUNCE_TOLD)
+        hook->return_at = 0;
+
+    bool is_due = told != ANNOUNCE_FAILED && hook->cli->config.slurm.report && await_answer(hook) &&
+                  *hook->answer.facts.output == '/';
+    slurm_record_release(socket, id);
+    return is_due ? report(hook, job) < 0 : told != ANNOUNCE_TOLD;
 }
 
 static int work(void *arg)
@@ -224,27 +268,16 @@ static int work(void *arg)
     struct slurm_numbering numbering;
     json_t *job = NULL;
 
-    let_go_of_slurmd();
     slurm_numbering_init(&numbering, &hook->cli->config);
     if (command_guard(read_numbering, hook, event->boot + FILES_DEADLINE - clock_boot()) == 0)
         numbering = hook->numbering;
     if (slurm_environment_facts(&numbering, &event->facts, &hook->err) < 0)
         return 1;
     note_site(hook);
-    if (event->kind == EVENT_END && load_answer(hook))
-        read_end(hook);
 
-    usec_t deadline = min64(clock_boot() + ANNOUNCE_TIMEOUT, event->boot + ANNOUNCE_DEADLINE);
-    enum announced told = announce_tell(hook->cli, event, deadline, &job, &hook->err);
-    int result = told != ANNOUNCE_TOLD                           ? -1
-                 : event->kind == EVENT_END && find_answer(hook) ? report(hook, &job)
-                                                                 : 0;
+    int failed = event->kind == EVENT_END ? end_job(hook, &job) : tell(hook, &job) != ANNOUNCE_TOLD;
     json_decref(job);
-    if (told == ANNOUNCE_SPOOLED)
-        spool_with_answer(hook);
-    if (event->kind == EVENT_END)
-        slurm_record_drop(hook->cli->socket, event->facts.label.id);
-    return result < 0;
+    return failed;
 }
 
 static void run_hook(const struct cli *cli, enum event_kind kind)
@@ -258,11 +291,13 @@ static void run_hook(const struct cli *cli, enum event_kind kind)
     }
     hook->cli = cli;
     event_prepare(&hook->event, kind);
-    int result = command_guard(work, hook, HOOK_DEADLINE);
-    if (result < 0)
-        cli_fail("the hook did not finish: %s", *hook->err.text ? hook->err.text : strerror(errno));
-    else if (result > 0)
+    hook->return_at = hook->event.boot + HOOK_DEADLINE;
+
+    int result = command_outlast(work, hook, &hook->return_at, CHILD_DEADLINE);
+    if (result != 0 && *hook->err.text)
         cli_fail("%s", hook->err.text);
+    else if (result < 0 && hook->return_at)
+        cli_fail("the hook did not finish: %s", strerror(errno));
     munmap(hook, sizeof(*hook));
 }
 

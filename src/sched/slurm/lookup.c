@@ -150,11 +150,12 @@ static void read_own_row(const struct slurm_row *row, struct lookup *lookup)
     read_label(row, &facts->label);
     read_life(row, here, facts);
     lookup->gpus = count_gpus(row);
+    /* A report can be late, and be due from a node that has left the job's list. */
+    lookup->first_node = text_equal(row->field[FIELD_BATCH_HOST], lookup->node);
     if (!here)
         return;
     read_request(row, &facts->label);
     facts->label.end_reason = reason_of(row->field[FIELD_STATE]);
-    lookup->first_node = text_equal(row->field[FIELD_BATCH_HOST], lookup->node);
     if (!lookup->first_node || !slurm_output_has_script(row)) {
         usec_t limit = slurm_rows_time(row->field[FIELD_END]);
 

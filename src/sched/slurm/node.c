@@ -66,8 +66,8 @@ static void forget(const struct node *node, const struct job_label *label)
     tasks_reap(node->tasks, reply.result);
 }
 
-/* An Epilog that may still be running needs the record, and drops it itself. A later run of the
- * same id has the record by now, if there is one. */
+/* An Epilog that has just begun may not have claimed the record yet. A later run of the same id has
+ * the record by now, if there is one. */
 static void drop_answer(const struct node *node, const struct job *job)
 {
     if (node_now(node) - job->end > LONGEST_HOOK && jobs_find(node->engine, &job->label) == job)

@@ -68,7 +68,7 @@ bool slurm_record_load(const char *socket, const char *name, struct job_event *r
     return good;
 }
 
-void slurm_record_drop(const char *socket, const char *name)
+static void remove_file(const char *socket, const char *name)
 {
     int folder = open_folder(socket, false);
 
@@ -76,4 +76,49 @@ void slurm_record_drop(const char *socket, const char *name)
         return;
     unlinkat(folder, name, 0);
     close(folder);
+}
+
+void slurm_record_drop(const char *socket, const char *name)
+{
+    if (!slurm_record_is_claimed(socket, name))
+        remove_file(socket, name);
+}
+
+/* A claim is an empty file beside the record. */
+static const char *claim_of(const char *name, char claim[NAME_MAX])
+{
+    snprintf(claim, NAME_MAX, "%s.claim", name);
+    return claim;
+}
+
+void slurm_record_claim(const char *socket, const char *name)
+{
+    int folder = open_folder(socket, true);
+    char claim[NAME_MAX];
+
+    if (folder < 0)
+        return;
+    mknodat(folder, claim_of(name, claim), S_IFREG | 0600, 0);
+    close(folder);
+}
+
+bool slurm_record_is_claimed(const char *socket, const char *name)
+{
+    int folder = open_folder(socket, false);
+    char claim[NAME_MAX];
+
+    if (folder < 0)
+        return false;
+
+    bool found = faccessat(folder, claim_of(name, claim), F_OK, 0) == 0;
+    close(folder);
+    return found;
+}
+
+void slurm_record_release(const char *socket, const char *name)
+{
+    char claim[NAME_MAX];
+
+    remove_file(socket, claim_of(name, claim));
+    remove_file(socket, name);
 }

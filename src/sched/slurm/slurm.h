@@ -34,6 +34,13 @@ int slurm_sacct_hides(const struct config *config, struct error *err);
 
 void slurm_record_save(const char *socket, const char *name, const struct job_event *record);
 bool slurm_record_load(const char *socket, const char *name, struct job_event *record);
+/* Does nothing to a record that is claimed. */
 void slurm_record_drop(const char *socket, const char *name);
+
+/* An Epilog claims its job's record, which may come only after the job is over. Releasing the claim
+ * drops the record. */
+void slurm_record_claim(const char *socket, const char *name);
+bool slurm_record_is_claimed(const char *socket, const char *name);
+void slurm_record_release(const char *socket, const char *name);
 
 #endif

@@ -27,7 +27,7 @@ struct groups {
 struct task {
     const struct slurm_user_file *file;
     const char *text; /* to append, or to look for; or the job's id */
-    bool is_stream;
+    bool is_stream, needs_groups;
     struct groups *groups; /* shared with the child that looks them up */
     int group_count;       /* 0 unless that child finished */
 };
@@ -78,7 +78,8 @@ static int open_as_user(const struct task *task, int flags, struct stat *st)
 /* Returns as command_guard() does. */
 static int run_as_user(int (*work)(void *task), struct task task, usec_t deadline)
 {
-    usec_t patience = min64(GROUPS_TIMEOUT, (deadline - clock_boot()) / 2);
+    usec_t patience =
+        min64(task.needs_groups ? FOREVER : GROUPS_TIMEOUT, (deadline - clock_boot()) / 2);
 
     task.groups =
         mmap(NULL, sizeof(*task.groups), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -107,20 +108,20 @@ static int write_as_user(void *arg)
     return (size_t)written == length ? 0 : ENOSPC;
 }
 
-static int cannot_append(const struct slurm_user_file *file, int failure, struct error *err)
-{
-    return error_set(err, "cannot add the report to %s: %s", file->path,
-                     failure == ESPIPE ? "not a regular file" : strerror(failure));
-}
-
 int slurm_append(const struct slurm_user_file *file, const char *text, usec_t deadline,
                  struct error *err)
 {
-    /* Whoever waits for us may give up first, and then has this to say. */
-    cannot_append(file, ETIMEDOUT, err);
+    struct task task = {.file = file, .text = text};
+    int failure = run_as_user(write_as_user, task, deadline);
 
-    int failure = run_as_user(write_as_user, (struct task){.file = file, .text = text}, deadline);
-    return failure == 0 ? 0 : cannot_append(file, failure < 0 ? errno : failure, err);
+    /* The name service may have been too slow to give the user's other groups. */
+    if ((task.needs_groups = failure == EACCES))
+        failure = run_as_user(write_as_user, task, deadline);
+    if (failure == 0)
+        return 0;
+    return error_set(err, "cannot add the report to %s: %s", file->path,
+                     failure == ESPIPE ? "not a regular file"
+                                       : strerror(failure < 0 ? errno : failure));
 }
 
 /* A hub that is not root's looks with its own rights. */

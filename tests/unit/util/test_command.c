@@ -1,4 +1,6 @@
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "unit.h"
@@ -64,6 +66,23 @@ static void guarded_work_answers_or_times_out(void **state)
     assert_int_equal(errno, ETIMEDOUT);
 }
 
+static void late_work_goes_on_until_its_limit(void **state)
+{
+    _Atomic usec_t deadline = FOREVER;
+    int status;
+
+    (void)state;
+    assert_int_equal(command_outlast(answer_or_hang, &(int){42}, &deadline, MINUTE), 42);
+    deadline = 0;
+    assert_int_equal(command_outlast(answer_or_hang, NULL, &deadline, 2 * SECOND), -1);
+    assert_int_equal(errno, ETIMEDOUT);
+    /* Earlier tests may have left children that they killed. */
+    do
+        assert_true(wait(&status) > 0);
+    while (command_status(status) == 128 + SIGKILL);
+    assert_int_equal(command_status(status), 128 + SIGALRM);
+}
+
 static void users_are_found_by_name_or_number(void **state)
 {
     struct error err;
@@ -85,6 +104,7 @@ int main(void)
         cmocka_unit_test(the_end_of_its_complaints_is_kept),
         cmocka_unit_test(a_command_is_stopped_at_its_limits),
         cmocka_unit_test(guarded_work_answers_or_times_out),
+        cmocka_unit_test(late_work_goes_on_until_its_limit),
         cmocka_unit_test(users_are_found_by_name_or_number),
     };
 
