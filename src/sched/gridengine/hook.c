@@ -26,6 +26,7 @@
 #define NAME_TIMEOUT    (5 * SECOND)
 #define QMASTER_TIMEOUT (20 * SECOND)
 #define LEASE_TIMEOUT   (QMASTER_TIMEOUT + NAME_TIMEOUT + 3 * SECOND + FILE_TIMEOUT)
+#define END_TIMEOUT     (9 * SECOND) /* a daemon that answers later costs the job its report */
 
 /* In memory that the children share. */
 struct hook {
@@ -149,8 +150,7 @@ static int end_job(struct hook *hook)
     TEXT_COPY(event.facts.label.scheduler, SCHEDULER_BEGIN);
     TEXT_COPY(event.facts.label.id, hook->job.facts.label.id);
     event.facts.label.end_reason = gridengine_job_end(&hook->job);
-    if (announce(hook->cli, &event, clock_boot() + ANNOUNCE_TIMEOUT + SECOND, &job, &hook->err) !=
-        ANNOUNCE_TOLD)
+    if (announce(hook->cli, &event, clock_boot() + END_TIMEOUT, &job, &hook->err) != ANNOUNCE_TOLD)
         return EXIT_JOB_ERROR;
     /* The job's last line may lack its end. */
     putchar('\n');
@@ -243,7 +243,7 @@ int gridengine_epilog(struct cli *cli, int argc, char **argv)
         complain(hook, "the epilog does nothing");
         return 0;
     }
-    if (run_step(hook, end_job, ANNOUNCE_TIMEOUT + FILE_TIMEOUT) != 0)
+    if (run_step(hook, end_job, END_TIMEOUT + FILE_TIMEOUT) != 0)
         complain(hook, "there is no GPU report");
     return run_kept(hook, kept);
 }
