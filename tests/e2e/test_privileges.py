@@ -194,7 +194,9 @@ def test_the_report_goes_where_slurm_has_told_root():
         subprocess.run(["touch", str(chosen)], preexec_fn=as_user(USERS["ada"]), check=True)
         before = cluster.queries()
         job_id = cluster.begin(cluster.until("end"), "-G1", "-Jprivate")
-        job = node.job(job_id, name="private")
+        node.job(job_id, name="private")
+        node.gputally("end", "--id", job_id)
+        job = node.job(job_id, final=True)
         records = Path(str(node.socket) + ".slurm")
         assert run(["test", "-r", records, "-o", "-w", records], uid=usual_uid()).returncode == 1
 
