@@ -102,9 +102,8 @@ def test_with_a_hung_name_service(cluster, node, job_id):
     fifo = cluster.folder / "silent"
     os.mkfifo(str(fifo))
     hang = 'mount --bind {0} /etc/passwd; mount --bind {0} /etc/group; exec "$@"'.format(fifo)
-    late = hook(node, "epilog", job_id, before=["unshare", "-m", "sh", "-ec", hang, "sh"])
-    output = cluster.reported(job_id) if late else cluster.output(job_id)
-    assert output.endswith(node.gputally("job", job_id).stdout)
+    assert hook(node, "epilog", job_id, before=["unshare", "-m", "sh", "-ec", hang, "sh"]) == ""
+    assert cluster.output(job_id).endswith(node.gputally("job", job_id).stdout)
 
 
 def test_the_report_waits_for_the_groups_that_it_needs(cluster, node):
