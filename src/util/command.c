@@ -117,7 +117,7 @@ bool command_exists(const char *name)
     return false;
 }
 
-/* Waits for a child that has closed its descriptors, and so is about to end. */
+/* Polls, so it notices within about 10 ms that the child has ended or the deadline has moved. */
 static int reap(pid_t pid, const _Atomic usec_t *deadline)
 {
     for (useconds_t pause = 50;; pause = pause < 10000 ? pause * 2 : pause) {

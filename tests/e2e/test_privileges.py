@@ -204,6 +204,6 @@ def test_the_report_goes_where_slurm_has_told_root():
         node.socket.unlink()
         with stand_in(node.socket, dict(job, output=str(chosen))):
             cluster.release("end")
-            wait_for(lambda: job_id in cluster.output(job_id), "the report")
+            assert job_id in cluster.reported(job_id)
         assert chosen.read_text() == ""
         assert cluster.queries() - before == single_queries(1)

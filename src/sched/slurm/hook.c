@@ -293,6 +293,7 @@ static void run_hook(const struct cli *cli, enum event_kind kind)
     event_prepare(&hook->event, kind);
     hook->return_at = hook->event.boot + HOOK_DEADLINE;
 
+    /* slurmd reads the hook's output to its end, so a child that goes on must not hold it. */
     int result = command_outlast(work, hook, &hook->return_at, CHILD_DEADLINE);
     if (result != 0 && *hook->err.text)
         cli_fail("%s", hook->err.text);
